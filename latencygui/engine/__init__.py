@@ -1,0 +1,1 @@
+"""Owns a measurement from start to end, with neither Qt nor torch."""

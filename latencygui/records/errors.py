@@ -1,0 +1,39 @@
+"""The one exception that users see."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+FailureId = Literal[
+    "usage",
+    "unreadable",
+    "needs-trust",
+    "needs-architecture",
+    "needs-input",
+    "model-failed",
+    "worker-died",
+    "timeout",
+]
+
+
+class Failure(Exception):
+    """`text` names the cause and the cure; `detail` is a traceback or a log.
+
+    `facts` holds JSON values from which the window can offer the cure as a choice.
+    """
+
+    def __init__(
+        self, id: FailureId, text: str, detail: str = "", facts: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__(text)
+        self.id = id
+        self.text = text
+        self.detail = detail
+        self.facts = facts or {}
+
+    @property
+    def is_bad_input(self) -> bool:
+        return self.id not in ("model-failed", "worker-died", "timeout")
+
+    def to_plain(self) -> dict[str, Any]:
+        return {"id": self.id, "text": self.text, "detail": self.detail, "facts": self.facts}

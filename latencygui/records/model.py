@@ -1,0 +1,51 @@
+"""What the user asked to measure, and what the loader made of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    source: str
+    arch: str | None = None
+    weights: str | None = None  # which set of weights inside a checkpoint, such as "ema"
+    trust: bool = False
+    remember: bool = False  # keep this consent and architecture for the next time
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    source: str
+    architecture: str = ""  # in the form that --arch takes, where it can be chosen
+    parameters: int = 0
+    random_weights: bool = False
+    stored_dtype: str | None = None
+    feedback: bool = False  # whether the output is fed back unless the user says otherwise
+    notes: tuple[str, ...] = ()  # whole sentences, shown wherever the model's figures are
+    arch_choices: tuple[str, ...] = ()
+    weights: str | None = None
+    weights_choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class InputInfo:
+    shape: tuple[int, ...]
+    dtype: str
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A model as one run calls it, with the source code that would do the same."""
+
+    inputs: tuple[InputInfo, ...] = ()
+    input_specs: tuple[str, ...] = ()  # as --input would take them; empty if it cannot
+    input_origin: str = ""  # where the inputs came from, such as "from the first layer"
+    dtype: str = "float32"
+    # Follows `import torch` and `device = torch.device(...)`; defines `model` and its inputs.
+    setup_code: str = ""
+    next_input_code: str = ""  # first line of the loop over `i`, when the shapes vary
+    arguments_code: str = "x"  # what stands between the brackets of `model(...)`
+    feedback_target_code: str = "x"  # what a fed-back output is assigned to
