@@ -27,6 +27,7 @@ class ModelInfo:
     arch_choices: tuple[str, ...] = ()
     weights: str | None = None
     weights_choices: tuple[str, ...] = ()
+    cpu_only: bool = False  # quantized models have no other kernels
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,185 @@
+"""Architectures from torchvision and timm, built without downloading anything."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import nn
+
+from latencygui.records.errors import Failure
+from latencygui.worker.models.built import SEED_CODE, Built, Progress, run_recipe
+from latencygui.worker.models.failures import RANDOM_WEIGHTS, reported_as, require
+from latencygui.worker.models.naming import Named, parse_named
+from latencygui.worker.models.synthetic import Arguments, Synthetic
+
+LIBRARIES = ("torchvision", "timm")
+
+# These have frozen batch norms whenever they start from trained weights, and only then.
+FROZEN_NORM_DETECTORS = (
+    "fasterrcnn_resnet50_fpn",
+    "fasterrcnn_mobilenet_v3_large_fpn",
+    "fasterrcnn_mobilenet_v3_large_320_fpn",
+    "maskrcnn_resnet50_fpn",
+    "keypointrcnn_resnet50_fpn",
+    "retinanet_resnet50_fpn",
+    "fcos_resnet50_fpn",
+)
+_FREEZE_NORMS = """\
+for name, layer in list(model.named_modules()):
+    if isinstance(layer, torch.nn.BatchNorm2d):
+        model.set_submodule(name, torchvision.ops.FrozenBatchNorm2d(layer.num_features))
+"""
+# SSDLite keeps its backbone's full tail only when it has downloaded that backbone.
+_FULL_TAIL = """\
+from unittest import mock
+def backbone(**options):
+    return torchvision.models.mobilenet_v3_large(**{**options, 'reduced_tail': False})
+with mock.patch('torchvision.models.detection.ssdlite.mobilenet_v3_large', backbone):
+    """
+
+
+@dataclass(frozen=True)
+class Architecture:
+    library: str
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.library}:{Named(self.name, kwargs=self.options)}"
+
+    def having(self, **options: Any) -> Architecture:
+        return Architecture(self.library, self.name, {**self.options, **options})
+
+
+def parse_architecture(text: str) -> Architecture | None:
+    library, colon, rest = text.partition(":")
+    if not colon or library not in LIBRARIES:
+        return None
+    named = parse_named(rest)
+    if named.args:
+        raise Failure("usage", f"Name the arguments in {text!r}, as in (num_classes=10).")
+    module = require(library, text)
+    if library == "timm":
+        known, name = module.list_models(), named.name
+        exists = module.is_model(name) and ":" not in name
+    else:
+        known, name = module.models.list_models(), named.name.lower()
+        exists = name in known
+    if not exists:
+        near = difflib.get_close_matches(name, known, 4, 0.5) or ["resnet50"]
+        raise Failure("usage", f"{library} has no model {name!r}. Try {', '.join(near)}.")
+    return Architecture(library, name, named.kwargs)
+
+
+def task_of(name: str) -> str:
+    from torchvision.models import get_model_builder
+
+    package = get_model_builder(name).__module__.split(".")[2]
+    tasks = ("detection", "segmentation", "video", "optical_flow", "quantization")
+    return package.replace("_", " ") if package in tasks else "classification"
+
+
+def recipe(architecture: Architecture) -> str:
+    name, options = architecture.name, dict(architecture.options)
+    require(architecture.library, f"The architecture {name}")
+    if architecture.library == "timm":
+        return f"import timm\nmodel = timm.create_model({Named('', (name,), options).arguments_code})\n"
+    if task_of(name) in ("detection", "segmentation"):
+        options.setdefault("weights_backbone", None)
+    if (
+        name.removeprefix("quantized_") in ("googlenet", "inception_v3")
+        and "weights" not in options
+    ):
+        options.setdefault("init_weights", False)  # their own initialisation is slow, and warns
+    before = "" if options.pop("reduced_tail", True) or "ssdlite" not in name else _FULL_TAIL
+    if "ssdlite" not in name and "reduced_tail" in architecture.options:
+        options["reduced_tail"] = architecture.options["reduced_tail"]
+    after = _FREEZE_NORMS if options.pop("frozen_norms", False) else ""
+    call = f"torchvision.models.get_model({Named('', (name,), options).arguments_code})"
+    return f"import torchvision\n{before}model = {call}\n{after}"
+
+
+def construct(code: str, hollow: bool = False) -> nn.Module:
+    """A hollow model has its parameters on the meta device: no memory, no initialisation."""
+    with _meta_parameters() if hollow else contextlib.nullcontext(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return run_recipe(code)
+
+
+@contextlib.contextmanager
+def _meta_parameters() -> Iterator[None]:
+    """Unlike `torch.device("meta")`, leaves real what a state_dict will not supply."""
+
+    def to_meta(module: nn.Module, name: str, parameter: Any) -> nn.Parameter | None:
+        if type(parameter) is not nn.Parameter or parameter.is_meta:
+            return None
+        return nn.Parameter(torch.empty_like(parameter, device="meta"), parameter.requires_grad)
+
+    with nn.modules.module.register_module_parameter_registration_hook(to_meta):
+        yield
+
+
+def build_untrained(architecture: Architecture, progress: Progress) -> Built:
+    progress(f"Building {architecture.name}")
+    asked = architecture.options
+    is_trained = bool(asked.get("weights") or asked.get("pretrained"))
+    if architecture.library == "torchvision" and architecture.name in FROZEN_NORM_DETECTORS:
+        if not is_trained:  # time the operators that the trained model has
+            architecture = Architecture(
+                "torchvision", architecture.name, {"frozen_norms": True, **asked}
+            )
+    code = recipe(architecture)
+    with reported_as("usage", f"Cannot build {architecture}", "Check its arguments."):
+        model = construct(code)
+    built = describe(architecture, model, SEED_CODE + code)
+    built.random_weights = not is_trained
+    built.notes += [] if is_trained else [RANDOM_WEIGHTS]
+    return built
+
+
+def describe(architecture: Architecture, model: nn.Module, code: str) -> Built:
+    built = Built(model, architecture.name, code, architecture=str(architecture))
+    if architecture.library == "timm":
+        built.input_origin = "from timm's configuration"
+        plan = timm_input(model, architecture.options)
+    else:
+        built.input_origin = "torchvision's size for this model"
+        plan = _torchvision_input(architecture.name, model)
+    built.suggest = lambda device: plan
+    return built
+
+
+def _channels(model: nn.Module, default: int = 3) -> int:
+    convolutions = (layer for layer in model.modules() if hasattr(layer, "in_channels"))
+    first = next((layer for layer in convolutions if hasattr(layer, "kernel_size")), None)
+    return default if first is None else int(first.in_channels)  # type: ignore[arg-type]
+
+
+def timm_input(model: Any, options: dict[str, Any]) -> Arguments:
+    channels, *size = model.pretrained_cfg.get("input_size") or (3, 224, 224)
+    if chosen := options.get("img_size"):
+        size = [chosen, chosen] if isinstance(chosen, int) else list(chosen)
+    channels = options.get("in_chans") or getattr(model, "in_chans", channels)
+    return Arguments((Synthetic((1, channels, *size)),))
+
+
+def _torchvision_input(name: str, model: Any) -> Arguments:
+    from torchvision.models import get_model_weights
+
+    task, channels = task_of(name), _channels(model)
+    if task == "detection":  # a batch serves as the list of images, and is resized inside
+        size = model.transform.fixed_size or (480, 640)
+        return Arguments((Synthetic((1, channels, *size), fill="uniform"),))
+    if task == "optical flow":
+        return Arguments((Synthetic((1, channels, 520, 960), fill="uniform"),) * 2)
+    preset = get_model_weights(name).DEFAULT.transforms.keywords
+    side = getattr(model, "image_size", None) or preset.get("crop_size") or preset["resize_size"]
+    size = (side, side) if isinstance(side, int) else tuple(side)
+    frames = (32 if name.startswith("swin3d") else 16,) if task == "video" else ()
+    return Arguments((Synthetic((1, channels, *frames, *size)),))

@@ -1,0 +1,204 @@
+"""A loaded model, and how it is made ready for one run."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelInfo, Workload
+from latencygui.worker.models import input_code
+from latencygui.worker.models.built import Built
+from latencygui.worker.models.given_inputs import check_size, count_elements, plan_from_specs
+from latencygui.worker.models.guessing import guess
+from latencygui.worker.models.placement import (
+    CONVERTERS,
+    Placement,
+    can_eval,
+    held_values,
+    main_dtype,
+)
+from latencygui.worker.models.synthetic import (
+    Arguments,
+    Stored,
+    Synthetic,
+    dtype_name,
+    make_arguments,
+)
+from latencygui.worker.models.varying import vary
+
+
+@dataclass
+class Prepared:
+    call: Callable[..., Any]  # the module or function itself: a wrapper would be timed with it
+    variants: list[tuple[tuple[Any, ...], dict[str, Any]]]
+    workload: Workload
+
+
+@dataclass
+class _Inputs:
+    key: tuple[Any, ...]
+    calls: list[Arguments]
+    workload: Workload
+    versions: list[int]
+
+
+class LoadedModel:
+    def __init__(self, built: Built, source: str, is_live: bool = False) -> None:
+        self._built = built
+        self._is_live = is_live
+        self._model = built.model
+        self._built_for = torch.device("cpu")
+        self._placement = Placement(built.model, guard_buffers=is_live)
+        self._own = None if built.own_inputs is None else Arguments.of(built.own_inputs)
+        self._guess: tuple[Arguments, str] | None = None
+        self._inputs: _Inputs | None = None
+
+        weights = self._placement.weights
+        self._dtypes = {weight.dtype for weight in weights if weight.is_floating_point()}
+        self._stored = built.fixed_dtype or built.file_dtype or main_dtype(weights)
+        loose = [v for v in held_values(built.model).values() if isinstance(v, torch.Tensor)]
+        self.home_device = self._find_home(loose) if is_live else None
+        notes = list(built.notes)
+        if loose and not is_live:
+            notes.append("Tensors that this function holds stay on their own device and dtype.")
+        self.info = ModelInfo(
+            name=built.name,
+            source=source,
+            architecture=built.architecture,
+            parameters=built.parameters or sum(weight.numel() for weight in weights),
+            random_weights=built.random_weights,
+            stored_dtype=dtype_name(self._stored) if self._stored else None,
+            feedback=built.feedback,
+            notes=tuple(notes),
+            arch_choices=built.arch_choices,
+            weights=built.weights,
+            weights_choices=built.weights_choices,
+            cpu_only=built.cpu_only,
+        )
+
+    def prepare(
+        self, device: torch.device, dtype: str | None, input_specs: Sequence[str], vary_shapes: int
+    ) -> Prepared:
+        if self._built.cpu_only and device.type != "cpu":
+            raise Failure("usage", "A quantized model runs on the CPU only. Choose --device cpu.")
+        converted = self._conversion(device, dtype)
+        key = (device, converted, tuple(input_specs), max(vary_shapes, 1))
+        inputs = self._inputs
+        # A model that writes to its input must not hand the result to the next run.
+        if inputs is None or inputs.key != key or inputs.versions != _versions(inputs.calls):
+            self._inputs = inputs = None  # frees the old tensors first
+            plans, origin = self._plan(device, input_specs, vary_shapes)
+            self._place(device, converted)
+            calls, workload = self._make(plans, device, converted)
+            specs = tuple(input_specs) or input_code.input_specs(plans[0])
+            workload = dataclasses.replace(workload, input_specs=specs, input_origin=origin)
+            self._inputs = inputs = _Inputs(key, calls, workload, _versions(calls))
+        variants = [call.map(lambda tensor: tensor) for call in inputs.calls]
+        return Prepared(self._model, [(c.args, c.kwargs) for c in variants], inputs.workload)
+
+    def release(self) -> None:
+        self._inputs = None
+        self._placement.restore()
+
+    def _find_home(self, loose: list[torch.Tensor]) -> torch.device:
+        own = self._own.leaves() if self._own else []
+        tensors = [*self._placement.weights, *self._placement.buffers, *own, *loose]
+        elsewhere = (tensor.device for tensor in tensors if tensor.device.type != "cpu")
+        return next(elsewhere, torch.device("cpu"))
+
+    def _conversion(self, device: torch.device, name: str | None) -> torch.dtype | None:
+        """The dtype to convert weights and inputs to; None leaves both as they are."""
+        wanted = next((dtype for dtype in CONVERTERS if dtype_name(dtype) == name), None)
+        if name is not None and wanted is None:
+            known = ", ".join(map(dtype_name, CONVERTERS))
+            raise Failure("usage", f"A model cannot run in {name!r}. Use one of {known}.")
+        if fixed := self._built.fixed_dtype:
+            if wanted not in (None, fixed):
+                raise Failure(
+                    "usage",
+                    f"This model's weights are packed or frozen, so it cannot run in {name}. "
+                    f"Use {dtype_name(fixed)}, or convert it before saving.",
+                )
+            return None
+        if wanted or self._is_live:
+            return wanted
+        if self._built.file_dtype:
+            is_usable = device.type != "cpu" and self._built.file_dtype in CONVERTERS
+            return self._built.file_dtype if is_usable else torch.float32
+        return torch.float32 if device.type == "cpu" and self._dtypes - {torch.float32} else None
+
+    def _place(self, device: torch.device, converted: torch.dtype | None) -> None:
+        if self._built.rebuild and device != self._built_for:
+            self._model = self._built.rebuild(device)
+            self._placement = Placement(self._model)
+            self._built_for = device
+        self._placement.place(device, converted)
+
+    def _plan(
+        self, device: torch.device, specs: Sequence[str], count: int
+    ) -> tuple[list[Arguments], str]:
+        usual = self._own or (self._built.suggest(device) if self._built.suggest else None)
+        if specs:
+            plan, origin = plan_from_specs(specs, self._model, usual), "as given"
+        elif usual is not None:
+            plan, origin = usual, self._built.input_origin
+        else:
+            plan, origin = self._guess = self._guess or guess(self._model)
+        plans = [plan]
+        if count >= 2:
+            plans, how = vary(self._model, plan, count)
+            origin += f"; {how}"
+        if plans[-1] is not self._own:
+            check_size(count_elements(plans))
+        return plans, origin
+
+    def _make(
+        self, plans: list[Arguments], device: torch.device, converted: torch.dtype | None
+    ) -> tuple[list[Arguments], Workload]:
+        own_dtype = main_dtype(self._own.leaves()) if self._own else None
+        floating = converted or self._stored or own_dtype or torch.float32
+        lines = [self._built.code.rstrip(), *self._placement_code(converted)]
+        if len(plans) == 1 and plans[0] is self._own:
+            calls = [self._own.map(lambda tensor: _moved(tensor, device, converted))]
+            workload = input_code.own_code(self._built.own_inputs, converted)
+        else:
+            plans = [plan.map(_described) for plan in plans]
+            generator = torch.Generator().manual_seed(0)
+            calls = [make_arguments(plan, device, floating, generator) for plan in plans]
+            workload = input_code.planned_code(plans, floating)
+        return calls, dataclasses.replace(
+            workload,
+            inputs=input_code.input_infos(calls[0]),
+            dtype=dtype_name(
+                floating if self._stored else main_dtype(calls[0].leaves()) or floating
+            ),
+            setup_code="\n".join([*lines, workload.setup_code]).rstrip(),
+        )
+
+    def _placement_code(self, converted: torch.dtype | None) -> list[str]:
+        is_needed = converted is not None and not (
+            self._dtypes == {converted} and converted == torch.float32
+        )
+        conversion = f".{CONVERTERS[converted]}()" if converted and is_needed else ""
+        return [
+            f"{path}{conversion}.to(device){'.eval()' if can_eval(module) else ''}"
+            for path, module in self._placement.modules.items()
+        ]
+
+
+def _moved(tensor: torch.Tensor, device: torch.device, dtype: torch.dtype | None) -> torch.Tensor:
+    """The user's own tensor where it can be, since its strides are part of the workload."""
+    return tensor.to(device, dtype if dtype and tensor.is_floating_point() else tensor.dtype)
+
+
+def _described(leaf: Synthetic | Stored | torch.Tensor) -> Synthetic | Stored:
+    return Synthetic.like(leaf) if isinstance(leaf, torch.Tensor) else leaf
+
+
+def _versions(calls: list[Arguments]) -> list[int]:
+    return [t._version for call in calls for t in call.leaves() if not t.is_inference()]

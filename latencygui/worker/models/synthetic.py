@@ -1,0 +1,150 @@
+"""Inputs described before they are made, so that they can be sized, varied and written as code."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections import UserDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import torch
+
+
+@dataclass(frozen=True)
+class Synthetic:
+    shape: tuple[int, ...]
+    dtype: torch.dtype | None = None  # None follows the model
+    fill: Literal["normal", "uniform", "ones"] = "normal"
+    below: int = 2  # for integers
+
+    @classmethod
+    def like(cls, tensor: torch.Tensor) -> Synthetic:
+        """Integers stay inside the example's range, as they may be indices."""
+        shape = tuple(tensor.shape)
+        if tensor.is_floating_point():
+            return cls(shape)
+        if tensor.is_complex() or tensor.is_meta or tensor.numel() == 0:
+            return cls(shape, tensor.dtype)
+        if bool((tensor == 1).all()):
+            return cls(shape, tensor.dtype, "ones")
+        return cls(shape, tensor.dtype, below=max(int(tensor.max()) + 1, 1))
+
+    def make(
+        self, device: torch.device, floating: torch.dtype, generator: torch.Generator
+    ) -> torch.Tensor:
+        dtype = self.dtype or floating
+        if device.type == "meta":
+            return torch.empty(self.shape, dtype=dtype, device=device)
+        # Drawn on the CPU: the same values on any device, and no kernel runs there early.
+        function, leading = self._recipe()
+        options = {} if function == "ones" else {"generator": generator}
+        values = getattr(torch, function)(*leading, self.shape, device="cpu", **options)
+        return values.to(dtype).to(device)
+
+    def code(self, floating: torch.dtype, shape_code: str | None = None) -> str:
+        function, leading = self._recipe()
+        parts = [*map(str, leading), shape_code or repr(self.shape)]
+        if function != "ones":
+            parts.append("generator=generator")
+        return f"torch.{function}({', '.join(parts)}).to(device, {self.dtype or floating})"
+
+    @property
+    def is_integer(self) -> bool:
+        return not (self.dtype is None or self.dtype.is_floating_point or self.dtype.is_complex)
+
+    def _recipe(self) -> tuple[str, tuple[int, ...]]:
+        if self.fill == "ones":
+            return "ones", ()
+        if self.is_integer:
+            return "randint", (self.below,)
+        return ("rand" if self.fill == "uniform" else "randn"), ()
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A tensor from the user's file, with the expression that reads it."""
+
+    tensor: torch.Tensor
+    code: str
+    dtype: torch.dtype | None = None  # None lets a floating tensor follow the model
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.tensor.shape)
+
+    def dtype_beside(self, floating: torch.dtype) -> torch.dtype:
+        return self.dtype or (floating if self.tensor.is_floating_point() else self.tensor.dtype)
+
+
+LEAVES = (Synthetic, Stored, torch.Tensor)
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """A call's arguments: tensors or their descriptions, nested in containers or not."""
+
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, inputs: Any) -> Arguments:
+        if isinstance(inputs, dict | UserDict):  # a tokenizer's output is a UserDict
+            return cls((), dict(inputs))
+        return cls(tuple(inputs) if isinstance(inputs, tuple) else (inputs,))
+
+    def items(self) -> list[tuple[str | None, Any]]:
+        return [*((None, value) for value in self.args), *self.kwargs.items()]
+
+    def map(self, change: Callable[[Any], Any]) -> Arguments:
+        return Arguments(map_leaves(self.args, change), map_leaves(self.kwargs, change))
+
+    def leaves(self) -> list[Any]:
+        return leaves_of((self.args, self.kwargs))
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, LEAVES):
+        return change(value)
+    if type(value) in (tuple, list):
+        return type(value)(map_leaves(item, change) for item in value)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*(map_leaves(item, change) for item in value))
+    if isinstance(value, dict | UserDict):
+        changed = copy.copy(value)
+        for key, item in value.items():
+            changed[key] = map_leaves(item, change)
+        return changed
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        record = copy.copy(value)
+        for member in dataclasses.fields(value):
+            object.__setattr__(record, member.name, map_leaves(getattr(value, member.name), change))
+        return record
+    return value
+
+
+def leaves_of(value: Any) -> list[Any]:
+    found: list[Any] = []
+
+    def collect(leaf: Any) -> Any:
+        found.append(leaf)
+        return leaf
+
+    map_leaves(value, collect)
+    return found
+
+
+def make_arguments(
+    plan: Arguments, device: torch.device, floating: torch.dtype, generator: torch.Generator
+) -> Arguments:
+    def make(leaf: Synthetic | Stored) -> torch.Tensor:
+        if isinstance(leaf, Stored):
+            return leaf.tensor.to(leaf.dtype_beside(floating), copy=True).to(device)
+        return leaf.make(device, floating, generator)
+
+    return plan.map(make)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")

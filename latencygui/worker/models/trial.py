@@ -1,0 +1,159 @@
+"""Tries inputs on a stand-in for the model, so that its first call stays its first call.
+
+On Linux the trial runs in a forked child, where even the globals and caches that `forward`
+touches are copies. Elsewhere it runs here, on a copy of the module that has meta tensors.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import ctypes
+import gc
+import json
+import math
+import os
+import re
+import signal
+import sys
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import torch
+from torch import nn
+
+from latencygui.worker.models.synthetic import Arguments, make_arguments
+
+SEARCH_SECONDS = 10
+_KILL_SECONDS = 20
+# Below these, real CPU kernels are quicker than meta ones, and any operator has them.
+_SMALL_MODEL, _SMALL_INPUT = 5_000_000, 1_000_000
+_PR_SET_PDEATHSIG = 1
+_ABOUT_META = re.compile(r"\bmeta\b|data-dependent|CUDA", re.IGNORECASE)
+_ABOUT_SHAPE = re.compile(r"shape|size|dimension|channel|height|width|guard|unpack", re.IGNORECASE)
+
+CAN_FORK = sys.platform == "linux"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    accepted: int | None = None  # the first group of calls that ran
+    plausible: int | None = None  # the first that failed for some reason other than its shapes
+    objection: str = ""  # what the model said to the first group
+
+
+def first_accepted(model: Any, groups: Sequence[Sequence[Arguments]]) -> Verdict:
+    """A group is accepted if every call in it runs."""
+    if CAN_FORK:
+        return _in_child(model, groups)
+    if not isinstance(model, nn.Module):  # a function cannot be copied
+        return Verdict(plausible=0)
+    with torch.random.fork_rng(devices=[]):
+        return _search(model, groups, may_run=False)
+
+
+def _in_child(model: Any, groups: Sequence[Sequence[Arguments]]) -> Verdict:
+    reading, writing = os.pipe()
+    with open(reading, "rb") as answers:  # noqa: PTH123
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", DeprecationWarning)  # about forking with threads
+                child = os.fork()
+            if child == 0:
+                _answer_and_exit(writing, model, groups)
+        except OSError:
+            return Verdict(plausible=0)
+        finally:
+            os.close(writing)
+        try:
+            answer = answers.readline()
+        finally:
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+    # No answer: the model crashed or hung, which its real call will report.
+    return Verdict(**json.loads(answer)) if answer else Verdict(plausible=0)
+
+
+def _answer_and_exit(pipe: int, model: Any, groups: Sequence[Sequence[Arguments]]) -> NoReturn:
+    try:
+        gc.disable()  # the parent's garbage may own windows or device memory
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_KILL_SECONDS)
+        silence = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(silence, 1)
+        os.dup2(silence, 2)
+        sys.stdout = sys.stderr = os.fdopen(silence, "w")
+        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+        os.write(pipe, json.dumps(vars(_search(model, groups, may_run=True))).encode() + b"\n")
+    finally:
+        os._exit(0)
+
+
+def _search(model: Any, groups: Sequence[Sequence[Arguments]], may_run: bool) -> Verdict:
+    try:
+        stand_in, device = _stand_in(model, may_run and _is_small(model, groups[0]))
+    except Exception:  # it holds something that cannot be copied
+        return Verdict(plausible=0)
+    plausible, objection = None, ""
+    deadline = time.monotonic() + SEARCH_SECONDS
+    for index, group in enumerate(groups):
+        try:
+            with torch.no_grad(), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                for plan in group:
+                    call = make_arguments(plan, device, torch.float32, torch.Generator())
+                    stand_in(*call.args, **call.kwargs)
+            return Verdict(accepted=index)
+        except (Exception, SystemExit) as error:
+            message = (str(error).strip().splitlines() or [""])[-1][:300]
+            objection = objection or message
+            if plausible is None and not _is_about_shapes(error, message):
+                plausible = index
+        if time.monotonic() > deadline:
+            break
+    return Verdict(None, plausible, objection)
+
+
+def _is_about_shapes(error: BaseException, message: str) -> bool:
+    if isinstance(error, NotImplementedError) or _ABOUT_META.search(message):
+        return False
+    return isinstance(error, AssertionError) or bool(_ABOUT_SHAPE.search(message))
+
+
+def _is_small(model: Any, group: Sequence[Arguments]) -> bool:
+    if sum(math.prod(leaf.shape) for leaf in group[-1].leaves()) > _SMALL_INPUT:
+        return False
+    if not isinstance(model, nn.Module):
+        return True
+    tensors = [t for t in (*model.parameters(), *model.buffers()) if not nn.parameter.is_lazy(t)]
+    on_cpu = all(tensor.device.type == "cpu" for tensor in tensors)
+    return on_cpu and sum(tensor.numel() for tensor in tensors) < _SMALL_MODEL
+
+
+def _stand_in(model: Any, is_real: bool) -> tuple[Any, torch.device]:
+    device = torch.device("cpu" if is_real else "meta")
+    if not isinstance(model, nn.Module):
+        return model, device
+    model = getattr(model, "_orig_mod", model)  # a trial is not worth a compilation
+    if not is_real:
+        model = copy.deepcopy(model, _meta_tensors(model)).to(device)
+    with contextlib.suppress(NotImplementedError):  # an exported program has no eval()
+        model.eval()
+    return model.float(), device
+
+
+def _meta_tensors(model: nn.Module) -> dict[int, Any]:
+    """A memo for `deepcopy`, which then copies no weights."""
+    memo: dict[int, Any] = {}
+    for part in model.modules():
+        for value in (*part.parameters(False), *part.buffers(False), *vars(part).values()):
+            if isinstance(value, torch.Tensor) and not nn.parameter.is_lazy(value):
+                twin = torch.empty(value.shape, dtype=value.dtype, device="meta")
+                is_parameter = isinstance(value, nn.Parameter)
+                memo[id(value)] = nn.Parameter(twin, False) if is_parameter else twin
+    return memo

@@ -1,0 +1,71 @@
+"""Inputs of several sizes: by image size or length where the model allows it, else by batch."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from latencygui.records.errors import Failure
+from latencygui.records.inputs import format_shape
+from latencygui.worker.models.synthetic import Arguments, Stored, Synthetic
+from latencygui.worker.models.trial import first_accepted
+
+MAX_VARIANTS = 1000
+
+
+def vary(model: Any, base: Arguments, count: int) -> tuple[list[Arguments], str]:
+    """`count` plans, starting with `base`, and a phrase that says what varies."""
+    if count > MAX_VARIANTS:
+        raise Failure("usage", f"At most {MAX_VARIANTS} input sizes can be cycled, not {count}.")
+    pattern = base.map(_described)
+    if not pattern.leaves() or not pattern.leaves()[0].shape:
+        raise Failure("usage", "This model has no input whose size could vary. Turn that off.")
+    families = [
+        [base, *(_resized(pattern, axes, step * index) for index in range(1, count))]
+        for axes, step in _ways(pattern.leaves()[0], count)
+    ]
+    # An odd step shows a need for divisible sizes, and the last one shows a limit.
+    verdict = first_accepted(model, [[family[1], family[-1]] for family in families])
+    chosen = verdict.plausible if verdict.accepted is None else verdict.accepted
+    if chosen is None:
+        raise Failure(
+            "usage",
+            f"This model takes one input size only ({verdict.objection}). Turn off varying shapes.",
+        )
+    last = format_shape(families[chosen][-1].leaves()[0].shape)
+    return families[chosen], f"{count} sizes, ending at {last}"
+
+
+def _described(leaf: Synthetic | Stored | torch.Tensor) -> Synthetic:
+    if isinstance(leaf, Stored):
+        described = Synthetic.like(leaf.tensor)
+        return dataclasses.replace(described, dtype=leaf.dtype or described.dtype)
+    return leaf if isinstance(leaf, Synthetic) else Synthetic.like(leaf)
+
+
+def _ways(first: Synthetic, count: int) -> Iterator[tuple[tuple[int, ...], int]]:
+    """Axes to change together, and the step."""
+    rank = len(first.shape)
+    if rank >= 4 or (rank == 3 and first.shape[0] == 3):
+        yield from (((rank - 2, rank - 1), step) for step in (8, 32))
+    elif rank == 3:
+        yield from (((axis,), 8) for axis in (1, 2))
+    elif rank == 2 and first.is_integer and first.shape[1] >= count:
+        yield (1,), -1  # shorter, since positions have a limit
+    yield (0,), 1
+
+
+def _resized(pattern: Arguments, axes: tuple[int, ...], change: int) -> Arguments:
+    """Other arguments follow where they share the first one's sizes, as a mask does."""
+    first = pattern.leaves()[0].shape
+
+    def resize(leaf: Synthetic) -> Synthetic:
+        if any(axis >= len(leaf.shape) or leaf.shape[axis] != first[axis] for axis in axes):
+            return leaf
+        shape = tuple(size + change * (axis in axes) for axis, size in enumerate(leaf.shape))
+        return dataclasses.replace(leaf, shape=shape)
+
+    return pattern.map(resize)
