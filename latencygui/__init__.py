@@ -1,3 +1,19 @@
 """See how long a PyTorch model really takes, and why your stopwatch said otherwise."""
 
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from latencygui.api import Failure, Recording, explore, measure
+
 __version__ = "0.1.0"
+__all__ = ["Failure", "Recording", "explore", "measure"]
+
+
+def __getattr__(name: str) -> Any:
+    # Late, because the worker imports this package too and must stay small.
+    if name in __all__:
+        return getattr(importlib.import_module("latencygui.api"), name)
+    raise AttributeError(f"module 'latencygui' has no attribute {name!r}")

@@ -22,6 +22,8 @@ class Failure(Exception):
     `facts` holds JSON values from which the window can offer the cure as a choice.
     """
 
+    recording: Any = None  # from `latencygui.measure`: what had been measured until then
+
     def __init__(
         self, id: FailureId, text: str, detail: str = "", facts: dict[str, Any] | None = None
     ) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+LIVE_SOURCE = "<live object>"  # stands for the model that `measure` or `explore` was given
+
 
 @dataclass(frozen=True)
 class ModelRequest:

@@ -1,0 +1,66 @@
+"""Where an unsynchronized stopwatch jumps because the launch queue has filled.
+
+The queue's depth is undocumented, so the jump is detected and not predicted.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latencygui.analysis.steady import Series
+from latencygui.records.recording import Stretch
+from latencygui.records.samples import Rows
+
+SEARCHED = 20_000  # a launch queue holds about a thousand entries
+SMALLEST_JUMP = 1.5
+
+
+@dataclass(frozen=True)
+class Knee:
+    iteration: int  # the first slow call
+    before_ms: float
+    after_ms: float
+    queued: int | None
+
+
+def find_knee(timer_ms: Series, rows: Rows, stretches: list[Stretch]) -> Knee | None:
+    timer = timer_ms[:SEARCHED]
+    if len(timer) < 5:
+        return None
+    late = float(np.median(timer[-max(3, len(timer) // 4) :]))
+    floor = float(timer[:6].min())
+    if late < SMALLEST_JUMP * floor:
+        return None
+    slow = timer > (floor + late) / 2
+    slow[0] = False  # a first call is slow for reasons of its own
+    # The first slow call that at least three of its next four follow, or all that there are.
+    company = np.convolve(slow, np.ones(5, int))[4:]
+    needed = np.minimum(4, np.maximum(3, len(slow) - np.arange(len(slow))))
+    candidates = np.flatnonzero(slow & (company >= needed))
+    candidates = candidates[candidates > np.argmin(slow[1:]) + (timer[0] > floor * 2)]
+    if not len(candidates):
+        return None
+    knee = int(candidates[0])
+    before = float(np.median(timer[min(1, knee - 1) : knee]))
+    after = float(np.median(timer_ms[knee:]))
+    if after < SMALLEST_JUMP * before:
+        return None
+    queued = int(rows["queued"][knee])
+    if not _queue_explains(knee, before, after, rows, stretches):
+        return None
+    return Knee(knee, before, after, queued if queued >= 0 else None)
+
+
+def _queue_explains(
+    knee: int, before_ms: float, after_ms: float, rows: Rows, stretches: list[Stretch]
+) -> bool:
+    """A model that really got slower jumps too, but its early calls were truly cheap."""
+    events = rows["event_ms"][min(1, knee - 1) : knee]
+    if not np.isnan(events).any():
+        return bool(np.median(events) > (before_ms + after_ms) / 2)
+    return any(
+        item.first + item.calls > knee and item.lag_ms > (after_ms - before_ms) / 2
+        for item in stretches
+    )

@@ -1,0 +1,72 @@
+"""A run's loop as a script that needs nothing of ours."""
+
+from __future__ import annotations
+
+import textwrap
+
+from latencygui.records.recording import Conditions
+
+_FIRST_TENSOR = """\
+def first_tensor(value):
+    if isinstance(value, torch.Tensor):
+        return value
+    if not isinstance(value, (list, tuple)):
+        value = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    return next((t for t in map(first_tensor, value) if t is not None), None)
+"""
+
+
+def loop_code(conditions: Conditions, iterations: int = 100) -> str:
+    settings, workload, device = conditions.settings, conditions.workload, conditions.device
+    # cpu-queue is ours alone, so its script is the one that it imitates.
+    target = "cuda" if device.emulated else device.id
+    module = f"torch.{target.partition(':')[0]}"
+    on = conditions.is_on
+    synchronize = [f"{module}.synchronize()"] * on("synchronize")
+
+    head = ["import time", "import torch", ""]
+    if device.emulated:
+        head.append("# cpu-queue emulates this loop. The script itself needs a GPU.")
+    head.append(f"device = torch.device({target!r})")
+    if target.partition(":")[2] not in ("", "0"):
+        head.append(f"{module}.set_device(device)")
+    if on("cudnn_benchmark"):
+        head.append("torch.backends.cudnn.benchmark = True")
+    if target == "cpu" and settings.threads:
+        head.append(f"torch.set_num_threads({settings.threads})")
+    head += [workload.setup_code.rstrip(), ""]
+    if settings.read_output:
+        head.append(_FIRST_TENSOR)
+
+    body = [workload.next_input_code] if workload.next_input_code else []
+    if on("cuda_events"):
+        body += [f"{name} = {module}.Event(enable_timing=True)" for name in ("start", "end")]
+    body += synchronize
+    body += ["start.record()"] * on("cuda_events")
+    body += ["t0 = time.perf_counter()", f"y = model({workload.arguments_code})"]
+    body += ["end.record()"] * on("cuda_events")
+    body += synchronize
+    body.append("times.append(time.perf_counter() - t0)")
+    body += ["events.append((start, end))"] * on("cuda_events")
+    body += ["first_tensor(y).flatten()[:1].tolist()"] * settings.read_output
+    body += [f"{module}.empty_cache()"] * on("empty_cache")
+    body += [f"{workload.feedback_target_code} = y"] * bool(settings.feedback)
+    if settings.idle_ms:
+        body.append(f"time.sleep({settings.idle_ms / 1e3!r})")
+
+    loop = [
+        "times, events = [], []" if on("cuda_events") else "times = []",
+        f"with torch.{'enable_grad' if settings.grad else 'no_grad'}():",
+        f"    for i in range({iterations}):",
+        textwrap.indent("\n".join(body), " " * 8),
+        "",
+    ]
+    if on("cuda_events"):
+        loop += [
+            f"{module}.synchronize()",
+            "for t, (start, end) in zip(times, events):",
+            '    print(f"stopwatch {t * 1e3:.4f} ms, events {start.elapsed_time(end):.4f} ms")',
+        ]
+    else:
+        loop += ["for t in times:", '    print(f"stopwatch {t * 1e3:.4f} ms")']
+    return "\n".join([*head, *loop, ""])

@@ -1,0 +1,132 @@
+"""The end of warm-up, and the median of what follows with an interval that allows for correlation.
+
+docs/method.md gives the recipe and its simulated coverage.
+"""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Source = Literal["timer", "events", "drain"]
+Series = NDArray[np.float64]
+
+# Student's t at 97.5%, for 1 to 9 degrees of freedom.
+T_975 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
+RESOLUTION_MS = {
+    "timer": time.get_clock_info("perf_counter").resolution * 1e3,
+    "events": 0.0005,  # as NVIDIA documents cudaEventElapsedTime
+    "drain": 0.0,
+}
+TINY_MS = 1e-6
+FEWEST_FOR_INTERVAL = 10
+FEWEST_FOR_VERDICT = 40  # 20 blocks of two
+
+
+@dataclass(frozen=True)
+class Latency:
+    median: float
+    low: float | None
+    high: float | None
+    p90: float | None
+    p99: float | None
+    provisional: bool
+    source: Source
+    samples: int
+
+    @property
+    def relative_margin(self) -> float:
+        if self.low is None or self.high is None or self.median <= 0:
+            return float("inf")
+        return (self.high - self.low) / 2 / self.median
+
+
+def block_medians(values: Series, blocks: int) -> Series:
+    """Of equal consecutive blocks; a remainder is dropped from the front."""
+    size = len(values) // blocks
+    return np.median(values[len(values) - size * blocks :].reshape(blocks, size), axis=1)
+
+
+def find_warmup(times_ms: Series) -> tuple[int, bool]:
+    """How many leading samples are warm-up, and whether the rest is steady."""
+    logs = np.log(np.maximum(times_ms, TINY_MS))
+    cut = _leading_outliers(logs)
+    if len(logs) - cut < FEWEST_FOR_VERDICT:
+        return cut, False
+    size = max(5, len(logs) // 2000)
+    settled = _mser_cut(block_medians(logs[cut:], (len(logs) - cut) // size)) * size
+    if settled and _levels_differ(logs[cut : cut + settled], logs[cut + settled :]):
+        cut += settled + (len(logs) - cut) % size
+    if cut > len(logs) // 2:
+        return len(logs) // 2, False
+    rest = logs[cut:]
+    return cut, not _levels_differ(rest[: len(rest) // 3], rest[-(len(rest) // 3) :], least=0.05)
+
+
+def _leading_outliers(logs: Series) -> int:
+    """A slow second or third call, which medians of five would hide."""
+    if len(logs) < 3:
+        return 0
+    later = logs[len(logs) // 2 :][:200]
+    level = np.median(later)
+    slow = logs[: len(logs) // 2][:20] > level + max(0.2, 6 * np.median(np.abs(later - level)))
+    return len(slow) if slow.all() else int(np.argmin(slow))
+
+
+def _mser_cut(values: Series) -> int:
+    """The cut that leaves the smallest standard error; short tails would win by luck."""
+    tail = values[::-1] - values[-1]
+    counts = np.arange(1, len(tail) + 1)
+    squares = np.cumsum(tail**2) - np.cumsum(tail) ** 2 / counts
+    errors = (squares / counts**2)[::-1]
+    return int(np.argmin(errors[: len(errors) * 3 // 4]))
+
+
+def _levels_differ(early: Series, late: Series, least: float = 0.005) -> bool:
+    """Whether `early` lies further from `late` than stretches of `late` lie from each other."""
+    blocks = min(10, max(4, len(late) // len(early)), len(late))
+    spread = float(np.std(block_medians(late, blocks), ddof=1))
+    return bool(abs(np.median(early) - np.median(late)) > max(least, 4 * spread))
+
+
+def estimate(times_ms: Series, source: Source, steady: bool = True) -> Latency:
+    count = len(times_ms)
+    median, p90, p99 = (float(value) for value in np.percentile(times_ms, (50, 90, 99)))
+    low = high = None
+    provisional = not steady or count < FEWEST_FOR_VERDICT
+    if count >= FEWEST_FOR_INTERVAL:
+        logs = np.log(np.maximum(times_ms, TINY_MS))
+        margin = margin_of(block_medians(logs, 10))
+        if count >= 20 and _neighbours_correlate(block_medians(logs, 20)):
+            margin, provisional = max(margin, margin_of(block_medians(logs, 5))), True
+        low, high = interval(median, margin, source)
+    return Latency(
+        median,
+        low,
+        high,
+        p90 if count >= 100 else None,
+        p99 if count >= 1000 else None,
+        provisional,
+        source,
+        count,
+    )
+
+
+def margin_of(blocks: Series) -> float:
+    """Half the 95% interval of the mean of 2 to 10 independent values."""
+    return float(T_975[len(blocks) - 2] * np.std(blocks, ddof=1) / np.sqrt(len(blocks)))
+
+
+def interval(centre_ms: float, log_margin: float, source: Source) -> tuple[float, float]:
+    factor, least = float(np.exp(log_margin)), RESOLUTION_MS[source] / 2
+    low = max(0.0, min(centre_ms / factor, centre_ms - least))
+    return low, max(centre_ms * factor, centre_ms + least)
+
+
+def _neighbours_correlate(blocks: Series) -> bool:
+    centred = blocks - blocks.mean()
+    return bool(centred[1:] @ centred[:-1] > 0.3 * (centred @ centred) + 1e-18)

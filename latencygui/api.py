@@ -1,0 +1,162 @@
+"""`measure` and `explore`: the one place that joins the worker to the engine in one process."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+import queue
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from latencygui.cli.table import format_recording
+from latencygui.engine.engine import Engine
+from latencygui.engine.host import Deliver, HostFactory
+from latencygui.engine.one_run import start_one_run
+from latencygui.engine.process_host import ProcessHost
+from latencygui.engine.status import Status
+from latencygui.engine.thread_host import ThreadHost
+from latencygui.records.threads import StartThread, start_plain_thread
+from latencygui.records.errors import Failure
+from latencygui.records.model import LIVE_SOURCE, ModelRequest
+from latencygui.records.settings import Limits, Settings
+from latencygui.storage.csv_export import write_iterations, write_runs
+from latencygui.storage.json_export import document
+from latencygui.storage.recording_file import save_recording
+
+if TYPE_CHECKING:
+    from latencygui.worker.models import LoadedModel
+
+_FLAG_NAMES = {"sync": "synchronize", "events": "cuda_events"}
+
+
+class Recording:
+    """What was measured. Printing it gives the table of `latencygui run`."""
+
+    def __init__(self, status: Status) -> None:
+        self._recording, self._reports = status.recording, list(status.reports)
+
+    @property
+    def runs(self) -> list[dict[str, Any]]:
+        return list(self.to_dict()["runs"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `latencygui run --json` prints."""
+        return document(self._recording, self._reports)
+
+    def to_csv(
+        self, path: str | os.PathLike[str], *, summary: bool = False, decimal_comma: bool = False
+    ) -> None:
+        """One row per iteration, or with `summary` one per run."""
+        write = write_runs if summary else write_iterations
+        write(Path(path), self._recording, self._reports, decimal_comma)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .latency file, which the window and `latencygui report` open."""
+        save_recording(self._recording, Path(path))
+
+    def __repr__(self) -> str:
+        return format_recording(self._recording, self._reports)
+
+
+def measure(
+    model: Any,
+    inputs: Any = None,
+    *,
+    iterations: int | None = None,
+    seconds: float | None = None,
+    **settings: Any,
+) -> Recording:
+    """Time `model` until its cost is known within 1% (2 to 10 s), or for as long as given.
+
+    A live callable is timed on the calling thread and left as it was found; `inputs` is a
+    tensor, a tuple of arguments or a dict of keywords. A path or a name is timed in a worker,
+    and `inputs` holds shapes such as "1x3x224x224". docs/python.md lists the settings.
+    Raises `Failure`, whose `recording` holds whatever had been measured.
+    """
+    if isinstance(model, str | os.PathLike):
+        limits = Limits.for_command(iterations, seconds, Limits.timeout_s)
+        engine = Engine(ProcessHost, _settings(settings, inputs), limits)
+        wait = start_one_run(engine, ModelRequest(os.fspath(model)))
+
+        def work() -> object:
+            return wait(None)
+    else:
+        # No timeout, since a call on the caller's own thread cannot be ended.
+        limits = Limits.for_command(iterations, seconds, 1e9)
+        chosen, live = _settings(settings), _adopt(model, inputs)
+        hosts: queue.SimpleQueue[ThreadHost] = queue.SimpleQueue()
+
+        def make_host(deliver: Deliver) -> ThreadHost:
+            host = _thread_host(deliver, start_plain_thread, live)
+            hosts.put(host)
+            return host
+
+        def work() -> object:
+            return hosts.get().serve()
+
+        engine = Engine(make_host, chosen, limits)
+        wait = start_one_run(engine, ModelRequest(LIVE_SOURCE))
+    try:
+        work()
+    finally:
+        engine.close()
+        wait(None)
+    recording = Recording(engine.status)
+    if failure := engine.status.failure:
+        failure.recording = recording
+        raise failure
+    return recording
+
+
+def explore(model: Any, inputs: Any = None, **settings: Any) -> Recording:
+    """Open the window on a live callable, and return what was measured when it closes."""
+    chosen, live = _settings(settings), _adopt(model, inputs)
+    from latencygui.ui.application import show_window
+    from latencygui.ui.threads import start_qthread
+
+    hosts, request = thread_hosts(start_qthread, live), ModelRequest(LIVE_SOURCE)
+    return Recording(show_window(hosts, chosen, Limits(), request, warm_workers=False))
+
+
+def thread_hosts(start_thread: StartThread, live: LoadedModel | None = None) -> HostFactory:
+    import torch  # noqa: F401 - here, since a first import on the engine's thread would stall it
+
+    def make_host(deliver: Deliver) -> ThreadHost:
+        host = _thread_host(deliver, start_thread, live)
+        start_thread(host.serve)
+        return host
+
+    return make_host
+
+
+def _thread_host(
+    deliver: Deliver, start_thread: StartThread, live: LoadedModel | None
+) -> ThreadHost:
+    from latencygui.worker.session import Session
+
+    make_session = functools.partial(Session, in_process=True, live_model=live)
+    return ThreadHost(deliver, make_session, start_thread)
+
+
+def _adopt(model: Any, inputs: Any) -> LoadedModel:
+    if not callable(model):
+        raise Failure("usage", f"Expected a module or a function, not {type(model).__name__}.")
+    from latencygui.worker.models import adopt
+
+    return adopt(model, inputs)
+
+
+def _settings(given: dict[str, Any], shapes: str | Sequence[str] | None = None) -> Settings:
+    values = {_FLAG_NAMES.get(name, name): value for name, value in given.items()}
+    known = [field.name for field in dataclasses.fields(Settings) if field.name != "inputs"]
+    for name in values.keys() - known:
+        raise Failure("usage", f"There is no setting {name!r}. Choose from {', '.join(known)}.")
+    for name in ("device", "dtype"):  # torch's own objects are welcome
+        if values.get(name) is not None:
+            values[name] = str(values[name]).removeprefix("torch.")
+    inputs = (shapes,) if isinstance(shapes, str) else () if shapes is None else shapes
+    if not (isinstance(inputs, list | tuple) and all(isinstance(text, str) for text in inputs)):
+        raise Failure("usage", 'A model given by name takes shapes, such as "1x3x224x224".')
+    return Settings(**values, inputs=tuple(inputs)).check()

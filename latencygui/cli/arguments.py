@@ -1,0 +1,118 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import latencygui
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
+from latencygui.records.settings import DTYPES, OPTIONS, Limits, Settings
+
+_MODEL = "a checkpoint file or folder, FILE.py:NAME, torchvision:NAME, timm:NAME, hf:REPO or demo:rollout"
+_COMMANDS = {
+    "run": "Measure a model with no window.",
+    "report": "Summarise or export a recording.",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Failure("usage", f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    command = words[0] if words and words[0] in _COMMANDS else "window"
+    if command == "window":
+        listing = "".join(f"\n  latencygui {name:7} {text}" for name, text in _COMMANDS.items())
+        parser = _Parser(
+            "latencygui",
+            description="Open the window; with a model, start measuring at once.",
+            epilog=f"other commands, each with its own --help:{listing}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        parser.add_argument("model", nargs="?", metavar="MODEL", help=f"{_MODEL}; or a recording")
+        parser.add_argument("--version", action="version", version=latencygui.__version__)
+    else:
+        parser = _Parser(f"latencygui {command}", description=_COMMANDS[command], allow_abbrev=False)
+        words = words[1:]
+    if command == "run":
+        parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    if command == "report":
+        parser.add_argument("recording", type=_path, metavar="FILE.latency")
+    else:
+        _add_model_options(parser)
+        _add_loop_options(parser)
+    _add_output_options(parser, command)
+    return parser.parse_args(words, argparse.Namespace(command=command))
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add("--device", help="cpu, cuda[:N], mps, xpu or cpu-queue (default: the best real one)")
+    add(
+        "--input",
+        dest="inputs",
+        action="append",
+        default=[],
+        metavar="SHAPE[:DTYPE]",
+        help="once per argument; also NAME=SHAPE[:DTYPE], or a .npy, .pt or image file",
+    )
+    add("--dtype", metavar="DTYPE", help=f"{', '.join(DTYPES)} (default: as stored; float32 on CPU)")
+    add("--arch", metavar="MODEL", help="the architecture that a weights file belongs to")
+    add("--weights", metavar="KEY", help="which of a checkpoint's sets of weights, such as ema")
+    add("--trust", action="store_true", help="let the file run its own code")
+
+
+def _add_loop_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("loop").add_argument
+    for option in OPTIONS:
+        default = getattr(Settings, option.key)
+        if option.kind == "switch":
+            action = argparse.BooleanOptionalAction
+            text = option.help + " On by default." * bool(default)
+            add(option.flag, dest=option.key, action=action, default=default, help=text)
+        else:
+            kind = int if option.kind == "int" else float
+            add(option.flag, dest=option.key, type=kind, default=default, metavar="N", help=option.help)
+    add("--iterations", type=int, metavar="N", help="stop after N calls, the first included")
+    add("--seconds", type=float, metavar="S", help="stop S seconds after the first call")
+    add("--timeout", type=float, default=600.0, metavar="S", help="limit for one call or load (600)")
+    add("--in-process", action="store_true", help="run the loop on a thread of this process")
+    add("--python", metavar="PATH", help="the worker's interpreter; it needs torch and numpy")
+
+
+def _add_output_options(parser: argparse.ArgumentParser, command: str) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("--csv", type=_path, metavar="FILE", help="write one row per iteration")
+    add("--summary-csv", type=_path, metavar="FILE", help="write one row per run")
+    add("--decimal-comma", action="store_true", help="use semicolons and decimal commas in CSV")
+    if command != "report":
+        add("--save", type=_path, metavar="FILE.latency", help="write the recording as it grows")
+    if command != "window":
+        add("--json", action="store_true", help="print one JSON document, and nothing else")
+
+
+def settings_of(arguments: argparse.Namespace) -> Settings:
+    values = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Settings)}
+    return Settings(**{**values, "inputs": tuple(arguments.inputs)}).check()
+
+
+def limits_of(arguments: argparse.Namespace) -> Limits:
+    limits = Limits.for_command(arguments.iterations, arguments.seconds, arguments.timeout)
+    if arguments.command == "window" and limits.until_precise:
+        return Limits(timeout_s=limits.timeout_s)
+    return limits
+
+
+def request_of(arguments: argparse.Namespace) -> ModelRequest:
+    return ModelRequest(arguments.model, arguments.arch, arguments.weights, arguments.trust)

@@ -1,0 +1,57 @@
+"""What a command prints and writes when it ends, and its exit status."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from latencygui.analysis.report import RunReport
+from latencygui.cli.table import format_recording, printable
+from latencygui.records.errors import Failure
+from latencygui.records.recording import Recording
+from latencygui.storage.atomic import check_writable
+from latencygui.storage.csv_export import write_iterations, write_runs
+from latencygui.storage.json_export import document
+
+BAD_INPUT, MODEL_FAILED, INTERRUPTED = 2, 3, 130
+
+
+def check_outputs(arguments: argparse.Namespace, sources: Sequence[str | Path | None]) -> None:
+    """Refuse, before measuring, paths that cannot be written or that would destroy a source."""
+    taken = {Path(source).resolve() for source in sources if source}
+    for path in filter(None, map(vars(arguments).get, ("csv", "summary_csv", "save"))):
+        check_writable(path)
+        if path.resolve() in taken:
+            raise Failure("usage", f"{path} is named twice. Give each output a file of its own.")
+        taken.add(path.resolve())
+
+
+def write_files(
+    arguments: argparse.Namespace, recording: Recording, reports: Sequence[RunReport]
+) -> Failure | None:
+    failure = None
+    for path, write in ((arguments.csv, write_iterations), (arguments.summary_csv, write_runs)):
+        if path and recording.sample_count:  # an empty table must not replace an older one
+            try:
+                write(path, recording, reports, arguments.decimal_comma)
+            except Failure as error:
+                failure = error
+    return failure
+
+
+def print_result(
+    as_json: bool, recording: Recording, reports: Sequence[RunReport], failure: Failure | None
+) -> int:
+    if as_json:
+        print(json.dumps(document(recording, list(reports), failure), indent=2, allow_nan=False))
+    elif reports:
+        print(format_recording(recording, reports))
+    if failure is None:
+        return 0
+    if failure.detail and not failure.is_bad_input:
+        print(printable(failure.detail.rstrip()), file=sys.stderr)
+    print(f"latencygui: {printable(failure.text)}", file=sys.stderr)
+    return BAD_INPUT if failure.is_bad_input else MODEL_FAILED

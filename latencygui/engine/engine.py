@@ -1,0 +1,446 @@
+"""The engine: one thread that takes commands, drives a host and gathers what it measures.
+
+There is one load or run at a time. A change of settings ends the run and only then starts the
+next, so no sample can land under the wrong settings.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import queue
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec
+
+from latencygui.analysis.summary import is_precise
+from latencygui.engine.activity import Activity
+from latencygui.engine.host import Host, HostFactory
+from latencygui.engine.keeper import Keeper
+from latencygui.engine.status import Phase, Status
+from latencygui.records import ring as slots
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelInfo, ModelRequest
+from latencygui.records.plain import from_plain, to_plain
+from latencygui.records.recording import (
+    Conditions,
+    DeviceInfo,
+    Environment,
+    Recording,
+    Run,
+    Stretch,
+)
+from latencygui.records.settings import Limits, Settings
+from latencygui.records.wire import Message
+from latencygui.storage.recording_file import load_recording
+
+P = ParamSpec("P")
+
+TICK_S = 0.03
+QUIET_TICK_S = 0.5  # between parks, only to notice a hang
+START_UP_S = 600.0  # importing torch is not the model's time
+
+
+def command(method: Callable[Concatenate[Engine, P], None]) -> Callable[Concatenate[Engine, P], None]:
+    """May be called from any thread; returns at once, and runs on the engine's."""
+
+    def post(engine: Engine, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        engine._inbox.put(functools.partial(method, engine, *args, **kwargs))
+
+    post.__doc__ = method.__doc__
+    return post
+
+
+class Engine:
+    def __init__(
+        self,
+        make_host: HostFactory,
+        settings: Settings,
+        limits: Limits,
+        save_path: Path | None = None,
+        keep_unsaved: bool = False,
+        park_every_s: float = 0.25,
+    ) -> None:
+        # Both are called on the engine's thread. Whoever replaces on_parked must call unpark.
+        self.on_change: Callable[[], None] = lambda: None
+        self.on_parked: Callable[[], None] = self.unpark
+        self._make_host = make_host
+        self._settings = settings
+        self._limits = limits
+        self._keep_unsaved = keep_unsaved
+        self._park_every_s = park_every_s
+        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._keeper = Keeper(Recording(), save_path, keep_unsaved)
+        self._host: Host | None = None
+        self._spare: Host | None = None
+        self._ready: set[Host] = set()
+        self._environment: Environment | None = None
+        self._devices: tuple[DeviceInfo, ...] = ()
+        self._request: ModelRequest | None = None
+        self._fallback: tuple[ModelRequest | None, Settings] | None = None
+        self._model: ModelInfo | None = None
+        self._loads = 0
+        self._activity: Activity | None = None
+        self._wants_run = self._wants_clear = self._paused = self._closed = False
+        self._holds = 0
+        self._stage = ""
+        self._failure: Failure | None = None
+        self._failed_request: ModelRequest | None = None
+        self.status = Status(settings=settings, recording=self._keeper.recording)
+
+    def serve(self, until_idle: bool = False) -> None:
+        try:
+            while not self._closed:
+                self._step()
+                if until_idle and self.status.phase == "idle" and self._inbox.empty():
+                    break
+        finally:
+            self._drop_host("interrupted")
+            self._drop_spare()
+            self._keeper.close()
+            self._publish()
+
+    @command
+    def open(self, request: ModelRequest, **changes: Any) -> None:
+        """Load a model afresh and measure it. If it cannot be loaded, the last one stays."""
+        self._drop_host("stopped")
+        self._fallback = self._fallback or (self._request, self._settings)
+        self._request = request
+        self._settings = dataclasses.replace(self._settings, **changes)
+        self._want_run()
+
+    @command
+    def view(self, path: Path) -> None:
+        recording = load_recording(path)
+        self._drop_host("stopped")
+        self._request = self._fallback = self._failure = None
+        self._replace_recording(recording, path)
+        self._keeper.analyse()
+
+    @command
+    def change(self, **changes: Any) -> None:
+        settings = dataclasses.replace(self._settings, **changes).check()
+        if settings != self._settings:
+            self._settings = settings
+            self._restart()
+            if self._failure and self._failure.is_bad_input and self._model:
+                self._want_run()  # the change is probably the cure
+
+    @command
+    def start(self) -> None:
+        if self._paused and self._activity and not self._activity.ending:
+            self._paused = False
+        elif self._request and (not self._activity or self._activity.ending):
+            self._want_run()
+
+    @command
+    def pause(self) -> None:
+        self._paused = self._activity is not None
+
+    @command
+    def stop(self) -> None:
+        """Let the call finish, for a while; a second stop does not wait."""
+        self._wants_run = self._paused = False
+        activity = self._activity
+        if not activity or not self._host:
+            return
+        activity.ending = True
+        if not self._host.can_be_killed:
+            return
+        if activity.is_load:
+            self._drop_host("stopped")
+            self._fall_back()
+        elif activity.kill_at:
+            self._give_up_on_call()
+        else:
+            activity.start_countdown(self._known_cost_ms())
+
+    @command
+    def clear(self) -> None:
+        self._wants_clear = True
+        self._restart()
+
+    @command
+    def save(self, path: Path) -> None:
+        self._keeper.save_as(path)
+
+    @command
+    def hold(self) -> None:
+        """Stand still until `release`, because we are about to load the machine."""
+        self._holds += 1
+
+    @command
+    def release(self) -> None:
+        self._holds -= 1
+
+    @command
+    def warm_up(self) -> None:
+        """Have a worker import torch now, for the next `open`."""
+        if self._spare is None:
+            self._spare = self._new_host()
+            self._spare.send({"type": "preload"})
+
+    @command
+    def cool_down(self) -> None:
+        """No `open` is coming, so a worker that is still importing must not disturb a run."""
+        if self._activity:
+            self._drop_spare()
+
+    @command
+    def dismiss_failure(self) -> None:
+        self._failure = self._failed_request = None
+
+    @command
+    def unpark(self) -> None:
+        if self._host:
+            self._host.send({"type": "unpark"})
+
+    @command
+    def refresh(self, then: Callable[[Status], None]) -> None:
+        """Hand over a status whose reports cover every sample so far."""
+        self._keeper.analyse()
+        self._publish()
+        then(self.status)
+
+    @command
+    def close(self) -> None:
+        self._drop_host("stopped")
+        self._closed = True
+
+    def _step(self) -> None:
+        quiet = self._activity is None or self._activity.parks
+        try:
+            try:
+                job = self._inbox.get(timeout=QUIET_TICK_S if quiet else TICK_S)
+            except queue.Empty:
+                job = None
+            if job:
+                job()
+            if self._activity and (not self._activity.parks or job is None):
+                self._gather()
+            self._watch()
+            self._advance()
+        except Failure as failure:
+            self._failure, self._failed_request = failure, None
+        self._publish()
+
+    def _advance(self) -> None:
+        """Take the next step towards what is wanted."""
+        if activity := self._activity:
+            still = self._paused or self._holds > 0
+            request = slots.STOP if activity.ending else slots.PAUSE if still else slots.GO
+            activity.ring.counters[slots.REQUEST] = request
+            activity.standing_still &= request == slots.PAUSE
+            return
+        if self._wants_clear:
+            self._wants_clear = False
+            self._replace_recording(Recording(self._environment, self._model))
+        if not self._wants_run or self._request is None:
+            return
+        if self._host is None:
+            self._wants_run = False  # stays so if there is no host to be had
+            self._host, self._spare = self._spare or self._new_host(), None
+            self._wants_run = True
+        self._host.ring.reset()
+        self._activity = Activity(self._host.ring, is_load=self._model is None)
+        if self._model is None:
+            self._stage = "Loading" if self._host in self._ready else "Importing torch"
+            self._host.send({"type": "load", "request": to_plain(self._request)})
+            return
+        self._wants_run, self._stage = False, ""
+        self._host.send(
+            {
+                "type": "start",
+                "settings": to_plain(self._settings),
+                "limits": to_plain(self._limits),
+                "park_every_s": self._park_every_s,
+                "known_cost_ms": self._known_cost_ms(),
+            }
+        )
+
+    def _want_run(self) -> None:
+        self._wants_run, self._paused = True, False
+        self._failure = self._failed_request = None
+
+    def _restart(self) -> None:
+        activity = self._activity
+        if activity and not activity.is_load and not activity.ending:
+            activity.ending, activity.outcome = True, "finished"
+            self._wants_run, self._paused = not self._paused, False
+
+    def _known_cost_ms(self) -> float | None:
+        """The last run's cost, if the next run does the same work on the same device."""
+        for report in reversed(self._keeper.reports[-2:]):
+            before, latency = report.summary.conditions, report.summary.latency
+            same = all(
+                getattr(self._settings, key) in (None, getattr(before.settings, key))
+                for key in ("device", "inputs", "dtype", "vary_shapes")
+            )
+            if latency and same and before.load == self._loads:
+                return latency.median
+        return None
+
+    def _gather(self) -> None:
+        activity = self._activity
+        if activity and activity.run and not activity.standing_still:
+            activity.collect()
+            self._keeper.refresh()
+            if self._limits.until_precise and is_precise(self._keeper.reports[-1].summary):
+                activity.ending, activity.outcome = True, "finished"
+
+    def _watch(self) -> None:
+        activity = self._activity
+        if activity is None:
+            return
+        limit_s = self._limits.timeout_s if self._host in self._ready else START_UP_S
+        if activity.silent_s() > limit_s + activity.backlog_s:
+            what = "Loading the model" if activity.is_load else "A call of the model"
+            text = f"{what} took over {limit_s:g} s. If it is only slow, raise --timeout."
+            self._fail(Failure("timeout", text))
+        elif activity.kill_at and time.monotonic() > activity.kill_at:
+            self._give_up_on_call()
+
+    def _give_up_on_call(self) -> None:
+        text = "A call did not return after Stop, so its worker was ended. The model may be hung."
+        self._fail(Failure("timeout", text))
+
+    def _new_host(self) -> Host:
+        def deliver(message: Message) -> None:
+            self._inbox.put(lambda: self._receive(host, message))
+
+        host = self._make_host(deliver)
+        return host
+
+    def _receive(self, host: Host, message: Message) -> None:
+        kind, activity = message["type"], self._activity
+        if kind == "ready" and host in (self._host, self._spare):
+            self._ready.add(host)
+            self._environment = from_plain(Environment, message["environment"])
+            self._devices = tuple(from_plain(DeviceInfo, item) for item in message["devices"])
+        if host is self._spare and kind == "died":
+            self._drop_spare()
+        if host is not self._host:
+            return
+        if kind in ("failed", "died"):
+            self._fail(Failure(**message["failure"]))
+        elif activity:
+            if kind != "stage":
+                activity.heard()
+            self._follow(activity, kind, message)
+
+    def _follow(self, activity: Activity, kind: str, message: Message) -> None:
+        if kind == "stage":
+            self._stage = message["text"]
+        elif kind == "loaded":
+            self._adopt_model(from_plain(ModelInfo, message["model"]))
+        elif kind == "started":
+            conditions = from_plain(Conditions, message["conditions"])
+            runs = self._keeper.recording.runs
+            activity.run = Run(len(runs) + 1, dataclasses.replace(conditions, load=self._loads))
+            activity.origin_ns, activity.parks = message["origin_ns"], message["parks"]
+            runs.append(activity.run)
+            self._keeper.analyse()
+        elif kind == "stretch" and activity.run:
+            activity.run.stretches.append(from_plain(Stretch, message["stretch"]))
+        elif kind == "parked":
+            self._gather()
+            self._publish()
+            self.on_parked()
+        elif kind == "paused":
+            activity.collect()
+            self._keeper.refresh(now=True)
+            activity.standing_still = True
+        elif kind == "ended":
+            self._end_activity(activity.outcome or message["outcome"], message["wall_ms"])
+
+    def _adopt_model(self, model: ModelInfo) -> None:
+        earlier = self._fallback[0] if self._fallback else self._request
+        same_source = earlier and self._request and earlier.source == self._request.source
+        if not same_source and self._keeper.recording.runs:
+            self._replace_recording(Recording())
+        self._keeper.recording.model = self._model = model
+        self._keeper.recording.environment = self._environment
+        self._loads += 1
+        self._activity = self._fallback = None
+
+    def _end_activity(self, outcome: str, wall_ms: float | None = None) -> None:
+        activity, self._activity, self._paused = self._activity, None, False
+        if activity and activity.run:
+            activity.collect(unsettled_too=True)
+            activity.run.wall_ms = wall_ms
+            activity.run.outcome = outcome
+            self._keeper.refresh(now=True)
+
+    def _fail(self, failure: Failure) -> None:
+        was_load = self._activity is not None and self._activity.is_load
+        assert self._host is not None
+        # After anything but bad input the device may be poisoned, and only a new process is sure.
+        tainted = self._host.can_be_killed and (was_load or not failure.is_bad_input)
+        if tainted or failure.id in ("timeout", "worker-died"):
+            self._drop_host("failed")
+        else:
+            self._end_activity("failed")
+            if self._wants_run and not was_load:
+                return  # the settings that failed have been changed meanwhile
+        self._wants_run = False
+        self._failure, self._failed_request = failure, self._request if was_load else None
+        if was_load:
+            self._fall_back()
+
+    def _fall_back(self) -> None:
+        if self._fallback:
+            self._request = self._fallback[0]
+            if self._request:
+                self._settings = self._fallback[1]
+        self._fallback = None
+
+    def _drop_host(self, outcome: str) -> None:
+        host, self._host, self._model, self._wants_run = self._host, None, None, False
+        if host:
+            host.close(patient=outcome != "failed")
+            self._ready.discard(host)
+        self._end_activity(outcome)
+
+    def _drop_spare(self) -> None:
+        spare, self._spare = self._spare, None
+        if spare:
+            spare.close()
+            self._ready.discard(spare)
+
+    def _replace_recording(self, recording: Recording, path: Path | None = None) -> None:
+        self._keeper.close()
+        self._keeper = Keeper(recording, path, self._keep_unsaved)
+
+    def _phase(self) -> Phase:
+        activity = self._activity
+        if activity is None:
+            return "idle"
+        if activity.is_load:
+            return "loading"
+        if activity.ending:
+            return "starting" if self._wants_run else "stopping"
+        if self._paused:
+            return "paused"
+        return "measuring" if activity.run else "starting"
+
+    def _publish(self) -> None:
+        activity, keeper, before = self._activity, self._keeper, self.status
+        self.status = Status(
+            phase=self._phase(),
+            stage=self._stage,
+            request=self._request,
+            settings=self._settings,
+            devices=self._devices,
+            recording=keeper.recording,
+            reports=keeper.reports,
+            path=keeper.path,
+            failure=self._failure,
+            failed_request=self._failed_request,
+            storage_failure=keeper.failure,
+            silent_s=activity.silent_s() // 1 if activity else 0.0,
+            parks=bool(activity and activity.parks and not activity.standing_still),
+        )
+        # Fresh figures alone are no news: a viewer pulls those at its own pace.
+        if self.status != dataclasses.replace(before, reports=keeper.reports):
+            self.on_change()

@@ -1,0 +1,25 @@
+"""`python guard.py PID FOLDER`: when stdin closes, kill that worker and remove its folder.
+
+Our stdin closes however our parent ends. The worker cannot watch for that itself, since a
+hung call may hold its GIL. Standard library only.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+
+
+def kill_with_children(pid: int) -> None:
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(pid, signal.SIGTERM)
+        else:
+            os.killpg(pid, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    sys.stdin.buffer.read()
+    kill_with_children(int(sys.argv[1]))
+    shutil.rmtree(sys.argv[2], ignore_errors=True)

@@ -1,0 +1,33 @@
+"""Drives an engine through a single run, for the commands and the Python API."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+
+from latencygui.engine.engine import Engine
+from latencygui.records.model import ModelRequest
+
+
+def start_one_run(engine: Engine, request: ModelRequest) -> Callable[[float | None], bool]:
+    """Returns a way to wait, which says whether the engine has finished and raises its faults."""
+    finished = threading.Event()
+    faults: list[BaseException] = []
+
+    def serve() -> None:
+        try:
+            engine.serve(until_idle=True)
+        except BaseException as fault:
+            faults.append(fault)
+        finally:
+            finished.set()
+
+    def wait(timeout_s: float | None) -> bool:
+        done = finished.wait(timeout_s)
+        if faults:
+            raise faults[0]
+        return done
+
+    engine.open(request)
+    threading.Thread(target=serve, name="engine", daemon=True).start()
+    return wait

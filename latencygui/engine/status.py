@@ -1,0 +1,32 @@
+"""What the engine shows of itself: an immutable snapshot that any thread may read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from latencygui.analysis.report import RunReport
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
+from latencygui.records.recording import DeviceInfo, Recording
+from latencygui.records.settings import Settings
+
+Phase = Literal["idle", "loading", "starting", "measuring", "paused", "stopping"]
+
+
+@dataclass(frozen=True)
+class Status:
+    phase: Phase = "idle"
+    stage: str = ""  # of a load
+    request: ModelRequest | None = None  # what Start would measure
+    settings: Settings = field(default_factory=Settings)
+    devices: tuple[DeviceInfo, ...] = ()
+    recording: Recording = field(default_factory=Recording)
+    reports: tuple[RunReport, ...] = ()
+    path: Path | None = None
+    failure: Failure | None = None
+    failed_request: ModelRequest | None = None  # set when it was a load that failed
+    storage_failure: Failure | None = None
+    silent_s: float = 0.0  # how long the current call or load has been going
+    parks: bool = False  # the loop stands still now and then, and only then should we paint

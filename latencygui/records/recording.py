@@ -1,0 +1,96 @@
+"""Runs, and the recording that holds them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+
+from latencygui.records.model import ModelInfo, Workload
+from latencygui.records.samples import SAMPLE, GrowingArray
+from latencygui.records.settings import Settings
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    id: str  # as --device takes it
+    name: str
+    queues_work: bool = False
+    emulated: bool = False
+    # The toggles that do nothing on this device, each with the reason.
+    inert: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        return self.id.partition(":")[0]
+
+    @property
+    def label(self) -> str:
+        return f"{self.id} ({self.name})"
+
+
+@dataclass(frozen=True)
+class Environment:
+    latencygui: str = ""
+    python: str = ""
+    torch: str = ""
+    cuda: str | None = None
+    cudnn: int | None = None
+    platform: str = ""
+    cpu: str = ""
+    cores: int | None = None
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Everything that is fixed when a run starts."""
+
+    settings: Settings
+    device: DeviceInfo
+    model: ModelInfo
+    workload: Workload = field(default_factory=Workload)
+    load: int = 0  # runs with the same number share one loaded model
+    cold: bool = False  # the run begins with the model's first call on this device
+    new_thread: bool = False  # we moved the loop to a fresh thread for this run
+    in_process: bool = False
+
+    def is_on(self, key: str) -> bool:
+        """Whether a switch is set and does something on this device."""
+        return bool(getattr(self.settings, key)) and key not in self.device.inert
+
+    @property
+    def stopwatch_is_true(self) -> bool:
+        return self.settings.synchronize or not self.device.queues_work
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive calls of an unsynchronized run, and the time until the device had done them."""
+
+    first: int
+    calls: int
+    ms: float
+    lag_ms: float  # how long the last of them stayed queued after its call had returned
+
+
+@dataclass(eq=False)
+class Run:
+    number: int
+    conditions: Conditions
+    samples: GrowingArray = field(default_factory=lambda: GrowingArray(SAMPLE))
+    stretches: list[Stretch] = field(default_factory=list)
+    outcome: str = "measuring"  # then finished, stopped, failed or interrupted
+    wall_ms: float | None = None  # from drained queue to drained queue, less our pauses
+
+
+@dataclass(eq=False)
+class Recording:
+    environment: Environment | None = None
+    model: ModelInfo | None = None
+    runs: list[Run] = field(default_factory=list)
+    created: str = field(
+        default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds")
+    )
+
+    @property
+    def sample_count(self) -> int:
+        return sum(len(run.samples) for run in self.runs)

@@ -1,0 +1,55 @@
+"""One row per call, kept in a growing array that another thread may read."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+# This layout is also that of the recording file.
+SAMPLE = np.dtype(
+    [
+        ("start_ms", "<f8"),  # from the start of the run
+        ("call_ms", "<f4"),
+        ("wait_ms", "<f4"),
+        ("after_ms", "<f4"),
+        ("event_ms", "<f4"),  # NaN: not measured
+        ("queued", "<i4"),  # -1: not measured
+        ("flags", "<u4"),
+    ]
+)
+
+AFTER_PAUSE = 1  # the loop stood still before this call, with nothing queued
+AFTER_HOLD = 2  # we held the loop back to keep the backlog short
+GC_RAN = 4  # the garbage collector ran in this iteration
+
+Rows = NDArray[np.void]
+
+
+class GrowingArray:
+    """Append-only. One thread appends; any thread may take a `view`."""
+
+    def __init__(self, dtype: np.dtype | type) -> None:
+        self._array: NDArray = np.empty(256, dtype)
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def extend(self, values: NDArray) -> None:
+        end = self._count + len(values)
+        if end > len(self._array):
+            larger = np.empty(max(end, len(self._array) * 3 // 2), self._array.dtype)
+            larger[: self._count] = self._array[: self._count]
+            self._array = larger
+        self._array[self._count : end] = values
+        self._count = end
+
+    def view(self) -> NDArray:
+        count = self._count  # read first: whichever array follows holds at least this many
+        return self._array[:count]
+
+
+def stopwatch_ms(rows: Rows, synchronize: bool) -> NDArray[np.float64]:
+    """What the user's own stopwatch would print."""
+    call = rows["call_ms"].astype(np.float64)
+    return call + rows["wait_ms"] if synchronize else call

@@ -1,0 +1,174 @@
+"""The settings of one run, and the table from which widgets, flags and columns follow."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from latencygui.records.errors import Failure
+from latencygui.records.inputs import parse_input
+
+DTYPES = ("float32", "float16", "bfloat16", "float64")
+DEVICE_PATTERN = re.compile(r"cpu|cpu-queue|mps|(cuda|xpu)(:\d{1,3})?")
+
+
+@dataclass(frozen=True)
+class Option:
+    key: str
+    flag: str
+    label: str
+    help: str
+    kind: Literal["switch", "int", "float"] = "switch"
+    code: str = ""  # the line of Python that it stands for
+    shortcut: str = ""  # only the four main toggles have one
+    lowest: float = 0
+    highest: float = 0
+
+
+OPTIONS = (
+    Option(
+        "synchronize",
+        "--sync",
+        "synchronize",
+        "Wait for the device before starting and before stopping the stopwatch.",
+        code="torch.cuda.synchronize()",
+        shortcut="1",
+    ),
+    Option(
+        "cuda_events",
+        "--events",
+        "CUDA events",
+        "Let the device stamp the start and the end of each call.",
+        code="start.record(); …; end.record()",
+        shortcut="2",
+    ),
+    Option(
+        "cudnn_benchmark",
+        "--cudnn-benchmark",
+        "cudnn.benchmark",
+        "Let cuDNN try its algorithms on each new shape and keep the fastest.",
+        code="cudnn.benchmark = True",
+        shortcut="3",
+    ),
+    Option(
+        "empty_cache",
+        "--empty-cache",
+        "empty_cache",
+        "Give cached device memory back after the stopwatch has stopped.",
+        code="torch.cuda.empty_cache()",
+        shortcut="4",
+    ),
+    Option(
+        "read_output",
+        "--read-output",
+        "read output",
+        "Read one value of the output after the stopwatch has stopped.",
+    ),
+    Option("feedback", "--feedback", "feedback", "Use each output as the next call's input."),
+    Option("grad", "--grad", "gradients", "Record gradients, as without torch.no_grad()."),
+    Option(
+        "idle_ms",
+        "--idle-ms",
+        "idle ms",
+        "Sleep this many milliseconds between calls.",
+        kind="float",
+        highest=600_000,
+    ),
+    Option(
+        "vary_shapes",
+        "--vary-shapes",
+        "shapes",
+        "Cycle through this many input sizes.",
+        kind="int",
+        highest=256,
+    ),
+    Option(
+        "threads",
+        "--threads",
+        "threads",
+        "The number of threads that torch may use on the CPU.",
+        kind="int",
+        lowest=1,
+        highest=1024,
+    ),
+)
+TOGGLES = tuple(option for option in OPTIONS if option.shortcut)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None leaves the choice to the model or to torch; a run holds what was chosen."""
+
+    device: str | None = None
+    synchronize: bool = True
+    cuda_events: bool = True
+    cudnn_benchmark: bool = False
+    empty_cache: bool = False
+    read_output: bool = False
+    feedback: bool | None = None
+    idle_ms: float = 0.0
+    vary_shapes: int = 0
+    inputs: tuple[str, ...] = ()
+    dtype: str | None = None
+    threads: int | None = None
+    grad: bool = False
+
+    def check(self) -> Settings:
+        if self.device is not None and not DEVICE_PATTERN.fullmatch(self.device):
+            raise Failure(
+                "usage",
+                f"There is no device called {self.device!r}. "
+                "Choose cpu, cuda, cuda:N, mps, xpu or cpu-queue.",
+            )
+        if self.dtype is not None and self.dtype not in DTYPES:
+            raise Failure(
+                "usage", f"A model cannot run as {self.dtype!r}. Choose {', '.join(DTYPES)}."
+            )
+        for option in OPTIONS:
+            value = getattr(self, option.key)
+            if value is not None or getattr(Settings, option.key) is not None:
+                _check_option(option, value)
+        for text in self.inputs:
+            parse_input(text)
+        return self
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When a run ends by itself. `seconds` counts from the end of the first call."""
+
+    iterations: int | None = None
+    seconds: float | None = None
+    until_precise: bool = False
+    timeout_s: float = 600.0
+
+    @classmethod
+    def for_command(cls, iterations: int | None, seconds: float | None, timeout_s: float) -> Limits:
+        if iterations is not None and not (_is_number(iterations, int) and iterations >= 1):
+            raise Failure("usage", f"iterations must be a whole number from 1, not {iterations!r}.")
+        for name, value in (("seconds", seconds), ("timeout", timeout_s)):
+            if value is not None and not (_is_number(value, float) and value > 0):
+                raise Failure("usage", f"{name} must be a number above 0, not {value!r}.")
+        if iterations is None and seconds is None:
+            return cls(seconds=10.0, until_precise=True, timeout_s=timeout_s)
+        return cls(iterations, seconds, timeout_s=timeout_s)
+
+
+def _is_number(value: Any, kind: type) -> bool:
+    return isinstance(value, int | kind) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _check_option(option: Option, value: Any) -> None:
+    if option.kind == "switch":
+        if not isinstance(value, bool):
+            raise Failure("usage", f"{option.key} must be True or False, not {value!r}.")
+        return
+    whole = option.kind == "int"
+    if not (_is_number(value, int if whole else float) and option.lowest <= value <= option.highest):
+        raise Failure(
+            "usage",
+            f"{option.key} must be a {'whole ' if whole else ''}number from "
+            f"{option.lowest:g} to {option.highest:g}, not {value!r}.",
+        )

@@ -1,0 +1,55 @@
+"""Writing that either finishes or leaves the older file whole."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import sqlite3
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from latencygui.records.errors import Failure
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `path` if all goes well."""
+    draft = None
+    try:
+        if path.exists() and not path.is_file() and not path.is_dir():
+            yield path  # a pipe or a terminal cannot be replaced
+            return
+        check_writable(path)
+        target = path.resolve()  # keep a link a link
+        draft = target.with_name(f".latencygui-{uuid.uuid4().hex[:12]}{path.suffix[:16]}")
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except (OSError, sqlite3.Error) as error:
+        raise cannot_write(path, getattr(error, "strerror", None) or str(error)) from error
+    finally:
+        if draft is not None:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+
+def check_writable(path: Path) -> None:
+    """Lets a command refuse a hopeless path before it spends time measuring."""
+    try:
+        if path.is_dir():
+            raise cannot_write(path, "it is a folder")
+        if not path.parent.is_dir():
+            raise cannot_write(path, f"there is no folder {path.parent}")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise cannot_write(path, "it is read-only")
+    except OSError as error:
+        raise cannot_write(path, error.strerror or str(error)) from error
+
+
+def cannot_write(path: Path, cause: str) -> Failure:
+    return Failure("usage", f"Could not write {path}: {cause}. Choose another place or name.")

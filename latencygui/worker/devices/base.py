@@ -1,0 +1,73 @@
+"""What the timed loop needs from a device; the CPU needs to add nothing to it."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from latencygui.records.recording import DeviceInfo
+
+
+class Device:
+    torch_device = torch.device("cpu")
+
+    def __init__(self, info: DeviceInfo) -> None:
+        self.info = info
+
+    @classmethod
+    def discover(cls) -> list[DeviceInfo]:
+        raise NotImplementedError
+
+    def enter(self) -> None:
+        """Become the calling thread's current device."""
+
+    def close(self) -> None:
+        """Give up threads and other resources."""
+
+    def synchronize(self) -> None:
+        """Wait for all queued work, on every stream."""
+
+    def empty_cache(self) -> None:
+        """Give cached memory back."""
+
+    def new_event(self) -> Any:
+        """An object like `torch.cuda.Event`, or None where the device cannot stamp time."""
+        return None
+
+    def stream(self) -> Any:
+        """What to pass to an event's `record`."""
+        return None
+
+    def launcher(self, function: Callable[..., Any], is_call: bool = True) -> Callable[..., Any]:
+        """`function`, as it is called on this device. Real devices leave it alone."""
+        return function
+
+    def result(self, output: Any) -> Any:
+        """The value of what a launcher returned."""
+        return output
+
+
+class Cpu(Device):
+    @classmethod
+    def discover(cls) -> list[DeviceInfo]:
+        inert = {
+            "synchronize": "A CPU finishes each call before it returns: there is nothing to wait for.",
+            "cuda_events": "A CPU has no device clock: the stopwatch is already true.",
+            "cudnn_benchmark": "cuDNN runs only on NVIDIA GPUs.",
+            "empty_cache": "torch caches no memory on a CPU.",
+        }
+        return [DeviceInfo("cpu", cpu_name(), inert=inert)]
+
+
+def cpu_name() -> str:
+    try:
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    except OSError:
+        pass
+    return platform.processor() or platform.machine()

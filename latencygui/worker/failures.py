@@ -1,0 +1,44 @@
+"""From an exception in the model to a message that names the cause and the cure."""
+
+from __future__ import annotations
+
+import re
+import traceback
+
+from latencygui.records.errors import Failure
+
+# What torch's operators say when they are handed the wrong size or type.
+_WRONG_INPUT = re.compile(
+    r"to have \d+ channels|shapes cannot be multiplied|is invalid for input of size"
+    r"|Expected \dD|expected \dD|Wrong image (height|width)|must match the size of tensor"
+    r"|size is too small|can't be greater than actual input size|should be the same"
+    r"|must have the same dtype|scalar type|normalized_shape|must be equal to input_size"
+    r"|forward\(\) (missing \d+ required|takes|got an unexpected)|Guard failed"
+    r"|doesn't match model|Sizes of tensors must match|Dimension out of range"
+)
+
+
+def explain(error: BaseException, calls: int | None, inputs: str = "") -> Failure:
+    """`calls` is how many calls of this run had returned, or None if the run had not begun."""
+    if isinstance(error, Failure):
+        return error
+    detail = "".join(traceback.format_exception(error))
+    lines = str(error).strip().splitlines()
+    said = f"{type(error).__name__}: {lines[0][:400]}" if lines else type(error).__name__
+    when = "before its first call" if calls is None else f"at iteration {calls}"
+    lowered = said.lower()
+    if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", lowered):
+        text = f"The model ran out of memory {when}. Try a smaller input or float16, or gradients off."
+    elif "device-side assert" in lowered:
+        text = (
+            f"The model tripped a device-side assert, noticed {when}. The usual cause is an index "
+            "out of range; run it on the CPU to see which line."
+        )
+    elif isinstance(error, SystemExit):
+        text = f"The model called sys.exit({error.code!r}) {when}. Remove that call."
+    elif calls == 0 and _WRONG_INPUT.search(str(error)):
+        text = f"The model rejected the input {inputs}: {said}. Give another input shape or dtype."
+        return Failure("needs-input", text, detail)
+    else:
+        text = f"The model failed {when} with {said}"
+    return Failure("model-failed", text, detail)

@@ -1,0 +1,54 @@
+"""The worker process: `python launch.py RING_FILE`, with messages on stdin and stdout.
+
+It is run by its path so that it works in an interpreter that does not have latencygui
+installed, without putting our environment's other packages on that interpreter's path.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib.util
+import mmap
+import os
+import sys
+import threading
+from pathlib import Path
+
+
+def import_own_package() -> None:
+    folder = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
+    spec = importlib.util.spec_from_file_location("latencygui", folder.parent / "__init__.py")
+    assert spec is not None and spec.loader is not None
+    sys.modules["latencygui"] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+
+def main() -> None:
+    # Keep the channel for ourselves: the model reads from nothing and prints to the log.
+    commands, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    faulthandler.enable()
+    with Path(sys.argv.pop()).open("r+b") as file:  # a model's argparse must not see it
+        memory = mmap.mmap(file.fileno(), 0)
+
+    import_own_package()
+    from latencygui.records.ring import Ring
+    from latencygui.records.wire import read_messages, write_message
+    from latencygui.worker.session import Session
+    from latencygui.records.threads import start_plain_thread
+
+    session = Session(Ring(memory), lambda message: write_message(replies, message))
+
+    def listen() -> None:
+        for command in read_messages(commands):
+            session.deliver(command)
+        os._exit(0)
+
+    threading.Thread(target=listen, name="commands", daemon=True).start()
+    session.serve(start_plain_thread)
+
+
+if __name__ == "__main__":
+    main()

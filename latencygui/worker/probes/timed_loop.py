@@ -1,0 +1,218 @@
+"""The user's loop, with a clock reading between its lines."""
+
+from __future__ import annotations
+
+import gc
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from latencygui.records import ring as slots
+from latencygui.records.plain import to_plain
+from latencygui.records.recording import Conditions, Stretch
+from latencygui.records.ring import Ring
+from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, GC_RAN
+from latencygui.records.settings import Limits
+from latencygui.records.wire import Message
+from latencygui.worker.devices.base import Device
+from latencygui.worker.models import Prepared
+from latencygui.worker.probes.backlog import Backlog
+from latencygui.worker.probes.event_timer import EventTimer
+from latencygui.worker.probes.outputs import as_next_input, read_value
+
+NEVER = 1 << 62
+CHECK_EVERY_NS = 20_000_000  # the ring holds over 100 ms of the fastest loop
+POLL_S = 0.001
+
+
+@dataclass(frozen=True)
+class Link:
+    """The loop's side of its connection to the engine."""
+
+    ring: Ring
+    send: Callable[[Message], None]
+    park: Callable[[], None]  # returns when the engine and the window have done their work
+
+
+class TimedLoop:
+    def __init__(
+        self,
+        conditions: Conditions,
+        prepared: Prepared,
+        device: Device,
+        link: Link,
+        limits: Limits,
+        park_every_s: float | None = None,
+        known_cost_ms: float | None = None,
+    ) -> None:
+        self._conditions = conditions
+        self._prepared = prepared
+        self._device = device
+        self._link = link
+        self._counters = link.ring.counters
+        self._limits = limits
+        self._park_every_ns = NEVER if park_every_s is None else int(park_every_s * 1e9)
+        self._events = EventTimer(device, link.ring) if conditions.is_on("cuda_events") else None
+        self._backlog = None
+        if not conditions.stopwatch_is_true:
+            self._backlog = Backlog(device, self._report_stretch, known_cost_ms)
+        self._flags = 0
+        self._paused_ns = 0
+        self._deadline_ns = NEVER
+        self._park_ns = NEVER
+
+    def run(self) -> tuple[str, float]:
+        """Returns the outcome and the wall time in ms, from drained queue to drained queue."""
+        self._device.synchronize()
+        gc.callbacks.append(self._note_collection)
+        try:
+            if self._backlog:
+                self._backlog.begin(0)
+            began = time.perf_counter_ns()
+            self._iterate()
+            self._drain()
+            wall_ms = (time.perf_counter_ns() - began - self._paused_ns) / 1e6
+        finally:
+            gc.callbacks.remove(self._note_collection)
+        return "stopped" if self._counters[slots.REQUEST] == slots.STOP else "finished", wall_ms
+
+    def _iterate(self) -> None:
+        # One flat function over locals: each lookup or call here would be charged to the model.
+        device, is_on, settings = self._device, self._conditions.is_on, self._conditions.settings
+        model = device.launcher(self._prepared.call)
+        feed = device.launcher(as_next_input, is_call=False) if settings.feedback else None
+        variants = list(self._prepared.variants)
+        variant_count = len(variants)
+        synchronize = device.synchronize if is_on("synchronize") else None
+        empty_cache = device.empty_cache if is_on("empty_cache") else None
+        read_output, idle_ns = settings.read_output, int(settings.idle_ms * 1e6)
+        events, backlog, stream = self._events, self._backlog, device.stream()
+        counters, memory = self._counters, self._link.ring.memory
+        write, row_bytes, clock = slots.ROW.pack_into, slots.ROW.size, time.perf_counter_ns
+        offset, capacity, nan = slots.HEADER_BYTES, slots.CAPACITY, math.nan
+        written, settled, request = slots.WRITTEN, slots.SETTLED, slots.REQUEST
+        last = self._limits.iterations or NEVER
+        calls = check_ns = 0
+        queued = 0 if events else -1
+
+        while True:
+            args, kwargs = variants[calls % variant_count]
+            if events:
+                start, end = pair = events.pair()
+            if synchronize:
+                synchronize()
+            if events:
+                start.record(stream)
+            t0 = clock()
+            output = model(*args, **kwargs)
+            t1 = clock()
+            if events:
+                end.record(stream)
+            if synchronize:
+                synchronize()
+            t2 = clock()
+            if read_output:
+                read_value(device.result(output))
+            if empty_cache:
+                empty_cache()
+            t3 = clock()
+
+            flags, self._flags = self._flags, 0
+            write(memory, offset + calls % capacity * row_bytes, t0, t1, t2, t3, nan, queued, flags)
+            if feed:
+                variants[calls % variant_count] = _fed_back(feed, output, args, kwargs)
+            calls += 1
+            counters[written] = calls
+            if events:
+                events.add(pair)
+            else:
+                counters[settled] = calls
+
+            if calls >= last:
+                return
+            if backlog and backlog.is_too_long(calls, t3):
+                self._hold(backlog, calls)
+            if idle_ns:
+                self._sleep(idle_ns)
+            if t3 >= check_ns or counters[request] or idle_ns:
+                if not self._may_continue(calls):
+                    return
+                check_ns = min(clock() + CHECK_EVERY_NS, self._deadline_ns)
+
+    def _may_continue(self, calls: int) -> bool:
+        counters, now = self._counters, time.perf_counter_ns()
+        if calls == 1:
+            self._park_ns = now + self._park_every_ns
+            if self._limits.seconds is not None:
+                self._deadline_ns = now + int(min(self._limits.seconds * 1e9, NEVER))
+        if now - self._paused_ns >= self._deadline_ns:
+            return False
+        if counters[slots.REQUEST] == slots.PAUSE:
+            self._stand_still(self._wait_while_paused)
+        elif now >= self._park_ns:
+            self._stand_still(self._link.park)
+        if self._ring_is_filling():
+            self._stand_still(self._wait_for_room)
+        return counters[slots.REQUEST] != slots.STOP
+
+    def _stand_still(self, wait: Callable[[], None]) -> None:
+        self._drain()
+        began = time.perf_counter_ns()
+        wait()
+        if self._backlog:
+            self._backlog.begin(self._counters[slots.WRITTEN])
+        now = time.perf_counter_ns()
+        self._paused_ns += now - began
+        self._park_ns = now + self._park_every_ns
+        self._flags = AFTER_PAUSE
+
+    def _wait_while_paused(self) -> None:
+        self._link.send({"type": "paused"})
+        while self._counters[slots.REQUEST] == slots.PAUSE:
+            time.sleep(10 * POLL_S)
+
+    def _ring_is_filling(self) -> bool:
+        return self._counters[slots.WRITTEN] - self._counters[slots.TAKEN] > slots.CAPACITY // 2
+
+    def _wait_for_room(self) -> None:
+        while self._ring_is_filling() and self._counters[slots.REQUEST] != slots.STOP:
+            self._link.park()
+
+    def _hold(self, backlog: Backlog, calls: int) -> None:
+        self._flags |= AFTER_HOLD
+        while not self._counters[slots.REQUEST] and backlog.is_too_long(
+            calls, time.perf_counter_ns(), held=True
+        ):
+            time.sleep(POLL_S)
+            if self._events:
+                self._events.settle()
+
+    def _sleep(self, duration_ns: int) -> None:
+        """A long gap is slept in pieces, so that Stop need not wait for it."""
+        until = time.perf_counter_ns() + duration_ns
+        while not self._counters[slots.REQUEST] and (left := until - time.perf_counter_ns()) > 0:
+            time.sleep(min(left / 1e9, 0.25))
+
+    def _drain(self) -> None:
+        if self._backlog:
+            self._backlog.end(self._counters[slots.WRITTEN])
+        self._device.synchronize()
+        if self._events:
+            self._events.settle()
+
+    def _report_stretch(self, stretch: Stretch) -> None:
+        self._link.send({"type": "stretch", "stretch": to_plain(stretch)})
+
+    def _note_collection(self, phase: str, info: dict[str, int]) -> None:
+        self._flags |= GC_RAN
+
+
+def _fed_back(
+    feed: Callable[..., Any], output: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if args or not kwargs:
+        return (feed(output, args[0] if args else None), *args[1:]), kwargs
+    name = next(iter(kwargs))
+    return args, {**kwargs, name: feed(output, kwargs[name])}

@@ -1,0 +1,251 @@
+"""Carries out the engine's commands on the loop's thread, in a worker or in this process."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import platform
+import queue
+import time
+from collections.abc import Callable, Iterator
+
+import torch
+
+import latencygui
+from latencygui.records import ring as slots
+from latencygui.records.errors import Failure
+from latencygui.records.model import LIVE_SOURCE, ModelRequest
+from latencygui.records.plain import from_plain, to_plain
+from latencygui.records.recording import Conditions, Environment
+from latencygui.records.ring import Ring
+from latencygui.records.settings import Limits, Settings
+from latencygui.records.threads import StartThread
+from latencygui.records.wire import Message
+from latencygui.records.wording import describe_inputs
+from latencygui.worker import models
+from latencygui.worker.devices import list_devices, open_device
+from latencygui.worker.devices.base import Device, cpu_name
+from latencygui.worker.failures import explain
+from latencygui.worker.probes.timed_loop import Link, TimedLoop
+
+LONGEST_PARK_S = 1.0  # a stalled window must not stall the loop
+
+
+class Session:
+    def __init__(
+        self,
+        ring: Ring,
+        send: Callable[[Message], None],
+        in_process: bool = False,
+        live_model: models.LoadedModel | None = None,
+    ) -> None:
+        self._ring = ring
+        self._send = send
+        self._in_process = in_process
+        self._live_model = live_model
+        self._commands: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._unparked: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._model: models.LoadedModel | None = None
+        self._device: Device | None = None
+        self._called_on: set[torch.device] = set()
+        self._default_threads = 0
+        # The flag under which this thread's cuDNN plans were made; a user's thread may have some.
+        self._plans_benchmarked = torch.backends.cudnn.benchmark if live_model else None
+        self._postponed: Message | None = None
+
+    def deliver(self, command: Message) -> None:
+        """May be called from any thread."""
+        (self._unparked if command["type"] == "unpark" else self._commands).put(command)
+
+    def serve(self, start_thread: StartThread) -> None:
+        """Serve until told to quit: on this thread, until cudnn.benchmark is first flipped."""
+        benchmark = torch.backends.cudnn.benchmark
+        threads = torch.get_num_threads()
+        autocast = _current_autocast()
+
+        def serve_on_new_thread() -> None:
+            with autocast():
+                self._serve_here()
+
+        try:
+            devices = [to_plain(info) for info in list_devices()]
+            self._send({"type": "ready", "environment": _environment(), "devices": devices})
+            self._serve_here()
+            while self._postponed:
+                self._plans_benchmarked = None
+                wait = start_thread(serve_on_new_thread)
+                wait()
+        finally:
+            torch.backends.cudnn.benchmark = benchmark
+            _set_threads(threads)
+            if self._device:
+                self._device.close()
+            if self._live_model:
+                self._live_model.release()
+
+    def _serve_here(self) -> None:
+        command, self._postponed = self._postponed, None
+        if command:
+            self._start(command, new_thread=True)
+        while not self._postponed and (command := self._commands.get())["type"] != "quit":
+            if command["type"] == "start":
+                self._start(command)
+            elif command["type"] == "load":
+                self._load(from_plain(ModelRequest, command["request"]))
+            elif command["type"] == "preload":
+                with contextlib.suppress(Exception):  # a load that needs it will report the fault
+                    models.preload()
+
+    def _load(self, request: ModelRequest) -> None:
+        try:
+            live = self._live_model if request.source == LIVE_SOURCE else None
+            self._model = live or models.load(request, self._announce)
+        except (Exception, SystemExit) as error:
+            self._fail(explain(error, None))
+        else:
+            self._default_threads = torch.get_num_threads()  # the model's own file may set it
+            self._send({"type": "loaded", "model": to_plain(self._model.info)})
+
+    def _announce(self, stage: str) -> None:
+        self._send({"type": "stage", "text": stage})
+
+    def _start(self, command: Message, new_thread: bool = False) -> None:
+        conditions = None
+        try:
+            settings = from_plain(Settings, command["settings"])
+            device = self._select_device(settings.device)
+            if "cudnn_benchmark" not in device.info.inert:
+                # cuDNN caches its plans per thread, and the flag is not part of their key.
+                if self._plans_benchmarked not in (None, settings.cudnn_benchmark):
+                    self._postponed = command
+                    return
+                self._plans_benchmarked = settings.cudnn_benchmark
+                torch.backends.cudnn.benchmark = settings.cudnn_benchmark
+            conditions, prepared = self._prepare(settings, device, new_thread)
+            loop = TimedLoop(
+                conditions,
+                prepared,
+                device,
+                Link(self._ring, self._send, self._park),
+                from_plain(Limits, command["limits"]),
+                command["park_every_s"] if self._may_park(conditions) else None,
+                command["known_cost_ms"],
+            )
+            self._send(
+                {
+                    "type": "started",
+                    "conditions": to_plain(conditions),
+                    "parks": self._may_park(conditions),
+                    "origin_ns": time.perf_counter_ns(),
+                }
+            )
+            with torch.set_grad_enabled(settings.grad):
+                outcome, wall_ms = loop.run()
+        except (Exception, SystemExit) as error:
+            if conditions is None:
+                self._fail(explain(error, None))
+            else:
+                calls = self._ring.counters[slots.WRITTEN]
+                self._fail(explain(error, calls, describe_inputs(conditions.workload.inputs)))
+        else:
+            self._send({"type": "ended", "outcome": outcome, "wall_ms": wall_ms})
+
+    def _select_device(self, wanted: str | None) -> Device:
+        assert self._model is not None
+        if wanted is None and self._model.home_device is not None:
+            home = self._model.home_device
+            wanted = str(home) if home.type in ("cuda", "xpu") else home.type
+        if self._device is None or wanted != self._device.info.id:
+            device = open_device(wanted)
+            if self._device:
+                self._device.close()
+            self._device = device
+        self._device.enter()
+        return self._device
+
+    def _prepare(
+        self, settings: Settings, device: Device, new_thread: bool
+    ) -> tuple[Conditions, models.Prepared]:
+        assert self._model is not None
+        cold = device.torch_device not in self._called_on
+        if cold:
+            self._announce(f"Moving the model to {device.info.id}")
+        _set_threads(settings.threads or self._default_threads)
+        prepared = self._model.prepare(
+            device.torch_device, settings.dtype, settings.inputs, settings.vary_shapes
+        )
+        self._called_on.add(device.torch_device)
+        info = self._model.info
+        chosen = dataclasses.replace(
+            settings,
+            device=device.info.id,
+            dtype=prepared.workload.dtype,
+            threads=torch.get_num_threads(),
+            feedback=info.feedback if settings.feedback is None else settings.feedback,
+        )
+        conditions = Conditions(
+            chosen,
+            device.info,
+            info,
+            prepared.workload,
+            cold=cold,
+            new_thread=new_thread,
+            in_process=self._in_process,
+        )
+        return conditions, prepared
+
+    def _may_park(self, conditions: Conditions) -> bool:
+        """Park where watching takes the model's cores or its GIL, unless work is left queued."""
+        shares_host = self._in_process or conditions.device.kind.startswith("cpu")
+        return shares_host and conditions.stopwatch_is_true
+
+    def _park(self) -> None:
+        while not self._unparked.empty():  # late answers to parks that timed out
+            self._unparked.get()
+        self._send({"type": "parked"})
+        with contextlib.suppress(queue.Empty):
+            self._unparked.get(timeout=LONGEST_PARK_S)
+
+    def _fail(self, failure: Failure) -> None:
+        self._send({"type": "failed", "failure": failure.to_plain()})
+
+
+def _set_threads(count: int) -> None:
+    if count != torch.get_num_threads():  # setting it at all turns MKL's dynamic threading off
+        torch.set_num_threads(count)
+
+
+def _current_autocast() -> Callable[[], contextlib.AbstractContextManager[None]]:
+    """Autocast is per thread; this carries a caller's over to a new one."""
+    active = [
+        (kind, torch.get_autocast_dtype(kind))
+        for kind in ("cpu", "cuda")
+        if torch.is_autocast_enabled(kind)
+    ]
+
+    @contextlib.contextmanager
+    def enter() -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for kind, dtype in active:
+                stack.enter_context(torch.autocast(kind, dtype))
+            yield
+
+    return enter
+
+
+def _environment() -> Message:
+    has_gpu = torch.cuda.is_available()
+    affinity = getattr(os, "sched_getaffinity", None)
+    return to_plain(
+        Environment(
+            latencygui=latencygui.__version__,
+            python=platform.python_version(),
+            torch=str(torch.__version__),
+            cuda=torch.version.cuda,
+            cudnn=torch.backends.cudnn.version() if has_gpu else None,
+            platform=platform.platform(),
+            cpu=cpu_name(),
+            cores=len(affinity(0)) if affinity else os.cpu_count(),
+        )
+    )
