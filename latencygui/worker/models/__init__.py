@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.worker.models.built import Built, Progress
 from latencygui.worker.models.demos import build_demo
-from latencygui.worker.models.libraries import build_untrained, parse_architecture
+from latencygui.worker.models.hub import download, open_path
+from latencygui.worker.models.index import read_index
+from latencygui.worker.models.libraries import LIBRARIES, build_untrained, parse_architecture
 from latencygui.worker.models.loaded import LoadedModel, Prepared
+from latencygui.worker.models.quantized import mark_if_quantized
 from latencygui.worker.models.user_code import build_user_model, parse_user_source
 
 __all__ = ["LoadedModel", "Prepared", "adopt", "load", "preload"]
 
 
 def load(request: ModelRequest, progress: Progress) -> LoadedModel:
-    return LoadedModel(_build(request, progress), request.source)
+    built = _build(request, progress)
+    mark_if_quantized(built)
+    return LoadedModel(built, request.source)
 
 
 def adopt(model: Callable[..., Any], inputs: Any) -> LoadedModel:
@@ -30,21 +37,34 @@ def adopt(model: Callable[..., Any], inputs: Any) -> LoadedModel:
     name = getattr(model, "__name__", type(model).__name__)
     code = f"# Define `model`{'' if inputs is None else ' and `inputs`'} as in your own program."
     built = Built(model, name, code, own_inputs=inputs, input_origin="as passed")
+    mark_if_quantized(built)
     return LoadedModel(built, name, is_live=True)
 
 
 def preload() -> None:
     """Does the slow part of opening a checkpoint before one is chosen."""
     with contextlib.suppress(Exception):  # a load that needs it will say what is wrong
+        read_index()
         import torchvision  # noqa: F401
 
 
 def _build(request: ModelRequest, progress: Progress) -> Built:
     scheme, _, name = request.source.partition(":")
-    if scheme == "demo":
-        return build_demo(name)
+    if scheme == "hf":
+        return open_path(download(name, progress), request, progress)
+    path = Path(os.path.expanduser(request.source)).absolute()  # noqa: PTH111
+    source = parse_user_source(request.source)
+    is_named = scheme in ("demo", *LIBRARIES) and ":" in request.source
+    if not is_named and (source is None or (source.path != path and os.path.isfile(path))):  # noqa: PTH113
+        if not request.source.strip():
+            raise Failure("usage", "No model was named. Give a checkpoint, or try demo:rollout.")
+        return open_path(path, request, progress)
+    if request.arch or request.weights:
+        raise Failure(
+            "usage",
+            f"{request.source} is not a checkpoint, so it has no architecture or weights to "
+            "choose. Give the checkpoint as the model, and this as its --arch.",
+        )
     if architecture := parse_architecture(request.source):
         return build_untrained(architecture, progress)
-    if source := parse_user_source(request.source):
-        return build_user_model(source, progress)
-    raise Failure("unreadable", f"Cannot open {request.source}.")
+    return build_demo(name) if is_named or source is None else build_user_model(source, progress)

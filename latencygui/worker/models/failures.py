@@ -52,7 +52,7 @@ def listed(names: Sequence[str], limit: int = 4) -> str:
 
 
 def needs_architecture(text: str, detail: str = "", **facts: Any) -> Failure:
-    empty = {
+    empty: dict[str, Any] = {
         "class_name": None,
         "candidates": [],
         "missing": [],

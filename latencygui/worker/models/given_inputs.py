@@ -15,12 +15,15 @@ import torch
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import IMAGE_SUFFIXES, MAX_ELEMENTS, InputSpec, parse_input
 from latencygui.worker.models.guessing import first_layer_input, token_bound
+from latencygui.worker.models.known_inputs import configured_input
+from latencygui.worker.models.sniffing import check_archive
 from latencygui.worker.models.synthetic import Arguments, Stored, Synthetic, leaves_of
 
 
 def plan_from_specs(texts: Sequence[str], model: Any, usual: Arguments | None) -> Arguments:
     """`usual` is the model's own input, which tells what a bare shape should be filled with."""
     specs = [parse_input(text) for text in texts]
+    usual = usual or configured_input(model)
     if usual is None:
         first = first_layer_input(model)
         usual = Arguments(() if first is None else (first,))
@@ -42,9 +45,19 @@ def plan_from_specs(texts: Sequence[str], model: Any, usual: Arguments | None) -
             args.append(value)
         else:
             kwargs[name] = value
-    plan = Arguments(tuple(args), kwargs)
+    plan = _with_decoder_start(Arguments(tuple(args), kwargs), usual)
     _check_signature(model, plan)
     return plan
+
+
+def _with_decoder_start(plan: Arguments, usual: Arguments) -> Arguments:
+    """An encoder-decoder given only its encoder's input still needs a token to decode from."""
+    start = usual.kwargs.get("decoder_input_ids")
+    is_given = any(name.startswith(("decoder_input", "labels")) for name in plan.kwargs)
+    if not isinstance(start, Synthetic) or is_given or not plan.leaves():
+        return plan
+    start = dataclasses.replace(start, shape=(*plan.leaves()[0].shape[:1], 1))
+    return Arguments(plan.args, {**plan.kwargs, "decoder_input_ids": start})
 
 
 def _signature(model: Any) -> inspect.Signature | None:
@@ -80,7 +93,8 @@ def _counterpart(name: str | None, position: int, usual: Arguments, model: Any) 
     leaves = leaves_of(value)
     if not leaves:
         return None
-    return leaves[0] if isinstance(leaves[0], Synthetic) else Synthetic.like(leaves[0])
+    first = leaves[0].tensor if isinstance(leaves[0], Stored) else leaves[0]
+    return first if isinstance(first, Synthetic) else Synthetic.like(first)
 
 
 def _value(spec: InputSpec, name: str | None, like: Synthetic | None, model: Any) -> Any:
@@ -142,8 +156,6 @@ def _read_image(path: Path, like: Synthetic | None, dtype: torch.dtype | None) -
 
 
 def _read_tensors(path: Path, dtype: torch.dtype | None) -> Any:
-    from latencygui.worker.models.sniffing import check_archive
-
     check_archive(path)
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
@@ -154,16 +166,19 @@ def _read_tensors(path: Path, dtype: torch.dtype | None) -> Any:
     if not leaves_of(content):
         raise ValueError("it holds no tensor")
 
-    def wrap(value: Any, code: str) -> Any:
-        if isinstance(value, torch.Tensor):
-            return Stored(value.detach(), code, dtype)
-        if isinstance(value, dict):
-            return {key: wrap(item, f"{code}[{key!r}]") for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(wrap(item, f"{code}[{at}]") for at, item in enumerate(value))
-        return value
+    code = f"torch.load({str(path)!r}, map_location='cpu', weights_only=True)"
+    return as_stored(content, code, dtype)
 
-    return wrap(content, f"torch.load({str(path)!r}, map_location='cpu', weights_only=True)")
+
+def as_stored(value: Any, code: str, dtype: torch.dtype | None) -> Any:
+    """Gives each tensor inside `value` the expression that reaches it from `code`."""
+    if isinstance(value, torch.Tensor):
+        return Stored(value.detach(), code, dtype)
+    if isinstance(value, dict):
+        return {key: as_stored(item, f"{code}[{key!r}]", dtype) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(as_stored(item, f"{code}[{at}]", dtype) for at, item in enumerate(value))
+    return value
 
 
 def check_size(elements: int) -> None:

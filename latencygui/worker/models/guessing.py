@@ -10,11 +10,11 @@ from torch import nn
 
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import format_shape
+from latencygui.worker.models.known_inputs import TOKENS, configured_input
 from latencygui.worker.models.placement import held_modules
 from latencygui.worker.models.synthetic import Arguments, Synthetic
 from latencygui.worker.models.trial import first_accepted
 
-TOKENS = 128
 _SIDES = (224, 32, 28, 64, 96, 128, 256, 299, 384, 512, 48, 84, 112, 160, 227, 320, 448, 640)
 _LENGTHS = (128, 256, 512, 1024, 64, 32, 100, 1000, 2048, 4096, 8000, 16000)
 _RECURRENT = ("LSTM", "GRU", "RNN")
@@ -27,6 +27,8 @@ _LAYERS = (
 
 def guess(model: Any) -> tuple[Arguments, str]:
     """The input and where it came from."""
+    if configured := configured_input(model):
+        return configured, "from the model's configuration"
     required = required_arguments(model)
     if required == []:
         return Arguments(), "none needed"
@@ -41,9 +43,8 @@ def guess(model: Any) -> tuple[Arguments, str]:
         candidates.insert(0, Arguments(tuple(firsts + firsts[-1:] * (count - len(firsts)))))
     elif _takes_list(model):
         candidates = [Arguments(([Synthetic(t.shape[1:], fill="uniform")],)) for t in tensors]
-    elif all(kind == "Linear" for kind, _ in layers) and isinstance(model, nn.Sequential):
-        if model[0] is layers[0][1]:  # nothing to find out
-            return candidates[0], "from the first layer"
+    elif type(model) is nn.Linear:  # nothing to find out
+        return candidates[0], "from the first layer"
 
     verdict = first_accepted(model, [[candidate] for candidate in candidates])
     if verdict.accepted is not None:
@@ -70,7 +71,7 @@ def first_layer_input(model: Any) -> Synthetic | None:
 def required_arguments(model: Any) -> list[str] | None:
     """None where the signature does not tell."""
     if isinstance(model, torch.jit.ScriptModule):
-        arguments = model.forward.schema.arguments[1:]
+        arguments = _script_arguments(model)
         return [argument.name for argument in arguments if not argument.has_default_value()]
     try:
         signature = inspect.signature(model.forward if isinstance(model, nn.Module) else model)
@@ -85,9 +86,13 @@ def required_arguments(model: Any) -> list[str] | None:
     return required if required or not parameters else None
 
 
+def _script_arguments(model: Any) -> list[Any]:
+    return model.forward.schema.arguments[1:]
+
+
 def _takes_list(model: Any) -> bool:
     if isinstance(model, torch.jit.ScriptModule):
-        return str(model.forward.schema.arguments[1].type) == "List[Tensor]"
+        return str(_script_arguments(model)[0].type) == "List[Tensor]"
     return False
 
 
@@ -114,7 +119,7 @@ def _entries(layers: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     return [(kind, first_of_kind[kind]) for kind in kinds if kind == kinds[0] or kind != "Linear"]
 
 
-def _weight(layer: Any) -> torch.Tensor | None:
+def _weight(layer: Any) -> Any:
     weight = getattr(layer, "weight", None)
     if callable(weight):  # quantized layers keep theirs packed
         weight = weight()
@@ -135,7 +140,7 @@ def _fits(kind: str, layer: Any, model: Any) -> list[Synthetic]:
         )
         batch_first = getattr(layer, "batch_first", True)
         return [Synthetic((1, n, width) if batch_first else (n, 1, width)) for n in _LENGTHS]
-    rows, columns = _weight(layer).shape[:2]  # type: ignore[union-attr]
+    rows, columns = _weight(layer).shape[:2]
     if kind == "Linear":
         side = round(columns**0.5)
         images = [(1, 1, side, side)] * (side * side == columns)

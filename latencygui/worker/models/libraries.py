@@ -89,26 +89,26 @@ def recipe(architecture: Architecture) -> str:
     name, options = architecture.name, dict(architecture.options)
     require(architecture.library, f"The architecture {name}")
     if architecture.library == "timm":
-        return f"import timm\nmodel = timm.create_model({Named('', (name,), options).arguments_code})\n"
+        call = Named("timm.create_model", (name,), options)
+        return f"import timm\nmodel = {call}\n"
     if task_of(name) in ("detection", "segmentation"):
         options.setdefault("weights_backbone", None)
-    if (
-        name.removeprefix("quantized_") in ("googlenet", "inception_v3")
-        and "weights" not in options
-    ):
+    if name.endswith(("googlenet", "inception_v3")) and "weights" not in options:
         options.setdefault("init_weights", False)  # their own initialisation is slow, and warns
-    before = "" if options.pop("reduced_tail", True) or "ssdlite" not in name else _FULL_TAIL
-    if "ssdlite" not in name and "reduced_tail" in architecture.options:
-        options["reduced_tail"] = architecture.options["reduced_tail"]
+    before = _FULL_TAIL if "ssdlite" in name and not options.pop("reduced_tail", True) else ""
     after = _FREEZE_NORMS if options.pop("frozen_norms", False) else ""
-    call = f"torchvision.models.get_model({Named('', (name,), options).arguments_code})"
+    call = Named("torchvision.models.get_model", (name,), options)
     return f"import torchvision\n{before}model = {call}\n{after}"
 
 
 def construct(code: str, hollow: bool = False) -> nn.Module:
     """A hollow model has its parameters on the meta device: no memory, no initialisation."""
-    with _meta_parameters() if hollow else contextlib.nullcontext(), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        if hollow:
+            # Fails where the constructor runs the model, as SSDLite's does to count channels.
+            with contextlib.suppress(NotImplementedError, RuntimeError), _meta_parameters():
+                return run_recipe(code)
         return run_recipe(code)
 
 
@@ -116,7 +116,7 @@ def construct(code: str, hollow: bool = False) -> nn.Module:
 def _meta_parameters() -> Iterator[None]:
     """Unlike `torch.device("meta")`, leaves real what a state_dict will not supply."""
 
-    def to_meta(module: nn.Module, name: str, parameter: Any) -> nn.Parameter | None:
+    def to_meta(module: nn.Module, name: str, parameter: Any) -> Any:
         if type(parameter) is not nn.Parameter or parameter.is_meta:
             return None
         return nn.Parameter(torch.empty_like(parameter, device="meta"), parameter.requires_grad)
@@ -129,11 +129,9 @@ def build_untrained(architecture: Architecture, progress: Progress) -> Built:
     progress(f"Building {architecture.name}")
     asked = architecture.options
     is_trained = bool(asked.get("weights") or asked.get("pretrained"))
-    if architecture.library == "torchvision" and architecture.name in FROZEN_NORM_DETECTORS:
-        if not is_trained:  # time the operators that the trained model has
-            architecture = Architecture(
-                "torchvision", architecture.name, {"frozen_norms": True, **asked}
-            )
+    if architecture.name in FROZEN_NORM_DETECTORS and not is_trained:
+        # Time the operators that the trained model has.
+        architecture = architecture.having(frozen_norms=asked.get("frozen_norms", True))
     code = recipe(architecture)
     with reported_as("usage", f"Cannot build {architecture}", "Check its arguments."):
         model = construct(code)
@@ -169,13 +167,18 @@ def timm_input(model: Any, options: dict[str, Any]) -> Arguments:
     return Arguments((Synthetic((1, channels, *size)),))
 
 
+def torchvision_detector_input(model: Any) -> Arguments:
+    """A batch serves as the list of images, which the model resizes itself."""
+    size = model.transform.fixed_size or (480, 640)
+    return Arguments((Synthetic((1, _channels(model), *size), fill="uniform"),))
+
+
 def _torchvision_input(name: str, model: Any) -> Arguments:
     from torchvision.models import get_model_weights
 
     task, channels = task_of(name), _channels(model)
-    if task == "detection":  # a batch serves as the list of images, and is resized inside
-        size = model.transform.fixed_size or (480, 640)
-        return Arguments((Synthetic((1, channels, *size), fill="uniform"),))
+    if task == "detection":
+        return torchvision_detector_input(model)
     if task == "optical flow":
         return Arguments((Synthetic((1, channels, 520, 960), fill="uniform"),) * 2)
     preset = get_model_weights(name).DEFAULT.transforms.keywords

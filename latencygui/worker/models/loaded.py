@@ -125,6 +125,9 @@ class LoadedModel:
                     f"Use {dtype_name(fixed)}, or convert it before saving.",
                 )
             return None
+        # Asking for the dtype that it has anyway must not move the weights again.
+        if wanted and self._dtypes == {wanted} and not self._built.file_dtype:
+            return None
         if wanted or self._is_live:
             return wanted
         if self._built.file_dtype:
@@ -134,6 +137,7 @@ class LoadedModel:
 
     def _place(self, device: torch.device, converted: torch.dtype | None) -> None:
         if self._built.rebuild and device != self._built_for:
+            self._placement.restore()  # the next one starts from the same tensors
             self._model = self._built.rebuild(device)
             self._placement = Placement(self._model)
             self._built_for = device

@@ -1,0 +1,132 @@
+"""Folders of weights, above all those of timm and transformers, and `hf:REPO`."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import Any
+
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
+from latencygui.worker.models.built import Built, Progress
+from latencygui.worker.models.checkpoints import open_checkpoint
+from latencygui.worker.models.failures import listed, reported_as, require
+from latencygui.worker.models.libraries import Architecture
+from latencygui.worker.models.shards import read_json
+from latencygui.worker.models.sniffing import opened, refusal
+from latencygui.worker.models.synthetic import Arguments, Synthetic
+from latencygui.worker.models.transformers_folder import open_transformers
+
+_WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".pt2", ".tar", ".pkl")
+_STANDARD = re.compile(r"(model|pytorch_model)(\.\w+)?(-\d+-of-\d+)?\.(safetensors|bin)")
+_TRAINER_FILES = re.compile(r"(training_args|optimizer|scheduler|scaler|rng_state\w*)\.(bin|pth?)")
+_CONFIGS = ["config.json", "preprocessor_config.json"]
+# Arguments of timm.create_model that would fetch or unpickle something.
+_NOT_ARCHITECTURE = re.compile(r"pretrained|checkpoint|cache")
+
+
+def download(repo: str, progress: Progress) -> Path:
+    hub = require("huggingface_hub", f"hf:{repo}")
+    progress(f"Fetching {repo}")
+    cure = "Check the name, the network and your access to the repository."
+    with reported_as("unreadable", f"Cannot fetch {repo}", cure):
+        for weights in ("model*.safetensors", "pytorch_model*.bin"):
+            stem, suffix = weights.split("*")
+            wanted = [stem + suffix, f"{stem}-*-of-*{suffix}", f"{stem}{suffix}.index.json"]
+            folder = Path(hub.snapshot_download(repo, allow_patterns=_CONFIGS + wanted))
+            if any(folder.glob(weights)):
+                return folder
+    raise Failure(
+        "unreadable",
+        f"{repo} has no model.safetensors or pytorch_model.bin. Download a checkpoint and open it.",
+    )
+
+
+def open_path(path: Path, request: ModelRequest, progress: Progress) -> Built:
+    """Symbolic links stay unresolved: in a hub's cache, their targets have no neighbours."""
+    try:
+        is_folder = path.is_dir()
+    except (OSError, ValueError):
+        is_folder = False  # opening it will name the cause
+    folder = path if is_folder else path.parent
+    config = read_json(folder / "config.json")
+    is_timm = "architecture" in config and bool({"pretrained_cfg", "num_features"} & config.keys())
+    is_transformers = not is_timm and isinstance(config.get("model_type"), str)
+
+    if is_folder or ((is_timm or is_transformers) and _is_companion(path)):
+        path = _weights_in(folder)
+    # Another checkpoint that merely lies in the folder is not what the config describes.
+    is_described = bool(_STANDARD.fullmatch(path.name)) and not request.arch
+    if is_transformers and is_described:
+        return open_transformers(path, config, request, progress)
+    if is_timm and not request.arch and (is_described or _weights_files(folder) == [path]):
+        return _open_timm(path, config, request, progress)
+    return open_checkpoint(path, request, progress)
+
+
+def _is_companion(path: Path) -> bool:
+    with opened(path) as file:
+        head = file.read(9)
+    looks_like_weights = head.startswith((b"PK", b"\x80")) or head[7:9] == b"\0{"
+    is_weights = path.suffix in _WEIGHTS_SUFFIXES or looks_like_weights
+    return not is_weights or bool(_TRAINER_FILES.fullmatch(path.name))
+
+
+def _weights_files(folder: Path) -> list[Path]:
+    try:
+        files = sorted(file for file in folder.iterdir() if file.suffix in _WEIGHTS_SUFFIXES)
+    except OSError as error:
+        raise refusal(
+            folder, f"cannot be read: {error.strerror}", "Check its permissions."
+        ) from error
+    return [file for file in files if not _TRAINER_FILES.fullmatch(file.name)]
+
+
+def _weights_in(folder: Path) -> Path:
+    files = _weights_files(folder)
+    if standard := [file for file in files if _STANDARD.fullmatch(file.name)]:
+        return min(standard, key=lambda file: (file.suffix == ".bin", file.name.count(".")))
+    if (folder / "data.pkl").exists():
+        raise refusal(folder, "is a checkpoint that was unzipped", "Open the original file.")
+    if indexes := sorted(folder.glob("*.index.json")):
+        return indexes[0]
+    if not files:
+        raise refusal(folder, "is a folder with no weights file", "Choose a checkpoint file.")
+    if len({re.sub(r"-\d+-of-\d+", "", file.name) for file in files}) > 1:
+        names = listed([file.name for file in files])
+        raise refusal(folder, f"is a folder with several checkpoints: {names}", "Choose one.")
+    return files[0]
+
+
+def _open_timm(
+    path: Path, config: dict[str, Any], request: ModelRequest, progress: Progress
+) -> Built:
+    timm = require("timm", f"The timm model in {path.parent.name}")
+    with reported_as(
+        "unreadable", "This timm folder's config.json is damaged", "Download it again."
+    ):
+        options = dict(config.get("model_args") or {})
+        preset = config.get("pretrained_cfg", config)
+        size = tuple(map(int, preset.get("input_size") or ()))
+        if not re.fullmatch(r"[\w.]+", config["architecture"]) or min(size, default=1) < 1:
+            raise ValueError("it has an impossible architecture or input size")
+        if not all(key.isidentifier() and not _NOT_ARCHITECTURE.search(key) for key in options):
+            raise ValueError("its model_args are not all about the architecture")
+        if "num_classes" in config:
+            options["num_classes"] = int(config["num_classes"])
+        if size and size[0] != 3:
+            options["in_chans"] = size[0]
+        if size and preset.get("fixed_input_size"):
+            options.setdefault("img_size", size[1:])
+    name = config["architecture"]
+    tagged = f"{name}.{preset.get('tag')}"
+    if tagged in timm.list_pretrained(f"{name}.*"):
+        name = tagged  # some architectures take their defaults from the tag
+    arch = str(Architecture("timm", name, options))
+    built = open_checkpoint(path, dataclasses.replace(request, arch=arch, remember=False), progress)
+    built.arch_choices = ()
+    if size:
+        built.suggest = lambda device: Arguments((Synthetic((1, *size)),))
+        built.input_origin = "from config.json"
+    return built

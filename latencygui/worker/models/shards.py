@@ -1,0 +1,110 @@
+"""safetensors files, and weights that are split over several files.
+
+Tensors are read into their own memory. The safetensors package maps the file instead, and
+saving over a mapped file changes the weights or kills the process.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import torch
+
+from latencygui.worker.models.failures import listed
+from latencygui.worker.models.sniffing import MAX_DESCRIPTION_BYTES, opened, refusal, truncated
+
+_DTYPES = {
+    "F64": torch.float64,
+    "F32": torch.float32,
+    "F16": torch.float16,
+    "BF16": torch.bfloat16,
+    "F8_E4M3": torch.float8_e4m3fn,
+    "F8_E5M2": torch.float8_e5m2,
+    "C64": torch.complex64,
+    "BOOL": torch.bool,
+    **{f"I{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": getattr(torch, f"uint{bits}") for bits in (8, 16, 32, 64)},
+}
+_SHARD = re.compile(r"(.*-)([0-9]{3,5})(-of-([0-9]{3,5})\..+)")
+
+Layout = dict[str, tuple[torch.dtype, list[int], int]]
+
+
+def read_header(path: Path, file: BinaryIO) -> Layout:
+    """Each tensor's dtype, shape and place in the file, checked against the file's size."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    start = 8 + int.from_bytes(file.read(8), "little")
+    layout: Layout = {}
+    covered = 0
+    try:
+        header = json.loads(file.read(start - 8))
+        header.pop("__metadata__", None)
+        for key, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
+            dtype, shape, (begin, end) = (
+                _DTYPES[entry["dtype"]],
+                entry["shape"],
+                entry["data_offsets"],
+            )
+            if not all(type(n) is int and 0 <= n < 2**62 for n in (*shape, begin, end)):
+                raise ValueError(f"{key} has an impossible size")
+            if begin < covered or end - begin != math.prod(shape) * dtype.itemsize:
+                raise ValueError(f"the shape of {key} does not match its bytes")
+            layout[key], covered = (dtype, shape, start + begin), end
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        cause = f"has a damaged safetensors header ({error!r:.200})"
+        raise refusal(path, cause, "Download, copy or save it again.") from error
+    if start + covered > size:
+        raise truncated(path)
+    return layout
+
+
+def read_safetensors(path: Path, file: BinaryIO) -> dict[str, torch.Tensor]:
+    state = {}
+    for key, (dtype, shape, offset) in read_header(path, file).items():
+        state[key] = tensor = torch.empty(shape, dtype=dtype, device="cpu")
+        if tensor.numel():
+            file.seek(offset)
+            if file.readinto(tensor.view(-1).view(torch.uint8).numpy()) != tensor.nbytes:  # type: ignore[attr-defined]
+                raise truncated(path)
+    return state
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Empty if the file is absent or is no JSON object."""
+    try:
+        is_usable = path.is_file() and path.stat().st_size <= MAX_DESCRIPTION_BYTES
+        content = json.loads(path.read_bytes()) if is_usable else None
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def shards_of(path: Path) -> list[Path]:
+    """All the files that hold the weights, given one of them or their index."""
+    names = [path.name]
+    if numbered := _SHARD.fullmatch(path.name):
+        before, number, after, count = numbered.groups()
+        is_from_zero = path.with_name(f"{before}{0:0{len(number)}}{after}").exists()
+        numbers = range(0 if is_from_zero else 1, int(count) + 1)
+        names = [f"{before}{n:0{len(number)}}{after}" for n in numbers] or names
+    is_index = path.name.endswith(".index.json")
+    for index in [path] if is_index else sorted(path.parent.glob("*.index.json")):
+        places = read_json(index).get("weight_map")
+        files = sorted(set(map(str, places.values()))) if isinstance(places, dict) else []
+        if files and (is_index or path.name in files):
+            names = files
+    if any(Path(name).name != name for name in names):
+        raise refusal(path, "has an index that points outside its folder", "Download it again.")
+    shards = [path.with_name(name) for name in names]
+    absent = [shard.name for shard in shards if not shard.exists()]
+    if absent and shards != [path]:
+        cause = f"is part of a set of {len(shards)}, with a missing shard: {listed(absent)}"
+        raise refusal(path, cause, "Put every shard in the same folder.")
+    with opened(shards[0]):  # names the cause if even that one cannot be read
+        return shards
