@@ -14,9 +14,9 @@ from latencygui.cli.arguments import limits_of, parse, request_of, settings_of
 from latencygui.cli.output import INTERRUPTED, check_outputs, print_result, write_files
 from latencygui.engine.host import HostFactory
 from latencygui.engine.process_host import ProcessHost
-from latencygui.records.threads import StartThread, start_plain_thread
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Recording
+from latencygui.records.threads import StartThread, start_plain_thread
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -31,9 +31,15 @@ def main(words: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         code = INTERRUPTED
     if any(thread.name == "timed-loop" and not _ends(thread) for thread in threading.enumerate()):
-        sys.stdout.flush()
-        os._exit(code)  # shutting Python down under a hung torch call would abort
+        _exit_at_once(code)
     return code
+
+
+def _exit_at_once(code: int) -> None:
+    """Shutting Python down under a hung call would abort."""
+    if sys.stdout:
+        sys.stdout.flush()
+    os._exit(code)
 
 
 def _ends(thread: threading.Thread) -> bool:
@@ -60,7 +66,7 @@ def _open_window(arguments: argparse.Namespace) -> int:
     if arguments.in_process:
         import torch  # noqa: F401 - before Qt, which has broken its DLL loading on Windows
     from latencygui.ui.application import show_window
-    from latencygui.ui.threads import start_qthread
+    from latencygui.ui.threads import loop_is_hung, start_qthread
 
     status = show_window(
         _host_factory(arguments, start_qthread),
@@ -70,9 +76,11 @@ def _open_window(arguments: argparse.Namespace) -> int:
         arguments.save,
         warm_workers=not arguments.in_process,
     )
-    if failure := write_files(arguments, status.recording, status.reports):
-        raise failure
-    return 0
+    failure = write_files(arguments, status.recording, status.reports)
+    code = print_result(False, status.recording, [], failure)
+    if loop_is_hung():
+        _exit_at_once(code)
+    return code
 
 
 def _host_factory(arguments: argparse.Namespace, start_thread: StartThread) -> HostFactory:

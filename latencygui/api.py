@@ -17,10 +17,10 @@ from latencygui.engine.one_run import start_one_run
 from latencygui.engine.process_host import ProcessHost
 from latencygui.engine.status import Status
 from latencygui.engine.thread_host import ThreadHost
-from latencygui.records.threads import StartThread, start_plain_thread
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
 from latencygui.records.settings import Limits, Settings
+from latencygui.records.threads import StartThread, start_plain_thread
 from latencygui.storage.csv_export import write_iterations, write_runs
 from latencygui.storage.json_export import document
 from latencygui.storage.recording_file import save_recording

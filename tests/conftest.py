@@ -1,8 +1,17 @@
+import json
 import os
+import subprocess
+import sys
+from pathlib import Path
 
+import psutil
 import pytest
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+# On a busy machine, OpenMP threads that spin for each other make a model a hundred times slower.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+ROOT = Path(__file__).resolve().parent.parent
 
 
 @pytest.fixture(autouse=True)
@@ -18,3 +27,55 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def small():
+    """`small("sleeper(5)")` is the MODEL for that entry of small_models.py."""
+    return lambda name: f"{ROOT / 'tests' / 'small_models.py'}:{name}"
+
+
+@pytest.fixture
+def command():
+    """Runs the real command; with --json, `.document` is what it printed."""
+
+    def run(*words, **options):
+        words = [sys.executable, "-m", "latencygui", *map(str, words)]
+        done = subprocess.run(words, capture_output=True, text=True, cwd=ROOT, **options)
+        if "--json" in words:
+            done.document = json.loads(done.stdout, parse_constant=pytest.fail)
+        return done
+
+    return run
+
+
+@pytest.fixture
+def open_window(qtbot):
+    """Opens the real window on a real worker, and fails if closing it leaves a process."""
+    from PySide6.QtCore import QCoreApplication, QEvent, Qt
+    from window_driver import Driver
+
+    from latencygui.engine.process_host import ProcessHost
+    from latencygui.records.model import ModelRequest
+    from latencygui.records.settings import Limits, Settings
+    from latencygui.ui.application import create_window
+
+    QCoreApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
+    before, windows = set(psutil.Process().children()), []
+
+    def open_(model=None, hosts=ProcessHost, limits=None, save=None, **settings):
+        settings = Settings(**{"device": "cpu", **settings})
+        windows.append(
+            create_window(hosts, settings, limits or Limits(), save, hosts is ProcessHost)
+        )
+        windows[-1].show()
+        if model:
+            windows[-1].opener.open_request(ModelRequest(str(model)), {})
+        return Driver(qtbot, windows[-1])
+
+    yield open_
+    for window in windows:
+        window.close()
+        window.deleteLater()
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    assert set(psutil.Process().children()) <= before

@@ -40,13 +40,14 @@ def loop_code(conditions: Conditions, iterations: int = 100) -> str:
 
     body = [workload.next_input_code] if workload.next_input_code else []
     if on("cuda_events"):
-        body += [f"{name} = {module}.Event(enable_timing=True)" for name in ("start", "end")]
+        head.append(f"def event():\n    return {module}.Event(enable_timing=True)\n")
+        body.append("start, end = event(), event()")
     body += synchronize
     body += ["start.record()"] * on("cuda_events")
     body += ["t0 = time.perf_counter()", f"y = model({workload.arguments_code})"]
-    body += ["end.record()"] * on("cuda_events")
-    body += synchronize
-    body.append("times.append(time.perf_counter() - t0)")
+    end_event, stop = ["end.record()"] * on("cuda_events"), ["t1 = time.perf_counter()"]
+    body += end_event + synchronize + stop if synchronize else stop + end_event
+    body.append("times.append(t1 - t0)")
     body += ["events.append((start, end))"] * on("cuda_events")
     body += ["first_tensor(y).flatten()[:1].tolist()"] * settings.read_output
     body += [f"{module}.empty_cache()"] * on("empty_cache")

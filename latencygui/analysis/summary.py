@@ -51,7 +51,9 @@ def summarize(run: Run) -> Summary:
             warmup += cut
             latency = estimate(true_ms[counted(rows[: len(true_ms)], warmup)], source, steady)
     else:
-        first_true = next((item.ms for item in stretches if (item.first, item.calls) == (0, 1)), None)
+        first_true = next(
+            (item.ms for item in stretches if (item.first, item.calls) == (0, 1)), None
+        )
         if is_plain_loop(conditions) and (drained := drain_cost(stretches, rows)):
             latency, warmup = drained
             steady = not latency.provisional

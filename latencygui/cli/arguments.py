@@ -39,7 +39,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.add_argument("model", nargs="?", metavar="MODEL", help=f"{_MODEL}; or a recording")
         parser.add_argument("--version", action="version", version=latencygui.__version__)
     else:
-        parser = _Parser(f"latencygui {command}", description=_COMMANDS[command], allow_abbrev=False)
+        parser = _Parser(
+            f"latencygui {command}", description=_COMMANDS[command], allow_abbrev=False
+        )
         words = words[1:]
     if command == "run":
         parser.add_argument("model", metavar="MODEL", help=_MODEL)
@@ -67,7 +69,9 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
         metavar="SHAPE[:DTYPE]",
         help="once per argument; also NAME=SHAPE[:DTYPE], or a .npy, .pt or image file",
     )
-    add("--dtype", metavar="DTYPE", help=f"{', '.join(DTYPES)} (default: as stored; float32 on CPU)")
+    add(
+        "--dtype", metavar="DTYPE", help=f"{', '.join(DTYPES)} (default: as stored; float32 on CPU)"
+    )
     add("--arch", metavar="MODEL", help="the architecture that a weights file belongs to")
     add("--weights", metavar="KEY", help="which of a checkpoint's sets of weights, such as ema")
     add("--trust", action="store_true", help="let the file run its own code")
@@ -83,10 +87,19 @@ def _add_loop_options(parser: argparse.ArgumentParser) -> None:
             add(option.flag, dest=option.key, action=action, default=default, help=text)
         else:
             kind = int if option.kind == "int" else float
-            add(option.flag, dest=option.key, type=kind, default=default, metavar="N", help=option.help)
+            add(
+                option.flag,
+                dest=option.key,
+                type=kind,
+                default=default,
+                metavar="N",
+                help=option.help,
+            )
     add("--iterations", type=int, metavar="N", help="stop after N calls, the first included")
     add("--seconds", type=float, metavar="S", help="stop S seconds after the first call")
-    add("--timeout", type=float, default=600.0, metavar="S", help="limit for one call or load (600)")
+    add(
+        "--timeout", type=float, default=600.0, metavar="S", help="limit for one call or load (600)"
+    )
     add("--in-process", action="store_true", help="run the loop on a thread of this process")
     add("--python", metavar="PATH", help="the worker's interpreter; it needs torch and numpy")
 

@@ -52,12 +52,18 @@ def _run_rows(report: RunReport) -> list[tuple[str, str]]:
         (f"Run {summary.number}", describe_settings(conditions)),
         ("  Device", conditions.device.label + threads * conditions.device.kind.startswith("cpu")),
         ("  Input", (describe_inputs(workload.inputs) or "none") + origin),
-        ("  Calls", f"{summary.iterations:,}, {summary.warmup_iterations:,} of them warm-up{ending}"),
+        (
+            "  Calls",
+            f"{summary.iterations:,}, {summary.warmup_iterations:,} of them warm-up{ending}",
+        ),
     ]
     if not summary.iterations:
         return rows
+    truly = ""
+    if summary.first_call_true_ms and not conditions.stopwatch_is_true:
+        truly = f" by the stopwatch, {duration(summary.first_call_true_ms)} until it was done"
     rows += [
-        ("  First call", duration(summary.first_call_ms)),
+        ("  First call", duration(summary.first_call_ms) + truly),
         ("  Your stopwatch", report.stopwatch_note if summary.knee else report.stopwatch),
         ("  True cost", report.cost + (f" ({report.cost_note})" if report.cost_note else "")),
     ]

@@ -42,7 +42,9 @@ QUIET_TICK_S = 0.5  # between parks, only to notice a hang
 START_UP_S = 600.0  # importing torch is not the model's time
 
 
-def command(method: Callable[Concatenate[Engine, P], None]) -> Callable[Concatenate[Engine, P], None]:
+def command(
+    method: Callable[Concatenate[Engine, P], None],
+) -> Callable[Concatenate[Engine, P], None]:
     """May be called from any thread; returns at once, and runs on the engine's."""
 
     def post(engine: Engine, /, *args: P.args, **kwargs: P.kwargs) -> None:
@@ -80,6 +82,7 @@ class Engine:
         self._request: ModelRequest | None = None
         self._fallback: tuple[ModelRequest | None, Settings] | None = None
         self._model: ModelInfo | None = None
+        self._chosen: Conditions | None = None
         self._loads = 0
         self._activity: Activity | None = None
         self._wants_run = self._wants_clear = self._paused = self._closed = False
@@ -337,7 +340,8 @@ class Engine:
         elif kind == "started":
             conditions = from_plain(Conditions, message["conditions"])
             runs = self._keeper.recording.runs
-            activity.run = Run(len(runs) + 1, dataclasses.replace(conditions, load=self._loads))
+            self._chosen = dataclasses.replace(conditions, load=self._loads)
+            activity.run = Run(len(runs) + 1, self._chosen)
             activity.origin_ns, activity.parks = message["origin_ns"], message["parks"]
             runs.append(activity.run)
             self._keeper.analyse()
@@ -362,7 +366,7 @@ class Engine:
         self._keeper.recording.model = self._model = model
         self._keeper.recording.environment = self._environment
         self._loads += 1
-        self._activity = self._fallback = None
+        self._activity = self._fallback = self._chosen = None
 
     def _end_activity(self, outcome: str, wall_ms: float | None = None) -> None:
         activity, self._activity, self._paused = self._activity, None, False
@@ -431,6 +435,7 @@ class Engine:
             stage=self._stage,
             request=self._request,
             settings=self._settings,
+            chosen=self._chosen,
             devices=self._devices,
             recording=keeper.recording,
             reports=keeper.reports,

@@ -122,7 +122,9 @@ class ProcessHost:
             )
         else:
             name = signal.strsignal(-code) or f"signal {-code}"
-            text = f"The model crashed its process: {name}. The fault is in native code that it calls."
+            text = (
+                f"The model crashed its process: {name}. The fault is in native code that it calls."
+            )
         return Failure("worker-died", text, log)
 
 

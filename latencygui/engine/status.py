@@ -9,7 +9,7 @@ from typing import Literal
 from latencygui.analysis.report import RunReport
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
-from latencygui.records.recording import DeviceInfo, Recording
+from latencygui.records.recording import Conditions, DeviceInfo, Recording
 from latencygui.records.settings import Settings
 
 Phase = Literal["idle", "loading", "starting", "measuring", "paused", "stopping"]
@@ -21,6 +21,7 @@ class Status:
     stage: str = ""  # of a load
     request: ModelRequest | None = None  # what Start would measure
     settings: Settings = field(default_factory=Settings)
+    chosen: Conditions | None = None  # those of the latest run of this model, even if cleared
     devices: tuple[DeviceInfo, ...] = ()
     recording: Recording = field(default_factory=Recording)
     reports: tuple[RunReport, ...] = ()

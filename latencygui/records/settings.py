@@ -166,7 +166,9 @@ def _check_option(option: Option, value: Any) -> None:
             raise Failure("usage", f"{option.key} must be True or False, not {value!r}.")
         return
     whole = option.kind == "int"
-    if not (_is_number(value, int if whole else float) and option.lowest <= value <= option.highest):
+    if not (
+        _is_number(value, int if whole else float) and option.lowest <= value <= option.highest
+    ):
         raise Failure(
             "usage",
             f"{option.key} must be a {'whole ' if whole else ''}number from "

@@ -17,7 +17,7 @@ def significant(value: float, digits: int = 3) -> str:
         return "0"
     rounded = float(f"{value:.{digits}g}")
     decimals = max(0, digits - 1 - math.floor(math.log10(abs(rounded))))
-    return f"{value:,.{decimals}f}"
+    return f"{rounded:,.{decimals}f}"
 
 
 def _unit(ms: float) -> tuple[float, str]:
@@ -72,7 +72,7 @@ def describe_settings(conditions: Conditions) -> str:
         parts.append("no synchronize")
     for option in OPTIONS:
         if option.kind == "switch" and conditions.is_on(option.key):
-            parts.append(option.label)
+            parts.append(option.label.removeprefix("CUDA "))
     if settings.idle_ms:
         parts.append(f"idle {settings.idle_ms:g} ms")
     if settings.vary_shapes > 1:

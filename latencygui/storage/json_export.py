@@ -52,7 +52,10 @@ def _run(report: RunReport) -> dict[str, Any]:
     return {
         "run": summary.number,
         "outcome": summary.outcome,
-        "settings": {**to_plain(conditions.settings), "inputs": list(conditions.workload.input_specs)},
+        "settings": {
+            **to_plain(conditions.settings),
+            "inputs": list(conditions.workload.input_specs),
+        },
         "emulated": conditions.device.emulated,
         "in_process": conditions.in_process,
         "without_effect": sorted(conditions.device.inert),

@@ -28,7 +28,9 @@ def explain(error: BaseException, calls: int | None, inputs: str = "") -> Failur
     when = "before its first call" if calls is None else f"at iteration {calls}"
     lowered = said.lower()
     if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", lowered):
-        text = f"The model ran out of memory {when}. Try a smaller input or float16, or gradients off."
+        text = (
+            f"The model ran out of memory {when}. Try a smaller input or float16, or gradients off."
+        )
     elif "device-side assert" in lowered:
         text = (
             f"The model tripped a device-side assert, noticed {when}. The usual cause is an index "

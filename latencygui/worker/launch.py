@@ -35,9 +35,9 @@ def main() -> None:
 
     import_own_package()
     from latencygui.records.ring import Ring
+    from latencygui.records.threads import start_plain_thread
     from latencygui.records.wire import read_messages, write_message
     from latencygui.worker.session import Session
-    from latencygui.records.threads import start_plain_thread
 
     session = Session(Ring(memory), lambda message: write_message(replies, message))
 

@@ -171,7 +171,7 @@ class Session:
         cold = device.torch_device not in self._called_on
         if cold:
             self._announce(f"Moving the model to {device.info.id}")
-        _set_threads(settings.threads or self._default_threads)
+        _set_threads(settings.threads or device.default_threads(self._default_threads))
         prepared = self._model.prepare(
             device.torch_device, settings.dtype, settings.inputs, settings.vary_shapes
         )

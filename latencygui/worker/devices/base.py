@@ -25,6 +25,9 @@ class Device:
     def enter(self) -> None:
         """Become the calling thread's current device."""
 
+    def default_threads(self, torch_default: int) -> int:
+        return torch_default
+
     def close(self) -> None:
         """Give up threads and other resources."""
 

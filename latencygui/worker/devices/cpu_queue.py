@@ -67,6 +67,10 @@ class CpuQueue(Device):
     def has_failed(self) -> bool:
         return self._error is not None
 
+    def default_threads(self, torch_default: int) -> int:
+        """The queue cannot be parked, so a core stays free for the loop and the window."""
+        return max(1, torch_default - 1)
+
     def close(self) -> None:
         self._jobs.put(None)
         self._thread.join()

@@ -1,0 +1,86 @@
+"""Runs the window until it is closed."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from PySide6.QtCore import QEventLoop, Qt, QTimer
+from PySide6.QtWidgets import QApplication
+
+import latencygui
+from latencygui.engine.engine import Engine
+from latencygui.engine.host import HostFactory
+from latencygui.engine.status import Status
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
+from latencygui.records.settings import Limits, Settings
+from latencygui.ui.main_window import MainWindow
+from latencygui.ui.preferences import recall
+from latencygui.ui.theme import apply_scheme
+
+PARK_EVERY_S = 0.1
+
+
+def create_window(
+    make_host: HostFactory,
+    settings: Settings,
+    limits: Limits,
+    save_path: Path | None = None,
+    warm_workers: bool = True,
+) -> MainWindow:
+    if QApplication.instance() is None:
+        _start_qt()
+    engine = Engine(make_host, settings, limits, save_path, True, PARK_EVERY_S)
+    return MainWindow(engine, warm_workers)
+
+
+def show_window(
+    make_host: HostFactory,
+    settings: Settings,
+    limits: Limits,
+    request: ModelRequest | None,
+    save_path: Path | None = None,
+    warm_workers: bool = True,
+) -> Status:
+    window = create_window(make_host, settings, limits, save_path, warm_workers)
+    engine = window.engine
+    window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    window.show()
+    if request:
+        window.opener.open_request(request, {})
+    else:
+        QTimer.singleShot(0, window, window.opener.warm_up)
+    loop = QEventLoop()
+    window.destroyed.connect(loop.quit)
+    # Python sees a signal when the frame timer next runs.
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    before = {
+        number: signal.signal(number, lambda *_: QTimer.singleShot(0, window, window.close))
+        for number in (numbers if on_main_thread else ())
+    }
+    try:
+        loop.exec()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    return engine.status
+
+
+def _start_qt() -> None:
+    screens = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    if sys.platform == "linux" and not any(map(os.environ.get, screens)):
+        raise Failure(
+            "usage",
+            "There is no display for the window. Measure with `latencygui run MODEL --save "
+            "FILE.latency`, and open that file on a desktop.",
+        )
+    application = QApplication(["latencygui"])
+    application.setOrganizationName("latencygui")
+    application.setApplicationVersion(latencygui.__version__)
+    apply_scheme(recall("scheme"))
+    application.styleHints().colorSchemeChanged.connect(lambda: apply_scheme(recall("scheme")))

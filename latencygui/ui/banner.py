@@ -1,0 +1,65 @@
+"""A failure in the page: the plain message, its remedies, and the traceback one click away."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFrame, QPlainTextEdit, QPushButton
+
+from latencygui.records.errors import Failure
+from latencygui.ui.theme import font
+from latencygui.ui.widgets import Label, button, column, row
+
+LONGEST_MESSAGE = 600  # the rest goes with the details
+
+
+class Banner(QFrame):
+    dismissed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setProperty("role", "alert")
+        self.failure: Failure | None = None
+        self.message = Label(wrap=True)
+        self.remedies: list[QPushButton] = []
+        self._remedy_row = row()
+        self.details = QPlainTextEdit()
+        self.details.setReadOnly(True)
+        self.details.setFont(font(0.9, mono=True))
+        self.details.setAccessibleName("Details of the failure")
+        self.details.setFixedHeight(self.details.fontMetrics().height() * 9)
+        self.show_details = QPushButton("Details")
+        self.show_details.setCheckable(True)
+        self.show_details.toggled.connect(self.details.setVisible)
+        self.dismiss = button("Dismiss", self.dismissed.emit)
+        sign = Label("!", "alert", scale=1.5, bold=True)
+        top = row(
+            sign, (self.message, 1), self._remedy_row, self.show_details, self.dismiss, spacing=10
+        )
+        self.setLayout(column(top, self.details, margin=8))
+        self.details.hide()
+        self.hide()
+
+    def show_failure(
+        self, failure: Failure | None, remedies: Mapping[str, Callable[[], object]]
+    ) -> None:
+        if failure is self.failure:
+            return
+        self.failure = failure
+        self.setVisible(failure is not None)
+        for old in self.remedies:
+            old.hide()
+            old.deleteLater()
+        self.remedies = [button(text, action, "primary") for text, action in remedies.items()]
+        for remedy in self.remedies:
+            self._remedy_row.addWidget(remedy)
+        if failure:
+            text, detail = failure.text, failure.detail
+            if len(text) > LONGEST_MESSAGE:
+                text, detail = f"{text[:LONGEST_MESSAGE]}…", f"{detail}\n{text}".strip()
+            self.message.setText(text)
+            self.details.setPlainText(detail)
+            self.details.moveCursor(self.details.textCursor().MoveOperation.End)
+            self.show_details.setChecked(False)
+            self.show_details.setVisible(bool(detail))

@@ -1,0 +1,227 @@
+"""The one screen that answers "how long does my model take?"."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QSplitter, QTabWidget, QToolButton, QWidget
+
+from latencygui.analysis.report import RunReport
+from latencygui.engine.status import Status
+from latencygui.records.model import Workload
+from latencygui.records.recording import Conditions, DeviceInfo
+from latencygui.records.settings import TOGGLES, Settings
+from latencygui.records.wording import caveats, parameter_count
+from latencygui.ui.code_panel import CodePanel
+from latencygui.ui.findings_panel import FindingsPanel
+from latencygui.ui.headline import Headline
+from latencygui.ui.model_bar import ModelBar
+from latencygui.ui.plots.view import PlotView
+from latencygui.ui.runs_table import RunsTable
+from latencygui.ui.toggles import SettingsPanel
+from latencygui.ui.widgets import ElidedLabel, Label, button, card, column, row
+
+HOVER_HINT = "Point at the plot to read an iteration. Drag to pan, scroll to zoom."
+
+
+class ExplorerPage(QWidget):
+    changed = Signal(dict)
+
+    def __init__(self, actions: Mapping[str, QAction]) -> None:
+        super().__init__()
+        self._status = Status()
+        self.model_bar = ModelBar()
+        self.notes = Label(role="muted", scale=0.92, wrap=True)
+        self.settings = SettingsPanel()
+        self.headline = Headline()
+        self.plots = PlotView()
+        self.readout = ElidedLabel(HOVER_HINT, "muted", scale=0.92)
+        self.findings = FindingsPanel()
+        self.code = CodePanel()
+        self.table = RunsTable()
+        self._actions = actions
+        self.buttons = {
+            name: button(
+                actions[name].iconText(), actions[name].trigger, "primary" * (name == "start")
+            )
+            for name in ("open", "start", "stop", "clear", "export")
+        }
+        self._lay_out()
+        self.model_bar.changed.connect(self.change)
+        self.settings.changed.connect(self.change)
+        self.findings.tried.connect(self.changed)
+        self.plots.hovered.connect(lambda text: self.readout.setText(text or HOVER_HINT))
+        self.table.selectionModel().selectionChanged.connect(self._show_focus)
+        self.table.activated.connect(
+            lambda index: self.plots.zoom_to(*self.plots.timeline.span(index.row()))
+        )
+
+    def _lay_out(self) -> None:
+        open_button, *transport = self.buttons.values()
+        self.buttons["start"].setMinimumWidth(self.fontMetrics().horizontalAdvance("Resume") + 44)
+        views = []
+        for name in ("follow", "all", "log"):
+            views.append(QToolButton())
+            views[-1].setDefaultAction(self._actions[name])
+            views[-1].setAutoRaise(True)
+        footer = row((self.readout, 1), *views, spacing=2)
+        footer.setContentsMargins(8, 0, 0, 0)
+        self.side = QTabWidget()
+        self.side.addTab(self.findings, "Findings")
+        self.side.addTab(self.code, "Code")
+        across = QSplitter()
+        across.addWidget(card(column((self.plots, 1), footer, spacing=0, margin=3)))
+        across.addWidget(self.side)
+        down = QSplitter(Qt.Orientation.Vertical)
+        down.addWidget(across)
+        down.addWidget(self.table)
+        for splitter, sizes in ((across, [925, 335]), (down, [400, 100])):
+            splitter.setChildrenCollapsible(False)
+            splitter.setSizes(sizes)
+            for index, size in enumerate(sizes):
+                splitter.setStretchFactor(index, size // 100)
+        top = row(open_button, (self.model_bar, 1), *transport)
+        self.setLayout(column(top, self.notes, self.settings, self.headline, (down, 1), spacing=5))
+
+    @property
+    def is_recorded(self) -> bool:
+        return self._status.request is None
+
+    @property
+    def focus(self) -> int | None:
+        """The row of the run that the figures describe: the selected one, or else the latest."""
+        rows, count = self.table.selected_rows(), len(self._status.reports)
+        return rows[-1] if rows and rows[-1] < count else count - 1 if count else None
+
+    @property
+    def report(self) -> RunReport | None:
+        return None if (focus := self.focus) is None else self._status.reports[focus]
+
+    def show_status(self, status: Status) -> None:
+        before, self._status = self._status, status
+        afresh = status.recording is not before.recording
+        if afresh or status.reports is not before.reports:
+            self.table.runs.show_reports(status.reports, afresh)
+        if afresh or self.is_recorded != (before.request is None):
+            self.plots.show_runs(status.recording, (), None)
+            self.plots.set_mode("all" if self.is_recorded else "follow")
+            if self.is_recorded:
+                self._select_most_telling_run()
+        elif len(status.reports) > len(before.reports):
+            self.table.clearSelection()
+            self.table.scrollToBottom()
+        for name, each in self.buttons.items():
+            each.setEnabled(self._actions[name].isEnabled())
+            each.setText(self._actions[name].iconText())
+        if status == before:
+            self.plots.show_runs(status.recording, status.reports, self.focus)
+        else:
+            self._show_focus()
+
+    def change(self, key: str, value: Any) -> None:
+        if not self.is_recorded:
+            self.changed.emit({key: value})
+        elif (index := self._recorded_run_with_flipped(key)) is not None:
+            self.table.selectRow(index)
+
+    def caption(self) -> str:
+        """What an exported picture shows."""
+        report = self.report
+        if report is None:
+            return ""
+        conditions = report.summary.conditions
+        return (
+            f"{conditions.model.name} on {conditions.device.label}. Run {report.summary.number}: "
+            f"stopwatch {report.stopwatch}, true cost {report.cost}. {self.notes.text()}"
+        )
+
+    def _select_most_telling_run(self) -> None:
+        with_knee = (i for i, each in enumerate(self._status.reports) if each.summary.knee)
+        if (index := next(with_knee, None)) is not None:
+            self.table.selectRow(index)
+
+    def _show_focus(self) -> None:
+        status, report = self._status, self.report
+        conditions = report.summary.conditions if report else None
+        self.headline.show_report(report, self.is_recorded)
+        has_figures = report is not None and report.summary.timer_ms is not None
+        findings = report.findings if report and has_figures else None
+        self.findings.show_findings(findings, can_try=not self.is_recorded)
+        self.side.setTabText(0, f"Findings ({len(findings)})" if findings else "Findings")
+        self.code.show_loop(conditions)
+        self.plots.show_runs(status.recording, status.reports, self.focus)
+        self.notes.setText(self._notes(conditions))
+        if self.is_recorded:
+            self._show_recorded_settings(conditions)
+        else:
+            self._show_live_settings()
+        self.model_bar.setEnabled(not self.is_recorded)
+        self.settings.further.setEnabled(not self.is_recorded)
+
+    def _show_live_settings(self) -> None:
+        status = self._status
+        settings, latest = status.settings, status.chosen
+        if latest:  # what was left to the model or to torch shows as what they chose
+            open_keys = (key for key, value in vars(settings).items() if value is None)
+            chosen = {key: getattr(latest.settings, key) for key in open_keys}
+            settings = dataclasses.replace(settings, **chosen)
+        device = _find_device(status.devices, settings.device)
+        if latest and device and device.id == latest.device.id:
+            device = latest.device
+        if device:
+            settings = dataclasses.replace(settings, device=device.id)
+        workload = latest.workload if latest else Workload()
+        self.model_bar.show_model(status.recording.model, settings, workload, status.devices)
+        self.settings.show_settings(settings, device.inert if device else {})
+
+    def _show_recorded_settings(self, conditions: Conditions | None) -> None:
+        if conditions is None:
+            self.settings.show_settings(Settings(), {})
+            return
+        settings, device = conditions.settings, conditions.device
+        self.model_bar.show_model(conditions.model, settings, conditions.workload, [device])
+        self.settings.show_settings(settings, device.inert)
+        for key, toggle in self.settings.toggles.items():
+            if key not in device.inert and self._recorded_run_with_flipped(key) is None:
+                toggle.set_unavailable("Not recorded the other way")
+
+    def _recorded_run_with_flipped(self, key: str) -> int | None:
+        """In a recording, a toggle leads to the run that differs in just that."""
+        if (report := self.report) is None:
+            return None
+        wanted = [
+            getattr(report.summary.conditions.settings, t.key) ^ (t.key == key) for t in TOGGLES
+        ]
+        for index, other in enumerate(self._status.reports):
+            if wanted == [getattr(other.summary.conditions.settings, t.key) for t in TOGGLES]:
+                return index
+        return None
+
+    def _notes(self, conditions: Conditions | None) -> str:
+        recording = self._status.recording
+        model = conditions.model if conditions else recording.model
+        if model is None:
+            return ""
+        facts = [model.architecture] if model.architecture not in ("", model.source) else []
+        facts.append(parameter_count(model.parameters))
+        if conditions is None:
+            return " ".join([f"{', '.join(facts)}.", *model.notes])
+        if model.stored_dtype and model.stored_dtype != conditions.settings.dtype:
+            facts.append(f"stored as {model.stored_dtype}")
+        if conditions.workload.input_origin:
+            facts.append(f"input: {conditions.workload.input_origin}")
+        sentences = [f"{', '.join(facts)}.", *caveats(conditions)]
+        if self.is_recorded:
+            torch = f" with torch {recording.environment.torch}" if recording.environment else ""
+            sentences.insert(
+                0, f"Recorded {recording.created[:10]} on {conditions.device.name}{torch}."
+            )
+        return " ".join(sentences)
+
+
+def _find_device(devices: tuple[DeviceInfo, ...], wanted: str | None) -> DeviceInfo | None:
+    return next((device for device in devices if wanted in (None, device.id, device.kind)), None)

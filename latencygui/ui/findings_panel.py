@@ -1,0 +1,69 @@
+"""The findings of one run, each with a way to put it to the test."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QPalette
+from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
+
+from latencygui.analysis.findings import Finding
+from latencygui.records.settings import OPTIONS
+from latencygui.ui.widgets import STRETCH, Label, button, column
+
+_LABELS = {option.key: option.label for option in OPTIONS}
+
+
+class FindingCard(QWidget):
+    tried = Signal(dict)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.finding: Finding | None = None
+        self.title = Label(bold=True, wrap=True)
+        self.seen = Label(wrap=True)
+        self.advice = Label(role="truth", wrap=True)
+        self.try_it = button("", lambda: self.finding and self.tried.emit(self.finding.try_it))
+        self.setLayout(column(self.title, self.seen, self.advice, self.try_it, spacing=3))
+
+    def show_finding(self, finding: Finding, can_try: bool) -> None:
+        self.finding = finding
+        self.title.setText(finding.title)
+        self.seen.setText(finding.seen)
+        self.advice.setText(finding.advice)
+        changes = (f"{_LABELS[key]} {'on' if on else 'off'}" for key, on in finding.try_it.items())
+        self.try_it.setText(f"Try it: {', '.join(changes)}")
+        self.try_it.setVisible(can_try and bool(finding.try_it))
+
+
+class FindingsPanel(QScrollArea):
+    tried = Signal(dict)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cards: list[FindingCard] = []
+        self._nothing = Label("Nothing surprising in this run.", "muted", wrap=True)
+        self._list = column(self._nothing, STRETCH, spacing=14, margin=10)
+        content = QWidget()
+        content.setLayout(self._list)
+        self.setWidget(content)
+        self.setBackgroundRole(QPalette.ColorRole.Base)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setAccessibleName("Findings")
+
+    def show_findings(self, findings: Sequence[Finding] | None, can_try: bool) -> None:
+        """None means that there is no run to speak of yet."""
+        self._nothing.setVisible(findings is not None and not findings)
+        findings = findings or ()
+        while len(self.cards) < len(findings):
+            card = FindingCard()
+            card.tried.connect(self.tried)
+            self._list.insertWidget(len(self.cards), card)
+            self.cards.append(card)
+        for index, card in enumerate(self.cards):
+            card.setVisible(index < len(findings))
+            if index < len(findings):
+                card.show_finding(findings[index], can_try)

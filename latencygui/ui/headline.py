@@ -1,0 +1,53 @@
+"""The two large figures, and the sentence that explains any gap."""
+
+from __future__ import annotations
+
+from PySide6.QtWidgets import QFrame, QWidget
+
+from latencygui.analysis.report import RunReport
+from latencygui.records.wording import UNKNOWN
+from latencygui.ui.widgets import ElidedLabel, Label, column, row
+
+
+class Figure(QWidget):
+    def __init__(self, title: str, role: str, explanation: str) -> None:
+        super().__init__()
+        self._title = title
+        self.title = ElidedLabel(title, bold=True)
+        self.value = ElidedLabel(UNKNOWN, role, scale=2.3, bold=True)
+        self.note = ElidedLabel(role="muted", scale=0.92)
+        self.setToolTip(explanation)
+        self.setLayout(column(self.title, self.value, self.note, spacing=0))
+        self.setFixedWidth(self.value.fontMetrics().horizontalAdvance("8.88 ms → 88.8 ms") + 16)
+
+    def show_figure(self, value: str, note: str, tag: str) -> None:
+        self.title.setText(f"{self._title} ({tag})" if tag else self._title)
+        self.value.setText(value)
+        self.note.setText(note)
+
+
+class Headline(QFrame):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setProperty("role", "card")
+        self.stopwatch = Figure(
+            "Your stopwatch", "stopwatch", "What time.perf_counter() around model(x) reads."
+        )
+        self.cost = Figure(
+            "True cost", "truth", "The median time until a call's work is done, after warm-up."
+        )
+        self.sentence = Label(wrap=True, scale=1.05)
+        self.setLayout(row(self.stopwatch, self.cost, (self.sentence, 1), spacing=14))
+        self.setContentsMargins(12, 6, 12, 6)
+
+    def show_report(self, report: RunReport | None, recorded: bool) -> None:
+        if report is None:
+            for figure in (self.stopwatch, self.cost):
+                figure.show_figure(UNKNOWN, "", "")
+            self.sentence.setText("")
+            return
+        tags = ["recorded"] * recorded + ["emulated"] * report.summary.conditions.device.emulated
+        tag = ", ".join(tags)
+        self.stopwatch.show_figure(report.stopwatch, report.stopwatch_note, tag)
+        self.cost.show_figure(report.cost, report.cost_note, tag)
+        self.sentence.setText(report.sentence)

@@ -1,0 +1,248 @@
+"""Joins the pages, the menus and the engine."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QEvent, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
+from PySide6.QtWidgets import QApplication, QMainWindow, QMessageBox, QStackedWidget, QWidget
+
+import latencygui
+from latencygui.engine.engine import Engine
+from latencygui.engine.status import Status
+from latencygui.records.errors import Failure
+from latencygui.records.folders import resource
+from latencygui.records.model import LIVE_SOURCE
+from latencygui.ui.banner import Banner
+from latencygui.ui.explorer_page import ExplorerPage
+from latencygui.ui.exporting import Exporter
+from latencygui.ui.file_dialogs import ask_to_save
+from latencygui.ui.menus import build_menus
+from latencygui.ui.opening import Opener
+from latencygui.ui.preferences import recall, remember
+from latencygui.ui.start_page import StartPage
+from latencygui.ui.status_line import StatusLine
+from latencygui.ui.theme import SCHEMES, Theme, apply_scheme, current_theme, style_sheet
+from latencygui.ui.threads import EngineThread
+from latencygui.ui.widgets import column
+
+FRAME_MS = 33
+SLOW_FRAME_MS = 100
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, engine: Engine, warm_workers: bool = True) -> None:
+        super().__init__()
+        self.engine = engine
+        self.status = Status()  # the one on screen
+        self._theme: Theme | None = None
+        self._own_failure: Failure | None = None
+        self._dismissed: Failure | None = None
+        self._wants_home = False
+        self.commands = build_menus(self)
+        self.banner = Banner()
+        self.start_page = StartPage()
+        self.explorer = ExplorerPage(self.commands)
+        self.status_line = StatusLine()
+        self.opener = Opener(self, engine, warm_workers)
+        self.exporter = Exporter(self, engine, self.explorer)
+        self.pages = QStackedWidget()
+        self.pages.addWidget(self.start_page)
+        self.pages.addWidget(self.explorer)
+        body = QWidget()
+        body.setLayout(column(self.banner, (self.pages, 1)))
+        body.setContentsMargins(8, 6, 8, 0)
+        self.setCentralWidget(body)
+        self.setStatusBar(self.status_line)
+        self.setWindowIcon(QIcon(str(resource("icon.svg"))))
+        self.setAcceptDrops(True)
+        if not self.restoreGeometry(recall("geometry")):
+            self.resize(1280, 720)
+        self._frames = QTimer(self, singleShot=True)
+        self._thread = EngineThread(engine, self)
+        self._connect_commands()
+        self._connect_parts()
+        self._apply_theme()
+        self.refresh()
+        self.start_page.setFocus()
+        self._thread.start()
+        self._frames.start(FRAME_MS)
+
+    def _connect_commands(self) -> None:
+        engine, plots, commands = self.engine, self.explorer.plots, self.commands
+        handlers: dict[str, Callable[[], object]] = {
+            "open": self.opener.browse,
+            "home": self._go_home,
+            "reload": self.opener.reload,
+            "architecture": lambda: (
+                self.status.request and self.opener.choose_architecture(self.status.request)
+            ),
+            "save": self._ask_to_save,
+            "export": self.exporter.ask,
+            "quit": self.close,
+            "start": lambda: engine.pause() if self._is_running() else engine.start(),
+            "stop": engine.stop,
+            "clear": engine.clear,
+            "follow": lambda: plots.set_mode(
+                "follow" if commands["follow"].isChecked() else "free"
+            ),
+            "all": lambda: plots.set_mode("all" if commands["all"].isChecked() else "free"),
+            "zoom_in": lambda: plots.zoom_by(2),
+            "zoom_out": lambda: plots.zoom_by(0.5),
+            "log": lambda: plots.set_log(commands["log"].isChecked()),
+            "about": self._show_about,
+            **{key: toggle.click for key, toggle in self.explorer.settings.toggles.items()},
+            **{scheme: functools.partial(self._choose_scheme, scheme) for scheme in SCHEMES},
+        }
+        for name, handler in handlers.items():
+            commands[name].triggered.connect(lambda _=False, handler=handler: handler())
+        commands["log"].setChecked(True)
+        commands.get(recall("scheme"), commands["System"]).setChecked(True)
+        self._show_mode(plots.mode)
+
+    def _connect_parts(self) -> None:
+        self._thread.changed.connect(self.refresh)
+        self._thread.parked.connect(self._paint_while_parked)
+        self._frames.timeout.connect(self._next_frame)
+        self.start_page.browse.connect(self.opener.browse)
+        self.start_page.chosen.connect(self.opener.open)
+        self.explorer.changed.connect(lambda changes: self.engine.change(**changes))
+        self.explorer.plots.mode_changed.connect(self._show_mode)
+        bar = self.explorer.model_bar
+        bar.architecture.chosen.connect(lambda name: self.opener.reload(arch=name, remember=True))
+        bar.weights.chosen.connect(lambda name: self.opener.reload(weights=name))
+        self.status_line.cancel.clicked.connect(lambda: self.engine.stop())
+        self.banner.dismissed.connect(self._dismiss_failure)
+        self.exporter.finished.connect(self.status_line.announce)
+        self.exporter.failed.connect(self._show_own_failure)
+
+    def refresh(self) -> None:
+        before, self.status = self.status, self.engine.status
+        status = self.status
+        if status.phase == "loading" or status.recording is not before.recording:
+            self._wants_home = False
+        if status.failure is not before.failure:
+            self._own_failure = None
+        has_content = status.recording.model is not None and not self._wants_home
+        page = self.explorer if has_content else self.start_page
+        if page is not self.pages.currentWidget():
+            self.pages.setCurrentWidget(page)
+            (self.explorer.plots if has_content else page).setFocus()
+        self._enable_commands(status)
+        self.explorer.show_status(status)
+        for key, toggle in self.explorer.settings.toggles.items():
+            self.commands[key].setChecked(toggle.isChecked())
+            self.commands[key].setEnabled(has_content and toggle.isEnabled())
+        self.start_page.show_devices(status.devices)
+        self.status_line.show_status(status)
+        unsaved = None if status.storage_failure is self._dismissed else status.storage_failure
+        failure = self._own_failure or status.failure or unsaved
+        request = status.failed_request if failure is status.failure else None
+        self.banner.show_failure(failure, self.opener.remedies(failure, request) if failure else {})
+        model = status.recording.model
+        self.setWindowTitle(f"{model.name} – latencygui" if model else "latencygui")
+
+    def _next_frame(self) -> None:
+        began = time.perf_counter()
+        status = self.engine.status
+        if status.phase in ("starting", "measuring", "stopping") and not status.parks:
+            self.refresh()
+        shares_cores = status.chosen is not None and status.chosen.device.emulated
+        pace_ms = SLOW_FRAME_MS if shares_cores or status.phase == "idle" else FRAME_MS
+        self._frames.start(max(pace_ms, int((time.perf_counter() - began) * 2000)))
+
+    def _paint_while_parked(self) -> None:
+        try:
+            self.refresh()
+        finally:
+            # A timer, so that it comes after the layout and paint events that are now queued.
+            QTimer.singleShot(0, self, self._finish_painting)
+
+    def _finish_painting(self) -> None:
+        QApplication.sendPostedEvents()
+        self.engine.unpark()
+
+    def _is_running(self) -> bool:
+        return self.status.phase in ("starting", "measuring")
+
+    def _enable_commands(self, status: Status) -> None:
+        request, has_runs = status.request, bool(status.reports)
+        for name, enabled in {
+            "start": request is not None and status.phase not in ("loading", "stopping"),
+            "stop": status.phase != "idle",
+            "clear": has_runs and request is not None,
+            "reload": request is not None and request.source != LIVE_SOURCE,
+            "architecture": request is not None and Path(request.source).exists(),
+            "save": has_runs,
+            "export": has_runs,
+        }.items():
+            self.commands[name].setEnabled(enabled)
+        text = "Pause" if self._is_running() else "Resume" if status.phase == "paused" else "Start"
+        self.commands["start"].setText(text)
+        self.commands["start"].setIconText(text)
+
+    def _show_mode(self, mode: str) -> None:
+        for name in ("follow", "all"):
+            self.commands[name].setChecked(mode == name)
+
+    def _go_home(self) -> None:
+        self._wants_home = not self._wants_home
+        self.refresh()
+
+    def _ask_to_save(self) -> None:
+        model = self.status.recording.model
+        name = Path(model.name).stem if model else "recording"
+        ask_to_save(self, "Save the recording", name, "latency", self.engine.save)
+
+    def _show_own_failure(self, failure: Failure) -> None:
+        self._own_failure = failure
+        self.refresh()
+
+    def _dismiss_failure(self) -> None:
+        if self._own_failure:
+            self._own_failure = None
+        elif self.status.failure:
+            self.engine.dismiss_failure()
+        else:
+            self._dismissed = self.status.storage_failure
+        self.refresh()
+
+    def _choose_scheme(self, scheme: str) -> None:
+        remember("scheme", scheme)
+        apply_scheme(scheme)
+        self._apply_theme()
+
+    def _apply_theme(self) -> None:
+        if (theme := current_theme()) is not self._theme:
+            self._theme = theme
+            self.setStyleSheet(style_sheet(theme))
+            self.explorer.plots.apply_theme(theme)
+
+    def _show_about(self) -> None:
+        text = f"latencygui {latencygui.__version__}\n\n{latencygui.__doc__}"
+        QMessageBox.about(self, "About latencygui", text)
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ApplicationPaletteChange:
+            QTimer.singleShot(0, self, self._apply_theme)
+        return super().event(event)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.opener.open(next(u.toLocalFile() for u in event.mimeData().urls() if u.isLocalFile()))
+        event.acceptProposedAction()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        remember("geometry", self.saveGeometry())
+        self._frames.stop()
+        self.engine.close()
+        self._thread.wait()
+        self.exporter.wait()
+        super().closeEvent(event)

@@ -1,0 +1,106 @@
+"""Every way of opening something ends here: dialog, drop, command line, first screen."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer
+from PySide6.QtWidgets import QDialog, QWidget
+
+from latencygui.engine.engine import Engine
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
+from latencygui.storage.recording_file import is_recording
+from latencygui.ui.architecture_dialog import ArchitectureDialog
+from latencygui.ui.file_dialogs import ask_to_open
+
+FILTERS = (
+    "Models and recordings (*.pt *.pth *.ckpt *.bin *.safetensors *.pt2 *.tar *.pkl *.json *.py "
+    "*.latency);;All files (*)"
+)
+# These describe one model, so another starts without them.
+OWN_SETTINGS: dict[str, Any] = {"inputs": (), "feedback": None, "dtype": None, "vary_shapes": 0}
+_SOURCE_CLASS = re.compile(r"(.+\.py):([\w.]+)(?:\((.*)\))?", re.DOTALL)
+
+
+class Opener(QObject):
+    def __init__(self, window: QWidget, engine: Engine, warm_workers: bool) -> None:
+        super().__init__(window)
+        self._window, self._engine, self._warm_workers = window, engine, warm_workers
+        self._dialogs = 0
+
+    def warm_up(self) -> None:
+        if self._warm_workers:
+            self._engine.warm_up()
+
+    def browse(self) -> None:
+        title = "Open a model or a recording"
+        self._while_open(ask_to_open(self._window, title, FILTERS, lambda p: self.open(str(p))))
+
+    def open(self, source: str, changes: dict[str, Any] | None = None) -> None:
+        self.open_request(ModelRequest(source), {**OWN_SETTINGS, **(changes or {})})
+
+    def open_request(self, request: ModelRequest, changes: dict[str, Any]) -> None:
+        path = Path(request.source)
+        if is_recording(path):
+            self._engine.view(path)
+        elif path.suffix == ".py" and path.is_file():
+            dialog = ArchitectureDialog(self._window)
+            dialog.set_file(path)
+            dialog.chosen.connect(lambda source: self._engine.open(ModelRequest(source), **changes))
+            self._show(dialog)
+        else:
+            self._engine.open(request, **changes)
+
+    def reload(self, **answers: Any) -> None:
+        """With `answers`, as another architecture or with other weights."""
+        if request := self._engine.status.request:
+            self._engine.open(dataclasses.replace(request, **answers))
+
+    def choose_architecture(self, request: ModelRequest, failure: Failure | None = None) -> None:
+        facts = failure.facts if failure else {}
+        dialog = ArchitectureDialog(
+            self._window, facts.get("class_name"), facts.get("candidates", ())
+        )
+        if earlier := _SOURCE_CLASS.fullmatch(request.arch or ""):
+            dialog.set_file(Path(earlier[1]), earlier[2], earlier[3] or "")
+        dialog.chosen.connect(lambda arch: self._retry(request, arch=arch))
+        self._show(dialog)
+
+    def remedies(
+        self, failure: Failure, request: ModelRequest | None
+    ) -> dict[str, Callable[[], None]]:
+        if request is None:
+            return {}
+        if failure.id == "needs-trust":
+            return {"Trust this file and run it": lambda: self._retry(request, trust=True)}
+        if failure.id == "needs-architecture" or request.arch:
+            return {"Choose its code…": lambda: self.choose_architecture(request, failure)}
+        return {"Try again": lambda: self._retry(request)}
+
+    def _retry(self, request: ModelRequest, **answers: Any) -> None:
+        current = self._engine.status.request
+        changes = OWN_SETTINGS if current and current.source != request.source else {}
+        self._engine.open(dataclasses.replace(request, remember=True, **answers), **changes)
+
+    def _show(self, dialog: QDialog) -> None:
+        self._while_open(dialog)
+        dialog.open()
+
+    def _while_open(self, dialog: QDialog) -> None:
+        """The next worker imports torch meanwhile, which would slow a running model."""
+        self._dialogs += 1
+        self._engine.hold()
+        self.warm_up()
+        # Later, because a dialog says that it has finished before it says what was chosen.
+        dialog.finished.connect(lambda: QTimer.singleShot(0, self, self._dialog_closed))
+
+    def _dialog_closed(self) -> None:
+        self._dialogs -= 1
+        if not self._dialogs:
+            self._engine.cool_down()
+        self._engine.release()

@@ -1,0 +1,1 @@
+"""The plots, and the data behind them."""

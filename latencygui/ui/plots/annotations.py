@@ -1,0 +1,104 @@
+"""Everything written or shaded on a latency plot: markers, warm-up, first calls, names.
+
+One item paints them all, so that no Qt object is made or dropped while measuring: the garbage
+collector might destroy it on another thread.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
+
+from latencygui.ui.theme import Theme, current_theme, font, tinted
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    x: float
+    y: float | None  # None: at the top
+    colour: str
+    below: bool = False
+    leftwards: bool = False
+
+
+@dataclass
+class Marks:
+    """In the plot's own coordinates."""
+
+    lines: list[float] = field(default_factory=list)
+    shades: list[tuple[float, float]] = field(default_factory=list)
+    levels: list[tuple[float, float, float]] = field(default_factory=list)  # from, to, height
+    notes: list[Note] = field(default_factory=list)  # the most important first
+
+
+class Annotations(pg.GraphicsObject):
+    def __init__(self, box: pg.ViewBox) -> None:
+        super().__init__(box)
+        self._box = box
+        self.marks = Marks()
+        self.setZValue(10)
+        self.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
+        box.sigResized.connect(self._resized)
+
+    def show_marks(self, marks: Marks) -> None:
+        if marks != self.marks:
+            self.marks = marks
+            self.update()
+
+    def _resized(self) -> None:
+        self.prepareGeometryChange()
+
+    def boundingRect(self) -> QRectF:
+        return QRectF(self._box.rect())
+
+    def paint(self, painter: QPainter, *_: Any) -> None:
+        theme, area = current_theme(), self.boundingRect()
+        for first, end in self.marks.shades:
+            left, right = self._pixel(first, 0).x(), self._pixel(end, 0).x()
+            shade = QRectF(left, 0, right - left, area.height()) & area
+            painter.fillRect(shade, tinted(theme.muted, 0.14))
+        painter.setPen(QPen(QColor(theme.muted), 1))
+        for x in self.marks.lines:
+            left = self._pixel(x, 0).x()
+            painter.drawLine(QPointF(left, 0), QPointF(left, area.height()))
+        painter.setPen(QPen(QColor(theme.truth), 1.5, Qt.PenStyle.DashLine))
+        for first, end, y in self.marks.levels:
+            start, stop = self._pixel(first, y), self._pixel(end, y)
+            start.setX(max(start.x(), 0))
+            stop.setX(min(stop.x(), area.width()))
+            painter.drawLine(start, stop)
+        self._paint_notes(painter, theme, area)
+
+    def _paint_notes(self, painter: QPainter, theme: Theme, area: QRectF) -> None:
+        painter.setFont(font(0.9))
+        metrics = QFontMetricsF(painter.font())
+        taken: list[QRectF] = []
+        for note in self.marks.notes:
+            text = metrics.elidedText(note.text, Qt.TextElideMode.ElideRight, area.width() - 10)
+            box = QRectF(0, 0, metrics.horizontalAdvance(text) + 6, metrics.height())
+            anchor = self._pixel(note.x, note.y or 0)
+            left = anchor.x() - box.width() - 2 if note.leftwards else anchor.x() + 2
+            top = anchor.y() + 5 if note.below else anchor.y() - box.height() - 5
+            box.moveLeft(min(max(left, 1), area.width() - box.width() - 1))
+            box.moveTop(1 if note.y is None else min(max(top, 1), area.height() - box.height() - 1))
+            step = box.height() + 1 if note.below or note.y is None else -box.height() - 1
+            for _ in range(3):  # a note with no room is left out, never overprinted
+                if area.contains(box) and not any(box.intersects(other) for other in taken):
+                    taken.append(box)
+                    painter.fillRect(box, tinted(theme.card, 0.85))
+                    painter.setPen(QColor(note.colour))
+                    painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
+                    break
+                box = box.translated(0, step)
+
+    def _pixel(self, x: float, y: float) -> QPointF:
+        (left, right), (bottom, top) = self._box.viewRange()
+        area = self._box.rect()
+        return QPointF(
+            (x - left) / (right - left) * area.width(), (top - y) / (top - bottom) * area.height()
+        )

@@ -1,0 +1,97 @@
+"""The time scale, and axes that count iterations within each run."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+
+from latencygui.ui.plots.timeline import Timeline
+
+Ticks = list[tuple[float | None, list[float]]]
+
+
+@dataclass
+class Scale:
+    """Shared by every plot that has latency on its vertical axis."""
+
+    log: bool = True
+
+    def place(self, ms: Any) -> Any:
+        return np.log10(np.maximum(ms, 1e-6)) if self.log else ms
+
+    def ms(self, place: Any) -> Any:
+        return 10.0**place if self.log else place
+
+
+def round_step(span: float, most: float) -> float:
+    """The smallest of 1, 2, 5, 10, ... that cuts `span` into at most `most` parts."""
+    rough = max(span, 1e-12) / max(most, 1)
+    power = 10.0 ** math.floor(math.log10(rough))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
+
+
+def multiples(low: float, high: float, step: float) -> list[float]:
+    return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+class ValueAxis(pg.AxisItem):
+    """Round durations, or with no scale whole counts."""
+
+    def __init__(self, scale: Scale | None, show_values: bool = True) -> None:
+        super().__init__("left", showValues=show_values, maxTickLength=0)
+        self._latency_scale = scale
+
+    def tickValues(self, minVal: float, maxVal: float, size: float) -> Ticks:
+        scale, most = self._latency_scale, max(2.0, size / 28)
+        if scale is None:
+            return [(None, multiples(minVal, maxVal, max(1, round_step(maxVal - minVal, most))))]
+        low, high = scale.ms(minVal), scale.ms(maxVal)
+        if not scale.log or high / low < 5:
+            values = multiples(low, high, round_step(high - low, most))
+        else:
+            factors = (1, 2, 5) if (maxVal - minVal) * 3 <= most * 1.3 else (1,)
+            decades = range(math.floor(minVal), math.ceil(maxVal) + 1)
+            values = [f * 10.0**d for d in decades for f in factors if low <= f * 10.0**d <= high]
+        return [(None, [float(scale.place(value)) for value in values])]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        if self._latency_scale is None:
+            return [f"{value:g}" for value in values]
+        return [_round_duration(self._latency_scale.ms(value)) for value in values]
+
+
+def _round_duration(ms: float) -> str:
+    if ms == 0:
+        return "0"
+    if ms < 0.0999:
+        return f"{ms * 1e3:.4g} µs"
+    return f"{ms / 1e3:.4g} s" if ms >= 999.9 else f"{ms:.4g} ms"
+
+
+class IterationAxis(pg.AxisItem):
+    """Counts from 0 in each run, as the CSV and the findings do."""
+
+    def __init__(self) -> None:
+        super().__init__("bottom", maxTickLength=4)
+        self.timeline: Timeline | None = None
+
+    def tickValues(self, minVal: float, maxVal: float, size: float) -> Ticks:
+        timeline, values = self.timeline, []
+        if timeline is not None:
+            room = 22 + 8 * len(f"{maxVal:,.0f}")
+            step = max(1, round_step(maxVal - minVal, size / room))
+            gap = (maxVal - minVal) * room / max(size, 1) * 0.7
+            for index in timeline.runs_between(minVal, maxVal):
+                first, end = timeline.span(index)
+                last = maxVal if index == len(timeline.runs) - 1 else min(maxVal, end - gap)
+                values += [first + v for v in multiples(max(0, minVal - first), last - first, step)]
+        return [(None, values)]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        assert self.timeline is not None or not values
+        line = self.timeline
+        return [f"{v - line.starts[line.run_at(v)]:,.0f}" for v in values] if line else []

@@ -1,0 +1,102 @@
+"""Decides what to write on a latency plot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from latencygui.analysis.report import RunReport
+from latencygui.records.wording import duration
+from latencygui.ui.plots.annotations import Marks, Note
+from latencygui.ui.plots.axes import Scale
+from latencygui.ui.plots.timeline import Timeline
+from latencygui.ui.theme import current_theme
+
+MOST_RUNS = 60  # beyond this the marks would be a solid wall
+
+
+def live_marks(
+    timeline: Timeline, reports: Sequence[RunReport], scale: Scale, first: int, end: int, top: float
+) -> Marks:
+    marks, theme = Marks(), current_theme()
+    marks.notes += _series_names(timeline, reports, scale, end - first, min(end, len(timeline)))
+    shown = timeline.runs_between(first, end)[-MOST_RUNS:][::-1]
+    for index in shown:
+        start = timeline.starts[index]
+        if start >= first:
+            marks.lines.append(start - 0.5)
+        if start >= first or len(shown) == 1:
+            label = f"{timeline.runs[index].number}: {timeline.labels[index]}"
+            marks.notes.append(Note(label, start - 0.5, None, theme.text))
+    for index in shown:
+        if index < len(reports):
+            _mark_run(marks, timeline, reports[index], index, scale, top, first)
+    return marks
+
+
+def start_marks(
+    timeline: Timeline, report: RunReport, index: int, scale: Scale, end: int, top: float
+) -> Marks:
+    marks, theme, summary = Marks(), current_theme(), report.summary
+    start = timeline.starts[index]
+    _mark_run(marks, timeline, report, index, scale, top, start)
+    if knee := summary.knee:
+        x = start + knee.iteration - 0.5
+        before, after = scale.place(knee.before_ms), scale.place(knee.after_ms)
+        marks.notes += [
+            Note(duration(knee.before_ms), start + 1, before, theme.stopwatch, below=True),
+            Note(duration(knee.after_ms), end - 1, after, theme.stopwatch, True, leftwards=True),
+            Note(f"queue full at {knee.iteration}", x + 1, (before + after) / 2, theme.text, True),
+        ]
+    if summary.warmup_iterations > 1:
+        marks.notes.append(Note("warm-up", start - 0.5, -1e9, theme.muted, below=True))
+    return marks
+
+
+def _mark_run(
+    marks: Marks,
+    timeline: Timeline,
+    report: RunReport,
+    index: int,
+    scale: Scale,
+    top: float,
+    first: int,
+) -> None:
+    summary, (start, end) = report.summary, timeline.span(index)
+    marks.shades.append((start - 0.5, start + summary.warmup_iterations - 0.5))
+    if summary.latency and not summary.conditions.stopwatch_is_true:
+        marks.levels.append((start - 0.5, end - 0.5, float(scale.place(summary.latency.median))))
+    first_ms = max(summary.first_call_ms or 0, summary.first_call_true_ms or 0)
+    if start >= first and scale.place(first_ms) > top:
+        note = Note(f"↑ first call {duration(first_ms)}", start, None, current_theme().muted)
+        marks.notes.append(note)
+
+
+def _series_names(
+    timeline: Timeline, reports: Sequence[RunReport], scale: Scale, shown: int, end: int
+) -> list[Note]:
+    """At the right end of each line, the upper one's name above it and the other's below."""
+    if end < 2:
+        return []
+    theme, index = current_theme(), timeline.run_at(end - 1)
+    summary = reports[index].summary if index < len(reports) else None
+    settled = summary.knee.iteration if summary and summary.knee else 1
+    first = max(timeline.starts[index] + settled, end - min(shown // 5, 2000))
+    lines = []
+    for name, text, colour in (
+        ("event_ms", "◆ events", theme.truth),
+        ("timer_ms", "● your stopwatch", theme.stopwatch),
+    ):
+        values = timeline.series[name].values.view()[min(first, end - 1) : end]
+        if not np.isnan(values).any():
+            lines.append((np.percentile(values, (5, 50, 95)), text, colour))
+    if summary and summary.latency and summary.latency.source == "drain":
+        lines.insert(0, (np.full(3, summary.latency.median), "╌ true cost", theme.truth))
+    # Lines that nearly coincide keep one order, or their names would swap with the noise.
+    if len(lines) == 2 and lines[1][0][1] > 1.3 * lines[0][0][1]:
+        lines.reverse()
+    return [
+        Note(text, end - 1, float(scale.place(ms[0 if below else 2])), colour, below, True)
+        for below, (ms, text, colour) in zip((False, True), lines, strict=False)
+    ]

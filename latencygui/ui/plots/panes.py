@@ -1,0 +1,135 @@
+"""Three plots over one range of iterations: latency, where the time went, and the queue."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import NDArray
+
+from latencygui.ui.plots.annotations import Annotations, Marks
+from latencygui.ui.plots.axes import IterationAxis, Scale, ValueAxis
+from latencygui.ui.plots.envelope import Columns
+from latencygui.ui.plots.timeline import Timeline
+from latencygui.ui.theme import Theme, font, tinted
+
+MOST_DOTS = 130
+BARS = 160
+PARTS = ("call_ms", "wait_ms", "after_ms")
+
+
+def bare_plot(left: pg.AxisItem, bottom: pg.AxisItem | None = None) -> pg.PlotItem:
+    axes = {"left": left, **({"bottom": bottom} if bottom else {})}
+    plot = pg.PlotItem(axisItems=axes, enableMenu=False)
+    plot.hideButtons()
+    plot.setMouseEnabled(False, False)
+    plot.disableAutoRange()
+    plot.showAxis("bottom", bottom is not None)
+    plot.layout.setContentsMargins(0, 0, 0, 0)
+    for axis in axes.values():
+        axis.setStyle(tickFont=font(0.85), maxTextLevel=0)
+    return plot
+
+
+def colour_axes(plot: pg.PlotItem, theme: Theme) -> None:
+    for side in ("left", "bottom"):
+        plot.getAxis(side).setPen(theme.line)
+        plot.getAxis(side).setTextPen(theme.muted)
+
+
+class Trace:
+    """One series: its mean as a line, its extremes as a paler band, and dots when they fit."""
+
+    def __init__(self, plot: pg.PlotItem, symbol: str, size: int) -> None:
+        self.band, self.line = pg.PlotCurveItem(), pg.PlotCurveItem()
+        self.dots = pg.ScatterPlotItem(symbol=symbol, size=size, pen=None)
+        for item in (self.band, self.line, self.dots):
+            plot.addItem(item)
+
+    def set_colour(self, colour: str) -> None:
+        self.band.setPen(tinted(colour, 0.3))
+        self.line.setPen(colour)  # 1 px: wider pens are ten times slower
+        self.dots.setBrush(colour)
+
+    def draw(self, columns: Columns, scale: Scale, with_dots: bool) -> None:
+        x, mean = columns.x, scale.place(columns.mean)
+        self.line.setData(x, mean, connect="finite", antialias=with_dots)
+        self.band.setVisible(columns.is_reduced)
+        if columns.is_reduced:
+            known = ~np.isnan(mean)
+            extremes = np.column_stack([columns.low[known], columns.high[known]]).ravel()
+            self.band.setData(np.repeat(x[known], 2), scale.place(extremes), connect="pairs")
+        self.dots.setVisible(with_dots)
+        if with_dots:
+            known = ~np.isnan(mean)
+            self.dots.setData(x[known], mean[known])
+
+
+class Panes:
+    def __init__(self, scale: Scale, show_values: bool) -> None:
+        self._scale = scale
+        self.iterations = IterationAxis()
+        self.latency = bare_plot(ValueAxis(scale, show_values))
+        self.parts = bare_plot(ValueAxis(Scale(log=False), show_values), self.iterations)
+        self.queue = bare_plot(ValueAxis(None, show_values))
+        self.plots = (self.latency, self.queue, self.parts)
+        self.latency.getAxis("left").setGrid(90)
+        self.latency.getAxis("left").setZValue(-1000)
+        self.traces = {
+            "event_ms": Trace(self.latency, "d", 8),
+            "timer_ms": Trace(self.latency, "o", 5),
+        }
+        self._stack = [_area(self.parts) for _ in PARTS][::-1]  # the tallest goes behind
+        self._depth = _area(self.queue)
+        self.annotations = Annotations(self.latency.vb)
+        self._dividers = [Annotations(plot.vb) for plot in (self.parts, self.queue)]
+        self.columns: dict[str, Columns] = {}
+
+    def apply_theme(self, theme: Theme) -> None:
+        for plot in self.plots:
+            colour_axes(plot, theme)
+        self.traces["timer_ms"].set_colour(theme.stopwatch)
+        self.traces["event_ms"].set_colour(theme.truth)
+        for area, colour in zip(self._stack, part_colours(theme), strict=True):
+            area.setBrush(colour)
+        self._depth.setBrush(tinted(theme.muted, 0.55))
+
+    def draw(self, timeline: Timeline, first: int, end: int, last: int | None = None) -> None:
+        """Shows positions `first` to `end`; samples from `last` on belong to another run."""
+        self.iterations.timeline = timeline
+        self.iterations.picture = None
+        for plot in self.plots:
+            plot.setXRange(first - 1, end, padding=0)
+        stop, pixels = (
+            end if last is None else min(end, last),
+            max(200, int(self.latency.vb.width())),
+        )
+        for name, trace in self.traces.items():
+            self.columns[name] = timeline.series[name].columns(first, stop, pixels * 2)
+            trace.draw(self.columns[name], self._scale, end - first <= MOST_DOTS)
+        total: NDArray | float = 0.0
+        for name, area in zip(PARTS, self._stack, strict=True):
+            columns = timeline.series[name].columns(first, stop, BARS)
+            total = total + columns.mean
+            _fill(area, columns.edges, total)
+        self.columns["total"] = Columns(columns.edges, *[np.asarray(total)] * 3)
+        self.columns["queued"] = queued = timeline.series["queued"].columns(first, stop, BARS)
+        _fill(self._depth, queued.edges, np.nan_to_num(queued.high))
+
+    def show_marks(self, marks: Marks) -> None:
+        self.annotations.show_marks(marks)
+        for divider in self._dividers:
+            divider.show_marks(Marks(lines=marks.lines))
+
+
+def part_colours(theme: Theme) -> tuple[str, str, str]:
+    return theme.stopwatch, theme.wait, theme.after
+
+
+def _area(plot: pg.PlotItem) -> pg.PlotCurveItem:
+    area = pg.PlotCurveItem(pen=None, fillLevel=0)
+    plot.addItem(area)
+    return area
+
+
+def _fill(area: pg.PlotCurveItem, edges: NDArray, heights: NDArray) -> None:
+    area.setData(np.repeat(edges - 0.5, 2)[1:-1], np.repeat(heights, 2))

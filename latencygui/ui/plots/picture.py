@@ -1,0 +1,50 @@
+"""The plots as a PNG or SVG file, under a caption that says what they show."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from PySide6.QtCore import QBuffer, QRect, QRectF, QSize, Qt
+from PySide6.QtGui import QColor, QFontMetrics, QImage, QPaintDevice, QPainter
+from PySide6.QtSvg import QSvgGenerator
+
+from latencygui.storage.atomic import replacing
+from latencygui.ui.plots.view import PlotView
+from latencygui.ui.theme import current_theme, font
+
+MARGIN = 10
+PNG_SCALE = 2
+
+
+def save_picture(view: PlotView, caption: str, path: Path, as_svg: bool) -> None:
+    room = QRect(MARGIN, MARGIN, view.width() - 2 * MARGIN, 10_000)
+    text_box = QFontMetrics(font()).boundingRect(room, Qt.TextFlag.TextWordWrap, caption)
+    text_box.setWidth(room.width())
+    size = QSize(view.width(), text_box.bottom() + MARGIN + view.height())
+
+    def paint(device: QPaintDevice) -> None:
+        with QPainter(device) as painter:
+            painter.fillRect(QRect(0, 0, size.width(), size.height()), QColor(current_theme().card))
+            painter.setFont(font())
+            painter.setPen(QColor(current_theme().text))
+            painter.drawText(text_box, Qt.TextFlag.TextWordWrap, caption)
+            target = QRectF(0, text_box.bottom() + MARGIN, view.width(), view.height())
+            view.scene().prepareForPaint()
+            view.scene().render(painter, target, QRectF(view.rect()))
+
+    buffer = QBuffer()  # Qt reports no failed write, so Python does the writing
+    if as_svg:
+        svg = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)  # the version that can clip
+        svg.setOutputDevice(buffer)
+        svg.setResolution(view.logicalDpiX())
+        svg.setSize(size)
+        svg.setViewBox(QRect(0, 0, size.width(), size.height()))
+        svg.setTitle("Latency by iteration")
+        paint(svg)
+    else:
+        image = QImage(size * PNG_SCALE, QImage.Format.Format_RGB32)
+        image.setDevicePixelRatio(PNG_SCALE)
+        paint(image)
+        image.save(buffer, "PNG")  # type: ignore[call-overload]
+    with replacing(path) as draft:
+        draft.write_bytes(buffer.data().data())

@@ -1,0 +1,227 @@
+"""The grid of plots: a run's start, the live plot and the distribution, on shared axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import NDArray
+from PySide6.QtCore import QPointF, QTimer, Signal
+from PySide6.QtGui import QResizeEvent
+
+from latencygui.analysis.report import RunReport
+from latencygui.records.recording import Recording
+from latencygui.records.wording import duration
+from latencygui.ui.plots.annotations import Marks
+from latencygui.ui.plots.axes import Scale
+from latencygui.ui.plots.caption import Caption
+from latencygui.ui.plots.distribution import Distribution
+from latencygui.ui.plots.envelope import Columns
+from latencygui.ui.plots.marks import live_marks, start_marks
+from latencygui.ui.plots.panes import PARTS, Panes, part_colours
+from latencygui.ui.plots.timeline import Timeline
+from latencygui.ui.theme import Theme, current_theme
+
+FOLLOWED_S = 20
+FEWEST_SHOWN = 60
+START_CALLS = 30
+Mode = Literal["follow", "all", "free"]
+
+
+class PlotView(pg.GraphicsLayoutWidget):
+    mode_changed = Signal(str)
+    hovered = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setAccessibleName("Latency of each iteration")
+        self.timeline = Timeline(Recording())
+        self.latency_scale = Scale()
+        self.mode: Mode = "follow"
+        self.shown = (0, FEWEST_SHOWN)
+        self._reports: Sequence[RunReport] = ()
+        self._focus: int | None = None
+        self._drawn: object = None
+        self._start_drawn: object = None
+        self.start = Panes(self.latency_scale, show_values=True)
+        self.live = Panes(self.latency_scale, show_values=False)
+        self.distribution = Distribution(self.latency_scale)
+        self._lay_out()
+        for plot in self.live.plots:
+            plot.setMouseEnabled(x=True, y=False)
+            plot.vb.sigRangeChangedManually.connect(lambda _, box=plot.vb: self._moved_by_hand(box))
+        self.scene().sigMouseMoved.connect(self._read_out)
+
+    def _lay_out(self) -> None:
+        unit, grid = self.fontMetrics().height(), self.ci.layout
+        self.titles = [Caption(unit * 3 + 8), Caption(), Caption()]
+        self.queue_caption, self.parts_caption = Caption(), Caption()
+        for index, title in enumerate(self.titles):
+            self.addItem(title, 0, index)
+        for index, panes in enumerate((self.start, self.live)):
+            for line, plot in enumerate(panes.plots, start=1):
+                self.addItem(plot, line, index)
+                plot.getAxis("left").setWidth(1 if index else unit * 3 + 8)
+        self.addItem(self.distribution.plot, 1, 2)
+        self.addItem(self.queue_caption, 2, 2)
+        self.addItem(self.parts_caption, 3, 2)
+        grid.setContentsMargins(2, 2, 4, 0)
+        grid.setHorizontalSpacing(10)
+        grid.setVerticalSpacing(7)
+        grid.setRowFixedHeight(0, unit)
+        grid.setRowFixedHeight(2, unit * 2.4)
+        grid.setRowFixedHeight(3, unit * 5.2)
+        grid.setColumnFixedWidth(2, unit * 8.5)
+        self.setMinimumHeight(unit * 15)
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        super().resizeEvent(event)
+        if event is not None:
+            self.ci.layout.setColumnFixedWidth(0, max(190, self.width() * 0.3))
+            QTimer.singleShot(0, self, self._redraw_all)
+
+    def apply_theme(self, theme: Theme) -> None:
+        self.setBackground(theme.card)
+        for part in (self.start, self.live, self.distribution):
+            part.apply_theme(theme)
+        self._redraw_all()
+
+    def set_log(self, log: bool) -> None:
+        self.latency_scale.log = log
+        self._redraw_all()
+
+    def set_mode(self, mode: Mode) -> None:
+        self.mode = mode
+        self.mode_changed.emit(mode)
+        self._draw()
+
+    def zoom_to(self, first: float, end: float) -> None:
+        first = min(max(0, round(first)), max(0, len(self.timeline) - 5))
+        self.shown = (first, max(first + 5, min(round(end), 2 * len(self.timeline) + FEWEST_SHOWN)))
+        self._drawn = None
+        self.set_mode("free")
+
+    def zoom_by(self, factor: float) -> None:
+        first, end = self.shown
+        middle, half = (first + end) / 2, (end - first) / 2 / factor
+        self.zoom_to(middle - half, middle + half)
+
+    def show_runs(
+        self, recording: Recording, reports: Sequence[RunReport], focus: int | None
+    ) -> None:
+        if recording is not self.timeline.recording:
+            self.timeline = Timeline(recording)
+        self.timeline.pull()
+        self._reports, self._focus = reports, focus
+        self._draw()
+
+    def _redraw_all(self) -> None:
+        self._drawn = self._start_drawn = None
+        self._draw()
+
+    def _draw(self) -> None:
+        timeline, count = self.timeline, len(self.timeline)
+        if self.mode != "free":
+            first = timeline.position_seconds_ago(FOLLOWED_S) if self.mode == "follow" else 0
+            self.shown = (max(0, min(first, count - FEWEST_SHOWN)), max(count, FEWEST_SHOWN))
+        state = (timeline, count, self.shown, self._focus, self._reports)
+        if state == self._drawn:
+            return
+        self._drawn = state
+        report = None if self._focus is None else self._reports[self._focus]
+        run_first, run_end = (0, 0) if self._focus is None else timeline.span(self._focus)
+        knee = report.summary.knee if report else None
+        start_end = run_first + max(START_CALLS, knee.iteration * 5 // 2 if knee else 0)
+        start_state = (timeline, run_first, start_end, min(start_end, run_end))
+        if start_state != self._start_drawn:
+            self._start_drawn = start_state
+            self.start.draw(timeline, run_first, start_end, run_end)
+        self.live.draw(timeline, *self.shown)
+        bottom, top = self._fit_heights()
+        self.distribution.draw(timeline, run_first + 1, run_end, bottom, top)
+        scale = self.latency_scale
+        self.live.show_marks(live_marks(timeline, self._reports, scale, *self.shown, top))
+        marks = Marks()
+        if report and self._focus is not None:
+            marks = start_marks(timeline, report, self._focus, scale, start_end, top)
+        self.start.show_marks(marks)
+        self._write_captions(report, run_first, run_end)
+
+    def _fit_heights(self) -> tuple[float, float]:
+        """Room for everything but the first calls, which are annotated instead."""
+        low, high = self._extremes("timer_ms", "event_ms")
+        if self.latency_scale.log:
+            low, high = math.log10(max(low, 1e-5)), math.log10(max(high, 1e-5))
+            span = max(high - low, 0.3)
+            # In steps, so that the axis does not tremble; the top also holds the markers' labels.
+            bottom = math.floor((low - span * 0.18) * 10) / 10
+            top = math.ceil((high + span * 0.38) * 10) / 10
+        else:
+            bottom, top = 0.0, _round_up(high * 1.3)
+        for plot in (self.start.latency, self.live.latency, self.distribution.plot):
+            plot.setYRange(bottom, top, padding=0)
+        total, queued = self._extremes("total")[1], self._extremes("queued")[1]
+        for panes in (self.start, self.live):
+            panes.parts.setYRange(0, _round_up(total * 1.05), padding=0)
+            panes.queue.setYRange(0, _round_up(max(queued, 1) * 1.1), padding=0)
+        return bottom, top
+
+    def _extremes(self, *names: str) -> tuple[float, float]:
+        columns = [panes.columns[name] for panes in (self.start, self.live) for name in names]
+        lows = np.concatenate([each.low for each in columns])
+        highs = np.concatenate([each.high[~self._holds_first_call(each)] for each in columns])
+        if np.isnan(highs).all():
+            highs = np.concatenate([each.high for each in columns])
+        if np.isnan(highs).all():
+            return 1.0, 10.0
+        return float(np.nanmin(lows)), float(np.nanmax(highs))
+
+    def _holds_first_call(self, columns: Columns) -> NDArray:
+        return np.diff(np.searchsorted(self.timeline.starts, columns.edges)) > 0
+
+    def _write_captions(self, report: RunReport | None, first: int, end: int) -> None:
+        run = f"run {report.summary.number}" if report else "the run"
+        device = report.summary.conditions.device if report else None
+        self.titles[0].show_lines((f"Start of {run}", None))
+        emulated = " (emulated)" * bool(device and device.emulated)
+        self.titles[1].show_lines((f"Latency by iteration{emulated}", None))
+        self.titles[2].show_lines((f"Spread of {run}", None))
+        recent = slice(max(first + 1, end - 200), end)
+        now = {
+            name: float(np.median(values))
+            if len(values := series.values.view()[recent])
+            else math.nan
+            for name, series in self.timeline.series.items()
+        }
+        depth = (
+            "needs events" if report and not report.summary.conditions.is_on("cuda_events") else ""
+        )
+        if device and not device.queues_work:
+            depth = "a CPU has none"
+        elif not math.isnan(now["queued"]):
+            depth = f"{now['queued']:.0f} pending"
+        self.queue_caption.show_lines(("Queue depth", None), (depth, None))
+        parts = [
+            (f"{name.removesuffix('_ms')} {duration(now[name])}", colour)
+            for name, colour in zip(PARTS, part_colours(current_theme()), strict=True)
+        ]
+        self.parts_caption.show_lines(("Where time went", None), *reversed(parts))
+
+    def _moved_by_hand(self, box: pg.ViewBox) -> None:
+        left, right = box.viewRange()[0]
+        self.zoom_to(left + 1, right)
+
+    def _read_out(self, point: QPointF) -> None:
+        for plot in (*self.start.plots, *self.live.plots):
+            if plot.vb.sceneBoundingRect().contains(point):
+                self.hovered.emit(self.timeline.describe(round(plot.vb.mapSceneToView(point).x())))
+                return
+        self.hovered.emit("")
+
+
+def _round_up(value: float) -> float:
+    """To the next of twelve steps a decade."""
+    return float(10 ** (math.ceil(math.log10(max(value, 1e-6)) * 12) / 12))

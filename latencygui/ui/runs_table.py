@@ -1,0 +1,123 @@
+"""One row per run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtWidgets import QHeaderView, QTableView
+
+from latencygui.analysis.report import RunReport
+from latencygui.records.wording import (
+    describe_inputs,
+    describe_settings,
+    duration,
+    duration_range,
+)
+from latencygui.ui.widgets import plain_tooltip
+
+Index = QModelIndex | QPersistentModelIndex
+_ROOT = QModelIndex()
+
+
+def _interval(report: RunReport) -> str:
+    latency = report.summary.latency
+    if latency is None or latency.low is None or latency.high is None:
+        return ""
+    return duration_range(latency.low, latency.high) + ", provisional" * latency.provisional
+
+
+def _device(report: RunReport) -> str:
+    device = report.summary.conditions.device
+    return "emulated" if device.emulated else device.id
+
+
+# Title, width in digits (0 takes the rest), whether it is a figure, and its text.
+COLUMNS: tuple[tuple[str, int, bool, Callable[[RunReport], str]], ...] = (
+    ("Run", 4, True, lambda r: str(r.summary.number)),
+    ("Loop", 0, False, lambda r: describe_settings(r.summary.conditions)),
+    ("Input", 20, False, lambda r: describe_inputs(r.summary.conditions.workload.inputs)),
+    ("Device", 9, False, _device),
+    ("Calls", 9, True, lambda r: f"{r.summary.iterations:,}"),
+    ("First call", 9, True, lambda r: duration(r.summary.first_call_ms)),
+    ("Stopwatch", 17, True, lambda r: r.stopwatch),
+    ("True cost", 10, True, lambda r: r.cost),
+    ("95% interval", 25, False, _interval),
+    ("By", 7, False, lambda r: r.summary.latency.source if r.summary.latency else ""),
+    ("State", 10, False, lambda r: r.summary.outcome),
+)
+
+
+class RunsModel(QAbstractTableModel):
+    reports: Sequence[RunReport] = ()
+
+    def show_reports(self, reports: Sequence[RunReport], afresh: bool) -> None:
+        if afresh or len(reports) < len(self.reports):
+            self.beginResetModel()
+            self.reports = reports
+            self.endResetModel()
+        elif len(reports) > len(self.reports):
+            self.beginInsertRows(_ROOT, len(self.reports), len(reports) - 1)
+            self.reports = reports
+            self.endInsertRows()
+        self.reports = reports
+        if reports:
+            self.dataChanged.emit(self.index(0, 0), self.index(len(reports) - 1, len(COLUMNS) - 1))
+
+    def rowCount(self, parent: Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.reports)
+
+    def columnCount(self, parent: Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(COLUMNS)
+
+    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+        _, _, is_figure, text = COLUMNS[index.column()]
+        if role == Qt.ItemDataRole.DisplayRole:
+            return text(self.reports[index.row()])
+        if role == Qt.ItemDataRole.ToolTipRole:
+            return plain_tooltip(text(self.reports[index.row()]))
+        return _alignment(is_figure) if role == Qt.ItemDataRole.TextAlignmentRole else None
+
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
+    ) -> Any:
+        if orientation != Qt.Orientation.Horizontal:
+            return None
+        if role == Qt.ItemDataRole.DisplayRole:
+            return COLUMNS[section][0]
+        return (
+            _alignment(COLUMNS[section][2]) if role == Qt.ItemDataRole.TextAlignmentRole else None
+        )
+
+
+def _alignment(is_figure: bool) -> Qt.AlignmentFlag:
+    side = Qt.AlignmentFlag.AlignHCenter if is_figure else Qt.AlignmentFlag.AlignLeft
+    return side | Qt.AlignmentFlag.AlignVCenter
+
+
+class RunsTable(QTableView):
+    def __init__(self) -> None:
+        super().__init__()
+        self.runs = RunsModel(self)
+        self.setModel(self.runs)
+        self.setAccessibleName("Runs")
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setTabKeyNavigation(False)
+        self.setWordWrap(False)
+        self.setShowGrid(False)
+        self.verticalHeader().hide()
+        line = self.fontMetrics().height() + 5
+        self.verticalHeader().setMinimumSectionSize(line)
+        self.verticalHeader().setDefaultSectionSize(line)
+        self.setMinimumHeight(line * 3)
+        header, digit = self.horizontalHeader(), self.fontMetrics().horizontalAdvance("0")
+        header.setHighlightSections(False)
+        for index, (_, width, _, _) in enumerate(COLUMNS):
+            if width:
+                header.resizeSection(index, width * digit)
+            else:
+                header.setSectionResizeMode(index, QHeaderView.ResizeMode.Stretch)
+
+    def selected_rows(self) -> list[int]:
+        return sorted(index.row() for index in self.selectionModel().selectedRows())

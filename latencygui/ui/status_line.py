@@ -1,0 +1,65 @@
+"""The line at the foot of the window: what is going on, and where the recording is."""
+
+from __future__ import annotations
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QProgressBar, QPushButton, QStatusBar
+
+from latencygui.engine.status import Status
+from latencygui.records.wording import count
+from latencygui.ui.widgets import ElidedLabel
+
+NEWS_MS = 8000
+
+
+class StatusLine(QStatusBar):
+    def __init__(self) -> None:
+        super().__init__()
+        self.text = ElidedLabel()
+        self.where = ElidedLabel(role="muted")
+        self.where.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.busy = QProgressBar()
+        self.busy.setRange(0, 0)
+        self.busy.setFixedSize(110, 12)
+        self.cancel = QPushButton("Cancel")
+        self._news = QTimer(self, singleShot=True, interval=NEWS_MS)
+        self.setContentsMargins(6, 0, 0, 0)
+        self.addWidget(self.busy)
+        self.addWidget(self.cancel)
+        self.addWidget(self.text, 1)
+        self.addPermanentWidget(self.where)
+
+    def announce(self, text: str) -> None:
+        self.text.setText(text)
+        self._news.start()
+
+    def show_status(self, status: Status) -> None:
+        loading = status.phase == "loading"
+        self.busy.setVisible(loading)
+        self.cancel.setVisible(loading)
+        if loading or not self._news.isActive():
+            self.text.setText(_activity(status))
+        environment = status.recording.environment
+        parts = [f"torch {environment.torch}"] if environment else []
+        if status.reports:
+            saved = status.path and not status.storage_failure
+            parts.append(status.path.name if status.path and saved else "not saved")
+        self.where.setText(" · ".join(parts))
+
+
+def _activity(status: Status) -> str:
+    waited = f" for {status.silent_s:.0f} s" if status.silent_s >= 3 else ""
+    if status.phase == "loading" and status.request:
+        return f"{status.request.source}: {status.stage}{waited}…"
+    if status.phase == "stopping":
+        return f"Waiting{waited} for the last call. Stop again to end its worker."
+    if status.phase == "idle":
+        if status.request:
+            return "Stopped"
+        return "A recording: select a run, or flip a toggle" if status.reports else ""
+    if waited:
+        return f"No call has returned{waited}. If the model hangs, Stop ends it."
+    if status.phase == "starting":
+        return f"{status.stage or 'Starting the next run'}…"
+    calls = count(status.reports[-1].summary.iterations, "call") if status.reports else ""
+    return f"{status.phase.capitalize()}: run {len(status.reports)}, {calls}"
