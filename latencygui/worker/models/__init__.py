@@ -16,6 +16,7 @@ from latencygui.worker.models.hub import download, open_path
 from latencygui.worker.models.index import read_index
 from latencygui.worker.models.libraries import LIBRARIES, build_untrained, parse_architecture
 from latencygui.worker.models.loaded import LoadedModel, Prepared
+from latencygui.worker.models.placement import held_modules
 from latencygui.worker.models.quantized import mark_if_quantized
 from latencygui.worker.models.user_code import build_user_model, parse_user_source
 
@@ -67,4 +68,9 @@ def _build(request: ModelRequest, progress: Progress) -> Built:
         )
     if architecture := parse_architecture(request.source):
         return build_untrained(architecture, progress)
-    return build_demo(name) if is_named or source is None else build_user_model(source, progress)
+    if is_named or source is None:
+        return build_demo(name)
+    built = build_user_model(source, progress)
+    if any(list(module.parameters()) for module in held_modules(built.model).values()):
+        built.notes.append(f"The weights are random, unless {source.path.name} loads its own.")
+    return built

@@ -17,9 +17,9 @@ from latencygui.worker.models.fitting import fit_own
 from latencygui.worker.models.libraries import Architecture, parse_architecture
 from latencygui.worker.models.recognising import fit_named, recognise
 from latencygui.worker.models.reviewed import Placeholder
-from latencygui.worker.models.shards import read_safetensors, shards_of
-from latencygui.worker.models.sniffing import check_unpacked_size, opened, refusal, sniff
-from latencygui.worker.models.unpickling import Content, PickleFile
+from latencygui.worker.models.shards import read_shards, shards_of
+from latencygui.worker.models.sniffing import opened, sniff
+from latencygui.worker.models.unpickling import PickleFile
 from latencygui.worker.models.user_code import (
     UserSource,
     build_user_model,
@@ -27,6 +27,12 @@ from latencygui.worker.models.user_code import (
     parse_user_source,
 )
 from latencygui.worker.models.weight_sets import WeightSet, choose, find_weight_sets
+
+_WRAPPERS = {
+    "DataParallel": "module",
+    "DistributedDataParallel": "module",
+    "OptimizedModule": "_orig_mod",
+}
 
 
 def open_checkpoint(path: Path, request: ModelRequest, progress: Progress) -> Built:
@@ -39,7 +45,7 @@ def open_checkpoint(path: Path, request: ModelRequest, progress: Progress) -> Bu
         if format == "export":
             return programs.open_export(shards[0], file, request, progress)
         pickled = None if format == "safetensors" else PickleFile(shards[0], file, format, request)
-        checkpoint = _Checkpoint(shards, file, pickled, request, progress)
+        checkpoint = _Checkpoint(shards, pickled, request, progress)
         if request.arch:
             built = checkpoint.build(request.arch)
             if request.remember:
@@ -50,35 +56,36 @@ def open_checkpoint(path: Path, request: ModelRequest, progress: Progress) -> Bu
 
 def _with_earlier_answers(checkpoint: _Checkpoint, path: Path, file: BinaryIO) -> Built:
     """The path may hold another model by now, so an earlier answer may no longer fit."""
-    stale = None
-    if earlier := remembered.architecture_at(path):
-        try:
-            return checkpoint.build(earlier)
-        except Failure as failure:
-            if failure.id not in ("needs-architecture", "unreadable", "usage"):
-                raise
-            stale = failure
+    by_path = remembered.architecture_at(path)
+    first = _attempt(checkpoint, by_path) if by_path else None
+    if isinstance(first, Built):
+        return first
     try:
         return checkpoint.build(None)
     except Failure as failure:
         if failure.id != "needs-architecture":
             raise
-        if stale is None and (earlier := remembered.architecture_of(file)):
-            try:
-                return checkpoint.build(earlier)
-            except Failure as second:
-                if second.id not in ("needs-architecture", "unreadable", "usage"):
-                    raise
-                stale = second
-        if stale is not None and stale.id == "needs-architecture":
-            raise stale from None
+        if first is None and (by_content := remembered.architecture_of(file)):
+            first = _attempt(checkpoint, by_content)
+        if isinstance(first, Built):
+            return first
+        if first is not None and first.id == "needs-architecture":  # it says what disagrees
+            raise first from None
         raise
+
+
+def _attempt(checkpoint: _Checkpoint, arch: str) -> Built | Failure:
+    try:
+        return checkpoint.build(arch)
+    except Failure as failure:
+        if failure.id in ("model-failed", "needs-trust"):
+            raise
+        return failure
 
 
 @dataclasses.dataclass
 class _Checkpoint:
     shards: list[Path]
-    file: BinaryIO
     pickled: PickleFile | None
     request: ModelRequest
     progress: Progress
@@ -89,13 +96,16 @@ class _Checkpoint:
         source, source_code = None, ""
         if isinstance(architecture, UserSource) and self.pickled and self.pickled.names:
             source, source_code = import_file(architecture.path)
-        content = self._read(source)
+        if self.pickled and len(self.shards) == 1:
+            content = self.pickled.read(source)
+        else:
+            content = read_shards(self.shards, self.request)
         sets = find_weight_sets(path, content.value)
         candidates = [choose(sets, self.request.weights)] if self.request.weights else sets
         chosen = candidates[0]
 
         if chosen.is_module and (architecture is None or _names_its_class(architecture, chosen)):
-            if self.pickled and (not content.is_exact or _stand_ins(chosen.value, _is_value)):
+            if self.pickled and (not content.is_exact or _lacks_values(chosen.value)):
                 content = self.pickled.read(source, exactly=True)
                 chosen = choose(find_weight_sets(path, content.value), chosen.label)
             built = _whole_module(path, chosen)
@@ -115,31 +125,6 @@ class _Checkpoint:
                 f"Using the weights under {chosen.label!r}; the file also has {others}."
             )
         return built
-
-    def _read(self, source: Any) -> Content:
-        if self.pickled and len(self.shards) == 1:
-            return self.pickled.read(source)
-        check_unpacked_size(self.shards[0], sum(shard.stat().st_size for shard in self.shards))
-        whole = Content({}, "weights_in_parts = {}\n", [])
-        for shard in self.shards:
-            part = self._read_shard(shard)
-            if len(self.shards) == 1:
-                return part
-            if not isinstance(part.value, dict):
-                raise refusal(shard, "is a shard that holds no state_dict", "Download it again.")
-            whole.value.update(part.value)
-            whole.code += f"{part.code}weights_in_parts.update(checkpoint)\n"
-            whole.notes = part.notes
-        whole.code += "checkpoint = weights_in_parts\n"
-        return whole
-
-    def _read_shard(self, path: Path) -> Content:
-        with opened(path) as file:
-            if (format := sniff(path, file)) != "safetensors":
-                return PickleFile(path, file, format, self.request).read()
-            code = "import safetensors.torch\n"
-            code += f"checkpoint = safetensors.torch.load_file({str(path)!r})\n"
-            return Content(read_safetensors(path, file), code, [])
 
     def _first_that_fits(
         self, architecture: Architecture | UserSource, sets: list[WeightSet]
@@ -176,8 +161,7 @@ def _parse_arch(text: str) -> Architecture | UserSource:
 def _unwrapped(chosen: WeightSet) -> tuple[nn.Module, str]:
     """DataParallel would spread the call over GPUs; a compiled module would compile again."""
     model, code = chosen.value, chosen.code
-    wrappers = {"DataParallel": "module", "DistributedDataParallel": "module"}
-    while inner := {**wrappers, "OptimizedModule": "_orig_mod"}.get(type(model).__name__):
+    while inner := _WRAPPERS.get(type(model).__name__):
         model, code = getattr(model, inner), f"{code}.{inner}"
     return model, code
 
@@ -188,14 +172,15 @@ def _names_its_class(architecture: Architecture | UserSource, chosen: WeightSet)
         return False
     model = _unwrapped(chosen)[0]
     classes = {type(part).__name__ for part in model.modules()}
-    return architecture.named.name in classes and not _stand_ins(model, lambda name: True)
+    return architecture.named.name in classes and not _stand_ins(model)
 
 
-def _is_value(name: str) -> bool:
-    return not name.startswith("__main__.")
+def _lacks_values(model: nn.Module) -> bool:
+    """Whether it holds something, such as a NumPy array, that only full unpickling restores."""
+    return any(not name.startswith("__main__.") for name in _stand_ins(model))
 
 
-def _stand_ins(model: nn.Module, is_wanted: Any) -> list[str]:
+def _stand_ins(model: nn.Module) -> list[str]:
     """Names of the classes inside a module that were not really loaded."""
     names, seen, pending = [], set(), [model]
     while pending:
@@ -210,12 +195,12 @@ def _stand_ins(model: nn.Module, is_wanted: Any) -> list[str]:
             pending += value.values() if isinstance(value, dict) else value
         elif not callable(value) or isinstance(value, nn.Module):
             pending += getattr(value, "__dict__", {}).values()
-    return [name for name in dict.fromkeys(names) if is_wanted(name)]
+    return list(dict.fromkeys(names))
 
 
 def _whole_module(path: Path, chosen: WeightSet) -> Built:
     model, code = _unwrapped(chosen)
-    if absent := _stand_ins(model, lambda name: True):
+    if absent := _stand_ins(model):
         class_name = absent[0].rpartition(".")[2]
         raise needs_architecture(
             f"{path.name} holds a model that needs {listed(absent)}, but not the code for that. "

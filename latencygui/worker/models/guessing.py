@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import re
+import types
 from typing import Any
 
 import torch
@@ -37,10 +39,10 @@ def guess(model: Any) -> tuple[Arguments, str]:
         raise _needs_input("it has no layer that shows what it takes", required)
     tensors = [tensor for kind, layer in _entries(layers) for tensor in _fits(kind, layer, model)]
     count = len(required or "x")
-    candidates = [Arguments((tensor,) * count) for tensor in tensors]
+    candidates = [Arguments(tuple(_for(name, t) for name in required or "x")) for t in tensors]
     if count > 1:
         firsts = [_fits(kind, layer, model)[0] for kind, layer in layers[:count]]
-        candidates.insert(0, Arguments(tuple(firsts + firsts[-1:] * (count - len(firsts)))))
+        candidates.insert(1, Arguments(tuple(firsts + firsts[-1:] * (count - len(firsts)))))
     elif _takes_list(model):
         candidates = [Arguments(([Synthetic(t.shape[1:], fill="uniform")],)) for t in tensors]
     elif type(model) is nn.Linear:  # nothing to find out
@@ -55,6 +57,15 @@ def guess(model: Any) -> tuple[Arguments, str]:
     tried = ", ".join(format_shape(leaf.shape) for leaf in candidates[0].leaves())
     cause = f"it accepts none of the sizes tried (for {tried}: {verdict.objection or 'no result'})"
     raise _needs_input(cause, required)
+
+
+def _for(name: str, first: Synthetic) -> Synthetic:
+    """A further argument is usually like the first, unless its name says what it is."""
+    if "mask" in name and first.is_integer:
+        return Synthetic(first.shape, torch.int64, "ones")
+    if name in ("t", "time", "timestep", "timesteps") and len(first.shape) > 2:
+        return Synthetic((1,), torch.int64, "ones")
+    return first
 
 
 def token_bound(model: Any) -> int | None:
@@ -100,6 +111,8 @@ def _layers(model: Any) -> list[tuple[str, Any]]:
     """By class name, which is all that a TorchScript module keeps of its class."""
     found = []
     for root in held_modules(model).values():
+        if isinstance(root, torch.jit.ScriptModule) and not list(root.children()):
+            found += _frozen_layers(root)
         for layer in root.modules():
             names = [getattr(layer, "original_name", "")]
             names += [kind.__name__ for kind in type(layer).__mro__]
@@ -107,6 +120,20 @@ def _layers(model: Any) -> list[tuple[str, Any]]:
             kind = next((name for name in names if name in _LAYERS), None)
             if kind and (kind in _RECURRENT + _ATTENTION or _weight(layer) is not None):
                 found.append((kind, layer))
+    return found
+
+
+def _frozen_layers(model: Any) -> list[tuple[str, Any]]:
+    """Freezing leaves no layers, only operators whose weights are constants."""
+    found = []
+    for node in model.graph.nodes():
+        operator = re.fullmatch(r"aten::(_convolution|conv\dd|linear|embedding)", node.kind())
+        if operator is None:
+            continue
+        weight = list(node.inputs())[operator[1] != "embedding"].toIValue()
+        if isinstance(weight, torch.Tensor):
+            kind = f"Conv{weight.ndim - 2}d" if "conv" in operator[1] else operator[1].title()
+            found.append((kind, types.SimpleNamespace(weight=weight)))
     return found
 
 

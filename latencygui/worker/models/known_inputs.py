@@ -41,7 +41,10 @@ def transformers_input(model: Any, preprocessor: dict[str, Any]) -> Arguments | 
         inputs = {name: _described(name, model, preprocessor) for name in names}
     except (AttributeError, KeyError, TypeError, ValueError):
         return None
-    if getattr(config, "is_encoder_decoder", False) and "decoder_input_ids" in takes:
+    # These heads make the decoder's input from the encoder's.
+    has_own_start = type(model).__name__.endswith(("Classification", "QuestionAnswering"))
+    is_seq2seq = getattr(config, "is_encoder_decoder", False) and "decoder_input_ids" in takes
+    if is_seq2seq and not has_own_start:
         inputs["decoder_input_ids"] = Synthetic((1, 1), torch.int64, below=2)
     return Arguments((), inputs) if inputs else None
 

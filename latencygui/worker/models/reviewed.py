@@ -80,16 +80,17 @@ _SUBSTITUTES: dict[str, Any] = {
     "torch.torch_version.TorchVersion": str,
     "torch.storage._load_from_bytes": _storage_from_bytes,
     "builtins.slice": slice,
-    "builtins.range": range,
     "builtins.frozenset": lambda items=(): frozenset(items if isinstance(items, list) else ()),
 }
+# Good enough to find weights beside, but a module that holds one would behave differently.
+APPROXIMATED = frozenset([*_DICTS, "collections.defaultdict", "collections.deque"])
 # What training scripts save beside the weights. Each becomes a Placeholder.
 _IGNORED = frozenset(
     """
     numpy.dtype numpy.ndarray datetime.datetime datetime.date datetime.timedelta datetime.timezone
     decimal.Decimal fractions.Fraction uuid.UUID typing.Any builtins.object builtins.dict
     builtins.list builtins.tuple builtins.int builtins.float builtins.str builtins.bool
-    builtins.bytes omegaconf.dictconfig.DictConfig omegaconf.listconfig.ListConfig
+    builtins.bytes builtins.range omegaconf.dictconfig.DictConfig omegaconf.listconfig.ListConfig
     omegaconf.base.ContainerMetadata omegaconf.base.Metadata
     """.split()
     + [f"omegaconf.nodes.{kind}Node" for kind in "Any String Integer Float Boolean Path".split()]
@@ -99,7 +100,7 @@ _IGNORED = frozenset(
     + [f"torch.optim.{name.lower()}.{name}" for name in ("SGD", "Adam", "AdamW", "RMSprop")]
 )
 
-# Layers and models from these packages compute, and do nothing else, whatever their attributes.
+# Of these packages, only the nn.Module classes are allowed.
 _MODEL_PACKAGES = (
     "torch.nn.modules.",
     "torch.nn.parallel.data_parallel.",
@@ -109,6 +110,7 @@ _MODEL_PACKAGES = (
     "timm.models.",
     "timm.layers.",
 )
+_CODE_GENERATORS = re.compile(r"feature_extraction|_fx|__")  # torch.fx writes Python and runs it
 _DETECTION = "torchvision.models.detection"
 _HELPERS = frozenset(
     [
@@ -118,6 +120,7 @@ _HELPERS = frozenset(
         *(f"{_DETECTION}._utils.{name}" for name in "BoxCoder BoxLinearCoder Matcher".split()),
         f"{_DETECTION}._utils.SSDMatcher",
         f"{_DETECTION}._utils.BalancedPositiveNegativeSampler",
+        "torchvision.ops.boxes.box_iou",
         "torchvision.ops.poolers.LevelMapper",
         "timm.layers.format.Format",
     ]
@@ -137,7 +140,9 @@ def substitute(name: str) -> Any:
 
 def library_class(name: str) -> Any:
     """The real object behind a reviewed name; None for any other."""
-    if name not in _HELPERS and (not name.startswith(_MODEL_PACKAGES) or "__" in name):
+    if name not in _HELPERS and (
+        not name.startswith(_MODEL_PACKAGES) or _CODE_GENERATORS.search(name)
+    ):
         return None
     module, _, attribute = name.rpartition(".")
     try:
@@ -146,4 +151,5 @@ def library_class(name: str) -> Any:
         return None
     is_module = isinstance(found, type) and issubclass(found, nn.Module)
     is_at_home = is_module and f"{found.__module__}.".startswith(_MODEL_PACKAGES)
-    return found if is_at_home or name in _HELPERS else None
+    is_plain = is_at_home and not _CODE_GENERATORS.search(found.__module__)
+    return found if is_plain or name in _HELPERS else None

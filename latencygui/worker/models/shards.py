@@ -15,8 +15,17 @@ from typing import Any, BinaryIO
 
 import torch
 
+from latencygui.records.model import ModelRequest
 from latencygui.worker.models.failures import listed
-from latencygui.worker.models.sniffing import MAX_DESCRIPTION_BYTES, opened, refusal, truncated
+from latencygui.worker.models.sniffing import (
+    MAX_DESCRIPTION_BYTES,
+    check_unpacked_size,
+    opened,
+    refusal,
+    sniff,
+    truncated,
+)
+from latencygui.worker.models.unpickling import Content, PickleFile
 
 _DTYPES = {
     "F64": torch.float64,
@@ -35,7 +44,7 @@ _SHARD = re.compile(r"(.*-)([0-9]{3,5})(-of-([0-9]{3,5})\..+)")
 Layout = dict[str, tuple[torch.dtype, list[int], int]]
 
 
-def read_header(path: Path, file: BinaryIO) -> Layout:
+def _read_header(path: Path, file: BinaryIO) -> Layout:
     """Each tensor's dtype, shape and place in the file, checked against the file's size."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
@@ -64,15 +73,43 @@ def read_header(path: Path, file: BinaryIO) -> Layout:
     return layout
 
 
-def read_safetensors(path: Path, file: BinaryIO) -> dict[str, torch.Tensor]:
+def _read_safetensors(path: Path, file: BinaryIO) -> dict[str, torch.Tensor]:
     state = {}
-    for key, (dtype, shape, offset) in read_header(path, file).items():
+    for key, (dtype, shape, offset) in _read_header(path, file).items():
         state[key] = tensor = torch.empty(shape, dtype=dtype, device="cpu")
         if tensor.numel():
             file.seek(offset)
             if file.readinto(tensor.view(-1).view(torch.uint8).numpy()) != tensor.nbytes:  # type: ignore[attr-defined]
                 raise truncated(path)
     return state
+
+
+def read_shards(shards: list[Path], request: ModelRequest) -> Content:
+    if len(shards) == 1:
+        return _read_shard(shards[0], request)
+    check_unpacked_size(shards[0], sum(shard.stat().st_size for shard in shards))
+    whole = Content({}, "all_shards = {}\n", [])
+    for shard in shards:
+        part = _read_shard(shard, request)
+        if not isinstance(part.value, dict):
+            raise refusal(shard, "is a shard that holds no state_dict", "Download it again.")
+        whole.value.update(part.value)
+        whole.code += f"{part.code}all_shards.update(checkpoint)\n"
+        whole.notes = part.notes
+    whole.code += "checkpoint = all_shards\n"
+    return whole
+
+
+def _read_shard(path: Path, request: ModelRequest) -> Content:
+    with opened(path) as file:
+        format = sniff(path, file)
+        if format in ("torchscript", "export"):
+            raise refusal(path, "is a program, not a state_dict", "Move it to a folder of its own.")
+        if format != "safetensors":
+            return PickleFile(path, file, format, request).read()
+        code = "import safetensors.torch\n"
+        code += f"checkpoint = safetensors.torch.load_file({str(path)!r})\n"
+        return Content(_read_safetensors(path, file), code, [])
 
 
 def read_json(path: Path) -> dict[str, Any]:

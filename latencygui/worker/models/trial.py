@@ -33,7 +33,7 @@ _KILL_SECONDS = 20
 _SMALL_MODEL, _SMALL_INPUT = 5_000_000, 1_000_000
 _PR_SET_PDEATHSIG = 1
 _ABOUT_META = re.compile(r"\bmeta\b|data-dependent|CUDA", re.IGNORECASE)
-_ABOUT_SHAPE = re.compile(r"shape|size|dimension|channel|height|width|guard|unpack", re.IGNORECASE)
+_ABOUT_SHAPE = re.compile(r"shape|size|dim|channel|height|width|guard|unpack", re.IGNORECASE)
 
 CAN_FORK = sys.platform == "linux"
 
@@ -96,7 +96,7 @@ def _answer_and_exit(pipe: int, model: Any, groups: Sequence[Sequence[Arguments]
 
 def _search(model: Any, groups: Sequence[Sequence[Arguments]], may_run: bool) -> Verdict:
     try:
-        stand_in, device = _stand_in(model, may_run and _is_small(model, groups[0]))
+        stand_in, device = _stand_in(model, may_run and _suits_the_cpu(model, groups[0]))
     except Exception:  # it holds something that cannot be copied
         return Verdict(plausible=0)
     plausible, objection = None, ""
@@ -114,7 +114,8 @@ def _search(model: Any, groups: Sequence[Sequence[Arguments]], may_run: bool) ->
             objection = objection or message
             if plausible is None and not _is_about_shapes(error, message):
                 plausible = index
-        if time.monotonic() > deadline:
+        # Other sizes seldom cure an error that was not about sizes.
+        if time.monotonic() > deadline or (plausible is not None and index >= plausible + 12):
             break
     return Verdict(None, plausible, objection)
 
@@ -122,16 +123,18 @@ def _search(model: Any, groups: Sequence[Sequence[Arguments]], may_run: bool) ->
 def _is_about_shapes(error: BaseException, message: str) -> bool:
     if isinstance(error, NotImplementedError) or _ABOUT_META.search(message):
         return False
-    return isinstance(error, AssertionError) or bool(_ABOUT_SHAPE.search(message))
+    return isinstance(error, AssertionError | IndexError) or bool(_ABOUT_SHAPE.search(message))
 
 
-def _is_small(model: Any, group: Sequence[Arguments]) -> bool:
+def _suits_the_cpu(model: Any, group: Sequence[Arguments]) -> bool:
     if sum(math.prod(leaf.shape) for leaf in group[-1].leaves()) > _SMALL_INPUT:
         return False
     if not isinstance(model, nn.Module):
         return True
     tensors = [t for t in (*model.parameters(), *model.buffers()) if not nn.parameter.is_lazy(t)]
     on_cpu = all(tensor.device.type == "cpu" for tensor in tensors)
+    if isinstance(model, torch.jit.ScriptModule):  # it cannot be copied without its weights
+        return on_cpu
     return on_cpu and sum(tensor.numel() for tensor in tensors) < _SMALL_MODEL
 
 

@@ -79,7 +79,8 @@ class PickleFile:
         with self._checked():
             value = self._read_safely([(found, name) for name, found in allowed.items()])
         skipped = [n for n in self.names if n not in provided and reviewed.substitute(n)]
-        return Content(value, self._code(skipped, provided), safety_notes(), self._scan.is_exact)
+        is_exact = self._scan.is_exact and reviewed.APPROXIMATED.isdisjoint(self.names)
+        return Content(value, self._code(skipped, provided), _safety_notes(), is_exact)
 
     @staticmethod
     def _reviewed(name: str) -> Any:
@@ -247,7 +248,7 @@ def _is_layer(found: Any) -> bool:
     return is_module and not issubclass(found, reviewed.Placeholder)
 
 
-def safety_notes() -> list[str]:
+def _safety_notes() -> list[str]:
     if torch.__version__ >= (2, 10):  # type: ignore[operator]
         return []
     return [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import importlib
 import importlib.machinery
@@ -9,6 +10,7 @@ import importlib.util
 import inspect
 import re
 import sys
+import textwrap
 from collections import UserDict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -167,14 +169,23 @@ def _find(module: ModuleType, source: UserSource) -> Any:
 
 
 def _is_factory(target: Any) -> bool:
-    """A function that needs no argument."""
-    if isinstance(target, nn.Module) or not callable(target):
+    """A function that needs no argument and may return something."""
+    if isinstance(target, nn.Module) or not callable(target) or _returns_nothing(target):
         return False
     try:
         inspect.signature(target).bind()
     except (TypeError, ValueError):
         return False
     return True
+
+
+def _returns_nothing(function: Any) -> bool:
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    except (OSError, TypeError, SyntaxError):
+        return False
+    returns = (node for node in ast.walk(tree) if isinstance(node, ast.Return) and node.value)
+    return isinstance(tree.body[0], ast.FunctionDef) and not any(returns)
 
 
 def _call(target: Any, source: UserSource) -> Any:

@@ -119,7 +119,9 @@ def _size(value: Any) -> int:
 
 
 def _has_layers(each: WeightSet) -> bool:
-    return each.is_module or any("." in key or key == "weight" for key in each.value)
+    if each.is_module:
+        return bool(list(each.value.parameters()) or list(each.value.children()))
+    return any("." in key or key == "weight" for key in each.value)
 
 
 def _likelihood(each: WeightSet) -> tuple[bool, bool, bool, int]:
