@@ -2,7 +2,7 @@
 
     python packaging/make_index.py
 
-Downloads nothing and takes a few minutes.
+Downloads nothing and takes about a quarter of an hour.
 """
 
 from __future__ import annotations

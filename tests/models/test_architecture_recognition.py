@@ -4,6 +4,7 @@ from unittest import mock
 
 import pytest
 import torch
+import torchvision
 from checkpoint_samples import quietly, saved, under, vision
 from loader_helpers import assert_code_rebuilds, call, failure_of, fresh_imports, load, prepare  # noqa: F401
 from torch import nn
@@ -21,7 +22,7 @@ def no_downloads():
 
 def hollow(name, **options):
     with torch.device("meta"), quietly():
-        return vision(name, **options)
+        return torchvision.models.get_model(name, **options)
 
 
 def names_for(state):
@@ -75,7 +76,8 @@ def test_a_detector_from_trained_weights_gets_frozen_norms_and_a_choice(tmp_path
 @pytest.mark.parametrize("full_tail", [False, True])
 def test_ssdlite_takes_a_list_of_images_with_either_tail(full_tail, tmp_path):
     name = f"torchvision:ssdlite320_mobilenet_v3_large(num_classes=2, reduced_tail={not full_tail})"
-    path = saved(tmp_path, prepare(load(name)).call.state_dict())
+    state = prepare(load(name)).call.state_dict()
+    path = saved(tmp_path, {key: value for key, value in state.items() if "tracked" not in key})
     prepared = prepare(load(path), "[3x50x60, 3x70x40]")
     assert len(call(prepared)) == 2
     assert prepared.variants[0][0][0][1].min() >= 0

@@ -126,7 +126,7 @@ def _load(model: nn.Module, view: View, name: str, assign: bool) -> None:
     supplied = {id(own[key]): value for key, value in view.state.items() if key in own}
     for key, value in own.items():
         if key.endswith(index.COUNTER):
-            state[key] = value
+            state[key] = torch.zeros_like(value, device="cpu")
         elif isinstance(value, torch.Tensor) and id(value) in supplied:  # tied, and saved once
             state[key] = supplied[id(value)]
     state.update(view.state)

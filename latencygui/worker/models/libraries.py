@@ -105,11 +105,28 @@ def construct(code: str, hollow: bool = False) -> nn.Module:
     """A hollow model has its parameters on the meta device: no memory, no initialisation."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        if hollow:
-            # Fails where the constructor runs the model, as SSDLite's does to count channels.
-            with contextlib.suppress(NotImplementedError, RuntimeError), _meta_parameters():
+        # A constructor that runs the model to count channels, as SSDLite's does, needs its
+        # input on the meta device too.
+        for on_meta in (_meta_parameters(), torch.device("meta")) if hollow else ():
+            with contextlib.suppress(NotImplementedError, RuntimeError), on_meta, _NoFilling():
                 return run_recipe(code)
         return run_recipe(code)
+
+
+class _NoFilling(torch.overrides.TorchFunctionMode):
+    """Initialising a meta tensor changes nothing, yet takes most of a hollow model's building."""
+
+    _FILLS = frozenset(
+        ("normal_", "uniform_", "kaiming_uniform_", "erfinv_", "clamp_", "mul_", "add_", "div_")
+    )
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if getattr(func, "__name__", None) in self._FILLS:
+            tensor = args[0] if args else kwargs["tensor"]
+            if tensor.is_meta:
+                return tensor
+        return func(*args, **kwargs)
 
 
 @contextlib.contextmanager
