@@ -92,10 +92,12 @@ def test_an_auxiliary_head_may_keep_its_old_class_count(tmp_path):
 
 
 def test_a_known_backbone_is_not_passed_off_as_the_whole_network(tmp_path):
-    path = saved(tmp_path, {**under("backbone.", vision()), **under("head.", nn.Linear(1000, 1))})
+    path = saved(
+        tmp_path, {**under("backbone.", vision()), **under("volumetric.", nn.Linear(1000, 1))}
+    )
     failure = failure_of(load, path)
     assert failure.id == "needs-architecture"
-    assert failure.facts["unexpected"] == ["head.weight", "head.bias"]
+    assert failure.facts["unexpected"] == ["volumetric.weight", "volumetric.bias"]
     notes = load(path, arch=failure.facts["candidates"][0]).info.notes
     assert "Only the part under 'backbone.'" in " ".join(notes)
 

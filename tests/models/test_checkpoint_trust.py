@@ -41,7 +41,8 @@ def in_plain_pickle(folder, payload):
 
 def in_export(folder, payload):
     path = SAMPLES["exported"](folder).path
-    replace_member(path, "sample_inputs/model.pt", as_bytes(((torch.ones(1), payload), {})))
+    example = ("sample_inputs/model.pt", "serialized_example_inputs.pt")  # its new and old names
+    replace_member(path, example, as_bytes(((torch.ones(1), payload), {})))
     return path
 
 

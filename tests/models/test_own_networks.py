@@ -148,7 +148,9 @@ def test_a_pickle_from_main_names_its_class_and_fits_a_renamed_one(tmp_path):
     path, model = own_network(tmp_path, "__main__", classes=3)
     assert failure_of(load, path, trust=True).facts["class_name"] == "Segmenter"
     renamed = source(tmp_path, OWN_SOURCE.replace("Segmenter", "Net"))
-    prepared = prepare(load(path, arch=f"{renamed}:Net(classes=3)"))
+    loaded = load(path, arch=f"{renamed}:Net(classes=3)")
+    assert "built afresh" in " ".join(loaded.info.notes)
+    prepared = prepare(loaded)
     torch.testing.assert_close(call(prepared), call(prepared, model))
     assert_code_rebuilds(prepared)
 

@@ -115,6 +115,11 @@ class _Checkpoint:
             built = recognise(path.name, *chosen.as_state(), self.progress)
         else:
             chosen, built = self._first_that_fits(architecture, candidates)
+            if chosen.is_module:
+                built.notes.append(
+                    f"{built.name} was built afresh: it has the saved model's weights, but not "
+                    "its other settings."
+                )
 
         built.code = source_code + content.code + built.code
         built.notes += content.notes

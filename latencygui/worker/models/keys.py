@@ -28,7 +28,7 @@ _RENAMES = (
 )
 _BOOKKEEPING = re.compile(
     r"(^|\.)(total_ops|total_params|n_averaged)$"
-    r"|^(\w+\.)?(\w*(loss|criterion|metric)\w*|(train|val|test)_acc\w*)\.",
+    r"|^(\w+\.)?((\w+_)?(loss(es)?|criterion|metrics?)(_\w+)?|(train|val|test)_acc\w*)\.",
     re.IGNORECASE,
 )
 
