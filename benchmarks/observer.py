@@ -101,10 +101,8 @@ def main() -> int:
                 subject.close()
 
     bare, noise = figures(turns["bare"]), control_noise(turns["bare"] + turns["control"], order)
-    print(
-        f"{' '.join(described)}: {arguments.rounds} rounds of {seconds} s, {arguments.copies} copies"
-    )
-    print(f"{'':14}{'median':>8}{'mean':>8}{'p99':>8}{'calls':>8}{'frames/s':>10}")
+    print(*described, f"{arguments.rounds} rounds of {seconds} s, {arguments.copies} copies")
+    print(f"{'':14}{'median':>8}{'mean':>8}{'p99':>8}{'calls':>8}{'paints/s':>10}")
     print(f"{'bare, ms':14}" + "".join(f"{value:8.3f}" for value in bare))
     for kind in KINDS[1:]:
         ratios = "".join(f"{value:8.3f}" for value in figures(turns[kind]) / bare)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from latencygui.records.version import VERSION
+
 if TYPE_CHECKING:
     from latencygui.api import Failure, Recording, explore, measure
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = ["Failure", "Recording", "explore", "measure"]
 
 

@@ -80,8 +80,8 @@ def measure(
         engine = Engine(ProcessHost, _settings(settings, inputs), limits)
         wait = start_one_run(engine, ModelRequest(os.fspath(model)))
 
-        def work() -> object:
-            return wait(None)
+        def work() -> None:
+            wait(None)
     else:
         # No timeout, since a call on the caller's own thread cannot be ended.
         limits = Limits.for_command(iterations, seconds, 1e9)
@@ -93,8 +93,8 @@ def measure(
             hosts.put(host)
             return host
 
-        def work() -> object:
-            return hosts.get().serve()
+        def work() -> None:
+            hosts.get().serve()
 
         engine = Engine(make_host, chosen, limits)
         wait = start_one_run(engine, ModelRequest(LIVE_SOURCE))

@@ -24,7 +24,8 @@ RESOLUTION_MS = {
 }
 TINY_MS = 1e-6
 FEWEST_FOR_INTERVAL = 10
-FEWEST_FOR_VERDICT = 40  # 20 blocks of two
+FEWEST_FOR_VERDICT = 40
+SMALL_WANDER = 0.005  # a level that moves by less is simply taken into the interval, whole
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,12 @@ def estimate(times_ms: Series, source: Source, steady: bool = True) -> Latency:
     low = high = None
     provisional = not steady or count < FEWEST_FOR_VERDICT
     if count >= FEWEST_FOR_INTERVAL:
-        logs = np.log(np.maximum(times_ms, TINY_MS))
-        margin = margin_of(block_medians(logs, 10))
-        if count >= 20 and _neighbours_correlate(block_medians(logs, 20)):
-            margin, provisional = max(margin, margin_of(block_medians(logs, 5))), True
-        low, high = interval(median, margin, source)
+        low, high = _median_interval(times_ms, median)
+        fine = block_medians(np.log(np.maximum(times_ms, TINY_MS)), min(50, count // 2))
+        wander = 3 * float(np.std(fine)) if _neighbours_correlate(fine) else 0.0
+        provisional |= wander > SMALL_WANDER
+        least_low, least_high = interval(median, wander if wander <= SMALL_WANDER else 0, source)
+        low, high = min(low, least_low), max(high, least_high)
     return Latency(
         median,
         low,
@@ -114,6 +116,18 @@ def estimate(times_ms: Series, source: Source, steady: bool = True) -> Latency:
         source,
         count,
     )
+
+
+def _median_interval(times_ms: Series, median: float) -> tuple[float, float]:
+    """From how much the share of calls below the median varies between consecutive blocks."""
+    below = (times_ms < median) + (times_ms == median) / 2
+    # The widest of three, since a command that stops at a narrow interval picks the lucky ones.
+    margins = [0.98 / np.sqrt(len(below))]  # that of independent calls
+    for blocks in (10, 5):
+        margins.append(margin_of(np.array([b.mean() for b in np.array_split(below, blocks)])))
+    margin = min(0.5, max(margins))
+    low, high = np.quantile(times_ms, (0.5 - margin, 0.5 + margin))
+    return float(low), float(high)
 
 
 def margin_of(blocks: Series) -> float:
@@ -129,4 +143,4 @@ def interval(centre_ms: float, log_margin: float, source: Source) -> tuple[float
 
 def _neighbours_correlate(blocks: Series) -> bool:
     centred = blocks - blocks.mean()
-    return bool(centred[1:] @ centred[:-1] > 0.3 * (centred @ centred) + 1e-18)
+    return bool(centred[1:] @ centred[:-1] > 0.45 * (centred @ centred) + 1e-18)

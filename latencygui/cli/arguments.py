@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-import latencygui
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import DTYPES, OPTIONS, Limits, Settings
+from latencygui.records.version import VERSION
 
-_MODEL = "a checkpoint file or folder, FILE.py:NAME, torchvision:NAME, timm:NAME, hf:REPO or demo:rollout"
+_MODEL = "a checkpoint, FILE.py:NAME, torchvision:NAME, timm:NAME, hf:REPO or demo:rollout"
 _COMMANDS = {
     "run": "Measure a model with no window.",
     "report": "Summarise or export a recording.",
@@ -37,7 +37,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             allow_abbrev=False,
         )
         parser.add_argument("model", nargs="?", metavar="MODEL", help=f"{_MODEL}; or a recording")
-        parser.add_argument("--version", action="version", version=latencygui.__version__)
+        parser.add_argument("--version", action="version", version=VERSION)
     else:
         parser = _Parser(
             f"latencygui {command}", description=_COMMANDS[command], allow_abbrev=False

@@ -157,7 +157,9 @@ class Limits:
 
 
 def _is_number(value: Any, kind: type) -> bool:
-    return isinstance(value, int | kind) and not isinstance(value, bool) and math.isfinite(value)
+    if isinstance(value, float):
+        return kind is float and math.isfinite(value)
+    return isinstance(value, int) and not isinstance(value, bool)
 
 
 def _check_option(option: Option, value: Any) -> None:

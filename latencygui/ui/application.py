@@ -11,13 +11,13 @@ from pathlib import Path
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
-import latencygui
 from latencygui.engine.engine import Engine
 from latencygui.engine.host import HostFactory
 from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import Limits, Settings
+from latencygui.records.version import VERSION
 from latencygui.ui.main_window import MainWindow
 from latencygui.ui.preferences import recall
 from latencygui.ui.theme import apply_scheme
@@ -81,6 +81,6 @@ def _start_qt() -> None:
         )
     application = QApplication(["latencygui"])
     application.setOrganizationName("latencygui")
-    application.setApplicationVersion(latencygui.__version__)
+    application.setApplicationVersion(VERSION)
     apply_scheme(recall("scheme"))
     application.styleHints().colorSchemeChanged.connect(lambda: apply_scheme(recall("scheme")))

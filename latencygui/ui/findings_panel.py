@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QPalette
@@ -10,7 +11,7 @@ from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
 from latencygui.analysis.findings import Finding
 from latencygui.records.settings import OPTIONS
-from latencygui.ui.widgets import STRETCH, Label, button, column
+from latencygui.ui.widgets import STRETCH, Label, button, column, keep_units
 
 _LABELS = {option.key: option.label for option in OPTIONS}
 
@@ -20,17 +21,17 @@ class FindingCard(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.finding: Finding | None = None
+        self._changes: dict[str, Any] = {}
         self.title = Label(bold=True, wrap=True)
         self.seen = Label(wrap=True)
         self.advice = Label(role="truth", wrap=True)
-        self.try_it = button("", lambda: self.finding and self.tried.emit(self.finding.try_it))
+        self.try_it = button("", lambda: self.tried.emit(self._changes))
         self.setLayout(column(self.title, self.seen, self.advice, self.try_it, spacing=3))
 
     def show_finding(self, finding: Finding, can_try: bool) -> None:
-        self.finding = finding
+        self._changes = finding.try_it
         self.title.setText(finding.title)
-        self.seen.setText(finding.seen)
+        self.seen.setText(keep_units(finding.seen))
         self.advice.setText(finding.advice)
         changes = (f"{_LABELS[key]} {'on' if on else 'off'}" for key, on in finding.try_it.items())
         self.try_it.setText(f"Try it: {', '.join(changes)}")

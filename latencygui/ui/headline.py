@@ -6,19 +6,19 @@ from PySide6.QtWidgets import QFrame, QWidget
 
 from latencygui.analysis.report import RunReport
 from latencygui.records.wording import UNKNOWN
-from latencygui.ui.widgets import ElidedLabel, Label, column, row
+from latencygui.ui.widgets import ElidedLabel, Label, column, keep_units, row
 
 
 class Figure(QWidget):
-    def __init__(self, title: str, role: str, explanation: str) -> None:
+    def __init__(self, title: str, role: str, explanation: str, widest: str) -> None:
         super().__init__()
         self._title = title
         self.title = ElidedLabel(title, bold=True)
-        self.value = ElidedLabel(UNKNOWN, role, scale=2.3, bold=True)
+        self.value = ElidedLabel(UNKNOWN, role, scale=2.15, bold=True)
         self.note = ElidedLabel(role="muted", scale=0.92)
         self.setToolTip(explanation)
         self.setLayout(column(self.title, self.value, self.note, spacing=0))
-        self.setFixedWidth(self.value.fontMetrics().horizontalAdvance("8.88 ms → 88.8 ms") + 16)
+        self.setFixedWidth(self.value.fontMetrics().horizontalAdvance(widest) + 8)
 
     def show_figure(self, value: str, note: str, tag: str) -> None:
         self.title.setText(f"{self._title} ({tag})" if tag else self._title)
@@ -31,10 +31,16 @@ class Headline(QFrame):
         super().__init__()
         self.setProperty("role", "card")
         self.stopwatch = Figure(
-            "Your stopwatch", "stopwatch", "What time.perf_counter() around model(x) reads."
+            "Your stopwatch",
+            "stopwatch",
+            "What time.perf_counter() around model(x) reads.",
+            "0.888 ms → 88.8 ms",
         )
         self.cost = Figure(
-            "True cost", "truth", "The median time until a call's work is done, after warm-up."
+            "True cost",
+            "truth",
+            "The median time until a call's work is done, after warm-up.",
+            "0.888 ms 8888888",
         )
         self.sentence = Label(wrap=True, scale=1.05)
         self.setLayout(row(self.stopwatch, self.cost, (self.sentence, 1), spacing=14))
@@ -50,4 +56,4 @@ class Headline(QFrame):
         tag = ", ".join(tags)
         self.stopwatch.show_figure(report.stopwatch, report.stopwatch_note, tag)
         self.cost.show_figure(report.cost, report.cost_note, tag)
-        self.sentence.setText(report.sentence)
+        self.sentence.setText(keep_units(report.sentence))

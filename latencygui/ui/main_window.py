@@ -11,12 +11,12 @@ from PySide6.QtCore import QEvent, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
 from PySide6.QtWidgets import QApplication, QMainWindow, QMessageBox, QStackedWidget, QWidget
 
-import latencygui
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.folders import resource
 from latencygui.records.model import LIVE_SOURCE
+from latencygui.records.version import VERSION
 from latencygui.ui.banner import Banner
 from latencygui.ui.explorer_page import ExplorerPage
 from latencygui.ui.exporting import Exporter
@@ -78,9 +78,7 @@ class MainWindow(QMainWindow):
             "open": self.opener.browse,
             "home": self._go_home,
             "reload": self.opener.reload,
-            "architecture": lambda: (
-                self.status.request and self.opener.choose_architecture(self.status.request)
-            ),
+            "architecture": self.opener.change_architecture,
             "save": self._ask_to_save,
             "export": self.exporter.ask,
             "quit": self.close,
@@ -223,7 +221,7 @@ class MainWindow(QMainWindow):
             self.explorer.plots.apply_theme(theme)
 
     def _show_about(self) -> None:
-        text = f"latencygui {latencygui.__version__}\n\n{latencygui.__doc__}"
+        text = f"latencygui {VERSION}\n\nHow long a PyTorch model really takes."
         QMessageBox.about(self, "About latencygui", text)
 
     def event(self, event: QEvent) -> bool:

@@ -57,7 +57,7 @@ class ModelBar(QWidget):
         )
         self._shown_input = ""
         self.dtype = Choice("dtype", 6)
-        self.device = Choice("Device", 16)
+        self.device = Choice("Device", 21)
         self.input.editingFinished.connect(self._report_input)
         self.dtype.chosen.connect(lambda value: self.changed.emit("dtype", value))
         self.device.chosen.connect(lambda value: self.changed.emit("device", value))
@@ -92,7 +92,9 @@ class ModelBar(QWidget):
             box.setVisible(len(choices) > 1)
         dtypes = dict.fromkeys(filter(None, (*DTYPES, settings.dtype)))
         self.dtype.offer([(name, name) for name in dtypes], settings.dtype)
-        self.device.offer([(device.id, device.label) for device in devices], settings.device)
+        self.device.offer(
+            [(device.id, _short_label(device)) for device in devices], settings.device
+        )
         text = "; ".join(settings.inputs or workload.input_specs)
         self.input.setPlaceholderText(describe_inputs(workload.inputs) or "1x3x224x224")
         if text != self._shown_input or not self.input.isModified():
@@ -105,3 +107,8 @@ class ModelBar(QWidget):
         if self.input.isModified():
             self.changed.emit("inputs", split_inputs(self.input.text()))
             self.input.setModified(bool(self.input.text().strip()))  # a rejected entry stays
+
+
+def _short_label(device: DeviceInfo) -> str:
+    name = "emulated GPU" if device.emulated else device.name.removeprefix("NVIDIA ")
+    return f"{device.id}  {name.removeprefix('GeForce ')}"

@@ -61,6 +61,10 @@ class Opener(QObject):
         if request := self._engine.status.request:
             self._engine.open(dataclasses.replace(request, **answers))
 
+    def change_architecture(self) -> None:
+        if request := self._engine.status.request:
+            self.choose_architecture(request)
+
     def choose_architecture(self, request: ModelRequest, failure: Failure | None = None) -> None:
         facts = failure.facts if failure else {}
         dialog = ArchitectureDialog(

@@ -113,8 +113,8 @@ class StartPage(QWidget):
             self.models.setCurrentItem(next(exact, matches[0]))
 
     def _measure_current(self) -> None:
-        if self.measure.isEnabled():
-            self.chosen.emit(f"torchvision:{self.models.currentItem().text(0)}", {})
+        if self.measure.isEnabled() and (item := self.models.currentItem()):
+            self.chosen.emit(f"torchvision:{item.text(0)}", {})
 
 
 def _section(title: str, text: str, controls: QLayout) -> QWidget:

@@ -84,8 +84,10 @@ def apply_scheme(scheme: str) -> None:
 
 def style_sheet(theme: Theme) -> str:
     return f"""
-    QFrame[role=card] {{ background: {theme.card}; border: 1px solid {theme.line}; border-radius: 6px; }}
-    QFrame[role=alert] {{ background: {theme.alert_card}; border: 1px solid {theme.alert}; border-radius: 6px; }}
+    QFrame[role=card] {{
+        background: {theme.card}; border: 1px solid {theme.line}; border-radius: 6px; }}
+    QFrame[role=alert] {{
+        background: {theme.alert_card}; border: 1px solid {theme.alert}; border-radius: 6px; }}
     QLabel[role=muted] {{ color: {theme.muted}; }}
     QLabel[role=alert] {{ color: {theme.alert}; background: none; border: none; }}
     QLabel[role=stopwatch] {{ color: {theme.stopwatch}; }}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 from collections.abc import Callable
 
 from PySide6.QtCore import QSize, Qt
@@ -60,6 +61,11 @@ class ElidedLabel(Label):
         text = self.fontMetrics().elidedText(line, Qt.TextElideMode.ElideRight, self.width())
         with QPainter(self) as painter:
             painter.drawText(self.rect(), self.alignment(), text)
+
+
+def keep_units(text: str) -> str:
+    """A line must not break between a figure and its unit."""
+    return re.sub(r"(\d) (µs|ms|s)\b", "\\1\u00a0\\2", text)
 
 
 def plain_tooltip(text: str) -> str:

@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-import latencygui
 from latencygui.records import ring as slots
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
@@ -21,6 +20,7 @@ from latencygui.records.recording import Conditions, Environment
 from latencygui.records.ring import Ring
 from latencygui.records.settings import Limits, Settings
 from latencygui.records.threads import StartThread
+from latencygui.records.version import VERSION
 from latencygui.records.wire import Message
 from latencygui.records.wording import describe_inputs
 from latencygui.worker import models
@@ -85,9 +85,9 @@ class Session:
                 self._live_model.release()
 
     def _serve_here(self) -> None:
-        command, self._postponed = self._postponed, None
-        if command:
-            self._start(command, new_thread=True)
+        postponed, self._postponed = self._postponed, None
+        if postponed:
+            self._start(postponed, new_thread=True)
         while not self._postponed and (command := self._commands.get())["type"] != "quit":
             if command["type"] == "start":
                 self._start(command)
@@ -156,6 +156,8 @@ class Session:
         if wanted is None and self._model.home_device is not None:
             home = self._model.home_device
             wanted = str(home) if home.type in ("cuda", "xpu") else home.type
+        if wanted is None and self._model.info.cpu_only:
+            wanted = "cpu"
         if self._device is None or wanted != self._device.info.id:
             device = open_device(wanted)
             if self._device:
@@ -239,7 +241,7 @@ def _environment() -> Message:
     affinity = getattr(os, "sched_getaffinity", None)
     return to_plain(
         Environment(
-            latencygui=latencygui.__version__,
+            latencygui=VERSION,
             python=platform.python_version(),
             torch=str(torch.__version__),
             cuda=torch.version.cuda,

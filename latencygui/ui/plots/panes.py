@@ -13,7 +13,7 @@ from latencygui.ui.plots.timeline import Timeline
 from latencygui.ui.theme import Theme, font, tinted
 
 MOST_DOTS = 130
-BARS = 160
+BARS = 400
 PARTS = ("call_ms", "wait_ms", "after_ms")
 
 

@@ -58,8 +58,8 @@ class Cpu(Device):
     @classmethod
     def discover(cls) -> list[DeviceInfo]:
         inert = {
-            "synchronize": "A CPU finishes each call before it returns: there is nothing to wait for.",
-            "cuda_events": "A CPU has no device clock: the stopwatch is already true.",
+            "synchronize": "A CPU has no queue to wait for.",
+            "cuda_events": "On a CPU the stopwatch is true.",
             "cudnn_benchmark": "cuDNN runs only on NVIDIA GPUs.",
             "empty_cache": "torch caches no memory on a CPU.",
         }

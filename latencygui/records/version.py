@@ -1,0 +1,3 @@
+"""The version, apart so that every package can name it."""
+
+VERSION = "0.1.0"

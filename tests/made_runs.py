@@ -1,0 +1,43 @@
+"""Runs for the analysis and storage tests: recorded on an NVIDIA H200, or made of given times."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+from latencygui.analysis.report import report_recording
+from latencygui.records.model import ModelInfo
+from latencygui.records.recording import Conditions, DeviceInfo, Recording, Run
+from latencygui.records.samples import SAMPLE
+from latencygui.records.settings import Settings
+
+GPU = DeviceInfo("cuda:0", "a GPU", queues_work=True)
+
+
+def make_run(columns, number=1, cold=False, name="net", device=GPU, **settings):
+    rows = np.zeros(len(columns["call_ms"]), SAMPLE)
+    rows["event_ms"], rows["queued"] = np.nan, -1
+    rows["start_ms"] = np.cumsum(columns["call_ms"]) - columns["call_ms"]
+    for column, values in columns.items():
+        rows[column] = values
+    conditions = Conditions(
+        Settings(device.id, **settings), device, ModelInfo(name, name), cold=cold
+    )
+    run = Run(number, conditions, outcome="finished")
+    run.samples.extend(rows)
+    return run
+
+
+def trace(name, calls=None):
+    with (Path(__file__).parent / "data" / "h200_traces.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["trace"] == name][:calls]
+    names = ("start_ms", "call_ms", "wait_ms", "after_ms", "event_ms")
+    return {name: np.array([float(row[name] or "nan") for row in rows]) for name in names}
+
+
+def report_of(*runs):
+    return report_recording(Recording(runs=list(runs)))[-1]
+
+
+def ids(report):
+    return [finding.id for finding in report.findings]

@@ -1,0 +1,99 @@
+"""latencygui.measure and latencygui.explore."""
+
+import threading
+import time
+
+import pytest
+import torch
+from torch import nn
+
+import latencygui
+
+
+def test_measure_leaves_the_model_and_torch_as_they_were(tmp_path):
+    model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Dropout())
+    before = {key: value.clone() for key, value in model.state_dict().items()}
+    threads, seen = torch.get_num_threads(), set()
+    model.register_forward_hook(
+        lambda module, _, y: seen.add(
+            (module.training, y.requires_grad, y.dtype, threading.current_thread())
+        )
+    )
+    recording = latencygui.measure(
+        model, torch.ones(2, 4), iterations=50, dtype=torch.bfloat16, threads=threads + 1
+    )
+    assert seen == {(False, False, torch.bfloat16, threading.current_thread())}
+    assert model.training and torch.get_num_threads() == threads
+    assert all(torch.equal(value, before[key]) for key, value in model.state_dict().items())
+    assert recording.runs[0]["iterations"] == 50 and "True cost" in repr(recording)
+    recording.to_csv(tmp_path / "a.csv")
+    assert len((tmp_path / "a.csv").read_text().splitlines()) == 51
+
+
+def test_the_model_is_called_exactly_as_often_as_is_shown():
+    inputs = []
+
+    def double(x):
+        inputs.append(x.item())
+        return x * 2
+
+    for device in ("cpu", "cpu-queue"):
+        inputs.clear()
+        latencygui.measure(
+            double, torch.ones(1), iterations=4, feedback=True, device=device, sync=False
+        )
+        assert inputs == [1, 2, 4, 8]
+
+
+def test_reading_the_output_hides_the_wait():
+    def model(x):
+        time.sleep(0.01)
+        return {"logits": x}
+
+    settings = {"device": "cpu-queue", "synchronize": False, "read_output": True}
+    (run,) = latencygui.measure(model, {"x": torch.ones(2)}, iterations=30, **settings).runs
+    assert run["timer_ms"] < 2 and run["latency_ms"]["median"] >= 10
+    assert "Reading the output" in {f["id"]: f["text"] for f in run["findings"]}["hidden-sync"]
+
+
+def test_a_slow_model_is_held_back_and_still_measured_truly(monkeypatch):
+    monkeypatch.setattr("latencygui.worker.probes.backlog.LIMIT_NS", 200_000_000)
+    monkeypatch.setattr("latencygui.worker.probes.backlog.SECOND_NS", 50_000_000)
+    settings = {"device": "cpu-queue", "synchronize": False, "cuda_events": False}
+    (run,) = latencygui.measure(lambda: time.sleep(0.05), (), iterations=40, **settings).runs
+    assert "held-back" in [finding["id"] for finding in run["findings"]]
+    assert run["latency_ms"]["median"] == pytest.approx(50, rel=0.1)
+
+
+def test_a_failure_carries_what_was_measured():
+    left = [1] * 5
+    with pytest.raises(latencygui.Failure, match="pop from empty list") as caught:
+        latencygui.measure(left.pop, ())
+    assert caught.value.recording.runs[0]["iterations"] == 5
+    with pytest.raises(latencygui.Failure, match="synchronize"):
+        latencygui.measure(left.pop, (), synchronise=False)
+
+
+def test_a_model_by_name_runs_in_a_worker():
+    document = latencygui.measure("demo:rollout", "1x4x8x8", device="cpu", iterations=3).to_dict()
+    assert document["model"]["inputs"][0]["shape"] == [1, 4, 8, 8]
+    assert document["runs"][0]["settings"]["feedback"] and not document["runs"][0]["in_process"]
+
+
+def test_explore_returns_when_its_window_closes(qapp):
+    from PySide6.QtCore import QTimer
+
+    from latencygui.ui.main_window import MainWindow
+
+    def close_when_measured():
+        for window in qapp.topLevelWidgets():
+            if isinstance(window, MainWindow) and window.status.recording.sample_count > 20:
+                window.close()
+
+    timer = QTimer(interval=50)
+    timer.timeout.connect(close_when_measured)
+    timer.start()
+    model = nn.Linear(4, 4)
+    recording = latencygui.explore(model, torch.ones(1, 4))
+    timer.stop()
+    assert recording.runs[0]["iterations"] > 20 and model.training
