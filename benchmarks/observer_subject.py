@@ -62,7 +62,9 @@ def watched(name: str, shape: str, device: str, seconds: float, in_process: bool
             return False
 
     hosts: Any = thread_hosts(start_qthread) if in_process else ProcessHost
-    window = create_window(hosts, Settings(device, inputs=(shape,)), Limits(seconds=seconds))
+    window = create_window(
+        hosts, Settings(device, inputs=(shape,)), Limits(seconds=seconds), None, in_process
+    )
     window.show()
     counter, loop, timer = FrameCounter(), QEventLoop(), QTimer(interval=50)
     window.explorer.plots.viewport().installEventFilter(counter)

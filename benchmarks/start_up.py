@@ -65,7 +65,7 @@ def wait(ms):
     loop.exec()
 window = create_window(ProcessHost, Settings(sys.argv[3]), Limits())
 window.show()
-window.opener.warm_up()
+window.engine.warm_up()
 wait(int(float(sys.argv[4]) * 1000))
 chose = time.time()
 window.opener.open(sys.argv[2])

@@ -12,6 +12,8 @@ from collections.abc import Sequence
 
 from latencygui.cli.arguments import limits_of, parse, request_of, settings_of
 from latencygui.cli.output import INTERRUPTED, check_outputs, print_result, write_files
+from latencygui.cli.probe import run_probe_command
+from latencygui.cli.probe_commands import PROBE_COMMANDS
 from latencygui.engine.host import HostFactory
 from latencygui.engine.process_host import ProcessHost
 from latencygui.records.errors import Failure
@@ -57,6 +59,8 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         from latencygui.cli.run import run
 
         return run(arguments, _host_factory(arguments, start_plain_thread))
+    if arguments.command in PROBE_COMMANDS:
+        return run_probe_command(arguments, functools.partial(ProcessHost, python=arguments.python))
     return _open_window(arguments)
 
 
@@ -74,7 +78,7 @@ def _open_window(arguments: argparse.Namespace) -> int:
         limits,
         request_of(arguments) if arguments.model else None,
         arguments.save,
-        warm_workers=not arguments.in_process,
+        in_process=arguments.in_process,
     )
     failure = write_files(arguments, status.recording, status.reports)
     code = print_result(False, status.recording, [], failure)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from latencygui.cli.table import format_recording
 from latencygui.engine.engine import Engine
 from latencygui.engine.host import Deliver, HostFactory
-from latencygui.engine.one_run import start_one_run
+from latencygui.engine.one_run import serve_until_idle
 from latencygui.engine.process_host import ProcessHost
 from latencygui.engine.status import Status
 from latencygui.engine.thread_host import ThreadHost
@@ -78,7 +78,7 @@ def measure(
     if isinstance(model, str | os.PathLike):
         limits = Limits.for_command(iterations, seconds, Limits.timeout_s)
         engine = Engine(ProcessHost, _settings(settings, inputs), limits)
-        wait = start_one_run(engine, ModelRequest(os.fspath(model)))
+        engine.open(ModelRequest(os.fspath(model)))
 
         def work() -> None:
             wait(None)
@@ -97,7 +97,8 @@ def measure(
             hosts.get().serve()
 
         engine = Engine(make_host, chosen, limits)
-        wait = start_one_run(engine, ModelRequest(LIVE_SOURCE))
+        engine.open(ModelRequest(LIVE_SOURCE))
+    wait = serve_until_idle(engine)
     try:
         work()
     finally:
@@ -117,7 +118,7 @@ def explore(model: Any, inputs: Any = None, **settings: Any) -> Recording:
     from latencygui.ui.threads import start_qthread
 
     hosts, request = thread_hosts(start_qthread, live), ModelRequest(LIVE_SOURCE)
-    return Recording(show_window(hosts, chosen, Limits(), request, warm_workers=False))
+    return Recording(show_window(hosts, chosen, Limits(), request, in_process=True))
 
 
 def thread_hosts(start_thread: StartThread, live: LoadedModel | None = None) -> HostFactory:

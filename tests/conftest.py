@@ -66,7 +66,7 @@ def open_window(qtbot):
     def open_(model=None, hosts=ProcessHost, limits=None, save=None, **settings):
         settings = Settings(**{"device": "cpu", **settings})
         windows.append(
-            create_window(hosts, settings, limits or Limits(), save, hosts is ProcessHost)
+            create_window(hosts, settings, limits or Limits(), save, hosts is not ProcessHost)
         )
         windows[-1].show()
         if model:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from latencygui.cli.probe_commands import PROBE_COMMANDS, ProbeCommand, probe_command
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
-from latencygui.records.settings import DTYPES, OPTIONS, Limits, Settings
+from latencygui.records.settings import DTYPES, OPTIONS, Limits, Option, Settings
 from latencygui.records.version import VERSION
 
 _MODEL = "a checkpoint, FILE.py:NAME, torchvision:NAME, timm:NAME, hf:REPO or demo:rollout"
 _COMMANDS = {
     "run": "Measure a model with no window.",
     "report": "Summarise or export a recording.",
+    **PROBE_COMMANDS,
 }
 
 
@@ -28,7 +30,7 @@ class _Parser(argparse.ArgumentParser):
 def parse(words: Sequence[str]) -> argparse.Namespace:
     command = words[0] if words and words[0] in _COMMANDS else "window"
     if command == "window":
-        listing = "".join(f"\n  latencygui {name:7} {text}" for name, text in _COMMANDS.items())
+        listing = "".join(f"\n  latencygui {name:10} {text}" for name, text in _COMMANDS.items())
         parser = _Parser(
             "latencygui",
             description="Open the window; with a model, start measuring at once.",
@@ -43,6 +45,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             f"latencygui {command}", description=_COMMANDS[command], allow_abbrev=False
         )
         words = words[1:]
+    if command in PROBE_COMMANDS:
+        _add_probe_options(parser, probe_command(command))
+        return parser.parse_args(words, argparse.Namespace(command=command))
     if command == "run":
         parser.add_argument("model", metavar="MODEL", help=_MODEL)
     if command == "report":
@@ -77,9 +82,9 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--trust", action="store_true", help="let the file run its own code")
 
 
-def _add_loop_options(parser: argparse.ArgumentParser) -> None:
+def _add_options(parser: argparse.ArgumentParser, options: Sequence[Option]) -> None:
     add = parser.add_argument_group("loop").add_argument
-    for option in OPTIONS:
+    for option in options:
         default = getattr(Settings, option.key)
         if option.kind == "switch":
             action = argparse.BooleanOptionalAction
@@ -95,19 +100,41 @@ def _add_loop_options(parser: argparse.ArgumentParser) -> None:
                 metavar="N",
                 help=option.help,
             )
+
+
+def _add_loop_options(parser: argparse.ArgumentParser) -> None:
+    _add_options(parser, OPTIONS)
+    add = parser.add_argument_group("limits and host").add_argument
     add("--iterations", type=int, metavar="N", help="stop after N calls, the first included")
     add("--seconds", type=float, metavar="S", help="stop S seconds after the first call")
+    add("--in-process", action="store_true", help="run the loop on a thread of this process")
+    _add_worker_options(add)
+
+
+def _add_worker_options(add: Callable[..., object]) -> None:
     add(
         "--timeout", type=float, default=600.0, metavar="S", help="limit for one call or load (600)"
     )
-    add("--in-process", action="store_true", help="run the loop on a thread of this process")
     add("--python", metavar="PATH", help="the worker's interpreter; it needs torch and numpy")
+
+
+def _add_probe_options(parser: argparse.ArgumentParser, probe: ProbeCommand) -> None:
+    if probe.needs_model:
+        parser.add_argument("model", metavar="MODEL", help=_MODEL)
+        _add_model_options(parser)
+        _add_options(parser, [each for each in OPTIONS if each.key in probe.settings])
+    _add_worker_options(parser.add_argument_group("worker").add_argument)
+    _add_output_options(parser, "probe")
+    probe.add_arguments(parser)
 
 
 def _add_output_options(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument_group("output").add_argument
-    add("--csv", type=_path, metavar="FILE", help="write one row per iteration")
-    add("--summary-csv", type=_path, metavar="FILE", help="write one row per run")
+    if command == "probe":
+        add("--csv", type=_path, metavar="FILE", help="write the table")
+    else:
+        add("--csv", type=_path, metavar="FILE", help="write one row per iteration")
+        add("--summary-csv", type=_path, metavar="FILE", help="write one row per run")
     add("--decimal-comma", action="store_true", help="use semicolons and decimal commas in CSV")
     if command != "report":
         add("--save", type=_path, metavar="FILE.latency", help="write the recording as it grows")
@@ -116,8 +143,9 @@ def _add_output_options(parser: argparse.ArgumentParser, command: str) -> None:
 
 
 def settings_of(arguments: argparse.Namespace) -> Settings:
-    values = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Settings)}
-    return Settings(**{**values, "inputs": tuple(arguments.inputs)}).check()
+    keys = vars(arguments).keys() & {field.name for field in dataclasses.fields(Settings)}
+    values = {key: getattr(arguments, key) for key in keys}
+    return Settings(**{**values, "inputs": tuple(values.get("inputs", ()))}).check()
 
 
 def limits_of(arguments: argparse.Namespace) -> Limits:

@@ -7,6 +7,7 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from latencygui.analysis.report import RunReport
 from latencygui.cli.table import format_recording, printable
@@ -22,7 +23,7 @@ BAD_INPUT, MODEL_FAILED, INTERRUPTED = 2, 3, 130
 def check_outputs(arguments: argparse.Namespace, sources: Sequence[str | Path | None]) -> None:
     """Refuse, before measuring, paths that cannot be written or that would destroy a source."""
     taken = {Path(source).resolve() for source in sources if source}
-    for path in filter(None, map(vars(arguments).get, ("csv", "summary_csv", "save"))):
+    for path in filter(None, map(vars(arguments).get, ("csv", "summary_csv", "save", "trace"))):
         check_writable(path)
         if path.resolve() in taken:
             raise Failure("usage", f"{path} is named twice. Give each output a file of its own.")
@@ -42,13 +43,21 @@ def write_files(
     return failure
 
 
+def to_json(values: dict[str, Any]) -> str:
+    return json.dumps(values, indent=2, allow_nan=False)
+
+
 def print_result(
     as_json: bool, recording: Recording, reports: Sequence[RunReport], failure: Failure | None
 ) -> int:
     if as_json:
-        print(json.dumps(document(recording, list(reports), failure), indent=2, allow_nan=False))
+        print(to_json(document(recording, list(reports), failure)))
     elif reports:
         print(format_recording(recording, reports))
+    return print_failure(failure)
+
+
+def print_failure(failure: Failure | None) -> int:
     if failure is None:
         return 0
     if failure.detail and not failure.is_bad_input:

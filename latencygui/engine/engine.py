@@ -18,10 +18,12 @@ from latencygui.analysis.summary import is_precise
 from latencygui.engine.activity import Activity
 from latencygui.engine.host import Host, HostFactory
 from latencygui.engine.keeper import Keeper
+from latencygui.engine.probing import Probing
+from latencygui.engine.process_host import ProcessHost
 from latencygui.engine.status import Phase, Status
 from latencygui.records import ring as slots
 from latencygui.records.errors import Failure
-from latencygui.records.model import ModelInfo, ModelRequest
+from latencygui.records.model import LIVE_SOURCE, ModelInfo, ModelRequest
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import (
     Conditions,
@@ -63,11 +65,14 @@ class Engine:
         save_path: Path | None = None,
         keep_unsaved: bool = False,
         park_every_s: float = 0.25,
+        in_process: bool = False,
     ) -> None:
         # Both are called on the engine's thread. Whoever replaces on_parked must call unpark.
         self.on_change: Callable[[], None] = lambda: None
         self.on_parked: Callable[[], None] = self.unpark
         self._make_host = make_host
+        self._in_process = in_process
+        self._probing: Probing | None = None
         self._settings = settings
         self._limits = limits
         self._keep_unsaved = keep_unsaved
@@ -99,6 +104,7 @@ class Engine:
                 if until_idle and self.status.phase == "idle" and self._inbox.empty():
                     break
         finally:
+            self._end_probe()
             self._drop_host("interrupted")
             self._drop_spare()
             self._keeper.close()
@@ -107,6 +113,7 @@ class Engine:
     @command
     def open(self, request: ModelRequest, **changes: Any) -> None:
         """Load a model afresh and measure it. If it cannot be loaded, the last one stays."""
+        self._end_probe()
         self._drop_host("stopped")
         self._fallback = self._fallback or (self._request, self._settings)
         self._request = request
@@ -116,9 +123,11 @@ class Engine:
     @command
     def view(self, path: Path) -> None:
         recording = load_recording(path)
+        self._end_probe()
         self._drop_host("stopped")
         self._request = self._fallback = self._failure = None
         self._replace_recording(recording, path)
+        self._keeper.was_opened = True
         self._keeper.analyse()
 
     @command
@@ -129,6 +138,20 @@ class Engine:
             self._restart()
             if self._failure and self._failure.is_bad_input and self._model:
                 self._want_run()  # the change is probably the cure
+
+    @command
+    def probe(self, kind: str, options: dict[str, Any], request: ModelRequest | None) -> None:
+        """End the run, since one thing uses the device at a time, and run a probe."""
+        if request and request.source == LIVE_SOURCE:
+            raise Failure(
+                "usage",
+                "This runs in a process of its own, which cannot take a live object. "
+                "Put the model in a file, and open it as FILE.py:NAME.",
+            )
+        self._end_probe()
+        self._restart()
+        self._wants_run, self._failure = False, None
+        self._probing = Probing(kind, request, self._settings, options)
 
     @command
     def start(self) -> None:
@@ -146,6 +169,8 @@ class Engine:
         """Let the call finish, for a while; a second stop does not wait."""
         self._wants_run = self._paused = False
         activity = self._activity
+        if self._probing:
+            self._probing.cancel()
         if not activity or not self._host:
             return
         activity.ending = True
@@ -180,8 +205,8 @@ class Engine:
     @command
     def warm_up(self) -> None:
         """Have a worker import torch now, for the next `open`."""
-        if self._spare is None:
-            self._spare = self._new_host()
+        if self._spare is None and not self._in_process:
+            self._spare = self._new_host(self._make_host)
             self._spare.send({"type": "preload"})
 
     @command
@@ -239,11 +264,20 @@ class Engine:
         if self._wants_clear:
             self._wants_clear = False
             self._replace_recording(Recording(self._environment, self._model))
+        if probing := self._probing:
+            if probing.host is None and not probing.is_over:
+                self._probing = None  # stays so if there is no worker to be had
+                probing.begin(self._new_host(ProcessHost if self._in_process else self._make_host))
+                self._probing = probing
+            probing.watch(self._limits.timeout_s)
+            if not probing.is_over:
+                return
+            self._end_probe()
         if not self._wants_run or self._request is None:
             return
         if self._host is None:
             self._wants_run = False  # stays so if there is no host to be had
-            self._host, self._spare = self._spare or self._new_host(), None
+            self._host, self._spare = self._spare or self._new_host(self._make_host), None
             self._wants_run = True
         self._host.ring.reset()
         self._activity = Activity(self._host.ring, is_load=self._model is None)
@@ -261,6 +295,22 @@ class Engine:
                 "known_cost_ms": self._known_cost_ms(),
             }
         )
+
+    def _end_probe(self) -> None:
+        probing, self._probing = self._probing, None
+        if probing is None:
+            return
+        probing.end("stopped")
+        self._failure = probing.failure or self._failure
+        result, recording = probing.result, self._keeper.recording
+        if result.data:
+            if self._request is None and self._keeper.was_opened:  # not ours to add to
+                self._replace_recording(recording := Recording())
+            recording.environment = recording.environment or result.environment
+            if result.conditions:
+                recording.model = recording.model or result.conditions.model
+            recording.results.append(result)
+            self._keeper.refresh(now=True)
 
     def _want_run(self) -> None:
         self._wants_run, self._paused = True, False
@@ -308,15 +358,17 @@ class Engine:
         text = "A call did not return after Stop, so its worker was ended. The model may be hung."
         self._fail(Failure("timeout", text))
 
-    def _new_host(self) -> Host:
+    def _new_host(self, make: HostFactory) -> Host:
         def deliver(message: Message) -> None:
             self._inbox.put(lambda: self._receive(host, message))
 
-        host = self._make_host(deliver)
+        host = make(deliver)
         return host
 
     def _receive(self, host: Host, message: Message) -> None:
         kind, activity = message["type"], self._activity
+        if self._probing and host is self._probing.host:
+            self._probing.receive(message)
         if kind == "ready" and host in (self._host, self._spare):
             self._ready.add(host)
             self._environment = from_plain(Environment, message["environment"])
@@ -361,7 +413,7 @@ class Engine:
     def _adopt_model(self, model: ModelInfo) -> None:
         earlier = self._fallback[0] if self._fallback else self._request
         same_source = earlier and self._request and earlier.source == self._request.source
-        if not same_source and self._keeper.recording.runs:
+        if not same_source and (self._keeper.recording.runs or self._keeper.recording.results):
             self._replace_recording(Recording())
         self._keeper.recording.model = self._model = model
         self._keeper.recording.environment = self._environment
@@ -418,6 +470,8 @@ class Engine:
 
     def _phase(self) -> Phase:
         activity = self._activity
+        if self._probing:
+            return "probing"
         if activity is None:
             return "idle"
         if activity.is_load:
@@ -432,13 +486,15 @@ class Engine:
         activity, keeper, before = self._activity, self._keeper, self.status
         self.status = Status(
             phase=self._phase(),
-            stage=self._stage,
+            stage=self._probing.stage if self._probing else self._stage,
+            probe=self._probing.result if self._probing else None,
             request=self._request,
             settings=self._settings,
             chosen=self._chosen,
             devices=self._devices,
             recording=keeper.recording,
             reports=keeper.reports,
+            is_opened=keeper.was_opened,
             path=keeper.path,
             failure=self._failure,
             failed_request=self._failed_request,

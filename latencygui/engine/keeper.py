@@ -21,6 +21,7 @@ class Keeper:
     def __init__(self, recording: Recording, path: Path | None, keep_unsaved: bool) -> None:
         self.recording = recording
         self.path = path  # the file that the user chose
+        self.was_opened = False
         self.reports: tuple[RunReport, ...] = ()
         self.failure: Failure | None = None
         self._keep_unsaved = keep_unsaved
@@ -68,7 +69,7 @@ class Keeper:
             if self._writer:
                 self._writer.update()
             # Not before the first sample, so that a model that fails replaces no older file.
-            elif self.recording.sample_count and (self.path or self._keep_unsaved):
+            elif not self.recording.is_empty and (self.path or self._keep_unsaved):
                 self._writer = RecordingWriter(self.recording, self.path or new_unsaved_path())
             self.failure = None
         except Failure as failure:  # the samples stay in memory, and can still be exported

@@ -1,4 +1,4 @@
-"""Drives an engine through a single run, for the commands and the Python API."""
+"""Drives an engine through the commands it was given, for the commands and the Python API."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ import threading
 from collections.abc import Callable
 
 from latencygui.engine.engine import Engine
-from latencygui.records.model import ModelRequest
 
 
-def start_one_run(engine: Engine, request: ModelRequest) -> Callable[[float | None], bool]:
+def serve_until_idle(engine: Engine) -> Callable[[float | None], bool]:
     """Returns a way to wait, which says whether the engine has finished and raises its faults."""
     finished = threading.Event()
     faults: list[BaseException] = []
@@ -28,6 +27,5 @@ def start_one_run(engine: Engine, request: ModelRequest) -> Callable[[float | No
             raise faults[0]
         return done
 
-    engine.open(request)
     threading.Thread(target=serve, name="engine", daemon=True).start()
     return wait

@@ -9,22 +9,24 @@ from typing import Literal
 from latencygui.analysis.report import RunReport
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
-from latencygui.records.recording import Conditions, DeviceInfo, Recording
+from latencygui.records.recording import Conditions, DeviceInfo, Recording, Result
 from latencygui.records.settings import Settings
 
-Phase = Literal["idle", "loading", "starting", "measuring", "paused", "stopping"]
+Phase = Literal["idle", "loading", "starting", "measuring", "paused", "stopping", "probing"]
 
 
 @dataclass(frozen=True)
 class Status:
     phase: Phase = "idle"
-    stage: str = ""  # of a load
+    stage: str = ""  # of a load or a probe
     request: ModelRequest | None = None  # what Start would measure
     settings: Settings = field(default_factory=Settings)
     chosen: Conditions | None = None  # those of the latest run of this model, even if cleared
     devices: tuple[DeviceInfo, ...] = ()
     recording: Recording = field(default_factory=Recording)
     reports: tuple[RunReport, ...] = ()
+    probe: Result | None = None  # the one that is running, with what it has found so far
+    is_opened: bool = False  # the recording was read from a file, not measured now
     path: Path | None = None
     failure: Failure | None = None
     failed_request: ModelRequest | None = None  # set when it was a load that failed

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from typing import Any
 
 from latencygui.records.model import ModelInfo, Workload
 from latencygui.records.samples import SAMPLE, GrowingArray
@@ -82,6 +83,17 @@ class Run:
     wall_ms: float | None = None  # from drained queue to drained queue, less our pauses
 
 
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What a probe found. Each kind defines its own `data`, in JSON values."""
+
+    kind: str
+    data: dict[str, Any]
+    conditions: Conditions | None = None
+    environment: Environment | None = None
+    outcome: str = "finished"  # or measuring, stopped, failed
+
+
 @dataclass(eq=False)
 class Recording:
     environment: Environment | None = None
@@ -90,6 +102,14 @@ class Recording:
     created: str = field(
         default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds")
     )
+    results: list[Result] = field(default_factory=list)
+
+    def latest(self, kind: str) -> Result | None:
+        return next((result for result in reversed(self.results) if result.kind == kind), None)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.sample_count or self.results)
 
     @property
     def sample_count(self) -> int:

@@ -62,9 +62,13 @@ def write_runs(
         [*_figures(report), *_conditions(recording, report.summary.conditions)]
         for report in reports
     ]
-    lines = (_line(row, decimal_comma) + "\r\n" for row in [[*FIGURES, *CONDITIONS], *table])
-    _write(path, lines, decimal_comma)
+    write_table(path, [[*FIGURES, *CONDITIONS], *table], decimal_comma)
     return len(table)
+
+
+def write_table(path: Path, rows: Iterable[Sequence[Any]], decimal_comma: bool = False) -> None:
+    """The first row is the header; None is an empty cell."""
+    _write(path, (_line(row, decimal_comma) + "\r\n" for row in rows), decimal_comma)
 
 
 def _write(path: Path, lines: Iterable[str], decimal_comma: bool) -> None:

@@ -16,7 +16,17 @@ FORMAT = 1
 def document(
     recording: Recording, reports: list[RunReport], failure: Failure | None = None
 ) -> dict[str, Any]:
-    latest = recording.runs[-1].conditions if recording.runs else None
+    result = header(recording, failure)
+    result["runs"] = [_run(report) for report in reports]
+    if recording.results:
+        result["results"] = [{"kind": each.kind, **each.data} for each in recording.results]
+    return result
+
+
+def header(recording: Recording, failure: Failure | None) -> dict[str, Any]:
+    """What every command's document has."""
+    measured = [*(r.conditions for r in recording.results), *(r.conditions for r in recording.runs)]
+    latest = next(filter(None, reversed(measured)), None)
     result: dict[str, Any] = {"format": FORMAT}
     if model := recording.model:
         result["model"] = {
@@ -41,7 +51,6 @@ def document(
             "device_name": latest.device.name if latest else None,
             "created": recording.created,
         }
-    result["runs"] = [_run(report) for report in reports]
     if failure:
         result["error"] = {"id": failure.id, "text": failure.text}
     return result

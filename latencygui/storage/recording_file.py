@@ -14,7 +14,7 @@ import numpy as np
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelInfo
 from latencygui.records.plain import from_plain, to_plain
-from latencygui.records.recording import Conditions, Environment, Recording, Run, Stretch
+from latencygui.records.recording import Conditions, Environment, Recording, Result, Run, Stretch
 from latencygui.records.samples import SAMPLE
 from latencygui.storage.atomic import cannot_write, replacing
 
@@ -34,7 +34,7 @@ CREATE TABLE samples (
     run INTEGER, first INTEGER, crc32 INTEGER NOT NULL, data BLOB NOT NULL,
     PRIMARY KEY (run, first));
 CREATE TABLE stretches (run INTEGER, first INTEGER, calls INTEGER, ms REAL, lag_ms REAL);
-CREATE TABLE results (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, json TEXT NOT NULL, data BLOB);
+CREATE TABLE results (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, json TEXT NOT NULL);
 COMMIT;
 """
 
@@ -46,6 +46,7 @@ class RecordingWriter:
         self.path = path
         self._recording = recording
         self._written: dict[int, tuple[int, int, str]] = {}  # samples, stretches, outcome
+        self._results_written = 0
         with replacing(path) as draft, contextlib.closing(sqlite3.connect(draft)) as database:
             database.executescript(_SCHEMA)
             self._write(database)
@@ -77,7 +78,14 @@ class RecordingWriter:
                 written[run.number] = (len(run.samples), len(run.stretches), run.outcome)
                 if written[run.number] != self._written.get(run.number):
                     self._write_run(database, run)
-        self._written = written
+            database.executemany(
+                "INSERT INTO results (kind, json) VALUES (?, ?)",
+                [
+                    (result.kind, json.dumps(to_plain(result)))
+                    for result in recording.results[self._results_written :]
+                ],
+            )
+        self._written, self._results_written = written, len(recording.results)
 
     def _write_run(self, database: sqlite3.Connection, run: Run) -> None:
         samples, stretches, _ = self._written.get(run.number, (0, 0, ""))
@@ -172,4 +180,8 @@ def _read(database: sqlite3.Connection) -> Recording:
         facts["model"] and from_plain(ModelInfo, facts["model"]),
         list(runs.values()),
         str(facts["created"]),
+        [
+            from_plain(Result, json.loads(text))
+            for (text,) in database.execute("SELECT json FROM results ORDER BY id")
+        ],
     )

@@ -30,12 +30,12 @@ def create_window(
     settings: Settings,
     limits: Limits,
     save_path: Path | None = None,
-    warm_workers: bool = True,
+    in_process: bool = False,
 ) -> MainWindow:
     if QApplication.instance() is None:
         _start_qt()
-    engine = Engine(make_host, settings, limits, save_path, True, PARK_EVERY_S)
-    return MainWindow(engine, warm_workers)
+    engine = Engine(make_host, settings, limits, save_path, True, PARK_EVERY_S, in_process)
+    return MainWindow(engine)
 
 
 def show_window(
@@ -44,16 +44,16 @@ def show_window(
     limits: Limits,
     request: ModelRequest | None,
     save_path: Path | None = None,
-    warm_workers: bool = True,
+    in_process: bool = False,
 ) -> Status:
-    window = create_window(make_host, settings, limits, save_path, warm_workers)
+    window = create_window(make_host, settings, limits, save_path, in_process)
     engine = window.engine
     window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     window.show()
     if request:
         window.opener.open_request(request, {})
     else:
-        QTimer.singleShot(0, window, window.opener.warm_up)
+        QTimer.singleShot(0, window, engine.warm_up)
     loop = QEventLoop()
     window.destroyed.connect(loop.quit)
     # Python sees a signal when the frame timer next runs.

@@ -26,6 +26,7 @@ from latencygui.ui.opening import Opener
 from latencygui.ui.preferences import recall, remember
 from latencygui.ui.start_page import StartPage
 from latencygui.ui.status_line import StatusLine
+from latencygui.ui.tabs import Tabs
 from latencygui.ui.theme import SCHEMES, Theme, apply_scheme, current_theme, style_sheet
 from latencygui.ui.threads import EngineThread
 from latencygui.ui.widgets import column
@@ -35,7 +36,7 @@ SLOW_FRAME_MS = 100
 
 
 class MainWindow(QMainWindow):
-    def __init__(self, engine: Engine, warm_workers: bool = True) -> None:
+    def __init__(self, engine: Engine) -> None:
         super().__init__()
         self.engine = engine
         self.status = Status()  # the one on screen
@@ -48,13 +49,14 @@ class MainWindow(QMainWindow):
         self.start_page = StartPage()
         self.explorer = ExplorerPage(self.commands)
         self.status_line = StatusLine()
-        self.opener = Opener(self, engine, warm_workers)
+        self.opener = Opener(self, engine)
         self.exporter = Exporter(self, engine, self.explorer)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
         self.pages.addWidget(self.explorer)
+        self.tabs = Tabs(self.pages, engine)
         body = QWidget()
-        body.setLayout(column(self.banner, (self.pages, 1)))
+        body.setLayout(column(self.banner, (self.tabs, 1)))
         body.setContentsMargins(8, 6, 8, 0)
         self.setCentralWidget(body)
         self.setStatusBar(self.status_line)
@@ -117,6 +119,8 @@ class MainWindow(QMainWindow):
         self.banner.dismissed.connect(self._dismiss_failure)
         self.exporter.finished.connect(self.status_line.announce)
         self.exporter.failed.connect(self._show_own_failure)
+        self.tabs.announced.connect(self.status_line.announce)
+        self.tabs.failed.connect(self._show_own_failure)
 
     def refresh(self) -> None:
         before, self.status = self.status, self.engine.status
@@ -135,6 +139,7 @@ class MainWindow(QMainWindow):
         for key, toggle in self.explorer.settings.toggles.items():
             self.commands[key].setChecked(toggle.isChecked())
             self.commands[key].setEnabled(has_content and toggle.isEnabled())
+        self.tabs.show_status(status)
         self.start_page.show_devices(status.devices)
         self.status_line.show_status(status)
         unsaved = None if status.storage_failure is self._dismissed else status.storage_failure
@@ -170,12 +175,12 @@ class MainWindow(QMainWindow):
     def _enable_commands(self, status: Status) -> None:
         request, has_runs = status.request, bool(status.reports)
         for name, enabled in {
-            "start": request is not None and status.phase not in ("loading", "stopping"),
+            "start": request is not None and status.phase not in ("loading", "stopping", "probing"),
             "stop": status.phase != "idle",
             "clear": has_runs and request is not None,
             "reload": request is not None and request.source != LIVE_SOURCE,
             "architecture": request is not None and Path(request.source).exists(),
-            "save": has_runs,
+            "save": has_runs or bool(status.recording.results),
             "export": has_runs,
         }.items():
             self.commands[name].setEnabled(enabled)
@@ -219,6 +224,7 @@ class MainWindow(QMainWindow):
             self._theme = theme
             self.setStyleSheet(style_sheet(theme))
             self.explorer.plots.apply_theme(theme)
+            self.tabs.apply_theme()
 
     def _show_about(self) -> None:
         text = f"latencygui {VERSION}\n\nHow long a PyTorch model really takes."

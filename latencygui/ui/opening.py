@@ -28,14 +28,10 @@ _SOURCE_CLASS = re.compile(r"(.+\.py):([\w.]+)(?:\((.*)\))?", re.DOTALL)
 
 
 class Opener(QObject):
-    def __init__(self, window: QWidget, engine: Engine, warm_workers: bool) -> None:
+    def __init__(self, window: QWidget, engine: Engine) -> None:
         super().__init__(window)
-        self._window, self._engine, self._warm_workers = window, engine, warm_workers
+        self._window, self._engine = window, engine
         self._dialogs = 0
-
-    def warm_up(self) -> None:
-        if self._warm_workers:
-            self._engine.warm_up()
 
     def browse(self) -> None:
         title = "Open a model or a recording"
@@ -99,7 +95,7 @@ class Opener(QObject):
         """The next worker imports torch meanwhile, which would slow a running model."""
         self._dialogs += 1
         self._engine.hold()
-        self.warm_up()
+        self._engine.warm_up()
         # Later, because a dialog says that it has finished before it says what was chosen.
         dialog.finished.connect(lambda: QTimer.singleShot(0, self, self._dialog_closed))
 

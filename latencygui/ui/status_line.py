@@ -51,6 +51,8 @@ def _activity(status: Status) -> str:
     waited = f" for {status.silent_s:.0f} s" if status.silent_s >= 3 else ""
     if status.phase == "loading" and status.request:
         return f"{status.request.source}: {status.stage}{waited}…"
+    if status.phase == "probing":
+        return f"{status.stage}…"
     if status.phase == "stopping":
         return f"Waiting{waited} for the last call. Stop again to end its worker."
     if status.phase == "idle":

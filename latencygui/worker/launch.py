@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import faulthandler
 import importlib.util
+import itertools
 import mmap
 import os
 import sys
 import threading
 from pathlib import Path
+from typing import Any
 
 
 def import_own_package() -> None:
@@ -37,12 +39,26 @@ def main() -> None:
     from latencygui.records.ring import Ring
     from latencygui.records.threads import start_plain_thread
     from latencygui.records.wire import read_messages, write_message
+
+    sending = threading.Lock()
+
+    def send(message: dict[str, Any]) -> None:
+        with sending:
+            write_message(replies, message)
+
+    messages = read_messages(commands)
+    first = next(messages)
+    if first["type"] == "probe":
+        from latencygui.worker.throwaway import run_probe
+
+        run_probe(first, Ring(memory), send)
+        os._exit(0)
     from latencygui.worker.session import Session
 
-    session = Session(Ring(memory), lambda message: write_message(replies, message))
+    session = Session(Ring(memory), send)
 
     def listen() -> None:
-        for command in read_messages(commands):
+        for command in itertools.chain([first], messages):
             session.deliver(command)
         os._exit(0)
 

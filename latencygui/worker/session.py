@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
-import platform
 import queue
 import time
 from collections.abc import Callable, Iterator
@@ -16,17 +14,22 @@ from latencygui.records import ring as slots
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
 from latencygui.records.plain import from_plain, to_plain
-from latencygui.records.recording import Conditions, Environment
+from latencygui.records.recording import Conditions
 from latencygui.records.ring import Ring
 from latencygui.records.settings import Limits, Settings
 from latencygui.records.threads import StartThread
-from latencygui.records.version import VERSION
 from latencygui.records.wire import Message
 from latencygui.records.wording import describe_inputs
 from latencygui.worker import models
 from latencygui.worker.devices import list_devices, open_device
-from latencygui.worker.devices.base import Device, cpu_name
+from latencygui.worker.devices.base import Device
 from latencygui.worker.failures import explain
+from latencygui.worker.probes.preparation import (
+    describe_environment,
+    prepare,
+    set_threads,
+    wanted_device,
+)
 from latencygui.worker.probes.timed_loop import Link, TimedLoop
 
 LONGEST_PARK_S = 1.0  # a stalled window must not stall the loop
@@ -70,7 +73,13 @@ class Session:
 
         try:
             devices = [to_plain(info) for info in list_devices()]
-            self._send({"type": "ready", "environment": _environment(), "devices": devices})
+            self._send(
+                {
+                    "type": "ready",
+                    "environment": to_plain(describe_environment()),
+                    "devices": devices,
+                }
+            )
             self._serve_here()
             while self._postponed:
                 self._plans_benchmarked = None
@@ -78,7 +87,7 @@ class Session:
                 wait()
         finally:
             torch.backends.cudnn.benchmark = benchmark
-            _set_threads(threads)
+            set_threads(threads)
             if self._device:
                 self._device.close()
             if self._live_model:
@@ -114,7 +123,7 @@ class Session:
         conditions = None
         try:
             settings = from_plain(Settings, command["settings"])
-            device = self._select_device(settings.device)
+            device = self._select_device(settings)
             if "cudnn_benchmark" not in device.info.inert:
                 # cuDNN caches its plans per thread, and the flag is not part of their key.
                 if self._plans_benchmarked not in (None, settings.cudnn_benchmark):
@@ -151,13 +160,9 @@ class Session:
         else:
             self._send({"type": "ended", "outcome": outcome, "wall_ms": wall_ms})
 
-    def _select_device(self, wanted: str | None) -> Device:
+    def _select_device(self, settings: Settings) -> Device:
         assert self._model is not None
-        if wanted is None and self._model.home_device is not None:
-            home = self._model.home_device
-            wanted = str(home) if home.type in ("cuda", "xpu") else home.type
-        if wanted is None and self._model.info.cpu_only:
-            wanted = "cpu"
+        wanted = wanted_device(self._model, settings)
         if self._device is None or wanted != self._device.info.id:
             device = open_device(wanted)
             if self._device:
@@ -173,27 +178,10 @@ class Session:
         cold = device.torch_device not in self._called_on
         if cold:
             self._announce(f"Moving the model to {device.info.id}")
-        _set_threads(settings.threads or device.default_threads(self._default_threads))
-        prepared = self._model.prepare(
-            device.torch_device, settings.dtype, settings.inputs, settings.vary_shapes
-        )
+        conditions, prepared = prepare(self._model, device, settings, self._default_threads)
         self._called_on.add(device.torch_device)
-        info = self._model.info
-        chosen = dataclasses.replace(
-            settings,
-            device=device.info.id,
-            dtype=prepared.workload.dtype,
-            threads=torch.get_num_threads(),
-            feedback=info.feedback if settings.feedback is None else settings.feedback,
-        )
-        conditions = Conditions(
-            chosen,
-            device.info,
-            info,
-            prepared.workload,
-            cold=cold,
-            new_thread=new_thread,
-            in_process=self._in_process,
+        conditions = dataclasses.replace(
+            conditions, cold=cold, new_thread=new_thread, in_process=self._in_process
         )
         return conditions, prepared
 
@@ -213,11 +201,6 @@ class Session:
         self._send({"type": "failed", "failure": failure.to_plain()})
 
 
-def _set_threads(count: int) -> None:
-    if count != torch.get_num_threads():  # setting it at all turns MKL's dynamic threading off
-        torch.set_num_threads(count)
-
-
 def _current_autocast() -> Callable[[], contextlib.AbstractContextManager[None]]:
     """Autocast is per thread; this carries a caller's over to a new one."""
     active = [
@@ -234,20 +217,3 @@ def _current_autocast() -> Callable[[], contextlib.AbstractContextManager[None]]
             yield
 
     return enter
-
-
-def _environment() -> Message:
-    has_gpu = torch.cuda.is_available()
-    affinity = getattr(os, "sched_getaffinity", None)
-    return to_plain(
-        Environment(
-            latencygui=VERSION,
-            python=platform.python_version(),
-            torch=str(torch.__version__),
-            cuda=torch.version.cuda,
-            cudnn=torch.backends.cudnn.version() if has_gpu else None,
-            platform=platform.platform(),
-            cpu=cpu_name(),
-            cores=len(affinity(0)) if affinity else os.cpu_count(),
-        )
-    )

@@ -1,0 +1,42 @@
+"""What the commands that run a probe have in common."""
+
+from __future__ import annotations
+
+import argparse
+
+from latencygui.cli.arguments import request_of, settings_of
+from latencygui.cli.driving import drive
+from latencygui.cli.output import INTERRUPTED, check_outputs, print_failure, to_json
+from latencygui.cli.probe_commands import probe_command
+from latencygui.cli.table import printable
+from latencygui.engine.engine import Engine
+from latencygui.engine.host import HostFactory
+from latencygui.records.errors import Failure
+from latencygui.records.settings import Limits
+from latencygui.storage.csv_export import write_table
+from latencygui.storage.json_export import header
+
+
+def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> int:
+    kind, command = arguments.command, probe_command(arguments.command)
+    request = request_of(arguments) if command.needs_model else None
+    check_outputs(arguments, [vars(arguments).get(name) for name in ("model", "script")])
+    limits = Limits.for_command(None, None, arguments.timeout)
+    engine = Engine(make_host, settings_of(arguments), limits, arguments.save)
+    engine.probe(kind, command.options(arguments), request)
+    interrupted = drive(engine, lambda status: f"{status.stage}…")
+    status = engine.status
+    result, failure = status.recording.latest(kind), status.failure or status.storage_failure
+    if result:
+        try:
+            if arguments.csv:
+                write_table(arguments.csv, command.table(result), arguments.decimal_comma)
+            command.finish(arguments, result)
+        except Failure as error:
+            failure = failure or error
+    if arguments.json:
+        print(to_json({**header(status.recording, failure), **(result.data if result else {})}))
+    elif result:
+        print(printable(command.format(result)))
+    code = print_failure(failure)
+    return INTERRUPTED if interrupted else code

@@ -1,0 +1,30 @@
+"""The commands that run a probe. The one of kind K is the `COMMAND` of `cli.K`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from latencygui.records.recording import Result
+
+PROBE_COMMANDS: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class ProbeCommand:
+    add_arguments: Callable[[argparse.ArgumentParser], None]
+    options: Callable[[argparse.Namespace], dict[str, Any]]  # for the probe; may raise Failure
+    format: Callable[[Result], str]
+    table: Callable[[Result], Sequence[Sequence[Any]]]  # for --csv, header first
+    # Runs last: may write further files, or raise the Failure that the result stands for.
+    finish: Callable[[argparse.Namespace, Result], None] = lambda arguments, result: None
+    needs_model: bool = True
+    settings: tuple[str, ...] = ("cudnn_benchmark", "threads", "grad")
+
+
+def probe_command(kind: str) -> ProbeCommand:
+    command: ProbeCommand = importlib.import_module(f"latencygui.cli.{kind}").COMMAND
+    return command

@@ -1,0 +1,87 @@
+"""One probe in a throwaway worker: its progress, its result so far, and its end."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from typing import Any
+
+from latencygui.engine.activity import STOP_GRACE_S
+from latencygui.engine.host import Host
+from latencygui.records import ring as slots
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
+from latencygui.records.plain import from_plain, to_plain
+from latencygui.records.recording import Conditions, Environment, Result
+from latencygui.records.settings import Settings
+from latencygui.records.wire import Message
+
+IMPORT_S = 120.0  # on top of --timeout, until the worker has described itself
+
+
+class Probing:
+    def __init__(
+        self, kind: str, request: ModelRequest | None, settings: Settings, options: dict[str, Any]
+    ) -> None:
+        self.result = Result(kind, {}, outcome="measuring")
+        self.stage = "Waiting for the device"
+        self.failure: Failure | None = None
+        self.host: Host | None = None
+        self._command = {
+            "type": "probe",
+            "kind": kind,
+            "request": request and to_plain(request),
+            "settings": to_plain(settings),
+            "options": options,
+        }
+        self._heard_at = time.monotonic()
+        self._kill_at: float | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self.result.outcome != "measuring"
+
+    def begin(self, host: Host) -> None:
+        self.host, self.stage, self._heard_at = host, "Starting", time.monotonic()
+        host.send(self._command)
+
+    def receive(self, message: Message) -> None:
+        kind, self._heard_at = message["type"], time.monotonic()
+        if kind == "stage":
+            self.stage = message["text"]
+        elif kind == "described":
+            conditions = message["conditions"] and from_plain(Conditions, message["conditions"])
+            environment = from_plain(Environment, message["environment"])
+            self._update(conditions=conditions, environment=environment)
+        elif kind in ("partial", "result"):
+            self._update(data=message["data"])
+            if kind == "result":
+                self.end("stopped" if self._kill_at else "finished")
+        elif kind in ("failed", "died"):
+            self.end("failed", Failure(**message["failure"]))
+
+    def cancel(self) -> None:
+        """With nothing to hand in, or at the second asking, there is no reason to wait."""
+        if self.host is None or not self.result.data or self._kill_at:
+            self.end("stopped")
+        else:
+            self.host.ring.counters[slots.REQUEST] = slots.STOP
+            self.stage, self._kill_at = "Stopping", time.monotonic() + STOP_GRACE_S
+
+    def watch(self, timeout_s: float) -> None:
+        now, allowed_s = time.monotonic(), timeout_s + IMPORT_S * (not self.result.environment)
+        if self._kill_at and now > self._kill_at:
+            self.end("stopped")
+        elif self.host and now - self._heard_at > allowed_s:
+            text = f"“{self.stage}” took over {timeout_s:g} s. If it is only slow, raise --timeout."
+            self.end("failed", Failure("timeout", text))
+
+    def end(self, outcome: str, failure: Failure | None = None) -> None:
+        if not self.is_over:
+            self._update(outcome=outcome)
+            self.failure = failure
+            if self.host:
+                self.host.close()
+
+    def _update(self, **changes: Any) -> None:
+        self.result = dataclasses.replace(self.result, **changes)

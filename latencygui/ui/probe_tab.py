@@ -1,0 +1,119 @@
+"""What every probe's tab has: a Run button, progress, Cancel, and a CSV."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from latencygui.engine.engine import Engine
+from latencygui.engine.status import Status
+from latencygui.records.errors import Failure
+from latencygui.records.recording import Result
+from latencygui.records.wording import caveats, describe_inputs
+from latencygui.storage.csv_export import write_table
+from latencygui.ui.file_dialogs import ask_to_save
+from latencygui.ui.preferences import recall
+from latencygui.ui.widgets import ElidedLabel, Label, button, column, row
+
+
+class ProbeTab(QWidget):
+    kind = ""
+    run_text = ""
+    purpose = ""  # shown until there is a result
+    needs_model = True
+
+    announced = Signal(str)
+    failed = Signal(Failure)
+
+    def __init__(self, engine: Engine, content: QWidget, controls: Sequence[Any] = ()) -> None:
+        """`controls` stand beside the Run button, as `row` takes them."""
+        super().__init__()
+        self.engine = engine
+        self.result: Result | None = None
+        self._status = Status()
+        self.run = button(self.run_text, self.start, "primary")
+        self.cancel = button("Cancel", engine.stop)
+        self.export = button("Export CSV…", self._ask_to_export)
+        self.stage = ElidedLabel(role="muted")
+        self.notes = Label(role="muted", scale=0.92, wrap=True)
+        self.empty = Label(role="muted", scale=1.15, wrap=True)
+        self.empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.empty.setContentsMargins(200, 0, 200, 0)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.empty)
+        self._pages.addWidget(content)
+        top = row(self.run, self.cancel, *controls, (self.stage, 1), self.export)
+        self.setLayout(column(top, self.notes, (self._pages, 1)))
+
+    def options(self) -> dict[str, Any]:
+        """For the probe. May raise Failure."""
+        return {}
+
+    def show_result(self, result: Result) -> None:
+        """Also called with partial results, and again when the theme changes."""
+        raise NotImplementedError
+
+    def table(self, result: Result) -> Sequence[Sequence[Any]]:
+        raise NotImplementedError
+
+    def start(self) -> None:
+        request = self._status.request if self.needs_model else None
+        try:
+            self.engine.probe(self.kind, self.options(), request)
+        except Failure as failure:
+            self.failed.emit(failure)
+
+    def show_status(self, status: Status) -> None:
+        self._status = status
+        running = status.probe if status.probe and status.probe.kind == self.kind else None
+        has_model = status.request is not None or not self.needs_model
+        self.run.setEnabled(has_model and status.phase not in ("loading", "probing"))
+        self.cancel.setVisible(running is not None)
+        self.stage.setText(f"{status.stage}…" if running else "")
+        hint = "" if has_model else "\n\nOpen a model first."
+        self.empty.setText(self.purpose + hint)
+        result = running if running and running.data else status.recording.latest(self.kind)
+        self.export.setEnabled(result is not None)
+        self.notes.setText(self._describe(result) if result else "")
+        self.notes.setVisible(bool(self.notes.text()))
+        if result is not self.result:
+            self.result = result
+            self._pages.setCurrentIndex(result is not None)
+            self.redraw()
+
+    def redraw(self) -> None:
+        if self.result:
+            self.show_result(self.result)
+
+    def write(self, path: Path, writer: Callable[[Path], object]) -> None:
+        try:
+            writer(path)
+            self.announced.emit(f"Exported {path}")
+        except Failure as failure:
+            self.failed.emit(failure)
+
+    def _describe(self, result: Result) -> str:
+        parts = (
+            []
+            if result.outcome in ("finished", "measuring")
+            else [f"Incomplete: {result.outcome}."]
+        )
+        if self._status.is_opened:
+            parts.append(f"Recorded {self._status.recording.created[:10]}.")
+        if conditions := result.conditions:
+            inputs = describe_inputs(conditions.workload.inputs) or "no input"
+            parts += [f"{conditions.model.name}, {inputs}, on {conditions.device.label}."]
+            parts += caveats(conditions)
+        return " ".join(parts)
+
+    def _ask_to_export(self) -> None:
+        if result := self.result:
+
+            def write(path: Path) -> None:
+                write_table(path, self.table(result), recall("decimal_comma"))
+
+            ask_to_save(self, "Export CSV", self.kind, "csv", lambda path: self.write(path, write))

@@ -1,0 +1,71 @@
+"""What a probe in a throwaway worker is given. Imports no torch until a model is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from latencygui.records import ring as slots
+from latencygui.records.model import ModelRequest
+from latencygui.records.plain import to_plain
+from latencygui.records.recording import Conditions
+from latencygui.records.ring import Ring
+from latencygui.records.settings import Settings
+from latencygui.records.wire import Message
+
+if TYPE_CHECKING:
+    from latencygui.worker.devices.base import Device
+    from latencygui.worker.models import Prepared
+
+
+@dataclass
+class ProbeContext:
+    request: ModelRequest | None
+    settings: Settings
+    options: dict[str, Any]
+    _ring: Ring
+    _send: Callable[[Message], None]
+
+    def progress(self, text: str) -> None:
+        """Also restarts the clock of --timeout."""
+        self._send({"type": "stage", "text": text})
+
+    def publish(self, data: dict[str, Any]) -> None:
+        """A result so far, which is kept if the worker is stopped or dies."""
+        self._send({"type": "partial", "data": data})
+
+    @property
+    def should_stop(self) -> bool:
+        """After Cancel there are a few seconds to return before the worker is killed."""
+        return self._ring.counters[slots.REQUEST] == slots.STOP
+
+    def describe(self, conditions: Conditions | None = None) -> None:
+        from latencygui.worker.probes.preparation import describe_environment
+
+        self._send(
+            {
+                "type": "described",
+                "environment": to_plain(describe_environment()),
+                "conditions": conditions and to_plain(conditions),
+            }
+        )
+
+    def load(self) -> tuple[Device, Prepared, Conditions]:
+        """The model on its device, not yet called, with this thread set up as the loop's is."""
+        self.progress("Importing torch")
+        import torch
+
+        from latencygui.worker import models
+        from latencygui.worker.devices import open_device
+        from latencygui.worker.probes.preparation import prepare, wanted_device
+
+        assert self.request is not None
+        model = models.load(self.request, self.progress)
+        device = open_device(wanted_device(model, self.settings))
+        device.enter()
+        torch.backends.cudnn.benchmark = self.settings.cudnn_benchmark
+        conditions, prepared = prepare(model, device, self.settings, torch.get_num_threads())
+        torch.set_grad_enabled(self.settings.grad)
+        self.describe(conditions)
+        return device, prepared, conditions
