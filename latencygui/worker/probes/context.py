@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from latencygui.records import ring as slots
+from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.plain import to_plain
-from latencygui.records.recording import Conditions
+from latencygui.records.recording import Conditions, Environment
 from latencygui.records.ring import Ring
 from latencygui.records.settings import Settings
 from latencygui.records.wire import Message
@@ -40,13 +41,24 @@ class ProbeContext:
         """After Cancel there are a few seconds to return before the worker is killed."""
         return self._ring.counters[slots.REQUEST] == slots.STOP
 
-    def describe(self, conditions: Conditions | None = None) -> None:
-        from latencygui.worker.probes.preparation import describe_environment
+    def conclude(self, data: dict[str, Any], failure: Failure | None = None) -> None:
+        """The last word of a probe that cannot return, such as one that ends on another thread."""
+        self._send({"type": "partial" if failure else "result", "data": data})
+        if failure:
+            self._send({"type": "failed", "failure": failure.to_plain()})
 
+    def describe(
+        self, conditions: Conditions | None = None, environment: Environment | None = None
+    ) -> None:
+        """Imports torch, unless `environment` is given."""
+        if environment is None:
+            from latencygui.worker.probes.preparation import describe_environment
+
+            environment = describe_environment()
         self._send(
             {
                 "type": "described",
-                "environment": to_plain(describe_environment()),
+                "environment": to_plain(environment),
                 "conditions": conditions and to_plain(conditions),
             }
         )
