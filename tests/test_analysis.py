@@ -94,6 +94,11 @@ def test_a_model_that_really_slows_down_has_not_filled_a_queue():
     assert report_of(blind).summary.knee is None
 
 
+def test_a_noisy_launch_has_not_filled_a_queue():
+    columns = {"call_ms": [0.04] * 3 + [0.08] * 40, "event_ms": 10.0, "after_ms": 10.0}
+    assert report_of(make_run(columns, synchronize=False, empty_cache=True)).summary.knee is None
+
+
 def test_a_slow_empty_cache_that_waits_for_nothing_is_no_hidden_sync():
     columns = {"call_ms": [2.0] * 50, "event_ms": 2.1, "after_ms": 9.0}
     assert "hidden-sync" not in ids(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from window_driver import read_csv
+from window_driver import own_findings, read_csv
 
 from latencygui.storage.recording_file import load_recording
 
@@ -44,7 +44,7 @@ def test_json_csv_and_recording_tell_the_same_story(command, small, tmp_path):
     assert run["iterations"] == 60 and run["first_call_ms"] >= 100
     assert 5 <= latency["median"] < 10 and latency["low"] <= latency["median"] <= latency["high"]
     assert (latency["source"], latency["p99"], run["knee_iteration"]) == ("timer", None, None)
-    assert [finding["id"] for finding in run["findings"]] == ["first-call"]
+    assert own_findings(finding["id"] for finding in run["findings"]) == ["first-call"]
 
     rows = read_csv(files["a.csv"])
     assert " ".join(rows[0]).startswith(COLUMNS)
@@ -153,7 +153,11 @@ def test_ctrl_c_still_prints_and_writes(small, tmp_path):
         ("run demo:rollout --device cpu --input 1x3x8x8", "needs-input", "4 channels"),
         ("run no-such.pth", "unreadable", "no-such.pth"),
         ("report README.md", "unreadable", "not a latencygui recording"),
-        ("report resources/illusion.latency --csv resources/illusion.latency", "usage", "twice"),
+        (
+            "report resources/lesson-queue.latency --csv resources/lesson-queue.latency",
+            "usage",
+            "twice",
+        ),
     ],
 )
 def test_bad_input_names_its_cause(command, words, error, said):
@@ -168,7 +172,8 @@ def test_an_output_of_another_shape_cannot_be_fed_back(command, small):
 
 
 @pytest.mark.parametrize(
-    "words", ["run demo:rollout --device cpu --iterations 2", "report resources/illusion.latency"]
+    "words",
+    ["run demo:rollout --device cpu --iterations 2", "report resources/lesson-queue.latency"],
 )
 def test_the_commands_import_neither_qt_nor_torch(words):
     program = (

@@ -30,7 +30,7 @@ class Driver:
 
     @property
     def finding_ids(self):
-        return [finding.id for finding in self.report.findings]
+        return own_findings(finding.id for finding in self.report.findings)
 
     def until(self, condition):
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
@@ -133,6 +133,13 @@ class Driver:
         for name in ("timer_ms", "event_ms", "call_ms", "wait_ms", "after_ms", "queued"):
             written = [float(row[name] or "nan") for row in rows]
             np.testing.assert_allclose(written, self.plotted(name), rtol=1e-6, atol=1e-6)
+
+
+def own_findings(ids):
+    """Less those that tell of the machine that the tests happen to run on."""
+    return [
+        id for id in ids if id not in ("device-shared", "not-steady", "gc-pause", "slow-warmup")
+    ]
 
 
 def read_csv(path, **dialect):

@@ -56,11 +56,16 @@ def find_knee(timer_ms: Series, rows: Rows, stretches: list[Stretch]) -> Knee | 
 def _queue_explains(
     knee: int, before_ms: float, after_ms: float, rows: Rows, stretches: list[Stretch]
 ) -> bool:
-    """A model that really got slower jumps too, but its early calls were truly cheap."""
+    """A model that really got slower jumps too, but its early calls were truly cheap.
+
+    So does a noisy launch, but to nowhere near the cost of a call.
+    """
     events = rows["event_ms"][min(1, knee - 1) : knee]
     if not np.isnan(events).any():
-        return bool(np.median(events) > (before_ms + after_ms) / 2)
+        return bool((before_ms + after_ms) / 2 < np.median(events) < 2.5 * after_ms)
     return any(
-        item.first + item.calls > knee and item.lag_ms > (after_ms - before_ms) / 2
+        item.first + item.calls > knee
+        and item.lag_ms > (after_ms - before_ms) / 2
+        and item.ms / item.calls < 2.5 * after_ms
         for item in stretches
     )

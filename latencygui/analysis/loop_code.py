@@ -40,15 +40,20 @@ def loop_code(conditions: Conditions, iterations: int = 100) -> str:
 
     body = [workload.next_input_code] if workload.next_input_code else []
     if on("cuda_events"):
+        head.append(f"stream = {module}.current_stream()")
         head.append(f"def event():\n    return {module}.Event(enable_timing=True)\n")
-        body.append("start, end = event(), event()")
+        # A synchronized loop can reuse its events, and so keeps their making off the stopwatch.
+        (head if synchronize else body).append("start, end = event(), event()")
     body += synchronize
-    body += ["start.record()"] * on("cuda_events")
+    body += ["start.record(stream)"] * on("cuda_events")
     body += ["t0 = time.perf_counter()", f"y = model({workload.arguments_code})"]
-    end_event, stop = ["end.record()"] * on("cuda_events"), ["t1 = time.perf_counter()"]
+    end_event, stop = ["end.record(stream)"] * on("cuda_events"), ["t1 = time.perf_counter()"]
     body += end_event + synchronize + stop if synchronize else stop + end_event
     body.append("times.append(t1 - t0)")
-    body += ["events.append((start, end))"] * on("cuda_events")
+    if on("cuda_events"):
+        body.append(
+            f"events.append({'start.elapsed_time(end)' if synchronize else '(start, end)'})"
+        )
     body += ["first_tensor(y).flatten()[:1].tolist()"] * settings.read_output
     body += [f"{module}.empty_cache()"] * on("empty_cache")
     body += [f"{workload.feedback_target_code} = y"] * bool(settings.feedback)
@@ -62,11 +67,13 @@ def loop_code(conditions: Conditions, iterations: int = 100) -> str:
         textwrap.indent("\n".join(body), " " * 8),
         "",
     ]
+    if on("cuda_events") and not synchronize:
+        loop.append(f"{module}.synchronize()")
+        loop.append("events = [start.elapsed_time(end) for start, end in events]")
     if on("cuda_events"):
         loop += [
-            f"{module}.synchronize()",
-            "for t, (start, end) in zip(times, events):",
-            '    print(f"stopwatch {t * 1e3:.4f} ms, events {start.elapsed_time(end):.4f} ms")',
+            "for t, event_ms in zip(times, events):",
+            '    print(f"stopwatch {t * 1e3:.4f} ms, events {event_ms:.4f} ms")',
         ]
     else:
         loop += ["for t in times:", '    print(f"stopwatch {t * 1e3:.4f} ms")']

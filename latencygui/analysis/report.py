@@ -58,6 +58,24 @@ class RunReport:
         return f"{spread}{', provisional' * latency.provisional}; by {SOURCES[latency.source]}"
 
     @property
+    def busy(self) -> str:
+        return duration(self.summary.busy_ms)
+
+    @property
+    def busy_note(self) -> str:
+        summary, inspection = self.summary, self.summary.observations.inspection
+        if inspection is None:
+            if summary.outcome != "measuring":
+                return "not measured"
+            return "" if summary.conditions.stopwatch_is_true else "known at the run's end"
+        if inspection.events_miss_work:
+            return "void: on a side stream"
+        if summary.busy_ms is None:
+            return "void: the call waits"
+        cost_ms = summary.latency.median if summary.latency else inspection.usual_ms
+        return f"{min(1, summary.busy_ms / cost_ms):.0%} of a call"
+
+    @property
     def sentence(self) -> str:
         """Why the two figures differ, or why they agree."""
         summary, conditions = self.summary, self.summary.conditions
@@ -66,8 +84,12 @@ class RunReport:
         cost, knee = evidence.cost_ms, summary.knee
         if summary.timer_ms is None:
             return "First calls are set apart, so there is no steady figure yet."
+        if summary.levels:
+            return f"{found['not-steady'].title}, so one figure would mislead. See the plot."
         if not conditions.device.queues_work:
             return "They agree: a CPU finishes the work before the call returns."
+        if conditions.stopwatch_is_true and "launch-bound" in found:
+            return "They agree, but the GPU spends much of that time waiting for Python."
         if conditions.stopwatch_is_true:
             return (
                 f"They agree: synchronize makes the stopwatch wait for {evidence.device}. "

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from latencygui.analysis.drain import drain_cost, is_plain_loop
 from latencygui.analysis.knee import Knee, find_knee
-from latencygui.analysis.steady import Latency, Source, estimate, find_warmup
+from latencygui.analysis.levels import Levels, find_levels
+from latencygui.analysis.steady import Latency, Series, Source, estimate, find_warmup
+from latencygui.records.observations import Interruption, Observations
 from latencygui.records.recording import Conditions, Run
 from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, Rows, stopwatch_ms
 
@@ -30,6 +32,16 @@ class Summary:
     knee: Knee | None = None
     holds: int = 0
     elapsed_s: float = 0.0
+    early_ms: tuple[float, ...] = ()  # the first calls, by a true clock
+    levels: Levels | None = None
+    observations: Observations = field(default_factory=Observations)
+    # The interruptions that account for most of a slow call, each with that call's time.
+    slowed: tuple[tuple[Interruption, float], ...] = ()
+
+    @property
+    def busy_ms(self) -> float | None:
+        inspection = self.observations.inspection
+        return inspection.busy_ms if inspection and not inspection.events_miss_work else None
 
 
 def summarize(run: Run) -> Summary:
@@ -41,15 +53,20 @@ def summarize(run: Run) -> Summary:
     # The first call of each shape is set apart, like the first call itself.
     warmup = min(len(rows), max(1, conditions.settings.vary_shapes))
     latency, steady = None, False
-    first_true = None
-    if (source := true_clock(conditions)) is not None:
+    first_true = levels = None
+    early: tuple[float, ...] = ()
+    observations = run.observations
+    inspection = observations.inspection
+    if inspection and inspection.events_miss_work and not conditions.stopwatch_is_true:
+        latency = estimate(np.array(inspection.synchronized_ms), "timer")
+        steady = not latency.provisional
+    elif (source := true_clock(conditions)) is not None:
         true_ms = timer if source == "timer" else rows["event_ms"].astype(np.float64)
         true_ms = true_ms[: np.count_nonzero(~np.isnan(true_ms))]  # a failure leaves a tail
         first_true = float(true_ms[0]) if len(true_ms) else None
+        early = tuple(true_ms[:50].tolist())
         if len(true_ms) > warmup:
-            cut, steady = find_warmup(true_ms[warmup:])
-            warmup += cut
-            latency = estimate(true_ms[counted(rows[: len(true_ms)], warmup)], source, steady)
+            latency, warmup, steady, levels = _steady_state(true_ms, rows, source, warmup)
     else:
         first_true = next(
             (item.ms for item in stretches if (item.first, item.calls) == (0, 1)), None
@@ -73,7 +90,42 @@ def summarize(run: Run) -> Summary:
         latency=latency,
         knee=None if conditions.stopwatch_is_true else find_knee(timer, rows, stretches),
         holds=int(np.count_nonzero(rows["flags"] & AFTER_HOLD)),
+        early_ms=early,
+        levels=levels,
+        observations=observations,
+        slowed=_slowed_calls(observations.interruptions, timer),
         elapsed_s=float(rows["start_ms"][-1] - rows["start_ms"][min(1, len(rows) - 1)]) / 1e3,
+    )
+
+
+def _steady_state(
+    true_ms: Series, rows: Rows, source: Source, first_calls: int
+) -> tuple[Latency, int, bool, Levels | None]:
+    """The cost, the calls of warm-up, whether the rest is steady, and if not, its levels."""
+    cut, steady = find_warmup(true_ms[first_calls:])
+    rows, warmup = rows[: len(true_ms)], first_calls + cut
+    latency = estimate(true_ms[counted(rows, warmup)], source, steady)
+    levels = None
+    if first_calls == 1:  # several shapes are several levels by design
+        judged = true_ms[counted(rows, warmup if steady else first_calls)]
+        levels = find_levels(judged, is_settled=not latency.provisional)
+    if levels:
+        latency, steady = replace(latency, provisional=True), False
+    return latency, warmup, steady, levels
+
+
+def _slowed_calls(
+    interruptions: tuple[Interruption, ...], timer: Series
+) -> tuple[tuple[Interruption, float], ...]:
+    if not interruptions:
+        return ()
+    usual_ms = float(np.median(timer))
+    return tuple(
+        (each, float(timer[each.iteration]))
+        for each in interruptions
+        if 0 < each.iteration < len(timer)
+        and 0.25 * usual_ms < timer[each.iteration] - usual_ms < 2 * each.ms
+        and each.ms <= 1.05 * timer[each.iteration]  # or it fell outside the stopwatch
     )
 
 
@@ -114,24 +166,8 @@ def find_reference(summary: Summary, others: list[Summary]) -> Summary | None:
     comparable = [
         other
         for other in others
-        if other.latency is not None and same_work(other.conditions, summary.conditions)
+        if other.latency is not None
+        and other.conditions.work == summary.conditions.work
+        and other.conditions.settings.idle_ms == summary.conditions.settings.idle_ms
     ]
     return min(comparable, key=lambda other: abs(other.number - summary.number), default=None)
-
-
-def same_work(one: Conditions, other: Conditions) -> bool:
-    def work(conditions: Conditions) -> tuple[object, ...]:
-        settings = conditions.settings
-        return (
-            conditions.load,
-            conditions.device.id,
-            conditions.workload.inputs,
-            conditions.is_on("cudnn_benchmark"),
-            settings.dtype,
-            settings.threads,
-            settings.grad,
-            settings.vary_shapes,
-            settings.feedback,
-        )
-
-    return work(one) == work(other)

@@ -67,6 +67,8 @@ def _run_rows(report: RunReport) -> list[tuple[str, str]]:
         ("  Your stopwatch", report.stopwatch_note if summary.knee else report.stopwatch),
         ("  True cost", report.cost + (f" ({report.cost_note})" if report.cost_note else "")),
     ]
+    if conditions.device.kind == "cuda":
+        rows.append(("  GPU busy", f"{report.busy} ({report.busy_note})"))
     if latency and latency.p90 is not None:
         p99 = "" if latency.p99 is None else f", p99 {duration(latency.p99)}"
         rows.append(("  Slow calls", f"p90 {duration(latency.p90)}{p99}"))

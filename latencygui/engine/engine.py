@@ -9,7 +9,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import queue
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
@@ -19,19 +18,15 @@ from latencygui.engine.activity import Activity
 from latencygui.engine.host import Host, HostFactory
 from latencygui.engine.keeper import Keeper
 from latencygui.engine.probing import Probing
-from latencygui.engine.process_host import ProcessHost
 from latencygui.engine.status import Phase, Status
+from latencygui.engine.workers import Workers
 from latencygui.records import ring as slots
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelInfo, ModelRequest
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import (
     Conditions,
-    DeviceInfo,
-    Environment,
     Recording,
-    Run,
-    Stretch,
 )
 from latencygui.records.settings import Limits, Settings
 from latencygui.records.wire import Message
@@ -70,8 +65,6 @@ class Engine:
         # Both are called on the engine's thread. Whoever replaces on_parked must call unpark.
         self.on_change: Callable[[], None] = lambda: None
         self.on_parked: Callable[[], None] = self.unpark
-        self._make_host = make_host
-        self._in_process = in_process
         self._probing: Probing | None = None
         self._settings = settings
         self._limits = limits
@@ -79,11 +72,7 @@ class Engine:
         self._park_every_s = park_every_s
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._keeper = Keeper(Recording(), save_path, keep_unsaved)
-        self._host: Host | None = None
-        self._spare: Host | None = None
-        self._ready: set[Host] = set()
-        self._environment: Environment | None = None
-        self._devices: tuple[DeviceInfo, ...] = ()
+        self._workers = Workers(make_host, in_process, self._post_message)
         self._request: ModelRequest | None = None
         self._fallback: tuple[ModelRequest | None, Settings] | None = None
         self._model: ModelInfo | None = None
@@ -106,7 +95,7 @@ class Engine:
         finally:
             self._end_probe()
             self._drop_host("interrupted")
-            self._drop_spare()
+            self._workers.drop_spare()
             self._keeper.close()
             self._publish()
 
@@ -171,10 +160,10 @@ class Engine:
         activity = self._activity
         if self._probing:
             self._probing.cancel()
-        if not activity or not self._host:
+        if not activity or not self._workers.current:
             return
         activity.ending = True
-        if not self._host.can_be_killed:
+        if not self._workers.current.can_be_killed:
             return
         if activity.is_load:
             self._drop_host("stopped")
@@ -205,15 +194,13 @@ class Engine:
     @command
     def warm_up(self) -> None:
         """Have a worker import torch now, for the next `open`."""
-        if self._spare is None and not self._in_process:
-            self._spare = self._new_host(self._make_host)
-            self._spare.send({"type": "preload"})
+        self._workers.warm_up()
 
     @command
     def cool_down(self) -> None:
         """No `open` is coming, so a worker that is still importing must not disturb a run."""
         if self._activity:
-            self._drop_spare()
+            self._workers.drop_spare()
 
     @command
     def dismiss_failure(self) -> None:
@@ -221,8 +208,8 @@ class Engine:
 
     @command
     def unpark(self) -> None:
-        if self._host:
-            self._host.send({"type": "unpark"})
+        if self._workers.current:
+            self._workers.current.send({"type": "unpark"})
 
     @command
     def refresh(self, then: Callable[[Status], None]) -> None:
@@ -263,11 +250,11 @@ class Engine:
             return
         if self._wants_clear:
             self._wants_clear = False
-            self._replace_recording(Recording(self._environment, self._model))
+            self._replace_recording(Recording(self._workers.environment, self._model))
         if probing := self._probing:
             if probing.host is None and not probing.is_over:
                 self._probing = None  # stays so if there is no worker to be had
-                probing.begin(self._new_host(ProcessHost if self._in_process else self._make_host))
+                probing.begin(self._workers.start_throwaway())
                 self._probing = probing
             probing.watch(self._limits.timeout_s)
             if not probing.is_over:
@@ -275,18 +262,17 @@ class Engine:
             self._end_probe()
         if not self._wants_run or self._request is None:
             return
-        if self._host is None:
-            self._wants_run = False  # stays so if there is no host to be had
-            self._host, self._spare = self._spare or self._new_host(self._make_host), None
-            self._wants_run = True
-        self._host.ring.reset()
-        self._activity = Activity(self._host.ring, is_load=self._model is None)
+        self._wants_run = False  # stays so if there is no host to be had
+        host = self._workers.take()
+        host.ring.reset()
+        self._activity = Activity(host.ring, is_load=self._model is None)
         if self._model is None:
-            self._stage = "Loading" if self._host in self._ready else "Importing torch"
-            self._host.send({"type": "load", "request": to_plain(self._request)})
+            self._stage = "Loading" if self._workers.is_ready else "Importing torch"
+            self._wants_run = True
+            host.send({"type": "load", "request": to_plain(self._request)})
             return
-        self._wants_run, self._stage = False, ""
-        self._host.send(
+        self._stage = ""
+        host.send(
             {
                 "type": "start",
                 "settings": to_plain(self._settings),
@@ -338,6 +324,7 @@ class Engine:
         activity = self._activity
         if activity and activity.run and not activity.standing_still:
             activity.collect()
+            activity.watch_machine()
             self._keeper.refresh()
             if self._limits.until_precise and is_precise(self._keeper.reports[-1].summary):
                 activity.ending, activity.outcome = True, "finished"
@@ -346,36 +333,27 @@ class Engine:
         activity = self._activity
         if activity is None:
             return
-        limit_s = self._limits.timeout_s if self._host in self._ready else START_UP_S
+        limit_s = self._limits.timeout_s if self._workers.is_ready else START_UP_S
         if activity.silent_s() > limit_s + activity.backlog_s:
             what = "Loading the model" if activity.is_load else "A call of the model"
             text = f"{what} took over {limit_s:g} s. If it is only slow, raise --timeout."
             self._fail(Failure("timeout", text))
-        elif activity.kill_at and time.monotonic() > activity.kill_at:
+        elif activity.is_overdue():
             self._give_up_on_call()
 
     def _give_up_on_call(self) -> None:
         text = "A call did not return after Stop, so its worker was ended. The model may be hung."
         self._fail(Failure("timeout", text))
 
-    def _new_host(self, make: HostFactory) -> Host:
-        def deliver(message: Message) -> None:
-            self._inbox.put(lambda: self._receive(host, message))
-
-        host = make(deliver)
-        return host
+    def _post_message(self, sender: Callable[[], Host], message: Message) -> None:
+        self._inbox.put(lambda: self._receive(sender(), message))
 
     def _receive(self, host: Host, message: Message) -> None:
         kind, activity = message["type"], self._activity
         if self._probing and host is self._probing.host:
             self._probing.receive(message)
-        if kind == "ready" and host in (self._host, self._spare):
-            self._ready.add(host)
-            self._environment = from_plain(Environment, message["environment"])
-            self._devices = tuple(from_plain(DeviceInfo, item) for item in message["devices"])
-        if host is self._spare and kind == "died":
-            self._drop_spare()
-        if host is not self._host:
+        self._workers.note(host, message)
+        if host is not self._workers.current:
             return
         if kind in ("failed", "died"):
             self._fail(Failure(**message["failure"]))
@@ -390,15 +368,10 @@ class Engine:
         elif kind == "loaded":
             self._adopt_model(from_plain(ModelInfo, message["model"]))
         elif kind == "started":
-            conditions = from_plain(Conditions, message["conditions"])
             runs = self._keeper.recording.runs
-            self._chosen = dataclasses.replace(conditions, load=self._loads)
-            activity.run = Run(len(runs) + 1, self._chosen)
-            activity.origin_ns, activity.parks = message["origin_ns"], message["parks"]
-            runs.append(activity.run)
+            runs.append(activity.begin_run(len(runs) + 1, self._loads, message))
+            self._chosen = runs[-1].conditions
             self._keeper.analyse()
-        elif kind == "stretch" and activity.run:
-            activity.run.stretches.append(from_plain(Stretch, message["stretch"]))
         elif kind == "parked":
             self._gather()
             self._publish()
@@ -409,6 +382,8 @@ class Engine:
             activity.standing_still = True
         elif kind == "ended":
             self._end_activity(activity.outcome or message["outcome"], message["wall_ms"])
+        else:
+            activity.note(message)
 
     def _adopt_model(self, model: ModelInfo) -> None:
         earlier = self._fallback[0] if self._fallback else self._request
@@ -416,7 +391,7 @@ class Engine:
         if not same_source and (self._keeper.recording.runs or self._keeper.recording.results):
             self._replace_recording(Recording())
         self._keeper.recording.model = self._model = model
-        self._keeper.recording.environment = self._environment
+        self._keeper.recording.environment = self._workers.environment
         self._loads += 1
         self._activity = self._fallback = self._chosen = None
 
@@ -430,9 +405,9 @@ class Engine:
 
     def _fail(self, failure: Failure) -> None:
         was_load = self._activity is not None and self._activity.is_load
-        assert self._host is not None
+        assert self._workers.current is not None
         # After anything but bad input the device may be poisoned, and only a new process is sure.
-        tainted = self._host.can_be_killed and (was_load or not failure.is_bad_input)
+        tainted = self._workers.current.can_be_killed and (was_load or not failure.is_bad_input)
         if tainted or failure.id in ("timeout", "worker-died"):
             self._drop_host("failed")
         else:
@@ -452,17 +427,9 @@ class Engine:
         self._fallback = None
 
     def _drop_host(self, outcome: str) -> None:
-        host, self._host, self._model, self._wants_run = self._host, None, None, False
-        if host:
-            host.close(patient=outcome != "failed")
-            self._ready.discard(host)
+        self._model, self._wants_run = None, False
+        self._workers.drop_current(patient=outcome != "failed")
         self._end_activity(outcome)
-
-    def _drop_spare(self) -> None:
-        spare, self._spare = self._spare, None
-        if spare:
-            spare.close()
-            self._ready.discard(spare)
 
     def _replace_recording(self, recording: Recording, path: Path | None = None) -> None:
         self._keeper.close()
@@ -491,7 +458,8 @@ class Engine:
             request=self._request,
             settings=self._settings,
             chosen=self._chosen,
-            devices=self._devices,
+            devices=self._workers.devices,
+            has_no_worker=self._workers.cannot_start,
             recording=keeper.recording,
             reports=keeper.reports,
             is_opened=keeper.was_opened,
@@ -500,6 +468,7 @@ class Engine:
             failed_request=self._failed_request,
             storage_failure=keeper.failure,
             silent_s=activity.silent_s() // 1 if activity else 0.0,
+            is_inspecting=bool(activity and activity.is_inspecting),
             parks=bool(activity and activity.parks and not activity.standing_still),
         )
         # Fresh figures alone are no news: a viewer pulls those at its own pace.

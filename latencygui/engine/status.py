@@ -32,4 +32,6 @@ class Status:
     failed_request: ModelRequest | None = None  # set when it was a load that failed
     storage_failure: Failure | None = None
     silent_s: float = 0.0  # how long the current call or load has been going
+    is_inspecting: bool = False  # the loop stands still for the separate pass
+    has_no_worker: bool = False  # so `devices` will stay unknown
     parks: bool = False  # the loop stands still now and then, and only then should we paint

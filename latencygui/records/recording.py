@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from latencygui.records.model import ModelInfo, Workload
+from latencygui.records.observations import Observations
 from latencygui.records.samples import SAMPLE, GrowingArray
 from latencygui.records.settings import Settings
 
@@ -17,6 +18,7 @@ class DeviceInfo:
     name: str
     queues_work: bool = False
     emulated: bool = False
+    uuid: str = ""  # by which NVML knows it
     # The toggles that do nothing on this device, each with the reason.
     inert: dict[str, str] = field(default_factory=dict)
 
@@ -53,6 +55,7 @@ class Conditions:
     cold: bool = False  # the run begins with the model's first call on this device
     new_thread: bool = False  # we moved the loop to a fresh thread for this run
     in_process: bool = False
+    cores: int | None = None  # that the loop's process may use
 
     def is_on(self, key: str) -> bool:
         """Whether a switch is set and does something on this device."""
@@ -61,6 +64,16 @@ class Conditions:
     @property
     def stopwatch_is_true(self) -> bool:
         return self.settings.synchronize or not self.device.queues_work
+
+    @property
+    def work(self) -> tuple[object, ...]:
+        """Equal for runs whose calls do the same, however they are timed."""
+        settings = self.settings
+        return (
+            *(self.load, self.device.id, self.workload.inputs, self.workload.input_specs),
+            *(self.is_on("cudnn_benchmark"), settings.dtype, settings.threads, settings.grad),
+            *(settings.vary_shapes, settings.feedback),
+        )
 
 
 @dataclass(frozen=True)
@@ -79,6 +92,7 @@ class Run:
     conditions: Conditions
     samples: GrowingArray = field(default_factory=lambda: GrowingArray(SAMPLE))
     stretches: list[Stretch] = field(default_factory=list)
+    observations: Observations = field(default_factory=Observations)
     outcome: str = "measuring"  # then finished, stopped, failed or interrupted
     wall_ms: float | None = None  # from drained queue to drained queue, less our pauses
 

@@ -43,6 +43,13 @@ def duration_range(low_ms: float, high_ms: float) -> str:
     return f"{low} to {high} {unit}"
 
 
+def byte_size(number: float) -> str:
+    for size, unit in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
+        if abs(number) >= size * 0.9995:
+            return f"{significant(number / size)} {unit}"
+    return f"{number:.0f} bytes"
+
+
 def times(ratio: float) -> str:
     return f"{significant(ratio, 2)} times"
 
@@ -80,6 +87,12 @@ def describe_settings(conditions: Conditions) -> str:
     return ", ".join(parts) or "plain loop"
 
 
+def describe_setting(key: str, value: float) -> str:
+    option = next(option for option in OPTIONS if option.key == key)
+    state = ("on" if value else "off") if option.kind == "switch" else f"{value:g}"
+    return f"{option.label} {state}"
+
+
 def describe_change(before: Conditions | None, after: Conditions) -> str:
     """The label of the marker between two runs."""
     if before is None:
@@ -90,8 +103,7 @@ def describe_change(before: Conditions | None, after: Conditions) -> str:
     for option in OPTIONS:
         value = getattr(after.settings, option.key)
         if value != getattr(before.settings, option.key):
-            state = ("on" if value else "off") if option.kind == "switch" else f"{value:g}"
-            parts.append(f"{option.label} {state}")
+            parts.append(describe_setting(option.key, value))
     if after.settings.dtype != before.settings.dtype:
         parts.append(str(after.settings.dtype))
     elif after.workload.inputs != before.workload.inputs:

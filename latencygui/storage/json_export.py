@@ -78,6 +78,7 @@ def _run(report: RunReport) -> dict[str, Any]:
         "timer_before_knee_ms": knee and knee.before_ms,
         "timer_after_knee_ms": knee and knee.after_ms,
         "latency_ms": summary.latency and to_plain(summary.latency),
+        "busy_ms": summary.busy_ms,
         "findings": [{"id": finding.id, "text": finding.text} for finding in report.findings],
         "notes": caveats(conditions),
     }

@@ -13,6 +13,7 @@ import numpy as np
 
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelInfo
+from latencygui.records.observations import Observations
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Conditions, Environment, Recording, Result, Run, Stretch
 from latencygui.records.samples import SAMPLE
@@ -29,7 +30,8 @@ PRAGMA user_version = {FORMAT};
 BEGIN;
 CREATE TABLE facts (key TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE runs (
-    number INTEGER PRIMARY KEY, conditions TEXT NOT NULL, outcome TEXT NOT NULL, wall_ms REAL);
+    number INTEGER PRIMARY KEY, conditions TEXT NOT NULL, outcome TEXT NOT NULL, wall_ms REAL,
+    observations TEXT NOT NULL);
 CREATE TABLE samples (
     run INTEGER, first INTEGER, crc32 INTEGER NOT NULL, data BLOB NOT NULL,
     PRIMARY KEY (run, first));
@@ -88,10 +90,13 @@ class RecordingWriter:
         self._written, self._results_written = written, len(recording.results)
 
     def _write_run(self, database: sqlite3.Connection, run: Run) -> None:
+        conditions, observations = (
+            json.dumps(to_plain(p)) for p in (run.conditions, run.observations)
+        )
         samples, stretches, _ = self._written.get(run.number, (0, 0, ""))
         database.execute(
-            "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)",
-            (run.number, json.dumps(to_plain(run.conditions)), run.outcome, run.wall_ms),
+            "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?)",
+            (run.number, conditions, run.outcome, run.wall_ms, observations),
         )
         rows = run.samples.view()
         for first in range(samples, len(rows), ROWS_PER_BATCH):
@@ -159,11 +164,12 @@ def _read(database: sqlite3.Connection) -> Recording:
         key: json.loads(text) for key, text in database.execute("SELECT key, json FROM facts")
     }
     runs = {}
-    for number, conditions, outcome, wall_ms in database.execute(
-        "SELECT number, conditions, outcome, wall_ms FROM runs ORDER BY number"
+    for number, conditions, outcome, wall_ms, observations in database.execute(
+        "SELECT number, conditions, outcome, wall_ms, observations FROM runs ORDER BY number"
     ):
         run = runs[number] = Run(number, from_plain(Conditions, json.loads(conditions)))
         run.outcome = "interrupted" if outcome == "measuring" else str(outcome)
+        run.observations = from_plain(Observations, json.loads(observations))
         run.wall_ms = None if wall_ms is None else float(wall_ms)
     for number, first, crc32, data in database.execute(
         "SELECT run, first, crc32, data FROM samples ORDER BY run, first"

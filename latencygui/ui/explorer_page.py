@@ -19,6 +19,7 @@ from latencygui.records.wording import caveats, parameter_count
 from latencygui.ui.code_panel import CodePanel
 from latencygui.ui.findings_panel import FindingsPanel
 from latencygui.ui.headline import Headline
+from latencygui.ui.menus import connect_commands
 from latencygui.ui.model_bar import ModelBar
 from latencygui.ui.plots.view import PlotView
 from latencygui.ui.runs_table import RunsTable
@@ -54,11 +55,37 @@ class ExplorerPage(QWidget):
         self.model_bar.changed.connect(self.change)
         self.settings.changed.connect(self.change)
         self.findings.tried.connect(self.changed)
+        self.findings.pointed_at.connect(self.plots.highlight)
+        self.findings.shown.connect(self.plots.zoom_to_finding)
+        self._connect_actions()
         self.plots.hovered.connect(lambda text: self.readout.setText(text or HOVER_HINT))
         self.table.selectionModel().selectionChanged.connect(self._show_focus)
         self.table.activated.connect(
             lambda index: self.plots.zoom_to(*self.plots.timeline.span(index.row()))
         )
+
+    def _connect_actions(self) -> None:
+        plots, actions = self.plots, self._actions
+        connect_commands(
+            actions,
+            {
+                "follow": lambda: plots.set_mode(
+                    "follow" if actions["follow"].isChecked() else "free"
+                ),
+                "all": lambda: plots.set_mode("all" if actions["all"].isChecked() else "free"),
+                "zoom_in": lambda: plots.zoom_by(2),
+                "zoom_out": lambda: plots.zoom_by(0.5),
+                "log": lambda: plots.set_log(actions["log"].isChecked()),
+                **{key: toggle.click for key, toggle in self.settings.toggles.items()},
+            },
+        )
+        actions["log"].setChecked(True)
+        plots.mode_changed.connect(self._show_mode)
+        self._show_mode(plots.mode)
+
+    def _show_mode(self, mode: str) -> None:
+        for name in ("follow", "all"):
+            self._actions[name].setChecked(mode == name)
 
     def _lay_out(self) -> None:
         open_button, *transport = self.buttons.values()
@@ -161,6 +188,9 @@ class ExplorerPage(QWidget):
             self._show_live_settings()
         self.model_bar.setEnabled(not self.is_recorded)
         self.settings.further.setEnabled(not self.is_recorded)
+        for key, toggle in self.settings.toggles.items():
+            self._actions[key].setChecked(toggle.isChecked())
+            self._actions[key].setEnabled(status.recording.model is not None and toggle.isEnabled())
 
     def _show_live_settings(self) -> None:
         status = self._status
@@ -193,11 +223,13 @@ class ExplorerPage(QWidget):
         """In a recording, a toggle leads to the run that differs in just that."""
         if (report := self.report) is None:
             return None
-        wanted = [
-            getattr(report.summary.conditions.settings, t.key) ^ (t.key == key) for t in TOGGLES
-        ]
+        conditions = report.summary.conditions
+        wanted = [getattr(conditions.settings, t.key) ^ (t.key == key) for t in TOGGLES]
         for index, other in enumerate(self._status.reports):
-            if wanted == [getattr(other.summary.conditions.settings, t.key) for t in TOGGLES]:
+            is_alike = other.summary.conditions.workload == conditions.workload
+            if is_alike and wanted == [
+                getattr(other.summary.conditions.settings, t.key) for t in TOGGLES
+            ]:
                 return index
         return None
 

@@ -78,10 +78,6 @@ class Exporter(QObject):
         dialog.accepted.connect(lambda: self._ask_where(dialog, rows))
         dialog.open()
 
-    def wait(self) -> None:
-        for thread in self.findChildren(WorkThread):
-            thread.wait()
-
     def _ask_where(self, dialog: ExportDialog, rows: list[int]) -> None:
         kind, comma = dialog.kind, dialog.decimal_comma.isChecked()
         remember("decimal_comma", comma)

@@ -5,41 +5,54 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QPalette
+from PySide6.QtCore import QEvent, Qt, Signal
+from PySide6.QtGui import QEnterEvent, QPalette
 from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
 from latencygui.analysis.findings import Finding
-from latencygui.records.settings import OPTIONS
-from latencygui.ui.widgets import STRETCH, Label, button, column, keep_units
-
-_LABELS = {option.key: option.label for option in OPTIONS}
+from latencygui.records.wording import describe_setting
+from latencygui.ui.widgets import STRETCH, Label, button, column, keep_units, row
 
 
 class FindingCard(QWidget):
     tried = Signal(dict)
+    pointed_at = Signal(str)  # the finding's id, or nothing
+    shown = Signal(str)
 
     def __init__(self) -> None:
         super().__init__()
         self._changes: dict[str, Any] = {}
+        self._id = ""
         self.title = Label(bold=True, wrap=True)
         self.seen = Label(wrap=True)
         self.advice = Label(role="truth", wrap=True)
         self.try_it = button("", lambda: self.tried.emit(self._changes))
-        self.setLayout(column(self.title, self.seen, self.advice, self.try_it, spacing=3))
+        self.show_it = button("Show", lambda: self.shown.emit(self._id))
+        self.show_it.setToolTip("Zoom the plot to these iterations")
+        buttons = row(self.try_it, self.show_it, STRETCH)
+        self.setLayout(column(self.title, self.seen, self.advice, buttons, spacing=3))
+
+    def enterEvent(self, event: QEnterEvent) -> None:
+        self.pointed_at.emit(self._id)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self.pointed_at.emit("")
 
     def show_finding(self, finding: Finding, can_try: bool) -> None:
-        self._changes = finding.try_it
+        self._id, self._changes = finding.id, finding.try_it
         self.title.setText(finding.title)
         self.seen.setText(keep_units(finding.seen))
         self.advice.setText(finding.advice)
-        changes = (f"{_LABELS[key]} {'on' if on else 'off'}" for key, on in finding.try_it.items())
+        changes = (describe_setting(key, value) for key, value in finding.try_it.items())
         self.try_it.setText(f"Try it: {', '.join(changes)}")
+        self.show_it.setVisible(bool(finding.iterations))
         self.try_it.setVisible(can_try and bool(finding.try_it))
 
 
 class FindingsPanel(QScrollArea):
     tried = Signal(dict)
+    pointed_at = Signal(str)
+    shown = Signal(str)
 
     def __init__(self) -> None:
         super().__init__()
@@ -62,6 +75,8 @@ class FindingsPanel(QScrollArea):
         while len(self.cards) < len(findings):
             card = FindingCard()
             card.tried.connect(self.tried)
+            card.pointed_at.connect(self.pointed_at)
+            card.shown.connect(self.shown)
             self._list.insertWidget(len(self.cards), card)
             self.cards.append(card)
         for index, card in enumerate(self.cards):

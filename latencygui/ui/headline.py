@@ -42,11 +42,18 @@ class Headline(QFrame):
             "The median time until a call's work is done, after warm-up.",
             "0.888 ms 8888888",
         )
+        self.busy = Figure(
+            "GPU busy",
+            "",
+            "How long the GPU computes when it never has to wait for Python; from a separate pass.",
+            "0.888 ms 8",
+        )
         self.sentence = Label(wrap=True, scale=1.05)
-        self.setLayout(row(self.stopwatch, self.cost, (self.sentence, 1), spacing=14))
+        self.setLayout(row(self.stopwatch, self.cost, self.busy, (self.sentence, 1), spacing=14))
         self.setContentsMargins(12, 6, 12, 6)
 
     def show_report(self, report: RunReport | None, recorded: bool) -> None:
+        self.busy.setVisible(report is not None and report.summary.conditions.device.kind == "cuda")
         if report is None:
             for figure in (self.stopwatch, self.cost):
                 figure.show_figure(UNKNOWN, "", "")
@@ -56,4 +63,5 @@ class Headline(QFrame):
         tag = ", ".join(tags)
         self.stopwatch.show_figure(report.stopwatch, report.stopwatch_note, tag)
         self.cost.show_figure(report.cost, report.cost_note, tag)
+        self.busy.show_figure(report.busy, report.busy_note, "")
         self.sentence.setText(keep_units(report.sentence))

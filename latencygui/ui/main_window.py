@@ -6,6 +6,7 @@ import functools
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEvent, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
@@ -15,24 +16,29 @@ from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.folders import resource
+from latencygui.records.lessons import LESSONS
 from latencygui.records.model import LIVE_SOURCE
 from latencygui.records.version import VERSION
 from latencygui.ui.banner import Banner
-from latencygui.ui.explorer_page import ExplorerPage
-from latencygui.ui.exporting import Exporter
 from latencygui.ui.file_dialogs import ask_to_save
-from latencygui.ui.menus import build_menus
+from latencygui.ui.lesson_bar import LessonBar
+from latencygui.ui.menus import build_menus, connect_commands
 from latencygui.ui.opening import Opener
 from latencygui.ui.preferences import recall, remember
 from latencygui.ui.start_page import StartPage
 from latencygui.ui.status_line import StatusLine
 from latencygui.ui.tabs import Tabs
 from latencygui.ui.theme import SCHEMES, Theme, apply_scheme, current_theme, style_sheet
-from latencygui.ui.threads import EngineThread
+from latencygui.ui.threads import EngineThread, WorkThread
 from latencygui.ui.widgets import column
+
+if TYPE_CHECKING:
+    from latencygui.ui.explorer_page import ExplorerPage
+    from latencygui.ui.exporting import Exporter
 
 FRAME_MS = 33
 SLOW_FRAME_MS = 100
+EXPLORER_AFTER_MS = 300  # the first screen is up by then, and torch is still being imported
 
 
 class MainWindow(QMainWindow):
@@ -47,16 +53,14 @@ class MainWindow(QMainWindow):
         self.commands = build_menus(self)
         self.banner = Banner()
         self.start_page = StartPage()
-        self.explorer = ExplorerPage(self.commands)
+        self.lessons = LessonBar(engine)
         self.status_line = StatusLine()
         self.opener = Opener(self, engine)
-        self.exporter = Exporter(self, engine, self.explorer)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
-        self.pages.addWidget(self.explorer)
         self.tabs = Tabs(self.pages, engine)
         body = QWidget()
-        body.setLayout(column(self.banner, (self.tabs, 1)))
+        body.setLayout(column(self.banner, self.lessons, (self.tabs, 1)))
         body.setContentsMargins(8, 6, 8, 0)
         self.setCentralWidget(body)
         self.setStatusBar(self.status_line)
@@ -73,36 +77,56 @@ class MainWindow(QMainWindow):
         self.start_page.setFocus()
         self._thread.start()
         self._frames.start(FRAME_MS)
+        QTimer.singleShot(EXPLORER_AFTER_MS, self, lambda: self.explorer)
+
+    @functools.cached_property
+    def explorer(self) -> ExplorerPage:
+        """Built once the window is on screen: importing pyqtgraph would double the wait for it."""
+        from latencygui.ui.explorer_page import ExplorerPage
+
+        page = ExplorerPage(self.commands)
+        page.changed.connect(lambda changes: self.engine.change(**changes))
+        bar = page.model_bar
+        bar.architecture.chosen.connect(lambda name: self.opener.reload(arch=name, remember=True))
+        bar.weights.chosen.connect(lambda name: self.opener.reload(weights=name))
+        page.plots.apply_theme(current_theme())
+        self.pages.addWidget(page)
+        return page
+
+    @functools.cached_property
+    def exporter(self) -> Exporter:
+        from latencygui.ui.exporting import Exporter
+
+        exporter = Exporter(self, self.engine, self.explorer)
+        exporter.finished.connect(self.status_line.announce)
+        exporter.failed.connect(self._show_own_failure)
+        return exporter
+
+    @property
+    def _has_explorer(self) -> bool:
+        return self.pages.count() > 1
 
     def _connect_commands(self) -> None:
-        engine, plots, commands = self.engine, self.explorer.plots, self.commands
+        engine, commands = self.engine, self.commands
         handlers: dict[str, Callable[[], object]] = {
             "open": self.opener.browse,
             "home": self._go_home,
             "reload": self.opener.reload,
             "architecture": self.opener.change_architecture,
             "save": self._ask_to_save,
-            "export": self.exporter.ask,
+            "export": lambda: self.exporter.ask(),
             "quit": self.close,
             "start": lambda: engine.pause() if self._is_running() else engine.start(),
             "stop": engine.stop,
             "clear": engine.clear,
-            "follow": lambda: plots.set_mode(
-                "follow" if commands["follow"].isChecked() else "free"
-            ),
-            "all": lambda: plots.set_mode("all" if commands["all"].isChecked() else "free"),
-            "zoom_in": lambda: plots.zoom_by(2),
-            "zoom_out": lambda: plots.zoom_by(0.5),
-            "log": lambda: plots.set_log(commands["log"].isChecked()),
             "about": self._show_about,
-            **{key: toggle.click for key, toggle in self.explorer.settings.toggles.items()},
+            **{
+                f"lesson-{each.id}": functools.partial(self.lessons.begin, each) for each in LESSONS
+            },
             **{scheme: functools.partial(self._choose_scheme, scheme) for scheme in SCHEMES},
         }
-        for name, handler in handlers.items():
-            commands[name].triggered.connect(lambda _=False, handler=handler: handler())
-        commands["log"].setChecked(True)
+        connect_commands(commands, handlers)
         commands.get(recall("scheme"), commands["System"]).setChecked(True)
-        self._show_mode(plots.mode)
 
     def _connect_parts(self) -> None:
         self._thread.changed.connect(self.refresh)
@@ -110,15 +134,11 @@ class MainWindow(QMainWindow):
         self._frames.timeout.connect(self._next_frame)
         self.start_page.browse.connect(self.opener.browse)
         self.start_page.chosen.connect(self.opener.open)
-        self.explorer.changed.connect(lambda changes: self.engine.change(**changes))
-        self.explorer.plots.mode_changed.connect(self._show_mode)
-        bar = self.explorer.model_bar
-        bar.architecture.chosen.connect(lambda name: self.opener.reload(arch=name, remember=True))
-        bar.weights.chosen.connect(lambda name: self.opener.reload(weights=name))
+        self.start_page.lesson_chosen.connect(self.lessons.begin)
+        self.lessons.run_wanted.connect(lambda index: self.explorer.table.selectRow(index))
+        self.lessons.tab_wanted.connect(self.tabs.show_tab)
         self.status_line.cancel.clicked.connect(lambda: self.engine.stop())
         self.banner.dismissed.connect(self._dismiss_failure)
-        self.exporter.finished.connect(self.status_line.announce)
-        self.exporter.failed.connect(self._show_own_failure)
         self.tabs.announced.connect(self.status_line.announce)
         self.tabs.failed.connect(self._show_own_failure)
 
@@ -135,11 +155,10 @@ class MainWindow(QMainWindow):
             self.pages.setCurrentWidget(page)
             (self.explorer.plots if has_content else page).setFocus()
         self._enable_commands(status)
-        self.explorer.show_status(status)
-        for key, toggle in self.explorer.settings.toggles.items():
-            self.commands[key].setChecked(toggle.isChecked())
-            self.commands[key].setEnabled(has_content and toggle.isEnabled())
+        if self._has_explorer:
+            self.explorer.show_status(status)
         self.tabs.show_status(status)
+        self.lessons.show_status(status)
         self.start_page.show_devices(status.devices)
         self.status_line.show_status(status)
         unsaved = None if status.storage_failure is self._dismissed else status.storage_failure
@@ -188,10 +207,6 @@ class MainWindow(QMainWindow):
         self.commands["start"].setText(text)
         self.commands["start"].setIconText(text)
 
-    def _show_mode(self, mode: str) -> None:
-        for name in ("follow", "all"):
-            self.commands[name].setChecked(mode == name)
-
     def _go_home(self) -> None:
         self._wants_home = not self._wants_home
         self.refresh()
@@ -223,7 +238,8 @@ class MainWindow(QMainWindow):
         if (theme := current_theme()) is not self._theme:
             self._theme = theme
             self.setStyleSheet(style_sheet(theme))
-            self.explorer.plots.apply_theme(theme)
+            if self._has_explorer:
+                self.explorer.plots.apply_theme(theme)
             self.tabs.apply_theme()
 
     def _show_about(self) -> None:
@@ -247,6 +263,6 @@ class MainWindow(QMainWindow):
         remember("geometry", self.saveGeometry())
         self._frames.stop()
         self.engine.close()
-        self._thread.wait()
-        self.exporter.wait()
+        for thread in self.findChildren(WorkThread):  # the engine's, and any export's
+            thread.wait()
         super().closeEvent(event)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QMainWindow
 
+from latencygui.records.lessons import LESSONS
 from latencygui.records.settings import TOGGLES
 from latencygui.ui.theme import SCHEMES
 
@@ -39,6 +42,7 @@ MENUS: dict[str, tuple[Entry | None, ...]] = {
         None,
         *((scheme, f"{scheme} colours", "") for scheme in SCHEMES),
     ),
+    "&Lessons": tuple((f"lesson-{lesson.id}", lesson.title, "") for lesson in LESSONS),
     "&Help": (("about", "&About latencygui", ""),),
 }
 CHECKABLE = ("follow", "all", "log", *SCHEMES, *(option.key for option in TOGGLES))
@@ -62,3 +66,10 @@ def build_menus(window: QMainWindow) -> dict[str, QAction]:
     for scheme in SCHEMES:
         schemes.addAction(actions[scheme])
     return actions
+
+
+def connect_commands(
+    actions: Mapping[str, QAction], handlers: Mapping[str, Callable[[], object]]
+) -> None:
+    for name, handler in handlers.items():
+        actions[name].triggered.connect(lambda _=False, handler=handler: handler())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Sequence
 
@@ -9,10 +10,11 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QHeaderView, QLayout, QLineEdit, QTreeWidget, QTreeWidgetItem, QWidget
 
 from latencygui.records.folders import resource
+from latencygui.records.lessons import LESSONS
 from latencygui.records.recording import DeviceInfo
 from latencygui.ui.widgets import STRETCH, Label, button, card, column, row
 
-RECORDED_ILLUSION = "illusion.latency"
+RECORDED_ILLUSION = "lesson-queue.latency"
 
 
 def torchvision_models() -> list[dict]:
@@ -22,6 +24,7 @@ def torchvision_models() -> list[dict]:
 class StartPage(QWidget):
     browse = Signal()
     chosen = Signal(str, dict)  # a MODEL or a recording, and the settings to begin with
+    lesson_chosen = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,6 +33,19 @@ class StartPage(QWidget):
         self.emulation = button("Emulate it on the CPU", lambda: self._run_demo("cpu-queue"))
         self.recorded = button(
             "Open a GPU recording", lambda: self.chosen.emit(str(resource(RECORDED_ILLUSION)), {})
+        )
+        self.lessons = {
+            lesson.id: button(
+                f"{number}.  {lesson.title}",
+                functools.partial(self.lesson_chosen.emit, lesson),
+                "link",
+            )
+            for number, lesson in enumerate(LESSONS, start=1)
+        }
+        lessons = _section(
+            "Lessons",
+            "A few guided steps each.",
+            column(*self.lessons.values(), STRETCH, spacing=2),
         )
         self.machine = Label("Looking for a GPU…", "muted", wrap=True)
         yours = _section(
@@ -49,10 +65,11 @@ class StartPage(QWidget):
             Label("How long does your model really take?", scale=2, bold=True),
             Label("And why did your stopwatch say otherwise?", "muted", scale=1.3),
         )
-        choices = row((column(yours, illusion, spacing=12), 1), (self._model_list(), 1), spacing=12)
+        left = column(yours, illusion, lessons, spacing=10)
+        choices = row((left, 1), (self._model_list(), 1), spacing=10)
         content = QWidget()
         content.setLayout(column(heading, choices, spacing=20))
-        content.setMaximumSize(self.fontMetrics().height() * 74, self.fontMetrics().height() * 30)
+        content.setMaximumSize(self.fontMetrics().height() * 74, self.fontMetrics().height() * 42)
         self.setLayout(column(STRETCH, (row(STRETCH, (content, 20), STRETCH), 20), STRETCH))
         self.setFocusProxy(self.open)
 
@@ -119,5 +136,5 @@ class StartPage(QWidget):
 
 def _section(title: str, text: str, controls: QLayout) -> QWidget:
     parts = Label(title, scale=1.25, bold=True), Label(text, wrap=True)
-    layout = column(*parts, (controls, 1), spacing=10, margin=16)
+    layout = column(*parts, (controls, 1), spacing=6, margin=12)
     return card(layout)

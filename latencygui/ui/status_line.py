@@ -53,6 +53,8 @@ def _activity(status: Status) -> str:
         return f"{status.request.source}: {status.stage}{waited}…"
     if status.phase == "probing":
         return f"{status.stage}…"
+    if status.is_inspecting:
+        return "Checking the model in a short separate pass, which is not counted…"
     if status.phase == "stopping":
         return f"Waiting{waited} for the last call. Stop again to end its worker."
     if status.phase == "idle":

@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QGuiApplication, QPalette
 from PySide6.QtWidgets import QApplication
 
+HIGHLIGHT = "#e6b800"
 SCHEMES = ("System", "Light", "Dark")
 
 
@@ -88,10 +89,15 @@ def style_sheet(theme: Theme) -> str:
         background: {theme.card}; border: 1px solid {theme.line}; border-radius: 6px; }}
     QFrame[role=alert] {{
         background: {theme.alert_card}; border: 1px solid {theme.alert}; border-radius: 6px; }}
+    QFrame[role=lesson] {{
+        background: {theme.card}; border: 2px solid {theme.accent}; border-radius: 6px; }}
     QLabel[role=muted] {{ color: {theme.muted}; }}
     QLabel[role=alert] {{ color: {theme.alert}; background: none; border: none; }}
     QLabel[role=stopwatch] {{ color: {theme.stopwatch}; }}
     QLabel[role=truth] {{ color: {theme.truth}; }}
+    QPushButton[role=link] {{ color: {theme.truth}; border: 1px solid transparent; padding: 2px; }}
+    QPushButton[role=link]:hover {{ text-decoration: underline; }}
+    QPushButton[role=link]:focus {{ border-color: {theme.text}; }}
     QPushButton[role=primary] {{
         background: {theme.accent}; color: white; border: 2px solid {theme.accent};
         border-radius: 4px; padding: 3px 14px; font-weight: bold; }}

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import queue
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import torch
@@ -31,6 +33,7 @@ from latencygui.worker.probes.preparation import (
     wanted_device,
 )
 from latencygui.worker.probes.timed_loop import Link, TimedLoop
+from latencygui.worker.probes.witness import Known, Witness
 
 LONGEST_PARK_S = 1.0  # a stalled window must not stall the loop
 
@@ -53,6 +56,7 @@ class Session:
         self._device: Device | None = None
         self._called_on: set[torch.device] = set()
         self._default_threads = 0
+        self._known: defaultdict[object, Known] = defaultdict(Known)
         # The flag under which this thread's cuDNN plans were made; a user's thread may have some.
         self._plans_benchmarked = torch.backends.cudnn.benchmark if live_model else None
         self._postponed: Message | None = None
@@ -132,22 +136,25 @@ class Session:
                 self._plans_benchmarked = settings.cudnn_benchmark
                 torch.backends.cudnn.benchmark = settings.cudnn_benchmark
             conditions, prepared = self._prepare(settings, device, new_thread)
-            loop = TimedLoop(
-                conditions,
-                prepared,
-                device,
-                Link(self._ring, self._send, self._park),
-                from_plain(Limits, command["limits"]),
-                command["park_every_s"] if self._may_park(conditions) else None,
-                command["known_cost_ms"],
-            )
             self._send(
                 {
                     "type": "started",
                     "conditions": to_plain(conditions),
                     "parks": self._may_park(conditions),
+                    "pid": os.getpid(),
                     "origin_ns": time.perf_counter_ns(),
                 }
+            )
+            known = self._known[conditions.work, settings.idle_ms > 0]
+            loop = TimedLoop(
+                conditions,
+                prepared,
+                device,
+                Link(self._ring, self._send, self._park),
+                Witness(conditions, prepared, device, self._send, known),
+                from_plain(Limits, command["limits"]),
+                command["park_every_s"] if self._may_park(conditions) else None,
+                command["known_cost_ms"],
             )
             with torch.set_grad_enabled(settings.grad):
                 outcome, wall_ms = loop.run()

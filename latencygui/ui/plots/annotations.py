@@ -13,7 +13,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
 
-from latencygui.ui.theme import Theme, current_theme, font, tinted
+from latencygui.ui.theme import HIGHLIGHT, Theme, current_theme, font, tinted
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Marks:
 
     lines: list[float] = field(default_factory=list)
     shades: list[tuple[float, float]] = field(default_factory=list)
+    highlights: list[tuple[float, float]] = field(default_factory=list)
     levels: list[tuple[float, float, float]] = field(default_factory=list)  # from, to, height
     notes: list[Note] = field(default_factory=list)  # the most important first
 
@@ -58,10 +59,15 @@ class Annotations(pg.GraphicsObject):
 
     def paint(self, painter: QPainter, *_: Any) -> None:
         theme, area = current_theme(), self.boundingRect()
-        for first, end in self.marks.shades:
-            left, right = self._pixel(first, 0).x(), self._pixel(end, 0).x()
-            shade = QRectF(left, 0, right - left, area.height()) & area
-            painter.fillRect(shade, tinted(theme.muted, 0.14))
+        for spans, colour, narrowest in (
+            (self.marks.shades, tinted(theme.muted, 0.14), 0),
+            (self.marks.highlights, tinted(HIGHLIGHT, 0.3), 4),
+        ):
+            for first, end in spans:
+                left, right = self._pixel(first, 0).x(), self._pixel(end, 0).x()
+                width = max(narrowest, right - left)
+                shade = QRectF((left + right - width) / 2, 0, width, area.height())
+                painter.fillRect(shade & area, colour)
         painter.setPen(QPen(QColor(theme.muted), 1))
         for x in self.marks.lines:
             left = self._pixel(x, 0).x()

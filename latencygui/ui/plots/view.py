@@ -44,6 +44,7 @@ class PlotView(pg.GraphicsLayoutWidget):
         self.shown = (0, FEWEST_SHOWN)
         self._reports: Sequence[RunReport] = ()
         self._focus: int | None = None
+        self._finding = ""
         self._drawn: object = None
         self._start_drawn: object = None
         self.start = Panes(self.latency_scale, show_values=True)
@@ -109,6 +110,29 @@ class PlotView(pg.GraphicsLayoutWidget):
         middle, half = (first + end) / 2, (end - first) / 2 / factor
         self.zoom_to(middle - half, middle + half)
 
+    def highlight(self, finding: str) -> None:
+        """Shade the iterations of the focused run's finding with this id."""
+        self._finding = finding
+        self._draw()
+
+    def zoom_to_finding(self, finding: str) -> None:
+        self._finding = finding
+        if spans := self.highlighted():
+            first, end = spans[0][0], spans[-1][1]
+            margin = max(10, (end - first) / 2)
+            self.zoom_to(first - margin, end + margin)
+
+    def highlighted(self) -> list[tuple[float, float]]:
+        if self._focus is None:
+            return []
+        first, end = self.timeline.span(self._focus)
+        return [
+            (first + a - 0.5, first + b - 0.5)
+            for finding in self._reports[self._focus].findings
+            if finding.id == self._finding
+            for a, b in (((0, end - first),) if finding.iterations is None else finding.iterations)
+        ]
+
     def show_runs(
         self, recording: Recording, reports: Sequence[RunReport], focus: int | None
     ) -> None:
@@ -127,7 +151,7 @@ class PlotView(pg.GraphicsLayoutWidget):
         if self.mode != "free":
             first = timeline.position_seconds_ago(FOLLOWED_S) if self.mode == "follow" else 0
             self.shown = (max(0, min(first, count - FEWEST_SHOWN)), max(count, FEWEST_SHOWN))
-        state = (timeline, count, self.shown, self._focus, self._reports)
+        state = (timeline, count, self.shown, self._focus, self._reports, self._finding)
         if state == self._drawn:
             return
         self._drawn = state
@@ -143,10 +167,11 @@ class PlotView(pg.GraphicsLayoutWidget):
         bottom, top = self._fit_heights()
         self.distribution.draw(timeline, run_first + 1, run_end, bottom, top)
         scale = self.latency_scale
-        self.live.show_marks(live_marks(timeline, self._reports, scale, *self.shown, top))
-        marks = Marks()
+        live, marks = live_marks(timeline, self._reports, scale, *self.shown, top), Marks()
         if report and self._focus is not None:
             marks = start_marks(timeline, report, self._focus, scale, start_end, top)
+        live.highlights = marks.highlights = self.highlighted()
+        self.live.show_marks(live)
         self.start.show_marks(marks)
         self._write_captions(report, run_first, run_end)
 

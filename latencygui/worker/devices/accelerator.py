@@ -44,6 +44,11 @@ class Accelerator(Device):
     def empty_cache(self) -> None:
         getattr(torch, self.info.kind).empty_cache()
 
+    def memory_bytes(self) -> int:
+        if self.info.kind == "mps":
+            return torch.mps.current_allocated_memory()
+        return torch.xpu.memory_allocated(self._index)
+
     def new_event(self) -> Any:
         if "cuda_events" in self.info.inert:
             return None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.util
+import mmap
 import platform
 from collections.abc import Callable
 from pathlib import Path
@@ -36,6 +38,17 @@ class Device:
 
     def empty_cache(self) -> None:
         """Give cached memory back."""
+
+    def is_idle(self) -> bool:
+        """Whether a synchronize would now leave an unsynchronized loop as it is."""
+        return not self.info.queues_work
+
+    def memory_bytes(self) -> int | None:
+        try:
+            return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+        except OSError:
+            psutil = importlib.util.find_spec("psutil") and importlib.import_module("psutil")
+            return int(psutil.Process().memory_info().rss) if psutil else None
 
     def new_event(self) -> Any:
         """An object like `torch.cuda.Event`, or None where the device cannot stamp time."""

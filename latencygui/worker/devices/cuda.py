@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import time
 from typing import Any
 
 import torch
@@ -15,20 +17,29 @@ class Cuda(Device):
         super().__init__(info)
         self.torch_device = torch.device(info.id)
         self._index = self.torch_device.index
+        # The user's own line, with no frame of ours around it. Only with several GPUs could a
+        # model leave another one current.
+        chosen = (self._index,) if torch.cuda.device_count() > 1 else ()
+        self.synchronize = functools.partial(torch.cuda.synchronize, *chosen)  # type: ignore[method-assign]
 
     @classmethod
     def discover(cls) -> list[DeviceInfo]:
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        cards = [torch.cuda.get_device_properties(index) for index in range(count)]
         return [
-            DeviceInfo(f"cuda:{index}", torch.cuda.get_device_name(index), queues_work=True)
-            for index in range(count)
+            DeviceInfo(f"cuda:{index}", card.name, queues_work=True, uuid=f"GPU-{card.uuid}")
+            for index, card in enumerate(cards)
         ]
 
     def enter(self) -> None:
         torch.cuda.set_device(self._index)
 
-    def synchronize(self) -> None:
-        torch.cuda.synchronize(self._index)
+    def is_idle(self) -> bool:
+        time.sleep(0.0003)  # for the last kernels of a call that only just keeps ahead of them
+        return bool(self.stream().query())
+
+    def memory_bytes(self) -> int:
+        return torch.cuda.memory_allocated(self._index)
 
     def empty_cache(self) -> None:
         torch.cuda.empty_cache()

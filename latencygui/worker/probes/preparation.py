@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import platform
 
 import torch
@@ -12,6 +11,7 @@ from latencygui.records.recording import Conditions, Environment
 from latencygui.records.settings import Settings
 from latencygui.records.version import VERSION
 from latencygui.worker.devices.base import Device, cpu_name
+from latencygui.worker.devices.cores import usable_cores
 from latencygui.worker.models import LoadedModel, Prepared
 
 
@@ -38,7 +38,10 @@ def prepare(
         threads=torch.get_num_threads(),
         feedback=model.info.feedback if settings.feedback is None else settings.feedback,
     )
-    return Conditions(chosen, device.info, model.info, prepared.workload), prepared
+    conditions = Conditions(
+        chosen, device.info, model.info, prepared.workload, cores=usable_cores()
+    )
+    return conditions, prepared
 
 
 def set_threads(count: int) -> None:
@@ -47,7 +50,6 @@ def set_threads(count: int) -> None:
 
 
 def describe_environment() -> Environment:
-    affinity = getattr(os, "sched_getaffinity", None)
     return Environment(
         latencygui=VERSION,
         python=platform.python_version(),
@@ -56,5 +58,5 @@ def describe_environment() -> Environment:
         cudnn=torch.backends.cudnn.version() if torch.cuda.is_available() else None,
         platform=platform.platform(),
         cpu=cpu_name(),
-        cores=len(affinity(0)) if affinity else os.cpu_count(),
+        cores=usable_cores(),
     )

@@ -21,9 +21,12 @@ from latencygui.worker.models import Prepared
 from latencygui.worker.probes.backlog import Backlog
 from latencygui.worker.probes.event_timer import EventTimer
 from latencygui.worker.probes.outputs import as_next_input, read_value
+from latencygui.worker.probes.witness import Witness
 
 NEVER = 1 << 62
 CHECK_EVERY_NS = 20_000_000  # the ring holds over 100 ms of the fastest loop
+LOOK_EVERY_NS = 1_000_000_000
+LOOK_AFTER_CALLS = 20  # a look may call the model, and must not use up its warm-up
 POLL_S = 0.001
 
 
@@ -43,6 +46,7 @@ class TimedLoop:
         prepared: Prepared,
         device: Device,
         link: Link,
+        witness: Witness,
         limits: Limits,
         park_every_s: float | None = None,
         known_cost_ms: float | None = None,
@@ -51,6 +55,7 @@ class TimedLoop:
         self._prepared = prepared
         self._device = device
         self._link = link
+        self._witness = witness
         self._counters = link.ring.counters
         self._limits = limits
         self._park_every_ns = NEVER if park_every_s is None else int(park_every_s * 1e9)
@@ -61,7 +66,7 @@ class TimedLoop:
         self._flags = 0
         self._paused_ns = 0
         self._deadline_ns = NEVER
-        self._park_ns = NEVER
+        self._park_ns = self._look_ns = NEVER
 
     def run(self) -> tuple[str, float]:
         """Returns the outcome and the wall time in ms, from drained queue to drained queue."""
@@ -71,14 +76,17 @@ class TimedLoop:
             if self._backlog:
                 self._backlog.begin(0)
             began = time.perf_counter_ns()
-            self._iterate()
+            output = self._iterate()
             self._drain()
             wall_ms = (time.perf_counter_ns() - began - self._paused_ns) / 1e6
         finally:
             gc.callbacks.remove(self._note_collection)
+        self._witness.between_calls(self._counters[slots.WRITTEN], self._last_call_ms())
+        self._witness.look(self._counters[slots.WRITTEN], output)
         return "stopped" if self._counters[slots.REQUEST] == slots.STOP else "finished", wall_ms
 
-    def _iterate(self) -> None:
+    def _iterate(self) -> Any:
+        """Returns the last output."""
         # One flat function over locals: each lookup or call here would be charged to the model.
         device, is_on, settings = self._device, self._conditions.is_on, self._conditions.settings
         model = device.launcher(self._prepared.call)
@@ -94,7 +102,7 @@ class TimedLoop:
         offset, capacity, nan = slots.HEADER_BYTES, slots.CAPACITY, math.nan
         written, settled, request = slots.WRITTEN, slots.SETTLED, slots.REQUEST
         last = self._limits.iterations or NEVER
-        calls = check_ns = 0
+        calls, check_ns, doubled = 0, 0, 2
         queued = 0 if events else -1
 
         while True:
@@ -130,20 +138,25 @@ class TimedLoop:
             else:
                 counters[settled] = calls
 
+            if calls == doubled:
+                doubled *= 2
+                self._witness.note_memory(calls)
             if calls >= last:
-                return
+                return output
             if backlog and backlog.is_too_long(calls, t3):
                 self._hold(backlog, calls)
             if idle_ns:
                 self._sleep(idle_ns)
             if t3 >= check_ns or counters[request] or idle_ns:
-                if not self._may_continue(calls):
-                    return
+                if not self._may_continue(calls, output):
+                    return output
                 check_ns = min(clock() + CHECK_EVERY_NS, self._deadline_ns)
 
-    def _may_continue(self, calls: int) -> bool:
+    def _may_continue(self, calls: int, output: Any) -> bool:
         counters, now = self._counters, time.perf_counter_ns()
+        self._witness.between_calls(calls, self._last_call_ms())
         if calls == 1:
+            self._look_ns = now + LOOK_EVERY_NS
             self._park_ns = now + self._park_every_ns
             if self._limits.seconds is not None:
                 self._deadline_ns = now + int(min(self._limits.seconds * 1e9, NEVER))
@@ -153,9 +166,18 @@ class TimedLoop:
             self._stand_still(self._wait_while_paused)
         elif now >= self._park_ns:
             self._stand_still(self._link.park)
+        if now >= self._look_ns and calls >= LOOK_AFTER_CALLS and self._witness.wants_to_look:
+            # With work queued, the look waits for the run's end: a drain would undo the illusion.
+            if self._backlog is None or self._device.is_idle():
+                self._stand_still(lambda: self._witness.look(calls, output))
+            self._look_ns = time.perf_counter_ns() + LOOK_EVERY_NS
         if self._ring_is_filling():
             self._stand_still(self._wait_for_room)
         return counters[slots.REQUEST] != slots.STOP
+
+    def _last_call_ms(self) -> float:
+        stamps = self._link.ring.rows["t"][(self._counters[slots.WRITTEN] - 1) % slots.CAPACITY]
+        return float(stamps[1] - stamps[0]) / 1e6
 
     def _stand_still(self, wait: Callable[[], None]) -> None:
         self._drain()
@@ -207,6 +229,7 @@ class TimedLoop:
 
     def _note_collection(self, phase: str, info: dict[str, int]) -> None:
         self._flags |= GC_RAN
+        self._witness.note_collection(phase, self._counters[slots.WRITTEN])
 
 
 def _fed_back(

@@ -1,54 +1,12 @@
-"""Small rules, each of which explains one observation with the run's own figures."""
+"""Findings about a stopwatch that does not wait for the device."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
-
-from latencygui.analysis.summary import Summary
+from latencygui.analysis.findings.base import Evidence, Finding
 from latencygui.records.wording import count, duration, times
 
 SMALLEST_GAP_MS = 0.03  # below this, a gap is the cost of the events themselves
 SMALLEST_RATIO = 1.5
-
-
-@dataclass(frozen=True)
-class Finding:
-    id: str
-    title: str
-    seen: str  # the observation and its cause
-    advice: str  # the next step
-    try_it: dict[str, Any] = field(default_factory=dict)  # settings that put it to the test
-
-    @property
-    def text(self) -> str:
-        return f"{self.seen} {self.advice}"
-
-
-@dataclass(frozen=True)
-class Evidence:
-    summary: Summary
-    reference: Summary | None  # the run that knows the cost, if any does
-
-    @property
-    def cost_ms(self) -> float | None:
-        return self.reference.latency.median if self.reference and self.reference.latency else None
-
-    @property
-    def cost_text(self) -> str:
-        borrowed = self.reference and self.reference.number != self.summary.number
-        origin = f" (from run {self.reference.number})" if self.reference and borrowed else ""
-        return duration(self.cost_ms) + origin
-
-    @property
-    def device(self) -> str:
-        return "the emulated queue" if self.summary.conditions.device.emulated else "the GPU"
-
-    @property
-    def wait_line(self) -> str:
-        kind = self.summary.conditions.device.kind
-        return f"torch.{kind if kind in ('mps', 'xpu') else 'cuda'}.synchronize()"
 
 
 def async_illusion(evidence: Evidence) -> Finding | None:
@@ -67,6 +25,7 @@ def async_illusion(evidence: Evidence) -> Finding | None:
         "returns before it is done.",
         f"Call {evidence.wait_line} before you start and before you stop the clock.",
         {"synchronize": True},
+        ((0, summary.knee.iteration),) if summary.knee else None,
     )
 
 
@@ -83,6 +42,7 @@ def queue_full(evidence: Evidence) -> Finding | None:
         f"{pending}, so each new call waits for an old one.",
         "Do not look for a leak; synchronize, and every call shows its real cost.",
         {"synchronize": True},
+        ((knee.iteration, knee.iteration + 1),),
     )
 
 
@@ -115,42 +75,6 @@ def hidden_sync(evidence: Evidence) -> Finding | None:
     )
 
 
-def first_call(evidence: Evidence) -> Finding | None:
-    first = _slow_first_call_ms(evidence)
-    conditions = evidence.summary.conditions
-    if not conditions.cold or first is None or evidence.cost_ms is None:
-        return None
-    causes = "allocates memory and sets up its operators"
-    if conditions.device.kind == "cuda":
-        tuning = "times cuDNN's algorithms" if conditions.is_on("cudnn_benchmark") else "plans"
-        causes = f"loads libraries and kernels, allocates memory and {tuning} for each layer"
-    return Finding(
-        "first-call",
-        f"The first call took {duration(first)}",
-        f"The first call took {duration(first)}, {times(first / evidence.cost_ms)} the steady "
-        f"{evidence.cost_text}. It {causes}, once.",
-        "Leave it out of a benchmark; in a service, make one call at start-up.",
-    )
-
-
-def new_thread(evidence: Evidence) -> Finding | None:
-    first = _slow_first_call_ms(evidence)
-    conditions = evidence.summary.conditions
-    if not conditions.new_thread or conditions.cold or first is None:
-        return None
-    cause = "planned each layer again"
-    if conditions.is_on("cudnn_benchmark"):
-        cause = "timed its algorithms for each layer"
-    return Finding(
-        "new-thread",
-        f"This run's first call took {duration(first)}",
-        f"cuDNN keeps its plans per thread, so we moved the loop to a fresh one. There cuDNN "
-        f"{cause}: {duration(first)}, against {evidence.cost_text} afterwards. The thread's own "
-        "set-up is part of that, and is our cost, not yours.",
-        "In your own code, set cudnn.benchmark before the first call: later it changes nothing.",
-    )
-
-
 def held_back(evidence: Evidence) -> Finding | None:
     holds = evidence.summary.holds
     if not holds:
@@ -162,19 +86,3 @@ def held_back(evidence: Evidence) -> Finding | None:
         "no more than 10 s of work could pile up.",
         "Your own loop would go on queueing until the launch queue was full.",
     )
-
-
-def _slow_first_call_ms(evidence: Evidence) -> float | None:
-    summary, cost = evidence.summary, evidence.cost_ms
-    first = max(summary.first_call_ms or 0.0, summary.first_call_true_ms or 0.0)
-    return first if cost and first > max(2 * cost, cost + 1) else None
-
-
-RULES: tuple[Callable[[Evidence], Finding | None], ...] = (
-    async_illusion,
-    queue_full,
-    hidden_sync,
-    first_call,
-    new_thread,
-    held_back,
-)

@@ -1,0 +1,154 @@
+"""Our figures beside other timers, on a GPU, interleaved in one process.
+
+    python benchmarks/timers.py [--rounds N]
+
+Latency is compared with latency, and busy time with graph replay and the profiler's kernel time.
+The profiler goes last, since it leaves the process slower.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import dataclasses
+import io
+import json
+import random
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+import torch
+import torchvision
+from torch._inductor.runtime.benchmarking import benchmarker
+from torch.utils.benchmark import Timer
+from triton.testing import do_bench, do_bench_cudagraph
+
+import latencygui
+from latencygui.analysis.loop_code import loop_code
+from latencygui.records.model import Workload
+from latencygui.storage.recording_file import load_recording
+
+Call = Callable[[], object]
+TURN_S = 0.15
+LATENCY = ("ours", "shown code", "do_bench", "inductor", "Timer")
+BUSY = ("our busy", "graph", "kernels")
+
+
+def workloads() -> dict[str, tuple[Call, bool]]:
+    """Each with whether it is launch-bound."""
+    kilohertz = torch.cuda.get_device_properties(0).clock_rate
+
+    def spin(ms: float) -> Call:
+        cycles = int(kilohertz * ms)
+        return lambda: torch.cuda._sleep(cycles)
+
+    def vision(name: str, batch: int) -> Call:
+        model = torchvision.models.get_model(name).cuda().eval()
+        image = torch.randn(batch, 3, 224, 224, device="cuda")
+        return lambda: model(image)
+
+    def polling(call: Call) -> Call:
+        """Asking a stream whether it is done is forbidden during a capture."""
+        return lambda: (call(), torch.cuda.current_stream().query())
+
+    return {
+        "spin 10 µs": (spin(0.01), False),
+        "spin 100 µs": (spin(0.1), False),
+        "spin 1 ms": (spin(1), False),
+        "ResNet-50 b64": (vision("resnet50", 64), False),
+        "VGG16 b32": (vision("vgg16", 32), False),
+        "ResNet-18 b1": (vision("resnet18", 1), True),
+        "ResNet-50 b1": (vision("resnet50", 1), True),
+        "uncapturable ResNet-18 b1": (polling(vision("resnet18", 1)), True),
+    }
+
+
+def shown_code(call: Call, folder: Path) -> Callable[[], float]:
+    """The Code tab's text for this call, to be run with nothing of ours around it."""
+    recording = latencygui.measure(call, (), device="cuda", seconds=TURN_S)
+    recording.save(folder / "warm-up.latency")
+    (run,) = load_recording(folder / "warm-up.latency").runs
+    conditions = dataclasses.replace(run.conditions, workload=Workload(arguments_code=""))
+    code = compile(loop_code(conditions, min(len(run.samples), 3000)), "shown", "exec")
+
+    def run_alone() -> float:
+        variables: dict[str, Any] = {"model": call}
+        with contextlib.redirect_stdout(io.StringIO()):
+            exec(code, variables)
+        return float(statistics.median(variables["times"][1:]) * 1e3)
+
+    return run_alone
+
+
+def kernel_ms(call: Call, folder: Path) -> float:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(20):
+            call()
+        torch.cuda.synchronize()
+    profile.export_chrome_trace(str(folder / "trace.json"))
+    events = json.loads((folder / "trace.json").read_text())["traceEvents"]
+    on_device = ("kernel", "gpu_memcpy", "gpu_memset")
+    return float(sum(event["dur"] for event in events if event.get("cat") in on_device)) / 20e3
+
+
+def time_all_ways(call: Call, can_capture: bool, rounds: int, folder: Path) -> dict[str, float]:
+    seen: dict[str, list[float]] = defaultdict(list)
+
+    def ours() -> float:
+        (run,) = latencygui.measure(call, (), device="cuda", seconds=TURN_S).runs
+        seen["our busy"].append(run["busy_ms"] or float("nan"))
+        return float(run["timer_ms"])
+
+    timer = Timer("call()", globals={"call": call}, num_threads=torch.get_num_threads())
+    timers: dict[str, Callable[[], float]] = {
+        "ours": ours,
+        "shown code": shown_code(call, folder),
+        "do_bench": lambda: do_bench(call, warmup=5, rep=40, return_mode="median"),
+        "inductor": lambda: benchmarker.benchmark_gpu(call),
+        "Timer": lambda: timer.blocked_autorange(min_run_time=0.05).median * 1e3,
+    }
+    if can_capture:
+        timers["graph"] = lambda: do_bench_cudagraph(call, rep=5, return_mode="median")
+    order = random.Random(0)
+    for index in range(rounds):
+        names = list(timers) if index < 2 else ["ours", "shown code"]  # the pair under test
+        for name in order.sample(names, len(names)):
+            seen[name].append(timers[name]())
+    return {name: statistics.median(values) for name, values in seen.items()}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    rounds, missed = parser.parse_args().rounds, False
+    with torch.no_grad(), tempfile.TemporaryDirectory() as name:
+        folder, cases = Path(name), workloads()
+        table = {
+            title: time_all_ways(call, "uncapturable" not in title, rounds, folder)
+            for title, (call, _) in cases.items()
+        }
+        print(torch.cuda.get_device_name(), f"torch {torch.__version__}; ms")
+        print("", "", *LATENCY, *BUSY, "stopwatch", "busy", "", sep=" | ")
+        for title, (call, is_launch_bound) in cases.items():
+            row = {**table[title], "kernels": kernel_ms(call, folder)}
+            kernels, alone = row["kernels"], row["shown code"]
+            room = 0.4 * kernels if is_launch_bound else max(0.003, 0.05 * kernels)
+            met = (
+                abs(row["ours"] - alone) <= max(0.002, 0.01 * alone),
+                abs(row["our busy"] - kernels) <= room,
+            )
+            cells = (f"{row[key]:.4g}" if key in row else "–" for key in (*LATENCY, *BUSY))
+            print("", title, *cells, *("met" if ok else "MISSED" for ok in met), "", sep=" | ")
+            missed |= not all(met)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

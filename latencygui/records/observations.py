@@ -1,0 +1,98 @@
+"""Evidence about a run that is not in its samples. None of it is gathered on the stopwatch."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SyncSite:
+    """A line in the model that makes the host wait for the device."""
+
+    file: str
+    line: int
+    code: str
+    count: int  # per call
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """cudnn.benchmark on against off, each on a fresh thread."""
+
+    per_shape_ms: float
+    gains_ms: tuple[float, ...]  # per call, in each interleaved round
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """From a short separate pass of back-to-back calls."""
+
+    synchronized_ms: tuple[float, ...]
+    event_ms: float | None = None
+    busy_ms: float | None = None  # None on a GPU: the gate opened early
+    sync_sites: tuple[SyncSite, ...] = ()
+    tuning: Tuning | None = None
+
+    @property
+    def usual_ms(self) -> float:
+        return statistics.median(self.synchronized_ms)
+
+    @property
+    def events_miss_work(self) -> bool:
+        """As they do when the work is on another stream."""
+        gap_ms = self.usual_ms - (self.usual_ms if self.event_ms is None else self.event_ms)
+        return gap_ms > max(0.1, 0.2 * self.usual_ms)
+
+
+@dataclass(frozen=True)
+class Interruption:
+    kind: str  # gc or recompile
+    iteration: int
+    ms: float
+
+
+@dataclass(frozen=True)
+class MemoryPoint:
+    calls: int
+    bytes: int  # tensors on a GPU; otherwise all that the process holds
+
+
+@dataclass(frozen=True)
+class BadValues:
+    kind: str  # non-finite, denormal or zero
+    where: str  # output or weights
+    share: float
+    good_calls: int = 0  # the output was still sound after this many calls
+    bad_calls: int = 0
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Counts are of the `looks` that were taken, about twice a second."""
+
+    looks: int = 0
+    throttled: int = 0
+    throttle_reason: str = ""
+    clock_mhz: float | None = None  # mean
+    top_clock_mhz: float | None = None
+    shared: int = 0  # another process was computing on the GPU
+    other_cores: float | None = None  # how many of our cores other programs kept busy
+
+
+@dataclass(frozen=True)
+class Observations:
+    inspection: Inspection | None = None
+    interruptions: tuple[Interruption, ...] = ()
+    memory: tuple[MemoryPoint, ...] = ()
+    bad_values: tuple[BadValues, ...] = ()
+    machine: Machine = Machine()
+
+    def merged(self, new: Observations) -> Observations:
+        return Observations(
+            new.inspection or self.inspection,
+            self.interruptions + new.interruptions,
+            self.memory + new.memory,
+            self.bad_values + new.bad_values,
+            new.machine if new.machine.looks else self.machine,
+        )

@@ -1,0 +1,35 @@
+"""How many cores this process may really use."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+
+
+def usable_cores(root: Path = Path("/")) -> int | None:
+    """The smaller of the affinity mask and any cgroup quota; torch knows only of the first."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    limits = [len(affinity(0)) if affinity else os.cpu_count(), *_quotas(root)]
+    return min((max(1, round(limit)) for limit in limits if limit), default=None)
+
+
+def _quotas(root: Path) -> list[float]:
+    try:
+        entries = [
+            line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines()
+        ]
+    except OSError:
+        return []
+    quotas = []
+    for _, controllers, group in entries:
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        own = Path(group.lstrip("/"))
+        for level in (own, *own.parents):  # a parent's quota binds its children
+            folder = root / "sys/fs/cgroup" / controllers / level
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                quota, period = map(int, " ".join((folder / n).read_text() for n in names).split())
+                quotas += [quota / period] if quota > 0 else []
+    return quotas

@@ -1,0 +1,130 @@
+"""Gathers a run's observations between its calls, and reports them as they change."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from latencygui.records.observations import BadValues, Inspection, Interruption, MemoryPoint
+from latencygui.records.plain import to_plain
+from latencygui.records.recording import Conditions
+from latencygui.records.wire import Message
+from latencygui.worker.devices.base import Device
+from latencygui.worker.models import Prepared
+from latencygui.worker.probes.inspection import inspect, needs_inspection
+from latencygui.worker.probes.outputs import first_tensor
+from latencygui.worker.probes.values import find_bad_values
+
+SHORTEST_COLLECTION_MS = 0.5
+MOST_INTERRUPTIONS = 500
+
+
+@dataclasses.dataclass
+class Known:
+    """What one look at some work has shown, so that later runs of it need not look again."""
+
+    looked: bool = False
+    inspection: Inspection | None = None
+    weights: BadValues | None = None
+
+
+class Witness:
+    def __init__(
+        self,
+        conditions: Conditions,
+        prepared: Prepared,
+        device: Device,
+        send: Callable[[Message], None],
+        known: Known,
+    ) -> None:
+        self._conditions = conditions
+        self._prepared = prepared
+        self._device = device
+        self._send = send
+        self._known = known
+        self._unsent: list[Interruption] = []
+        self._interruptions = 0
+        self._collection_began = 0.0
+        self._graphs = _compiled_graphs()
+        self._good_calls = 0
+        self._watches_output = bool(conditions.settings.feedback)
+        if known.looked:
+            self._report_known()
+
+    @property
+    def wants_to_look(self) -> bool:
+        return self._watches_output or not self._known.looked
+
+    def note_collection(self, phase: str, iteration: int) -> None:
+        if phase == "start":
+            self._collection_began = time.perf_counter()
+        elif (ms := (time.perf_counter() - self._collection_began) * 1e3) > SHORTEST_COLLECTION_MS:
+            self._interrupted(Interruption("gc", iteration, ms))
+
+    def between_calls(self, calls: int, last_call_ms: float) -> None:
+        """Cheap, and never waits. It follows every call that is long enough to have compiled."""
+        graphs = _compiled_graphs()
+        if graphs > self._graphs and calls > 1:
+            self._interrupted(Interruption("recompile", calls - 1, last_call_ms))
+        self._graphs = graphs
+        if self._unsent:
+            unsent, self._unsent = self._unsent, []
+            self._report(interruptions=[to_plain(each) for each in unsent])
+
+    def note_memory(self, calls: int) -> None:
+        if (used := self._device.memory_bytes()) is not None:
+            self._report(memory=[to_plain(MemoryPoint(calls, used))])
+
+    def look(self, calls: int, output: Any) -> None:
+        """Waits for the device and may call the model: the loop must be standing still."""
+        known = self._known
+        if self._watches_output:
+            self._look_at_output(calls, output)
+        if known.looked:
+            return
+        known.looked = True
+        self._send({"type": "inspecting", "now": True})
+        # Whatever fails here was our doing, and must not cost the user the run.
+        with contextlib.suppress(Exception):
+            if isinstance(model := self._prepared.call, torch.nn.Module):
+                bad = find_bad_values(model.parameters(), least=0.01)
+                known.weights = BadValues(bad[0], "weights", bad[1]) if bad else None
+        with contextlib.suppress(Exception):
+            if needs_inspection(self._conditions):
+                known.inspection = inspect(self._conditions, self._prepared, self._device)
+        self._graphs = _compiled_graphs()
+        self._send({"type": "inspecting", "now": False})
+        self._report_known()
+
+    def _look_at_output(self, calls: int, output: Any) -> None:
+        tensor = first_tensor(self._device.result(output))
+        if bad := find_bad_values([] if tensor is None else [tensor], least=0.1):
+            self._watches_output = False
+            found = BadValues(bad[0], "output", bad[1], self._good_calls, calls)
+            self._report(bad_values=[to_plain(found)])
+        self._good_calls = calls
+
+    def _interrupted(self, interruption: Interruption) -> None:
+        self._interruptions += 1
+        if self._interruptions <= MOST_INTERRUPTIONS:
+            self._unsent.append(interruption)
+
+    def _report_known(self) -> None:
+        if self._known.inspection:
+            self._report(inspection=to_plain(self._known.inspection))
+        if self._known.weights:
+            self._report(bad_values=[to_plain(self._known.weights)])
+
+    def _report(self, **observations: Any) -> None:
+        self._send({"type": "observed", "observations": observations})
+
+
+def _compiled_graphs() -> int:
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", None)
+    return int(counters.get("stats", {}).get("unique_graphs", 0)) if counters else 0

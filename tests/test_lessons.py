@@ -1,0 +1,77 @@
+"""The lessons: in their recordings without a GPU, on the emulation, and live on a GPU."""
+
+import pytest
+import torch
+
+from latencygui.records.lessons import LESSONS
+
+# What each step's text tells the reader to look for.
+EXPECTED = {
+    "queue": [{"async-illusion", "queue-full"}, {"hidden-sync"}, set()],
+    "wait": [{"async-illusion"}, set(), {"async-illusion"}, set()],
+    "first-call": [{"first-call"}, set(), {"autotune"}],
+    "profiler": [set(), "layers"],
+    "coldstart": ["coldstart"],
+}
+BY_ID = {lesson.id: lesson for lesson in LESSONS}
+
+
+def go_through(user, name):
+    bar = user.window.lessons
+    for index, (step, expected) in enumerate(zip(BY_ID[name].steps, EXPECTED[name], strict=True)):
+        if index:
+            user.click(bar.next)
+
+        def is_shown(step=step, expected=expected):
+            assert not user.status.failure, user.status.failure
+            if step.probe:
+                tab = user.window.tabs.currentWidget().layout().itemAt(0).widget()
+                return getattr(tab, "result", None) and tab.result.kind == expected
+            report = user.page.report
+            return (
+                report is not None
+                and step.is_shown_by(report.summary.conditions)
+                and report.summary.latency is not None
+                and expected <= {finding.id for finding in report.findings}
+            )
+
+        user.until(is_shown)
+        assert bar.isVisible() and bar.text.text() == step.text
+    assert not bar.next.isVisible()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU the lessons are live")
+def test_without_a_gpu_each_lesson_opens_its_recording(open_window):
+    user = open_window()
+    for name in EXPECTED:
+        user.window.commands[f"lesson-{name}"].trigger()
+        go_through(user, name)
+        assert "recorded on a GPU" in user.window.lessons.title.text()
+        recording = user.status.recording
+        measured = [each.conditions for each in (*recording.runs, *recording.results)]
+        assert user.status.is_opened and all("NVIDIA" in each.device.name for each in measured)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU the lessons are live")
+def test_the_first_lesson_runs_on_the_emulation(open_window):
+    user = open_window()
+    user.click(user.window.start_page.lessons["queue"])
+    user.until(user.window.lessons.emulate.isVisible)
+    user.click(user.window.lessons.emulate)
+    user.until(lambda: not user.status.is_opened and user.status.reports)
+    go_through(user, "queue")
+    assert user.summary.conditions.device.emulated
+
+    user.page.table.selectRow(0)
+    user.click(user.page.findings.cards[0].show_it)
+    assert user.page.plots.highlighted() == [(-0.5, user.page.report.summary.knee.iteration - 0.5)]
+    assert user.page.plots.shown[1] <= 30
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", EXPECTED)
+def test_on_a_gpu_each_lesson_runs_live(open_window, name):
+    user = open_window(device=None)
+    user.click(user.window.start_page.lessons[name])
+    go_through(user, name)
+    assert not user.status.is_opened
