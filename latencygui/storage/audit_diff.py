@@ -1,0 +1,14 @@
+"""An audit's corrected lines, as a file for `patch`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from latencygui.records.recording import Result
+from latencygui.storage.atomic import replacing
+
+
+def write_diff(path: Path, result: Result) -> None:
+    with replacing(path) as draft:
+        # A script in another encoding keeps its bytes, or the diff would not apply.
+        draft.write_bytes(result.data["diff"].encode(errors="surrogateescape"))

@@ -1,0 +1,25 @@
+"""Runs the user's unchanged script and checks its stopwatches. Never imports torch itself."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NoReturn
+
+from latencygui.worker.probes.audit.script import read_script, run_script
+from latencygui.worker.probes.audit.sources import Sources
+from latencygui.worker.probes.audit.supervisor import Supervisor
+from latencygui.worker.probes.audit.watcher import Watcher
+from latencygui.worker.probes.context import ProbeContext
+
+
+def run(context: ProbeContext) -> NoReturn:
+    options = context.options
+    if options["folder"]:
+        os.chdir(options["folder"])
+    source, code = read_script(Path(options["script"]).absolute())
+    watcher = Watcher(Sources(source))
+    supervisor = Supervisor(context, watcher, source.path)
+    watcher.install()
+    supervisor.start()
+    supervisor.end(*run_script(code, [options["script"], *options["arguments"]]))

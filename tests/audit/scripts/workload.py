@@ -1,0 +1,25 @@
+"""The network that the scripts time, and a correct stopwatch that the audit does not see."""
+
+import statistics
+import timeit
+
+import torch
+
+torch.set_grad_enabled(False)
+layers = [torch.nn.Conv2d(4, 64, 3, padding=1)]
+for width in [64] * 12 + [4]:
+    layers += [torch.nn.Tanh(), torch.nn.Conv2d(64, width, 3, padding=1)]
+model = torch.nn.Sequential(*layers).cuda()
+x = torch.randn(1, 4, 1024, 1024, device="cuda")
+for _ in range(10):
+    model(x).cpu()
+
+
+def reference_ms(work):
+    torch.cuda.synchronize()
+    return 1e3 * timeit.timeit(lambda: (work(), torch.cuda.synchronize()), number=1)
+
+
+def print_reference(samples=None):
+    samples = samples or [reference_ms(lambda: model(x)) for _ in range(30)]
+    print("reference", statistics.median(samples))
