@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.synthetic import Arguments
 
 Progress = Callable[[str], None]
@@ -39,6 +40,8 @@ class Built:
     own_inputs: Any = None  # a tensor, a tuple or a dict
     suggest: Callable[[torch.device], Arguments] | None = None
     input_origin: str = ""  # of the own or the suggested inputs
+
+    steps: Steps | None = None  # None where `code` does nothing but construct the model
 
 
 @contextlib.contextmanager

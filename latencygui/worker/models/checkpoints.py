@@ -6,6 +6,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import torch
 from torch import nn
 
 from latencygui.records.errors import Failure
@@ -15,11 +16,13 @@ from latencygui.worker.models.built import Built, Progress
 from latencygui.worker.models.failures import listed, needs_architecture
 from latencygui.worker.models.fitting import fit_own
 from latencygui.worker.models.libraries import Architecture, parse_architecture
+from latencygui.worker.models.placement import main_dtype
 from latencygui.worker.models.recognising import fit_named, recognise
 from latencygui.worker.models.reviewed import Placeholder
 from latencygui.worker.models.shards import read_shards, shards_of
 from latencygui.worker.models.sniffing import opened, sniff
-from latencygui.worker.models.unpickling import PickleFile
+from latencygui.worker.models.steps import Steps
+from latencygui.worker.models.unpickling import Content, PickleFile
 from latencygui.worker.models.user_code import (
     UserSource,
     build_user_model,
@@ -121,6 +124,7 @@ class _Checkpoint:
                     "its other settings."
                 )
 
+        built.steps = _steps(built, content, chosen, source_code)
         built.code = source_code + content.code + built.code
         built.notes += content.notes
         if len(sets) > 1:
@@ -150,6 +154,32 @@ class _Checkpoint:
                     raise
                 failures.append(failure)
         raise failures[0]
+
+
+def _steps(built: Built, content: Content, chosen: WeightSet, source_code: str) -> Steps:
+    reading = content.steps
+    if built.steps is None:  # a whole module, which reading has built
+        imports = source_code + reading.imports
+        return dataclasses.replace(reading, imports=imports, read=reading.read + built.code)
+    return dataclasses.replace(
+        built.steps,
+        imports=built.steps.imports + reading.imports,
+        read=reading.read,
+        apply=_plain_apply(built.model, content, chosen) or built.steps.apply,
+        formats=reading.formats,
+        unrestricted=reading.unrestricted,
+    )
+
+
+def _plain_apply(model: nn.Module, content: Content, chosen: WeightSet) -> str | None:
+    """The one line that people write, where the file's keys need no mending."""
+    state, code = chosen.as_state()
+    stored = eval(code, {"checkpoint": content.value})  # our own path to the weights
+    needs_versions = type(model).__name__ == "MNASNet" and not hasattr(stored, "_metadata")
+    if stored.keys() != model.state_dict().keys() or needs_versions:
+        return None
+    is_double = main_dtype(state.values()) == torch.float64
+    return "model.double()\n" * is_double + f"model.load_state_dict({code})\n"
 
 
 def _parse_arch(text: str) -> Architecture | UserSource:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import traceback
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,7 @@ from latencygui.worker.models.built import Built
 from latencygui.worker.models.failures import listed, needs_architecture, reported_as, summary
 from latencygui.worker.models.keys import View, is_bookkeeping, views
 from latencygui.worker.models.placement import main_dtype
+from latencygui.worker.models.steps import Steps
 
 
 def differences(found: index.Shapes, wanted: index.Shapes) -> dict[str, list[str]]:
@@ -80,8 +82,10 @@ def fit_own(built: Built, state: Mapping[str, Any], state_code: str) -> Built:
 
 def _with_weights(built: Built, view: View, state_code: str, target: str = "model") -> Built:
     built.file_dtype = main_dtype(view.state.values())
-    built.code += "model.double()\n" if built.file_dtype == torch.float64 else ""
-    built.code += view.code(state_code, target)
+    apply = "model.double()\n" if built.file_dtype == torch.float64 else ""
+    apply += view.code(state_code, target)
+    built.steps = dataclasses.replace(built.steps or Steps(construct=built.code), apply=apply)
+    built.code += apply
     if layers := view.left_out_layers:
         built.notes.append(
             f"Only the part under {view.prefix!r} is timed. The file has other layers too: "

@@ -22,6 +22,7 @@ from latencygui.worker.models.placement import (
     held_values,
     main_dtype,
 )
+from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.synthetic import (
     Arguments,
     Stored,
@@ -100,6 +101,12 @@ class LoadedModel:
             self._inputs = inputs = _Inputs(key, calls, workload, _versions(calls))
         variants = [call.map(lambda tensor: tensor) for call in inputs.calls]
         return Prepared(self._model, [(c.args, c.kwargs) for c in variants], inputs.workload)
+
+    def steps(self, workload: Workload) -> Steps:
+        """What the `setup_code` of a prepared workload does, step by step."""
+        steps = self._built.steps or Steps(construct=self._built.code)
+        place = workload.setup_code.removeprefix(self._built.code.rstrip())
+        return dataclasses.replace(steps, place=steps.place + place)
 
     def release(self) -> None:
         self._inputs = None

@@ -21,6 +21,7 @@ from latencygui.worker.models.placement import main_dtype
 from latencygui.worker.models.remembered import require_consent
 from latencygui.worker.models.reviewed import is_built_in
 from latencygui.worker.models.sniffing import MAX_DESCRIPTION_BYTES, refusal
+from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.synthetic import Arguments, Synthetic
 
 _CURE = "Save it again with this version of torch, or open its state_dict."
@@ -63,6 +64,7 @@ def open_torchscript(
         raise refusal(path, "has no forward method", "Call the one it has from a FILE.py:NAME.")
 
     built = Built(model, model.original_name, code, notes=[_ARCH_IGNORED] * bool(request.arch))
+    built.steps = Steps(read=code, formats=frozenset(["torchscript"]))
     built.notes.append("TorchScript optimises itself over its first calls, which are slower.")
     if example is not None:
         built.suggest, built.input_origin = lambda device: example, "stored in the traced file"
@@ -119,6 +121,8 @@ def open_export(path: Path, file: BinaryIO, request: ModelRequest, progress: Pro
         "model = move_to_device_pass(program, device).module()"
     )
     built = Built(rebuild(torch.device("cpu")), path.stem, code, rebuild=rebuild)
+    read, _, place = code.rpartition("\n")
+    built.steps = Steps(read=read, place=place, formats=frozenset(["export"]))
     built.notes += [_ARCH_IGNORED] * bool(request.arch)
     if _is_training(program):
         built.notes.append("It was exported in training mode, and runs so: its graph is fixed.")

@@ -10,6 +10,7 @@ import json
 import math
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,6 +26,7 @@ from latencygui.worker.models.sniffing import (
     sniff,
     truncated,
 )
+from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.unpickling import Content, PickleFile
 
 _DTYPES = {
@@ -88,7 +90,7 @@ def read_shards(shards: list[Path], request: ModelRequest) -> Content:
     if len(shards) == 1:
         return _read_shard(shards[0], request)
     check_unpacked_size(shards[0], sum(shard.stat().st_size for shard in shards))
-    whole = Content({}, "all_shards = {}\n", [])
+    whole = Content({}, "all_shards = {}\n", [], Steps(read="all_shards = {}\n"))
     for shard in shards:
         part = _read_shard(shard, request)
         if not isinstance(part.value, dict):
@@ -96,7 +98,14 @@ def read_shards(shards: list[Path], request: ModelRequest) -> Content:
         whole.value.update(part.value)
         whole.code += f"{part.code}all_shards.update(checkpoint)\n"
         whole.notes = part.notes
+        whole.steps = Steps(
+            part.steps.imports,
+            f"{whole.steps.read}{part.steps.read}all_shards.update(checkpoint)\n",
+            formats=whole.steps.formats | part.steps.formats,
+            unrestricted=whole.steps.unrestricted + part.steps.unrestricted,
+        )
     whole.code += "checkpoint = all_shards\n"
+    whole.steps = replace(whole.steps, read=f"{whole.steps.read}checkpoint = all_shards\n")
     return whole
 
 
@@ -109,7 +118,8 @@ def _read_shard(path: Path, request: ModelRequest) -> Content:
             return PickleFile(path, file, format, request).read()
         code = "import safetensors.torch\n"
         code += f"checkpoint = safetensors.torch.load_file({str(path)!r})\n"
-        return Content(_read_safetensors(path, file), code, [])
+        steps = Steps(read=code, formats=frozenset([format]))
+        return Content(_read_safetensors(path, file), code, [], steps)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from latencygui.worker.models.failures import listed, needs_architecture, report
 from latencygui.worker.models.known_inputs import transformers_input
 from latencygui.worker.models.shards import read_json, read_shards, shards_of
 from latencygui.worker.models.sniffing import refusal
+from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.weight_sets import find_weight_sets
 
 _DEFAULT_WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
@@ -51,14 +53,17 @@ def open_transformers(
             ignore_mismatched_sizes=True,  # reported below, by name
             **{dtype_option: "auto"},
         )
-    code = f"import transformers\nkind = transformers.{kind.__name__}\n"
+    code = imports = f"import transformers\nkind = transformers.{kind.__name__}\n"
     if _DEFAULT_WEIGHTS.fullmatch(path.name):
         code += f"model = kind.from_pretrained({str(folder)!r}, {dtype_option}='auto')"
+        steps = Steps(imports, code.removeprefix(imports), formats=content.steps.formats)
     else:
-        code += f"{content.code}config = kind.config_class.from_pretrained({str(folder)!r})\n"
+        build = f"config = kind.config_class.from_pretrained({str(folder)!r})\n"
         arguments = f"None, config=config, state_dict={state_code}, {dtype_option}='auto'"
-        code += f"model = kind.from_pretrained({arguments})"
-    built = Built(model, kind.__name__, code, notes=content.notes)
+        build += f"model = kind.from_pretrained({arguments})"
+        code += content.code + build
+        steps = replace(content.steps, imports=imports + content.steps.imports, construct=build)
+    built = Built(model, kind.__name__, code, notes=content.notes, steps=steps)
     _check_report(built, folder, report)
     if "auto_map" in config:
         built.notes.append("This is transformers' own class: the folder's code is never run.")

@@ -26,7 +26,9 @@ from latencygui.worker.models import reviewed
 from latencygui.worker.models.failures import reported_as, require, summary
 from latencygui.worker.models.pickle_scan import Scan, scan_pickle
 from latencygui.worker.models.remembered import require_consent
+from latencygui.worker.models.restricted_code import restricted_code
 from latencygui.worker.models.sniffing import Format, damaged_member, refusal, truncated
+from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.user_code import as_imported
 
 _LEGACY_PICKLES = 5  # magic number, version, system, content, storage keys
@@ -56,6 +58,7 @@ class Content:
     value: Any
     code: str  # defines `checkpoint`
     notes: list[str]
+    steps: Steps
     is_exact: bool = True  # whether a module inside can be run as it came out
 
 
@@ -80,7 +83,16 @@ class PickleFile:
             value = self._read_safely([(found, name) for name, found in allowed.items()])
         skipped = [n for n in self.names if n not in provided and reviewed.substitute(n)]
         is_exact = self._scan.is_exact and reviewed.APPROXIMATED.isdisjoint(self.names)
-        return Content(value, self._code(skipped, provided), _safety_notes(), is_exact)
+        code = self._code(skipped, provided)
+        return Content(value, code, _safety_notes(), self._safe_steps(code, provided), is_exact)
+
+    def _safe_steps(self, code: str, provided: dict[str, Any]) -> Steps:
+        """We run these ourselves, so they must allow the file no more than `read` has."""
+        formats = frozenset([self._format])
+        if not self._scan.is_native or self._format not in ("zip", "legacy"):
+            return Steps(read=code, formats=formats, unrestricted=(self._path,))
+        read = restricted_code(self._path, self.names, provided) if self.names else code
+        return Steps(read=read, formats=formats)
 
     @staticmethod
     def _reviewed(name: str) -> Any:
@@ -162,7 +174,11 @@ class PickleFile:
             is_plain = self._format == "pickle"
             value = Tolerant(self._file).load() if is_plain else self._load_with(Tolerant)
         imports = f"import sys\nsys.path[:0] = {folders!r}\n"
-        return Content(value, imports + self._code(skipped, provided), [])
+        code = imports + self._code(skipped, provided)
+        packages = {name.partition(".")[0] for name in self.names if name not in skipped}
+        imports += "".join(f"import {name}\n" for name in sorted(packages) if _is_imported(name))
+        read = self._code(skipped, provided)
+        return Content(value, code, [], Steps(imports, read, formats=frozenset([self._format])))
 
     def _load_with(self, unpickler: Any) -> Any:
         def load(file: BinaryIO, **options: Any) -> Any:
@@ -221,6 +237,11 @@ class PickleFile:
         is_plain = self._scan.is_native and not self.names and self._format != "tar"
         options = f"{'pickle_module=pickles, ' * is_custom}weights_only={is_plain}"
         return f"{code}checkpoint = torch.load({path}, map_location='cpu', {options})\n"
+
+
+def _is_imported(package: str) -> bool:
+    is_new = package not in ("torch", "builtins", "__main__", "source")
+    return is_new and package.isidentifier() and package in sys.modules
 
 
 def _unusable(names: list[str]) -> list[str]:

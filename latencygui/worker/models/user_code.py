@@ -13,7 +13,7 @@ import sys
 import textwrap
 from collections import UserDict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -27,6 +27,7 @@ from latencygui.worker.models.built import SEED_CODE, Built, Progress, seeded
 from latencygui.worker.models.failures import listed, reported_as
 from latencygui.worker.models.guessing import required_arguments
 from latencygui.worker.models.naming import Named, parse_named
+from latencygui.worker.models.steps import Steps
 
 _SOURCE = re.compile(r"(.+?\.py)(?::([^/\\(]*(?:\(.*)?))?", re.DOTALL | re.IGNORECASE)
 _CURE = "Fix the code and reload."
@@ -55,6 +56,7 @@ def build_user_model(source: UserSource, progress: Progress) -> Built:
     with seeded():
         module, code = import_file(source.path)
         target = _find(module, source)
+        steps = Steps(SEED_CODE + code, source_file=source.path.name)
         expression = f"source.{named.name}"
         progress(f"Building {named.name}")
         if named.is_call or inspect.isclass(target) or _is_factory(target):
@@ -66,8 +68,11 @@ def build_user_model(source: UserSource, progress: Progress) -> Built:
                 target = made
             else:
                 notes = [f"{named.name} ran once while loading, to see whether it builds a model."]
-                code = f"{SEED_CODE}{code}model = {expression}"
-                return Built(target, named.name, code, str(source), notes, own_inputs=())
+                steps = replace(steps, construct=f"model = {expression}", is_prebuilt=True)
+                code = steps.imports + steps.construct
+                return Built(
+                    target, named.name, code, str(source), notes, own_inputs=(), steps=steps
+                )
     model, inputs = target if _is_pair(target) else (target, None)
     if not callable(model):
         raise Failure(
@@ -75,13 +80,15 @@ def build_user_model(source: UserSource, progress: Progress) -> Built:
             f"{named} gives a {type(model).__name__}, which cannot be called. Name a module, a "
             "function, or something that returns one or a (callable, inputs) pair.",
         )
+    construct = f"{'model, inputs' if _is_pair(target) else 'model'} = {expression}"
     return Built(
         model,
         named.name,
-        f"{SEED_CODE}{code}{'model, inputs' if _is_pair(target) else 'model'} = {expression}",
+        steps.imports + construct,
         architecture=str(source),
         own_inputs=inputs,
         input_origin=f"from {source.path.name}",
+        steps=replace(steps, construct=construct, is_prebuilt=not expression.endswith(")")),
     )
 
 
