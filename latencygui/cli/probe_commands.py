@@ -10,7 +10,11 @@ from typing import Any
 
 from latencygui.records.recording import Result
 
-PROBE_COMMANDS: dict[str, str] = {}
+PROBE_COMMANDS: dict[str, str] = {
+    "layers": "Time and memory by layer.",
+    "coldstart": "From launch to first result, phase by phase.",
+    "audit": "Check a script's own stopwatches.",
+}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,238 @@
+"""Runs a loader in a fresh interpreter that imports nothing of ours, and times it from outside."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from latencygui.worker.probes.coldstart.loader import Loader
+
+PHASE_MARK = "cold start phase:"
+LOG_TAIL = 8000
+
+# Python has loaded these two modules before any script starts, so the prologue costs nothing.
+_PROLOGUE = """\
+import os as _os, time as _time
+_stamps = [('python', _time.perf_counter_ns())]
+_channel = _os.dup(1)
+_os.dup2(2, 1)
+def _stamp(phase):
+    _stamps.append((phase, _time.perf_counter_ns()))
+    {mark}
+"""
+_EPILOGUE = """
+_os.write(_channel, bytes(1))
+{mark}
+def _tensors(value):
+    if isinstance(value, (torch.Tensor, bool, int, float)):
+        return [torch.as_tensor(value)]
+    if not isinstance(value, (list, tuple)):
+        is_mapping = hasattr(value, 'keys')
+        value = (value if is_mapping else getattr(value, '__dict__', {{}})).values()
+    return [tensor for item in value for tensor in _tensors(item)]
+def _report(name, content):
+    import json
+    with open(_os.path.join({folder!r}, name), 'w') as file:
+        json.dump(content, file)
+_hollow = [
+    f'{{path}}.{{name}}'.lstrip('.')
+    for path, part in (model.named_modules() if isinstance(model, torch.nn.Module) else ())
+    for name, value in [*part._parameters.items(), *part._buffers.items(), *vars(part).items()]
+    if isinstance(value, torch.Tensor) and value.is_meta
+]
+try:
+    _outputs = [t.detach().cpu().to_dense() for t in _tensors(y)]
+    _outputs = [(t.dequantize() if t.is_quantized else t).clone() for t in _outputs]
+except Exception:
+    _outputs = []
+torch.save(_outputs, _os.path.join({folder!r}, 'outputs'))
+try:
+    _code = compile({call!r}, 'second call', 'exec')
+    _began = _time.perf_counter_ns()
+    exec(_code)
+    _second = (_time.perf_counter_ns() - _began) / 1e6
+except Exception:
+    _second = None
+_report('report', {{'stamps': _stamps, 'second_call_ms': _second, 'hollow': _hollow}})
+for _name, converted, _code in {conversions!r}:
+    try:
+        exec(_code)
+        _report(_name, None)
+    except Exception as _error:
+        _report(_name, f'{{type(_error).__name__}}: {{_error}}')
+_os._exit(0)
+"""
+# The worker may be killed at any time, and a converted model is too large to leave behind.
+_SWEEPER = """\
+import shutil, sys, time
+sys.stdin.read()
+for wait in (0, 1):
+    time.sleep(wait)
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
+"""
+
+
+class Stopped(Exception):
+    """The user cancelled."""
+
+
+class TrialFailed(Exception):
+    def __init__(self, said: str, log: str = "") -> None:
+        super().__init__(first_line(said))
+        self.log = log
+
+
+@dataclass
+class Trial:
+    phases_ms: dict[str, float]  # from the process's own stamps; 0 where it has no code
+    total_ms: float  # on our clock, from the launch until it says that it has its result
+    second_call_ms: float | None
+    hollow: list[str]  # tensors left on the meta device
+    outputs: list[Any]
+    log: str
+    conversion_errors: dict[str, str] = field(default_factory=dict)
+
+
+def first_line(text: str) -> str:
+    return (text.strip().splitlines() or [""])[0][:300]
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="latencygui-", ignore_cleanup_errors=True) as folder:
+        sweeper = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _SWEEPER, folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # outlives the worker's process group; ignored on Windows
+        )
+        yield Path(folder)
+    sweeper.kill()
+    sweeper.communicate()
+
+
+@dataclass
+class Runner:
+    folder: Path
+    environment: Mapping[str, str]
+    working_folder: Path
+    should_stop: Callable[[], bool]
+
+    def warm_up(self, usual: Loader, remedies: Mapping[str, Loader]) -> Trial:
+        """Not timed: it lists its imports, and then makes the files that the remedies need."""
+        conversions = [
+            (name, str(self.folder / loader.conversion.name), loader.conversion.code)
+            for name, loader in remedies.items()
+            if loader.conversion
+        ]
+        trial = self._run(usual, None, conversions, lists_imports=True)
+        for name, _, _ in conversions:
+            try:
+                error = json.loads((self.folder / name).read_text())
+            except (OSError, ValueError):
+                error = "the process died"
+            if error:
+                trial.conversion_errors[name] = first_line(error)
+        return trial
+
+    def run(self, loader: Loader, limit_s: float | None = None) -> Trial:
+        return self._run(loader, limit_s, [], lists_imports=False)
+
+    def _run(
+        self, loader: Loader, limit_s: float | None, conversions: list[Any], lists_imports: bool
+    ) -> Trial:
+        import torch
+
+        def mark(phase_code: str) -> str:
+            write = f"_os.write(2, f'\\n{PHASE_MARK}{phase_code}\\n'.encode())"
+            return write if lists_imports else "pass"
+
+        converted = loader.conversion and str(self.folder / loader.conversion.name)
+        epilogue = _EPILOGUE.format(
+            mark=mark(""),
+            folder=str(self.folder),
+            call=loader.code["first-call"],
+            conversions=conversions,
+        )
+        script, report = self.folder / "cold_start_trial.py", self.folder / "report"
+        text = _PROLOGUE.format(mark=mark("{phase}")) + loader.snippet(converted, "_stamp")
+        script.write_text(text + epilogue, encoding="utf-8")
+        report.unlink(missing_ok=True)
+
+        command = [sys.executable, *["-X", "importtime"] * lists_imports, str(script)]
+        launched, answered, status, log = self._launch(command, limit_s)
+        if answered is None or not report.exists():
+            raise _failure(status, log)
+        content = json.loads(report.read_text())
+        phases = dict.fromkeys(("python", *loader.code), 0.0)
+        began = {"python": launched}
+        for phase, stamp in content["stamps"]:
+            # perf_counter is one clock for the whole system since Python 3.10.
+            phases[phase] = (stamp - began.setdefault(phase, stamp)) / 1e6
+        outputs = torch.load(self.folder / "outputs", weights_only=True)
+        total_ms = (answered - launched) / 1e6
+        return Trial(phases, total_ms, content["second_call_ms"], content["hollow"], outputs, log)
+
+    def _launch(
+        self, command: list[str], limit_s: float | None
+    ) -> tuple[int, int | None, int, str]:
+        """When it was launched and when it answered, its exit status, and what it printed."""
+        answers: list[int] = []
+        with tempfile.TemporaryFile() as log:
+            launched = time.perf_counter_ns()
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=self.environment,
+                cwd=self.working_folder,
+            )
+
+            def listen() -> None:
+                assert process.stdout is not None
+                with process.stdout:
+                    while block := os.read(process.stdout.fileno(), 4096):
+                        # Start-up hooks can print before the script takes the channel over.
+                        answers[:] = [time.perf_counter_ns()] * block.endswith(b"\0")
+
+            listener = threading.Thread(target=listen, daemon=True)
+            listener.start()
+            try:
+                self._wait(process, limit_s)
+            finally:
+                process.kill()
+                process.wait()
+            listener.join(0 if answers else 1)  # a child of the model may keep the pipe open
+            log.seek(0)
+            printed = log.read().decode(errors="replace")
+        return launched, answers[0] if answers else None, process.returncode, printed
+
+    def _wait(self, process: subprocess.Popen[bytes], limit_s: float | None) -> None:
+        began = time.monotonic()
+        while process.poll() is None:
+            if self.should_stop():
+                raise Stopped
+            if limit_s is not None and time.monotonic() - began > limit_s:
+                raise TrialFailed(f"no result after {limit_s:.0f} s")
+            time.sleep(0.05)
+
+
+def _failure(status: int, log: str) -> TrialFailed:
+    lines = [x for x in log.splitlines() if x and not x.startswith(("import time:", PHASE_MARK))]
+    starts = [at for at, line in enumerate(lines) if line.startswith("Traceback (most recent")]
+    said = f"its process ended with {'signal' if status < 0 else 'exit status'} {abs(status)}"
+    if status == 1 and starts:
+        said = next((line for line in lines[starts[-1] + 1 :] if not line[0].isspace()), said)
+    return TrialFailed(said, "\n".join(lines)[-LOG_TAIL:])
