@@ -1,0 +1,123 @@
+"""`latencygui layers`: time and memory by layer."""
+
+from __future__ import annotations
+
+import argparse
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from latencygui.analysis import layers
+from latencygui.cli.probe_commands import ProbeCommand
+from latencygui.records.recording import Result
+from latencygui.records.wording import caveats, count, describe_inputs, duration
+from latencygui.storage.chrome_trace import write_chrome_trace
+
+MOST_ROWS, MOST_FIRST_CALL_ROWS, WIDTH = 40, 5, 100
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("layers").add_argument
+    add(
+        "--trace",
+        type=lambda text: Path(text).expanduser(),
+        metavar="FILE",
+        help="write the profiled call as a Chrome trace, which Perfetto opens",
+    )
+    add(
+        "--first-call",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="trace the first call too, which loads the model a second time. On by default.",
+    )
+
+
+def _format(result: Result) -> str:
+    data, lines = result.data, []
+    if conditions := result.conditions:
+        inputs = describe_inputs(conditions.workload.inputs) or "no input"
+        lines += [f"{conditions.model.name}, {inputs}, on {conditions.device.label}"]
+        lines += _wrapped(*caveats(conditions))
+    lines += [*_wrapped(*data["notes"]), "", *_tree(data), ""]
+    lines += _wrapped(
+        f"Profiled call {duration(data['total_ms'])}; "
+        f"without the profiler {duration(data['latency_ms'])}. {layers.overhead_sentence(data)}",
+        layers.sum_sentence(data),
+        layers.profiler_sentence(data),
+    )
+    lines += ["", *_wrapped(layers.first_call_sentence(data))]
+    lines += _columns(
+        [
+            [f"  {row['path']}", duration(row["first_ms"]), layers.paid_for(row["paid_ms"], 2)]
+            for row in layers.first_call_rows(data)[:MOST_FIRST_CALL_ROWS]
+        ],
+        left=(0, 2),
+    )
+    lines += ["", *_wrapped(layers.memory_sentence(data))]
+    parts = layers.memory_parts(data)
+    lines += _columns([[f"  {p.name}", layers.size(p.value), p.meaning] for p in parts], (0, 2))
+    return "\n".join(lines)
+
+
+def _tree(data: layers.Data) -> list[str]:
+    rows = layers.all_rows(data)
+    depths, layer_count = layers.depths(rows), len(data["layers"])
+    # A parent's total is never less than its child's, so the longest rows form a tree.
+    longest = sorted(range(layer_count), key=lambda number: -rows[number]["total_ms"])[:MOST_ROWS]
+    children = defaultdict(list)
+    for number in [*sorted(longest), *range(layer_count, len(rows))]:
+        children[rows[number]["parent"]].append(number)
+    cells = [["Layer", "Type", "Calls", "Self", "Total", "Share", "Host", "Output", "FLOPs"]]
+    waiting = children[None][::-1]
+    while waiting:
+        row = rows[number := waiting.pop()]
+        waiting += children[number][::-1]
+        cells.append(
+            [
+                ("  " * depths[number] + layers.short_name(rows, number))[:48],
+                row["type"][:24],
+                str(row["calls"] or ""),
+                duration(row["self_ms"]),
+                duration(row["total_ms"]),
+                layers.percent(row["total_ms"], data),
+                "" if row["host_ms"] is None else duration(row["host_ms"]),
+                layers.shape(row),
+                layers.amount(row["flops"]),
+            ]
+        )
+    if data["clock"] == "host":
+        cells = [line[:6] + line[7:] for line in cells]  # it would repeat the total
+    lines = _columns(cells, left=(0, 1))
+    if hidden := layer_count - len(longest):
+        lines.append(f"Not shown: {count(hidden, 'shorter layer')}. --csv and --json have all.")
+    return lines
+
+
+def _columns(cells: Sequence[Sequence[str]], left: Sequence[int]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(widths[index]) if index in left else cell.rjust(widths[index])
+            for index, cell in enumerate(line)
+        ).rstrip()
+        for line in cells
+    ]
+
+
+def _wrapped(*paragraphs: str) -> list[str]:
+    return [line for paragraph in paragraphs for line in textwrap.wrap(paragraph, WIDTH)]
+
+
+def _finish(arguments: argparse.Namespace, result: Result) -> None:
+    if arguments.trace:
+        write_chrome_trace(arguments.trace, result.data)
+
+
+COMMAND = ProbeCommand(
+    add_arguments=_add_arguments,
+    options=lambda arguments: {"first_call": arguments.first_call},
+    format=_format,
+    table=layers.table,
+    finish=_finish,
+)

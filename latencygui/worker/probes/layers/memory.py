@@ -1,0 +1,131 @@
+"""What the memory is used for, read before any profiler has taken some."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from latencygui.worker.models.placement import held_values
+from latencygui.worker.probes.layers.tracing import Subject
+
+
+def gpu_memory_used() -> dict[str, int]:
+    """By UUID, for all processes together. torch can tell only once it has a context there."""
+    query = ["nvidia-smi", "--query-gpu=uuid,memory.used", "--format=csv,noheader,nounits"]
+    try:
+        text = subprocess.run(query, capture_output=True, text=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return {}
+    return {uuid: int(mib) << 20 for uuid, mib in re.findall(r"GPU-(\S+), (\d+)", text)}
+
+
+class MemoryWatch:
+    def __init__(self, subject: Subject, used_before: dict[str, int]) -> None:
+        self._subject, self._used_before = subject, used_before
+        self._device = subject.device.torch_device
+        self._first_peak = self._first_reserved = 0
+        if subject.on_gpu:
+            torch.cuda.reset_peak_memory_stats(self._device)
+
+    def after_first_call(self) -> None:
+        if self._subject.on_gpu:
+            self._first_peak = torch.cuda.max_memory_allocated(self._device)
+            self._first_reserved = torch.cuda.max_memory_reserved(self._device)
+            torch.cuda.reset_peak_memory_stats(self._device)
+
+    def read(self) -> dict[str, Any]:
+        """After the steady calls. On a CPU, `with_cpu_peak` completes it."""
+        subject, device = self._subject, self._device
+        weights = _storages(_weights(subject.model), device)
+        inputs = _storages(tree_leaves((subject.args, subject.kwargs)), device)
+        memory: dict[str, Any] = {
+            "weights_bytes": sum(weights.values()),
+            "input_bytes": sum(size for key, size in inputs.items() if key not in weights),
+            **dict.fromkeys(
+                f"{part}_bytes"
+                for part in ("kept", "activations", "first_call", "peak", "reserve", "context")
+            ),
+            "needed_bytes": None,
+            "peak_layer": None,
+        }
+        if not subject.on_gpu:
+            return {**memory, "needed_bytes": _process_peak()}
+        resting = torch.cuda.memory_allocated(device)
+        steady_peak = torch.cuda.max_memory_allocated(device)
+        peak = max(steady_peak, self._first_peak)
+        reserved = max(torch.cuda.max_memory_reserved(device), self._first_reserved)
+        context = self._context()
+        return {
+            **memory,
+            "kept_bytes": max(0, resting - memory["weights_bytes"] - memory["input_bytes"]),
+            "activations_bytes": steady_peak - resting,
+            "first_call_bytes": peak - steady_peak,
+            "peak_bytes": peak,
+            "reserve_bytes": reserved - peak,
+            "context_bytes": context,
+            "needed_bytes": reserved + (context or 0),
+        }
+
+    def _context(self) -> int | None:
+        uuid = str(getattr(torch.cuda.get_device_properties(self._device), "uuid", ""))
+        before, now = self._used_before.get(uuid), gpu_memory_used().get(uuid)
+        if before is None or now is None:
+            return None
+        context = now - before - torch.cuda.memory_reserved(self._device)
+        return context if context > 0 else None  # another process has freed some meanwhile
+
+
+def with_cpu_peak(memory: dict[str, Any], activations: int) -> dict[str, Any]:
+    """A CPU's allocator keeps no statistics, so its peak comes from a traced call."""
+    peak = memory["weights_bytes"] + memory["input_bytes"] + activations
+    process = memory["needed_bytes"] or 0
+    return {
+        **memory,
+        "activations_bytes": activations,
+        "peak_bytes": peak,
+        "context_bytes": process - peak if process > peak else None,
+        "needed_bytes": max(process, peak),
+    }
+
+
+def _weights(model: Any) -> Iterable[Any]:
+    for value in held_values(model).values():
+        if isinstance(value, torch.nn.Module):
+            yield from value.parameters()
+            yield from value.buffers()
+            # Only the state dict shows a quantized module's packed weights.
+            if any("quantized" in type(part).__module__ for part in value.modules()):
+                yield from tree_leaves(dict(value.state_dict()))
+        else:
+            yield value
+
+
+def _storages(values: Iterable[Any], device: torch.device) -> dict[int, int]:
+    """Sizes by address, so that tied weights and views count once."""
+    sizes, alive = {}, list(values)
+    for value in alive:
+        if isinstance(value, torch.Tensor) and value.device == device:
+            with contextlib.suppress(RuntimeError, ValueError):  # sparse or lazy: no one storage
+                storage = value.untyped_storage()
+                sizes[storage.data_ptr()] = storage.nbytes()
+    return sizes
+
+
+def _process_peak() -> int | None:
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    try:  # not getrusage, which on Linux starts from the peak of the process that launched us
+        found = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    except OSError:
+        return None
+    return int(found[1]) * 1024 if found else None

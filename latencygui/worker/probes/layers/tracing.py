@@ -1,0 +1,104 @@
+"""Calls of the model under torch's profiler."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.profiler import ProfilerActivity
+
+from latencygui.records.errors import Failure
+from latencygui.worker.devices.base import Device
+from latencygui.worker.probes.layers.attribution import CALL, WAIT, Event, traced_calls
+from latencygui.worker.probes.layers.hooks import mark
+
+
+@dataclass(frozen=True)
+class Subject:
+    model: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    device: Device
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.torch_device.type == "cuda"
+
+    def time_call(self) -> float:
+        """In ms, synchronized. As in the live loop, freeing the output is not timed."""
+        self.device.synchronize()
+        began = time.perf_counter_ns()
+        output = self.model(*self.args, **self.kwargs)
+        self.device.synchronize()
+        ended = time.perf_counter_ns()
+        del output
+        return (ended - began) / 1e6
+
+
+@dataclass(frozen=True)
+class Trace:
+    events: list[Event]
+    calls: list[Event]
+    stopwatch_ms: list[float]  # of the same calls, on a clock that is not the profiler's
+
+
+def trace(subject: Subject, calls: int, memory: bool = False) -> Trace:
+    model, args, kwargs = subject.model, subject.args, subject.kwargs
+    synchronize, clock = subject.device.synchronize, time.perf_counter_ns
+    stopwatch_ms = []
+    with _profiler(subject.on_gpu and not memory, memory) as profiler:
+        for _ in range(calls):
+            synchronize()
+            with mark(CALL):
+                began = clock()
+                output = model(*args, **kwargs)
+                if subject.on_gpu:
+                    with mark(WAIT):
+                        synchronize()
+                ended = clock()
+            stopwatch_ms.append((ended - began) / 1e6)
+            del output
+    with tempfile.TemporaryDirectory(prefix="latencygui-") as folder:
+        path = Path(folder, "trace.json")
+        profiler.export_chrome_trace(str(path))
+        events = json.loads(path.read_text("utf-8", "replace"), strict=False)["traceEvents"]
+    found = traced_calls(events)
+    if len(found) != calls:
+        raise Failure(
+            "model-failed",
+            f"torch's profiler recorded {len(found)} of {calls} calls. "
+            "If the model starts a profiler of its own, take that out.",
+        )
+    return Trace(events, found, stopwatch_ms)
+
+
+def profiler_table(subject: Subject) -> dict[str, Any]:
+    """The sums of the columns of `key_averages().table()`, for one call with no marks of ours."""
+    with _profiler(subject.on_gpu) as profiler:
+        call_ms = subject.time_call()
+    rows = profiler.key_averages()
+
+    def column_ms(name: str) -> float:
+        return round(sum(getattr(row, name) for row in rows) / 1e3, 6)
+
+    return {
+        "call_ms": call_ms,
+        "rows": len(rows),
+        "cpu_total_ms": column_ms("cpu_time_total"),
+        "self_cpu_ms": column_ms("self_cpu_time_total"),
+        "cuda_total_ms": column_ms("device_time_total") if subject.on_gpu else None,
+        "self_cuda_ms": column_ms("self_device_time_total") if subject.on_gpu else None,
+    }
+
+
+def _profiler(kernels: bool, memory: bool = False) -> torch.profiler.profile:
+    warnings.filterwarnings("ignore", ".*Profiler clears events")
+    activities = [ProfilerActivity.CPU] + [ProfilerActivity.CUDA] * kernels
+    return torch.profiler.profile(activities=activities, profile_memory=memory)
