@@ -14,7 +14,10 @@ from latencygui.ui.probe_tab import ProbeTab
 from latencygui.ui.widgets import column
 
 # The tab of kind K is the class `Tab` of `ui.K.tab`.
-PROBE_TABS: dict[str, str] = {}
+PROBE_TABS: dict[str, str] = {
+    "layers": "Layers",
+    "audit": "Audit",
+}
 
 
 class Tabs(QTabWidget):
