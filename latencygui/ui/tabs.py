@@ -16,6 +16,7 @@ from latencygui.ui.widgets import column
 # The tab of kind K is the class `Tab` of `ui.K.tab`.
 PROBE_TABS: dict[str, str] = {
     "layers": "Layers",
+    "coldstart": "Cold start",
     "audit": "Audit",
 }
 
