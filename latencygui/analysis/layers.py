@@ -14,7 +14,7 @@ CAUSES = {
     "loading": "loading kernels",
     "autotuning": "cuDNN autotuning",
     "allocation": "allocating memory",
-    "operators": "set-up inside operators",
+    "operators": "library set-up",
     "python": "Python code",
     "profiler": "the profiler itself",
 }

@@ -10,6 +10,11 @@ NS = 1e-6  # in ms
 MOST_STREAM_ROWS = 6
 
 
+def _label(rows: list[Data], number: int) -> str:
+    name = short_name(rows, number)
+    return f"{rows[number]['type']} {name}" if name.isdigit() else name
+
+
 def draw_icicle(chart: SpanChart, data: Data, rows: list[Data]) -> None:
     """A layer is as wide as its total; what its children leave uncovered is its self time."""
     boxes, free_ms = [], dict[int | None, float]({None: 0.0})
@@ -20,7 +25,7 @@ def draw_icicle(chart: SpanChart, data: Data, rows: list[Data]) -> None:
         tip = f"{row['path']} {row['type']}: {time}, {percent(row['total_ms'], data)} of the call"
         colour = "truth" if row["kind"] == "layer" else "muted"
         if end > start:
-            label = f"{short_name(rows, number)}  {time}"
+            label = f"{_label(rows, number)}  {time}"
             boxes.append(Box(depth, start, end, label, colour, tip, number))
     chart.show_boxes(boxes, max(data["total_ms"], free_ms[None]))
 
@@ -36,7 +41,7 @@ def draw_timeline(chart: SpanChart, data: Data, rows: list[Data]) -> None:
         boxes.append(Box(row, start * NS, (start + length) * NS, name, colour, tip, owner))
 
     for start, length, owner in timeline["layers"]:
-        add(1 + levels[owner], start, length, short_name(rows, owner), "truth", owner)
+        add(1 + levels[owner], start, length, _label(rows, owner), "truth", owner)
     below = 2.0 + max(levels)
     if data["by"] == "module":
         for start, length, owner, name in timeline["operators"]:

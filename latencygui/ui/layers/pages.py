@@ -54,7 +54,7 @@ FIRST_CALL_COLUMNS = (
     ),
     _time("Steady", "steady_ms", "The same, in the profiled steady call", "First call__"),
     Column("Kernels", lambda row: row["launches"], "first_kernels", "888, then 888"),
-    _text("Paid for", "paid", sort_key="extra_ms"),
+    Column("    Paid for", lambda row: f"    {row['paid']}", "extra_ms", is_figure=False),
 )
 KERNELS_COLUMN = 3
 

@@ -11,11 +11,12 @@ from PySide6.QtCore import (
     QModelIndex,
     QObject,
     QPersistentModelIndex,
+    QSize,
     QSortFilterProxyModel,
     Qt,
     Signal,
 )
-from PySide6.QtWidgets import QHeaderView, QTreeView
+from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTreeView
 
 from latencygui.analysis.layers import Data
 from latencygui.ui.widgets import plain_tooltip
@@ -24,6 +25,7 @@ Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
 SORT_ROLE, SEARCH_ROLE = Role.UserRole, Role.UserRole + 1
 NO_INDEX = QModelIndex()
+FITS_UNFOLDED = 30
 
 
 class Column(NamedTuple):
@@ -104,6 +106,11 @@ def _alignment(column: Column) -> Qt.AlignmentFlag:
     return side | Qt.AlignmentFlag.AlignVCenter
 
 
+class _Roomy(QStyledItemDelegate):
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+        return super().sizeHint(option, index) + QSize(0, 4)
+
+
 class TreeView(QTreeView):
     picked = Signal(int)
 
@@ -122,6 +129,7 @@ class TreeView(QTreeView):
         self.setAlternatingRowColors(True)
         self.setRootIsDecorated(not is_flat)
         self.setIndentation(14)
+        self.setItemDelegate(_Roomy(self))
         header = self.header()
         header.setStretchLastSection(False)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
@@ -137,7 +145,10 @@ class TreeView(QTreeView):
 
     def show_rows(self, rows: Sequence[Data]) -> None:
         self._rows.replace(rows)
-        self.expandToDepth(0)
+        if len(rows) <= FITS_UNFOLDED:
+            self.expandAll()
+        else:
+            self.expandToDepth(0)
 
     def search(self, text: str) -> None:
         self._shown.setFilterFixedString(text)

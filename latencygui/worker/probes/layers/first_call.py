@@ -64,6 +64,8 @@ def compare(
         if may_autotune and cost["convolves"] and cost["kernels"] > usual["kernels"]:
             extra["autotuning"] = extra.pop("operators")
         paid = sorted(extra.items(), key=lambda item: -item[1])
+        if cost["ms"] <= (usual["ms"] or 0):
+            paid = []
         rows.append(
             {
                 "path": path,

@@ -58,7 +58,8 @@ class Tracer:
         call = self.trace_call(calls)
         model = self.subject.model
         is_flat = isinstance(model, torch.fx.GraphModule) or not isinstance(model, torch.nn.Module)
-        if self.hooks and is_flat and len(call.found.nodes) == 1:
+        # An exported program's one called module only checks its inputs.
+        if self.hooks and is_flat and set(call.paths[1:]) <= {"_guards_fn"}:
             self.hooks, self.fallback = None, "a graph or function that calls no module"
             call = self.trace_call(calls)
         data = lay_out(call.found, call.paths, self.subject.on_gpu)

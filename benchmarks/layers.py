@@ -1,0 +1,90 @@
+"""How long laying a model out takes, beside torch's profiler and key_averages() alone.
+
+python benchmarks/layers.py [--device cuda]
+"""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+from torch import nn
+from torch.profiler import ProfilerActivity, profile
+
+from latencygui.worker.devices import open_device
+from latencygui.worker.probes.layers.passes import calls_to_profile
+from latencygui.worker.probes.layers.steady import Tracer
+from latencygui.worker.probes.layers.tracing import Subject, profiler_table
+
+ROUNDS = 3
+
+
+def build(modules: int, device_name: str) -> Subject:
+    def block() -> nn.Module:
+        triples = ((nn.Linear(16, 16), nn.ReLU(), nn.Tanh()) for _ in range(3))
+        return nn.Sequential(*(module for triple in triples for module in triple))
+
+    device = open_device(device_name)
+    model = nn.Sequential(*(block() for _ in range(modules // 10))).to(device.torch_device)
+    return Subject(model.eval(), (torch.ones(1, 16, device=device.torch_device),), {}, device)
+
+
+def profiler_alone(subject: Subject, calls: int) -> None:
+    with profile(activities=[ProfilerActivity.CPU] + [ProfilerActivity.CUDA] * subject.on_gpu) as p:
+        for _ in range(calls):
+            subject.time_call()
+    p.key_averages()
+
+
+def lay_out(subject: Subject, calls: int, other_passes: bool = False) -> None:
+    """Hooks, profile, attribution, shapes and FLOPs; then the memory and the profiler's table."""
+    tracer = Tracer(subject)
+    tracer.lay_out(calls, lambda text: None)
+    if other_passes:
+        tracer.find_peak()
+        profiler_table(subject)
+
+
+def measure(subject: Subject, calls: int) -> dict[str, float]:
+    jobs: dict[str, Callable[[], None]] = {
+        "profiler, 1 call": lambda: profiler_alone(subject, 1),
+        "layout, 1 call": lambda: lay_out(subject, 1),
+        "profiler": lambda: profiler_alone(subject, calls),
+        "layout": lambda: lay_out(subject, calls),
+        "all passes": lambda: lay_out(subject, calls, other_passes=True),
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(ROUNDS):
+        for name, job in jobs.items():
+            gc.collect()
+            began = time.perf_counter()
+            job()
+            seconds[name].append(time.perf_counter() - began)
+    return {name: statistics.median(values) for name, values in seconds.items()}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    device = parser.parse_args().device
+    torch.set_grad_enabled(False)
+    lay_out(build(10, device), 1, other_passes=True)  # what torch imports on first use
+    subject = build(1000, device)
+    calls = calls_to_profile(min(subject.time_call() for _ in range(5)), subject.on_gpu)
+    small, large = measure(subject, calls), measure(build(10_000, device), calls)
+    print(f"Seconds, of {calls} calls unless stated\n{'':18}{'1,000':>8}{'10,000':>8}  growth")
+    for name in small:
+        print(f"{name:18}{small[name]:8.3f}{large[name]:8.3f}{large[name] / small[name]:8.1f}")
+    ratio, growth = small["all passes"] / small["profiler"], large["layout"] / small["layout"]
+    print(f"All passes take {ratio:.2f} times the profiler alone (target: 2 at most).")
+    print(f"Ten times the modules cost {growth:.1f} times as much (target: about 10).")
+    return int(ratio > 2 or growth > 15)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
