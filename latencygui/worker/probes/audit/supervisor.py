@@ -85,8 +85,6 @@ class Supervisor:
         while True:
             with queues.lock:
                 self._watcher.settle()
-                if queues.is_settled and not queues.is_tied:
-                    queues.mark()
                 limit_s = DRAIN_AFTER_STOP_S if self._context.should_stop else LONGEST_DRAIN_S
                 if queues.is_settled or monotonic() - began > limit_s:
                     self._watcher.settle(for_good=True)

@@ -58,6 +58,8 @@ class Watcher:
                 self._untied.append(pair)
             else:
                 self._judge(pair)
+        if self._untied and self.queues.is_settled and not self.queues.is_tied:
+            self.queues.mark()  # the script itself may never read a clock on an idle device
         while self._untied and (for_good or self.queues.is_tied):
             self._judge(self._untied.pop())
 
