@@ -36,8 +36,8 @@ from latencygui.records.model import Workload
 from latencygui.storage.recording_file import load_recording
 
 Call = Callable[[], object]
-TURN_S = 0.15
-LATENCY = ("ours", "shown code", "do_bench", "inductor", "Timer")
+TURN_S = 0.1
+LATENCY = ("ours", "shown code", "control", "do_bench", "inductor", "Timer")
 BUSY = ("our busy", "graph", "kernels")
 
 
@@ -109,7 +109,8 @@ def time_all_ways(call: Call, can_capture: bool, rounds: int, folder: Path) -> d
     timer = Timer("call()", globals={"call": call}, num_threads=torch.get_num_threads())
     timers: dict[str, Callable[[], float]] = {
         "ours": ours,
-        "shown code": shown_code(call, folder),
+        "shown code": (alone := shown_code(call, folder)),
+        "control": alone,  # the same again: the noise of this comparison
         "do_bench": lambda: do_bench(call, warmup=5, rep=40, return_mode="median"),
         "inductor": lambda: benchmarker.benchmark_gpu(call),
         "Timer": lambda: timer.blocked_autorange(min_run_time=0.05).median * 1e3,
@@ -118,7 +119,7 @@ def time_all_ways(call: Call, can_capture: bool, rounds: int, folder: Path) -> d
         timers["graph"] = lambda: do_bench_cudagraph(call, rep=5, return_mode="median")
     order = random.Random(0)
     for index in range(rounds):
-        names = list(timers) if index < 2 else ["ours", "shown code"]  # the pair under test
+        names = list(timers) if index < 2 else LATENCY[:3]  # those under test
         for name in order.sample(names, len(names)):
             seen[name].append(timers[name]())
     return {name: statistics.median(values) for name, values in seen.items()}
@@ -126,13 +127,15 @@ def time_all_ways(call: Call, can_capture: bool, rounds: int, folder: Path) -> d
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=15, help="for launch-bound work")
     rounds, missed = parser.parse_args().rounds, False
     with torch.no_grad(), tempfile.TemporaryDirectory() as name:
         folder, cases = Path(name), workloads()
         table = {
-            title: time_all_ways(call, "uncapturable" not in title, rounds, folder)
-            for title, (call, _) in cases.items()
+            title: time_all_ways(
+                call, "uncapturable" not in title, rounds if is_noisy else 3, folder
+            )
+            for title, (call, is_noisy) in cases.items()
         }
         print(torch.cuda.get_device_name(), f"torch {torch.__version__}; ms")
         print("", "", *LATENCY, *BUSY, "stopwatch", "busy", "", sep=" | ")

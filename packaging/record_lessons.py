@@ -70,7 +70,7 @@ def record(window: MainWindow, lesson: Lesson, folder: Path) -> None:
             window.engine.stop()
             wait(window, lambda: window.status.phase == "idle")
     whole = Recording(seen[-1].environment, seen[-1].model, results=seen[-1].results)
-    for run in (run for recording in seen[1:] or seen for run in recording.runs):
+    for run in (run for recording in seen for run in recording.runs):
         run.number = len(whole.runs) + 1
         whole.runs.append(run)
     save_recording(whole, folder / lesson.recording)

@@ -99,6 +99,13 @@ def test_a_noisy_launch_has_not_filled_a_queue():
     assert report_of(make_run(columns, synchronize=False, empty_cache=True)).summary.knee is None
 
 
+@pytest.mark.parametrize(("pace_ms", "is_full"), [(1.9, True), (0.3, False)])
+def test_events_that_absorb_the_jump_are_named(pace_ms, is_full):
+    columns = {"call_ms": [0.25] * 99, "event_ms": 1.9, "start_ms": np.arange(99) * pace_ms}
+    (finding,) = report_of(make_run(columns, synchronize=False)).findings
+    assert ("recording an event" in finding.text) == is_full
+
+
 def test_a_slow_empty_cache_that_waits_for_nothing_is_no_hidden_sync():
     columns = {"call_ms": [2.0] * 50, "event_ms": 2.1, "after_ms": 9.0}
     assert "hidden-sync" not in ids(

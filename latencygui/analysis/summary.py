@@ -28,6 +28,7 @@ class Summary:
     timer_ms: float | None = None
     after_ms: float | None = None
     period_ms: float | None = None
+    pace_ms: float | None = None  # from one call's start to the next, lately
     latency: Latency | None = None
     knee: Knee | None = None
     holds: int = 0
@@ -87,6 +88,7 @@ def summarize(run: Run) -> Summary:
         timer_ms=float(np.median(timer[kept])) if len(kept) else None,
         after_ms=float(np.median(rows["after_ms"][kept])) if len(kept) else None,
         period_ms=None if wall_ms is None else wall_ms / len(rows),
+        pace_ms=float(np.diff(rows["start_ms"][-17:]).mean()) if len(rows) > 20 else None,
         latency=latency,
         knee=None if conditions.stopwatch_is_true else find_knee(timer, rows, stretches),
         holds=int(np.count_nonzero(rows["flags"] & AFTER_HOLD)),

@@ -96,7 +96,7 @@ LESSONS = (
                 "It is not about networks. This is a plain function, an unfold and a matmul. It "
                 "launches few kernels, so many calls fit in the queue before the stopwatch tells.",
                 _UNFOLD,
-                _NAIVE,
+                {**_NAIVE, "cuda_events": False},
             ),
             Step(
                 "Synchronized, the same function shows its cost, and nearly all of it is “wait”. "

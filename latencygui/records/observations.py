@@ -42,7 +42,7 @@ class Inspection:
     def events_miss_work(self) -> bool:
         """As they do when the work is on another stream."""
         gap_ms = self.usual_ms - (self.usual_ms if self.event_ms is None else self.event_ms)
-        return gap_ms > max(0.1, 0.2 * self.usual_ms)
+        return gap_ms > max(0.2, 0.25 * self.usual_ms)
 
 
 @dataclass(frozen=True)

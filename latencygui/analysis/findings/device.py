@@ -79,7 +79,7 @@ def idle_penalty(evidence: Evidence) -> Finding | None:
     if not busy_loop_ms or latency.low < max(1.15 * busy_loop_ms, busy_loop_ms + 0.02):
         return None
     machine = summary.observations.machine
-    cause = "The host's cores sleep in the gap, and wake with cold caches."
+    cause = "The likely cause is the host, whose cores sleep in the gap and wake with cold caches."
     if summary.conditions.device.kind == "cuda":
         if not machine.clock_mhz or not machine.top_clock_mhz:
             cause = "The GPU's clock could not be read, so the cause may be the GPU or the host."

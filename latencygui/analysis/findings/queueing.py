@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from latencygui.analysis.drain import is_plain_loop
 from latencygui.analysis.findings.base import Evidence, Finding
 from latencygui.records.wording import count, duration, times
 
@@ -17,12 +18,25 @@ def async_illusion(evidence: Evidence) -> Finding | None:
     if cost < SMALLEST_RATIO * reading or cost - reading < SMALLEST_GAP_MS:
         return None
     span = f" for its first {count(summary.knee.iteration, 'call')}" if summary.knee else ""
+    absorbed = ""
+    if (
+        summary.knee is None
+        and summary.conditions.is_on("cuda_events")
+        and is_plain_loop(summary.conditions)
+        and not summary.holds
+        and (summary.pace_ms or 0) > 0.8 * cost
+        and reading < cost / 2.5
+    ):
+        absorbed = (
+            " The queue is full by now, but it is recording an event that waits for room, off the "
+            "clock. With CUDA events off, the stopwatch would jump."
+        )
     return Finding(
         "async-illusion",
         f"Your stopwatch reads {times(cost / reading)} too low",
         f"The stopwatch read {duration(reading)}{span}, but a call costs {evidence.cost_text}: "
         f"{times(cost / reading)} more. model(x) only queues work for {evidence.device}, and "
-        "returns before it is done.",
+        f"returns before it is done.{absorbed}",
         f"Call {evidence.wait_line} before you start and before you stop the clock.",
         {"synchronize": True},
         ((0, summary.knee.iteration),) if summary.knee else None,

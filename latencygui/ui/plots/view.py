@@ -69,7 +69,7 @@ class PlotView(pg.GraphicsLayoutWidget):
         self.addItem(self.distribution.plot, 1, 2)
         self.addItem(self.queue_caption, 2, 2)
         self.addItem(self.parts_caption, 3, 2)
-        grid.setContentsMargins(2, 2, 4, 0)
+        grid.setContentsMargins(2, 2, 4, 4)
         grid.setHorizontalSpacing(10)
         grid.setVerticalSpacing(7)
         grid.setRowFixedHeight(0, unit)
