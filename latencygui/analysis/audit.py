@@ -83,14 +83,32 @@ def location(timer: Timer) -> str:
     return f"{place}, from {', '.join(callers)}" if callers else place
 
 
+def stopwatch(timer: Timer) -> str:
+    """The median, but not alone where it would hide the readings that were wrong."""
+    basis, median = timer["basis"], duration(timer["reads_ms"])
+    if timer["verdict"] in ("too-low", "too-high") and 2 * basis["count"] <= timer["count"]:
+        return f"{duration(basis['reads_ms'])} in {basis['count']:,}; median {median}"
+    return median
+
+
 def explanation(timer: Timer, used_gpu: bool) -> str:
+    text = _explain_verdict(timer, used_gpu)
+    if (share := timer.get("overhead_share") or 0) > 0.05:
+        text += (
+            f" At least {share:.0%} of the reading is the audit's own time, in clock readings"
+            " between these lines, so they run faster without it."
+        )
+    return text
+
+
+def _explain_verdict(timer: Timer, used_gpu: bool) -> str:
     basis, verdict = timer["basis"], timer["verdict"]
     if verdict == "unknown":
         return _DOUBTS[basis["kind"]]
     if verdict == "sound":
         text = "No GPU work was queued, and work on a CPU is done when its call returns."
         if used_gpu:
-            text = "Queued work did not change what the stopwatch read."
+            text = "No queued work changed what the stopwatch read by more than 5% or 50 µs."
         if wrong := timer["wrong_count"]:
             text += f" The exceptions, {wrong:,} of {timer['count']:,}, move the total by under 5%."
         return text

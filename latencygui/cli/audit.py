@@ -64,8 +64,8 @@ def _format(result: Result) -> str:
 
 
 def _format_timer(timer: audit.Timer, used_gpu: bool) -> str:
-    figures = f"reads {duration(timer['reads_ms'])}, true cost {duration(timer['true_ms'])}"
-    basis = "once" if timer["count"] == 1 else f"medians of {count(timer['count'], 'reading')}"
+    figures = f"reads {audit.stopwatch(timer)}, true cost {duration(timer['true_ms'])}"
+    basis = "once" if timer["count"] == 1 else count(timer["count"], "reading")
     lines = [
         f"{figures} ({basis})",
         *textwrap.wrap(audit.explanation(timer, used_gpu), WIDTH),

@@ -83,6 +83,23 @@ def test_starts_and_stops_are_paired_as_the_script_pairs_them(command, tmp_path)
     assert [(each["line"], each["count"]) for each in document["unpaired"]] == [(6, 5)]
 
 
+def test_our_own_time_inside_a_timer_is_owned_up_to(command, tmp_path):
+    text = """
+        from time import sleep, time
+        outer = time()
+        for _ in range(5000):
+            inner = time()
+            time() - inner
+        time() - outer
+        quiet = time(); sleep(0.01); time() - quiet
+    """
+    outer, inner, quiet = command("audit", "--json", write_script(tmp_path, text)).document[
+        "timers"
+    ]
+    assert outer["overhead_share"] > 0.2
+    assert inner["overhead_share"] == quiet["overhead_share"] == 0
+
+
 def test_readings_stay_numbers_and_a_long_loop_stays_small(command, tmp_path):
     text = """
         import copy, datetime, json, pickle, random, statistics, sys, time, numpy
@@ -109,6 +126,7 @@ def test_readings_stay_numbers_and_a_long_loop_stays_small(command, tmp_path):
     done = command("audit", "--json", write_script(tmp_path, text))
     assert done.returncode == 0, done.document["output"]
     assert (16, 17, 20_000) in pairs(done.document)
+    assert "script.py:2 was pickled" in done.document["notes"][0]
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,7 @@ def test_near_misses_get_no_wrong_verdict(audit, folder):
     reference = reference_ms(document)
     labels = re.findall(r"# (sound|unknown|too-\w+): (.*)", (folder / "near_misses.py").read_text())
     timers = {t["source"][-1]["text"].rpartition(": ")[2]: t for t in document["timers"]}
+    print(document["output"])
     for name, timer in timers.items():
         print(name, timer["intervals"], timer["reads_ms"], timer["true_ms"])
     assert {name: t["verdict"] for name, t in timers.items()} == {n: v for v, n in labels}

@@ -22,7 +22,7 @@ from latencygui.ui.widgets import plain_tooltip
 
 # Title, and width in digits (0 takes the rest).
 COLUMNS = (("Verdict", 12), ("Lines", 0), ("Readings", 10), ("Stopwatch", 11), ("True cost", 11))
-FIRST_FIGURE = 2
+FIRST_FIGURE, STOPWATCH = 2, 3
 SIGNS = {"too-low": "▼", "too-high": "▲", "unknown": "?", "sound": "✓"}
 
 
@@ -57,7 +57,7 @@ class TimerTable(QTableWidget):
                 f"{SIGNS[verdict]} {audit.VERDICTS[verdict]}",
                 audit.location(timer),
                 f"{timer['count']:,}",
-                duration(timer["reads_ms"]),
+                audit.stopwatch(timer),
                 duration(timer["true_ms"]),
             )
             items = [_item(text, index) for index, text in enumerate(texts)]
@@ -66,6 +66,7 @@ class TimerTable(QTableWidget):
             items[1].setToolTip(plain_tooltip(f"{texts[1]} ({timer['file']})"))
             for index, item in enumerate(items):
                 self.setItem(row, index, item)
+        self.resizeColumnToContents(STOPWATCH)
 
 
 def _item(text: str, column: int) -> QTableWidgetItem:

@@ -1,5 +1,6 @@
 """Each timer's stop is labelled with the verdicts that would be true of it."""
 
+from datetime import datetime
 from time import perf_counter as clock
 from time import sleep
 
@@ -86,6 +87,10 @@ for _ in range(5):
     elapsed = clock() - start  # sound: compiled, and ends in a copy
 
 print_reference()
+began = datetime.now()
+for _ in range(100):
+    clock()
+print("µs a reading", (datetime.now() - began).total_seconds() * 1e4)
 torch.cuda._sleep(1_000_000_000)
 for _ in range(5000):
     clock()

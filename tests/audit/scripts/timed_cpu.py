@@ -1,6 +1,6 @@
 import time
 
-from workload import model, print_reference, reference_ms, x
+from workload import copy_ms, model, print_reference, x
 
 references = []
 for _ in range(60):
@@ -8,5 +8,5 @@ for _ in range(60):
     start = time.perf_counter()
     y.cpu()
     elapsed = time.perf_counter() - start
-    references.append(reference_ms(model(x).cpu))
+    references.append(copy_ms(model(x)))
 print_reference(references)

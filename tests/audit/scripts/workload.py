@@ -2,6 +2,7 @@
 
 import statistics
 import timeit
+from datetime import datetime
 
 import torch
 
@@ -18,6 +19,14 @@ for _ in range(10):
 def reference_ms(work):
     torch.cuda.synchronize()
     return 1e3 * timeit.timeit(lambda: (work(), torch.cuda.synchronize()), number=1)
+
+
+def copy_ms(y):
+    """The copy waits for itself, so a second synchronize would only add its own cost."""
+    torch.cuda.synchronize()
+    start = datetime.now()
+    y.cpu()
+    return 1e3 * (datetime.now() - start).total_seconds()
 
 
 def print_reference(samples=None):

@@ -23,6 +23,7 @@ class Stamp:
     stack: Stack
     mark: Mark
     on_pair: Callable[[Stamp, Stamp], None]
+    overhead_ms: float = 0.0  # the audit's own time until then
     starts: tuple[int, ...] = ()  # the latest numbers that it was paired with, as a stop
 
 
@@ -51,6 +52,7 @@ class _Reading:
         return self._rescaled(self.plain // other)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
+        self.stamp.stack[0].was_pickled = True
         return type(self.plain), (self.plain,)
 
     def __copy__(self) -> Any:

@@ -14,6 +14,10 @@ from latencygui.worker.probes.audit.watcher import MOST_TIMERS, Watcher
 
 LONGEST_EXCERPT = 24
 MOST_UNPAIRED = 50
+_PICKLED = (
+    "A clock reading from {}:{} was pickled. If it went into a checkpoint, loading that needs "
+    "torch.serialization.add_safe_globals([float, int]), or write it again without the audit."
+)
 
 
 class Report:
@@ -36,6 +40,8 @@ class Report:
         diff, folder = self._correction
         places = dict.fromkeys(watcher.sources.places())
         unpaired = [place for place in places if place.readings and not place.was_paired]
+        notes = [f"Only the first {MOST_TIMERS} timers are listed."] * watcher.has_too_many_timers
+        notes += [_PICKLED.format(p.source.path.name, p.line) for p in places if p.was_pickled]
         return {
             "timers": sorted(
                 (self._timers[timer] for timer in timers),
@@ -45,8 +51,7 @@ class Report:
             "diff": diff,
             "diff_folder": folder and str(folder),
             "devices": self._name_devices(),
-            "notes": [f"Only the first {MOST_TIMERS} timers are listed."]
-            * watcher.has_too_many_timers,
+            "notes": notes,
         }
 
     def _correct(self, timers: list[Timer]) -> None:
@@ -71,6 +76,7 @@ class Report:
 def _describe(timer: Timer) -> dict[str, Any]:
     start, stop = timer.start[0], timer.stop[0]
     verdict, basis = conclude(timer.totals)
+    reads_ms = sum(total.reads_ms for total in timer.totals.values())
     # A wrong timer's cost is that of all its intervals, or else of those that prove it wrong.
     sample = timer.samples[basis]
     true_ms = timer.sample.median("true_ms")
@@ -90,6 +96,7 @@ def _describe(timer: Timer) -> dict[str, Any]:
             "count": timer.totals[basis].count,
             **{key: sample.median(key) for key in ("reads_ms", "true_ms", "least_ms", "most_ms")},
         },
+        "overhead_share": min(1.0, timer.overhead_ms / reads_ms) if reads_ms > 0 else None,
         "intervals": {kind: total.count for kind, total in timer.totals.items()},
         "wrong_count": sum(timer.totals[k].count for k in (TOO_LOW, TOO_HIGH) if k in timer.totals),
         "called_from": list(

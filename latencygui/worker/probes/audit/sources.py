@@ -56,6 +56,7 @@ class Place:
     is_start: bool = False
     readings: int = 0
     was_paired: bool = False
+    was_pickled: bool = False
 
 
 Stack = tuple[Place, ...]  # innermost first

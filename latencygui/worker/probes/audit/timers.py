@@ -39,6 +39,7 @@ class Timer:
     def __init__(self, start: Stack, stop: Stack) -> None:
         self.start, self.stop = start, stop
         self.count = 0
+        self.overhead_ms = 0.0  # the audit's own time inside all the intervals
         self.totals: dict[str, Total] = {}
         self.sample = Sample()
         self.samples: dict[str, Sample] = {}  # by kind, so that a rare kind is not lost

@@ -28,6 +28,7 @@ class Watcher:
         self.timers: dict[tuple[Stack, Stack], Timer] = {}
         self.readings = self.intervals = 0
         self.has_too_many_timers = False
+        self._overhead_ms = 0.0
         self._is_on = True
         self._is_inside = False  # a signal handler or a finalizer may read a clock under us
         self._watches_waits = False
@@ -85,8 +86,10 @@ class Watcher:
             finally:
                 self._is_inside = False
             stamp = Stamp(clock.family, 0, clock.unit_ms, self.readings, stack, mark, self._pair)
+        stamp.overhead_ms = self._overhead_ms
+        self._overhead_ms += now_ms() - at_ms
         if not place.is_stop:  # our own time goes before a start, and after a stop
-            at_ms, value = now_ms(), clock.real()
+            stamp.overhead_ms, at_ms, value = self._overhead_ms, now_ms(), clock.real()
         stamp.value, mark.at_ms = value, at_ms
         return reading(value, stamp)
 
@@ -97,10 +100,11 @@ class Watcher:
         with self.queues.lock:
             if self._is_inside or start.number in stop.starts:
                 return
-            self._is_inside = True
+            self._is_inside, began_ms = True, now_ms()
             try:
                 stop.starts = (*stop.starts[-7:], start.number)
                 self._add(start, stop)
+                self._overhead_ms += now_ms() - began_ms
             finally:
                 self._is_inside = False
 
@@ -117,6 +121,7 @@ class Watcher:
             reads_ms = (stop.value - start.value) * stop.unit_ms
         else:
             reads_ms = stop.value * stop.unit_ms - start.value * start.unit_ms
+        timer.overhead_ms += stop.overhead_ms - start.overhead_ms
         self._waiting.append((timer, start.mark, stop.mark, reads_ms))
         self.settle()
 
