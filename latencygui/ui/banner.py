@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 
 from PySide6.QtCore import Signal
@@ -12,6 +13,13 @@ from latencygui.ui.theme import font
 from latencygui.ui.widgets import Label, button, column, row
 
 LONGEST_MESSAGE = 600  # the rest goes with the details
+_FLAGS = {
+    r"with --trust\b": "with the button",
+    r"(, as in| with) --arch\b[^,]*?(?=, or |\.$)": " under “Choose its code”",
+    r"(with|as in) --input\b": "in the Input field:",
+    r"Input field:\.": "Input field.",
+    r"--device cpu\b": "cpu",
+}
 
 
 class Banner(QFrame):
@@ -28,7 +36,7 @@ class Banner(QFrame):
         self.details.setReadOnly(True)
         self.details.setFont(font(0.9, mono=True))
         self.details.setAccessibleName("Details of the failure")
-        self.details.setFixedHeight(self.details.fontMetrics().height() * 9)
+        self.details.setFixedHeight(self.details.fontMetrics().height() * 7)
         self.show_details = QPushButton("Details")
         self.show_details.setCheckable(True)
         self.show_details.toggled.connect(self.details.setVisible)
@@ -55,7 +63,7 @@ class Banner(QFrame):
         for remedy in self.remedies:
             self._remedy_row.addWidget(remedy)
         if failure:
-            text, detail = failure.text, failure.detail
+            text, detail = _for_the_window(failure.text), failure.detail
             if len(text) > LONGEST_MESSAGE:
                 text, detail = f"{text[:LONGEST_MESSAGE]}…", f"{detail}\n{text}".strip()
             self.message.setText(text)
@@ -63,3 +71,10 @@ class Banner(QFrame):
             self.details.moveCursor(self.details.textCursor().MoveOperation.End)
             self.show_details.setChecked(False)
             self.show_details.setVisible(bool(detail))
+
+
+def _for_the_window(text: str) -> str:
+    """The cures name flags; here each has a button or a field."""
+    for flag, here in _FLAGS.items():
+        text = re.sub(flag, here, text)
+    return text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import PureWindowsPath
 from typing import Any
 
 from PySide6.QtCore import Qt, Signal
@@ -238,7 +239,8 @@ class ExplorerPage(QWidget):
         model = conditions.model if conditions else recording.model
         if model is None:
             return ""
-        facts = [model.architecture] if model.architecture not in ("", model.source) else []
+        facts = [PureWindowsPath(model.source).name]  # which knows both kinds of slash
+        facts += [model.architecture] if model.architecture not in ("", model.source) else []
         facts.append(parameter_count(model.parameters))
         if conditions is None:
             return " ".join([f"{', '.join(facts)}.", *model.notes])

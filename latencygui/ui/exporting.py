@@ -35,7 +35,7 @@ class ExportDialog(QDialog):
         self.setWindowTitle("Export")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.kinds = {kind: QRadioButton(text) for kind, text in KINDS.items()}
-        which = count(selected, "selected run") if selected else "runs selected in the table"
+        which = "selected run" if selected == 1 else "selected runs"
         self.selected_only = QCheckBox(f"&Only the {which}")
         self.decimal_comma = QCheckBox("Semicolons and &decimal commas (1,5 for 1.5)")
         self.decimal_comma.setChecked(recall("decimal_comma"))

@@ -40,13 +40,13 @@ class Headline(QFrame):
             "True cost",
             "truth",
             "The median time until a call's work is done, after warm-up.",
-            "0.888 ms 8888888",
+            "0.888 ms 88888888",
         )
         self.busy = Figure(
             "GPU busy",
             "",
             "How long the GPU computes when it never has to wait for Python; from a separate pass.",
-            "0.888 ms 8",
+            "0.888 ms m",
         )
         self.sentence = Label(wrap=True, scale=1.05)
         self.setLayout(row(self.stopwatch, self.cost, self.busy, (self.sentence, 1), spacing=14))
@@ -63,5 +63,5 @@ class Headline(QFrame):
         tag = ", ".join(tags)
         self.stopwatch.show_figure(report.stopwatch, report.stopwatch_note, tag)
         self.cost.show_figure(report.cost, report.cost_note, tag)
-        self.busy.show_figure(report.busy, report.busy_note, "")
+        self.busy.show_figure(report.busy, report.busy_note, tag)
         self.sentence.setText(keep_units(report.sentence))

@@ -22,6 +22,7 @@ class StatusLine(QStatusBar):
         self.busy.setRange(0, 0)
         self.busy.setFixedSize(110, 12)
         self.cancel = QPushButton("Cancel")
+        self._phase = ""
         self._news = QTimer(self, singleShot=True, interval=NEWS_MS)
         self.setContentsMargins(6, 0, 0, 0)
         self.addWidget(self.busy)
@@ -37,7 +38,10 @@ class StatusLine(QStatusBar):
         loading = status.phase == "loading"
         self.busy.setVisible(loading)
         self.cancel.setVisible(loading)
-        if loading or not self._news.isActive():
+        if status.phase != self._phase:
+            self._phase = status.phase
+            self._news.stop()
+        if not self._news.isActive():
             self.text.setText(_activity(status))
         environment = status.recording.environment
         parts = [f"torch {environment.torch}"] if environment else []

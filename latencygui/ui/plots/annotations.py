@@ -24,6 +24,7 @@ class Note:
     colour: str
     below: bool = False
     leftwards: bool = False
+    until_x: float | None = None  # it wraps to end before this; with no room, its first word shows
 
 
 @dataclass
@@ -85,20 +86,25 @@ class Annotations(pg.GraphicsObject):
         metrics = QFontMetricsF(painter.font())
         taken: list[QRectF] = []
         for note in self.marks.notes:
-            text = metrics.elidedText(note.text, Qt.TextElideMode.ElideRight, area.width() - 10)
-            box = QRectF(0, 0, metrics.horizontalAdvance(text) + 6, metrics.height())
             anchor = self._pixel(note.x, note.y or 0)
+            room = (
+                area.width()
+                if note.until_x is None
+                else self._pixel(note.until_x, 0).x() - anchor.x()
+            )
+            text = _fitted(note.text, metrics, room - 8)
+            box = QRectF(QPointF(), metrics.size(0, text)).adjusted(0, 0, 6, 0)
             left = anchor.x() - box.width() - 2 if note.leftwards else anchor.x() + 2
             top = anchor.y() + 5 if note.below else anchor.y() - box.height() - 5
             box.moveLeft(min(max(left, 1), area.width() - box.width() - 1))
             box.moveTop(1 if note.y is None else min(max(top, 1), area.height() - box.height() - 1))
-            step = box.height() + 1 if note.below or note.y is None else -box.height() - 1
-            for _ in range(3):  # a note with no room is left out, never overprinted
+            step = (metrics.height() + 1) * (1 if note.below or note.y is None else -1)
+            for _ in range(4):  # a note with no room is left out, never overprinted
                 if area.contains(box) and not any(box.intersects(other) for other in taken):
                     taken.append(box)
                     painter.fillRect(box, tinted(theme.card, 0.85))
                     painter.setPen(QColor(note.colour))
-                    painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
+                    painter.drawText(box.translated(3, 0), text)
                     break
                 box = box.translated(0, step)
 
@@ -108,3 +114,18 @@ class Annotations(pg.GraphicsObject):
         return QPointF(
             (x - left) / (right - left) * area.width(), (top - y) / (top - bottom) * area.height()
         )
+
+
+def _fitted(text: str, metrics: QFontMetricsF, room: float) -> str:
+    if metrics.horizontalAdvance(text) <= room:
+        return text
+    words = text.split()
+    lines = [words[0]]
+    for word in words[1:]:
+        if metrics.horizontalAdvance(longer := f"{lines[-1]} {word}") <= room:
+            lines[-1] = longer
+        else:
+            lines.append(word)
+    if len(lines) > 3 or any(metrics.horizontalAdvance(line) > room for line in lines):
+        return words[0].rstrip(":")
+    return "\n".join(lines)

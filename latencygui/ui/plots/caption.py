@@ -28,6 +28,7 @@ class Caption(pg.GraphicsWidget):
             self.update()
 
     def paint(self, painter: QPainter, *_: Any) -> None:
+        painter.setClipRect(self.rect())  # in an SVG, the last plot's clip would still apply
         painter.setFont(font(0.9))
         painter.setPen(QColor(current_theme().muted))
         metrics, height = QFontMetricsF(painter.font()), self.line_height

@@ -21,14 +21,16 @@ def live_marks(
 ) -> Marks:
     marks, theme = Marks(), current_theme()
     marks.notes += _series_names(timeline, reports, scale, end - first, min(end, len(timeline)))
-    shown = timeline.runs_between(first, end)[-MOST_RUNS:][::-1]
+    shown = timeline.runs_between(first, end)[-MOST_RUNS:]
     for index in shown:
         start = timeline.starts[index]
         if start >= first:
             marks.lines.append(start - 0.5)
         if start >= first or len(shown) == 1:
             label = f"{timeline.runs[index].number}: {timeline.labels[index]}"
-            marks.notes.append(Note(label, start - 0.5, None, theme.text))
+            # The latest run has no neighbour to run into, and its label matters most.
+            until = None if index == shown[-1] else timeline.span(index)[1] - 0.5
+            marks.notes.append(Note(label, start - 0.5, None, theme.text, until_x=until))
     for index in shown:
         if index < len(reports):
             _mark_run(marks, timeline, reports[index], index, scale, top, first)

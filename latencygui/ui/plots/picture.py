@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from PySide6.QtCore import QBuffer, QRect, QRectF, QSize, Qt
@@ -46,5 +47,12 @@ def save_picture(view: PlotView, caption: str, path: Path, as_svg: bool) -> None
         image.setDevicePixelRatio(PNG_SCALE)
         paint(image)
         image.save(buffer, "PNG")  # type: ignore[call-overload]
+    content = bytes(buffer.data().data())
     with replacing(path) as draft:
-        draft.write_bytes(buffer.data().data())
+        draft.write_bytes(_for_other_programs(content) if as_svg else content)
+
+
+def _for_other_programs(svg: bytes) -> bytes:
+    """They know none of Qt's font aliases, and would show seams between the strips of a fill."""
+    svg = re.sub(rb'font-family="([^"]*)"', rb'font-family="\1, sans-serif"', svg)
+    return svg.replace(b"<svg ", b'<svg shape-rendering="crispEdges" ', 1)

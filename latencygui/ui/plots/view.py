@@ -164,6 +164,7 @@ class PlotView(pg.GraphicsLayoutWidget):
             self._start_drawn = start_state
             self.start.draw(timeline, run_first, start_end, run_end)
         self.live.draw(timeline, *self.shown)
+        self._show_queue(any(run.conditions.device.queues_work for run in timeline.runs))
         bottom, top = self._fit_heights()
         self.distribution.draw(timeline, run_first + 1, run_end, bottom, top)
         scale = self.latency_scale
@@ -174,6 +175,12 @@ class PlotView(pg.GraphicsLayoutWidget):
         self.live.show_marks(live)
         self.start.show_marks(marks)
         self._write_captions(report, run_first, run_end)
+
+    def _show_queue(self, shown: bool) -> None:
+        if shown != self.queue_caption.isVisible():
+            for item in (self.start.queue, self.live.queue, self.queue_caption):
+                item.setVisible(shown)
+            self.ci.layout.setRowFixedHeight(2, self.fontMetrics().height() * 2.4 * shown)
 
     def _fit_heights(self) -> tuple[float, float]:
         """Room for everything but the first calls, which are annotated instead."""
