@@ -81,7 +81,11 @@ def provide_qt_libraries() -> None:
 def install(extras: str) -> None:
     stamp = VENV / "installed.stamp"
     wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
-    if PYTHON.exists() and stamp.exists() and stamp.read_text().startswith(wanted + extras):
+    if (
+        PYTHON.exists()
+        and stamp.exists()
+        and stamp.read_text() in (wanted + extras, f"{wanted}[dev]")
+    ):
         return
     has_pip = PYTHON.exists() and PYTHON.with_name(f"pip{PYTHON.suffix}").exists()
     if not has_pip and not step(sys.executable, "-m", "venv", VENV):
@@ -100,7 +104,7 @@ def main(words: list[str]) -> int:
         sys.exit("bootstrap: latencygui needs Python 3.10 or later.")
     if sys.platform == "linux":
         provide_qt_libraries()
-    install("[dev]" if words[0] == "test" else "")
+    install("[dev]" if words[0] == "test" else "[torchvision]")
     if words[0] == "test":
         os.chdir(ROOT)
         command = [str(PYTHON), "-m", "pytest", *words[1:]]

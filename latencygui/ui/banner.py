@@ -16,8 +16,8 @@ LONGEST_MESSAGE = 600  # the rest goes with the details
 _FLAGS = {
     r"with --trust\b": "with the button",
     r"(, as in| with) --arch\b[^,]*?(?=, or |\.$)": " under “Choose its code”",
-    r"(with|as in) --input\b": "in the Input field:",
-    r"Input field:\.": "Input field.",
+    r", as in --input\b": " in the Input field, as in",
+    r"with --input\b": "in the Input field",
     r"--device cpu\b": "cpu",
 }
 

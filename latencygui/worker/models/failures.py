@@ -8,6 +8,8 @@ import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import torch
+
 from latencygui.records.errors import Failure, FailureId
 
 RANDOM_WEIGHTS = (
@@ -39,9 +41,12 @@ def require(package: str, purpose: str) -> Any:
     except Exception as error:  # a mismatched torchvision raises RuntimeError
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == package
         state = "is not installed" if is_absent else f"fails to import ({summary(error)})"
+        # Unless it is named, pip replaces the user's torch to suit the newest torchvision.
+        keep = f"torch=={torch.__version__.partition('+')[0]}"
         raise Failure(
             "unreadable",
-            f"{purpose} needs {package}, which {state}. Install it with: pip install {package}",
+            f"{purpose} needs {package}, which {state}. "
+            f"Install it with: pip install {package} {keep}",
             traceback.format_exc(),
         ) from error
 
