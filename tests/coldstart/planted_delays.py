@@ -7,7 +7,7 @@ import time
 import torch
 from torch import nn
 
-DELAYS_MS = {"import-model": 300, "construct": 500, "first-call": 700}
+DELAYS_MS = {"import-model": 300, "construct": 400, "first-call": 500}
 IS_PLANTED = "PLANT_DELAYS" in os.environ
 
 

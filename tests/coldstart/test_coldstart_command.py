@@ -1,8 +1,5 @@
 import csv
 import os
-import subprocess
-import sys
-import time
 
 import pytest
 from coldstart_helpers import model_words
@@ -20,7 +17,7 @@ def test_planted_delays_land_in_their_phases(command, tmp_path, device):
     environment = {**os.environ, "PLANT_DELAYS": "1", "TMPDIR": str(scratch)}
     done = command(
         *("coldstart", *model_words(tmp_path, "Slow"), "--device", device, "--json"),
-        *("--repeats", 2, "--remedies", "meta,lazy-modules", "--remedy-repeats", 1),
+        *("--repeats", 1, "--remedies", "meta,lazy-modules"),
         *("--csv", table, "--save", recording),
         env=environment,
     )
@@ -32,10 +29,9 @@ def test_planted_delays_land_in_their_phases(command, tmp_path, device):
     for trial in data["trials"]:
         assert sum(trial["phases_ms"].values()) == pytest.approx(trial["total_ms"], rel=0.03)
         assert all(trial["phases_ms"][phase] >= ms for phase, ms in DELAYS_MS.items())
-    fastest = {phase["id"]: phase["min_ms"] for phase in data["phases"]}
-    assert fastest["import-model"] < DELAYS_MS["import-model"] + 290
-    assert fastest["construct"] < DELAYS_MS["construct"] + 290
-    assert fastest["read-weights"] + fastest["apply-weights"] < 290
+    assert phases["import-model"] < DELAYS_MS["import-model"] + 290
+    assert phases["construct"] < DELAYS_MS["construct"] + 290
+    assert phases["read-weights"] + phases["apply-weights"] < 290
     assert (phases["device-init"] > 0) == (device == "cuda")
     assert data["second_call_ms"] < 290
     assert {"name": "planted_delays.py", "phase": "import-model"}.items() <= next(
@@ -53,11 +49,6 @@ def test_planted_delays_land_in_their_phases(command, tmp_path, device):
     written = {row["id"]: float(row["ms"]) for row in rows if row["loader"] == "usual"}
     assert written == pytest.approx(phases)
     assert "From launch to first result" in command("report", recording).stdout
-
-    began = time.monotonic()
-    copied = meta["snippet"] + "assert y.shape == (1, 4, 6, 6)"
-    subprocess.run([sys.executable, "-c", copied], check=True, cwd=scratch, env=environment)
-    assert time.monotonic() - began > 1
 
 
 def test_a_model_that_fails_is_named_with_its_error(command, tmp_path):

@@ -73,7 +73,7 @@ class Tab(ProbeTab):
     kind = "coldstart"
     run_text = "Measure cold start"
     purpose = (
-        "How long does a new process take to give its first result, and where does that time go?\n\n"
+        "How long does a new process take to give its first result, and where does the time go?\n\n"
         "This starts fresh Python processes that load the model in the usual way, then tries each "
         "remedy and checks its outputs. It takes a minute or more; results appear as they come."
     )

@@ -27,7 +27,7 @@ class _Table(QTreeWidget):
         self.setAccessibleName(titles[0])
         self.setRootIsDecorated(False)
         self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setStyleSheet("QTreeView::item { padding: 1px 5px; }")
+        self.setStyleSheet("QTreeView::item, QHeaderView::section { padding: 1px 6px; }")
         self.header().setStretchLastSection(False)
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)

@@ -27,6 +27,10 @@ from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.preparation import prepare, wanted_device
 
 _EMULATION_NOTE = "cpu-queue exists only inside latencygui, so this was measured on the CPU."
+_BYTECODE_NOTE = (
+    "torch has no cached bytecode here, so every start compiles its sources again. Run "
+    "`python -m compileall` on site-packages once, as an account that may write there."
+)
 
 
 def measure(
@@ -51,11 +55,18 @@ def measure(
                 remedies[name].failure = f"Converting the model failed: {error}"
             imports = slowest_imports(first, subject.steps.source_file)
             notes = [_EMULATION_NOTE] * (context.settings.device == "cpu-queue")
+            notes += [_BYTECODE_NOTE] * _lacks_bytecode()
             results = Results(subject, Arm(subject.usual), remedies, skipped, first, imports, notes)
             _run_rounds(context, runner, results)
         except TrialFailed as failed:
             raise _explain(failed, subject) from failed
     return results.to_plain() if results and results.usual.trials else {}
+
+
+def _lacks_bytecode() -> bool:
+    """Common in containers, where it can double the time of the imports."""
+    cached = torch.__spec__ and torch.__spec__.cached
+    return bool(cached) and not Path(str(cached)).exists()
 
 
 def _examine(context: ProbeContext, environment: dict[str, str]) -> Subject:

@@ -143,6 +143,8 @@ def _program(subject: Subject, suffix: str, save: str, load: str) -> Loader:
 def _require_exportable(subject: Subject, own_format: str) -> None:
     subject.require(own_format not in subject.steps.formats, "The file has this format already.")
     subject.require("torchscript" not in subject.steps.formats, "The file is a program already.")
+    is_module = re.search(r"^model(\.\w+\(\))?\.to\(", subject.usual.code["to-device"], re.M)
+    subject.require(is_module, "Only a module can be exported.")
     has_own_inputs = subject.usual.code["construct"].startswith("model, inputs")
     subject.require(not has_own_inputs, "Its inputs come from the code that would be left out.")
     subject.require("= example" not in subject.input_code, "Its inputs come from the file.")

@@ -25,42 +25,60 @@ class Difference:
         return self.margin_ms is not None and abs(self.ms) > max(self.margin_ms, SMALLEST_MS)
 
 
-def difference(usual: Sequence[float], remedy: Sequence[float]) -> Difference:
-    """Welch's interval. A remedy run once is taken to be as noisy as the usual loader."""
-    ms = fmean(usual) - fmean(remedy)
+def difference(
+    usual: Sequence[Times], remedy: Sequence[Times], phases: Sequence[str]
+) -> Difference:
+    """Of the mean time in `phases`, with Welch's interval."""
+    before, after = _sums(usual, phases), _sums(remedy, phases)
+    ms = fmean(before) - fmean(after)
     if len(usual) == 1:
         return Difference(ms, None)
+    own, freedom = variance(before) / len(usual), len(usual) - 1.0
     if len(remedy) == 1:
-        squared, freedom = variance(usual) * (1 + 1 / len(usual)), len(usual) - 1.0
-    else:
-        shares = [(variance(side) / len(side), len(side) - 1) for side in (usual, remedy)]
-        squared = sum(share for share, _ in shares)
-        freedom = squared**2 / sum(s**2 / n for s, n in shares) if squared else math.inf
+        other = variance(_sums(_as_noisy_as(usual, remedy[0]), phases))
+    elif other := variance(after) / len(remedy):
+        freedom = (own + other) ** 2 / (own**2 / freedom + other**2 / (len(remedy) - 1))
     index = int(min(freedom + 1e-9, len(_T_975))) - 1
-    return Difference(ms, _T_975[index] * math.sqrt(squared))
+    return Difference(ms, _T_975[index] * math.sqrt(own + other))
+
+
+def _sums(processes: Sequence[Times], phases: Sequence[str]) -> list[float]:
+    return [sum(each[phase] for phase in phases) for each in processes]
+
+
+def _as_noisy_as(usual: Sequence[Times], single: Times) -> list[Times]:
+    """Repeats of a single process, were each phase to vary by the same share as it usually does."""
+    totals = _sums(usual, list(single))
+    scaled = {}
+    for phase, ms in single.items():
+        pattern = _sums(usual, [phase]) if usual[0][phase] else totals
+        scaled[phase] = [ms * each / fmean(pattern) for each in pattern]
+    return [{phase: scaled[phase][at] for phase in single} for at in range(len(usual))]
 
 
 def compare(
     usual: Sequence[Times], remedy: Sequence[Times], phases: Sequence[str]
 ) -> dict[str, Any]:
     """The JSON of a saving over `phases`."""
-
-    def over(chosen: Sequence[str]) -> Difference:
-        sums = [[sum(each[phase] for phase in chosen) for each in side] for side in (usual, remedy)]
-        return difference(*sums)
-
-    saved = over(phases)
-    real = {phase: change.ms for phase in phases if (change := over([phase])).is_real}
-    gained = {phase: ms for phase, ms in real.items() if ms > 0}
-    lost = {phase: -ms for phase, ms in real.items() if ms < 0}
-    moved = min(sum(gained.values()), sum(lost.values()))
+    saved = difference(usual, remedy, phases)
+    changes = {phase: difference(usual, remedy, [phase]) for phase in phases}
+    # A phase that halves or doubles counts too, or a noisy one would hide most of a move.
+    clear = {
+        phase: change.ms
+        for phase, change in changes.items()
+        if change.is_real
+        or abs(change.ms) > max(SMALLEST_MS, min(fmean(_sums(x, [phase])) for x in (usual, remedy)))
+    }
+    gained = {phase: ms for phase, ms in clear.items() if ms > 0}
+    lost = {phase: -ms for phase, ms in clear.items() if ms < 0}
     margin = saved.margin_ms
+    moved = 0 if margin is None else min(sum(gained.values()), sum(lost.values()))
     if margin is None:
         verdict = "unknown"
     elif saved.is_real:
         verdict = "saves" if saved.ms > 0 else "costs"
     else:
-        # Much of the gain must turn up again, or noise in some phase would pass for a move.
+        # Most of the gain must turn up again, or noise in some phase would pass for a move.
         is_moved = moved > max(sum(gained.values()), sum(lost.values())) / 2
         verdict = "moves" if is_moved else "noise"
     return {

@@ -158,7 +158,7 @@ class Runner:
             write = f"_os.write(2, f'\\n{PHASE_MARK}{phase_code}\\n'.encode())"
             return write if lists_imports else "pass"
 
-        converted = loader.conversion and str(self.folder / loader.conversion.name)
+        converted = str(self.folder / loader.conversion.name) if loader.conversion else None
         epilogue = _EPILOGUE.format(
             mark=mark(""),
             folder=str(self.folder),
