@@ -105,7 +105,7 @@ class Sources:
             line, span = frame.f_lineno, _span(code, frame.f_lasti)
             call = source.call_at(line, span)
             # A call that the interpreter has optimised may report another instruction.
-            same = (p for p in self._places.values() if (p.source, p.line) == (source, line))
+            same = (p for p in self.places() if (p.source, p.line) == (source, line))
             place = next((each for each in same if each.call is call), None)
             place = place or Place(
                 source, line, call, call in source.stops, call in source.timestamps
