@@ -8,18 +8,18 @@ from types import SimpleNamespace
 
 __version__ = "0+queued"
 version = SimpleNamespace(cuda=None)
-state = SimpleNamespace(done_at=0.0, is_used=False, synchronizes=0, events=0)
+state = SimpleNamespace(is_used=False, synchronizes=0, events=0, streams=[], capturing=False)
 clock = getattr(time.perf_counter, "real", time.perf_counter)  # torch reads no Python clock
 
 
 def launch(ms):
-    state.is_used, state.done_at = True, max(state.done_at, clock()) + ms / 1e3
+    state.is_used, state.stream.done_at = True, max(state.stream.done_at, clock()) + ms / 1e3
     return Tensor()
 
 
 def drain():
     state.synchronizes += 1
-    time.sleep(max(0, state.done_at - clock()))
+    time.sleep(max(0, max(each.done_at for each in state.streams) - clock()))
 
 
 class Tensor:
@@ -31,10 +31,23 @@ class Tensor:
 
 
 class Stream:
-    device_index = stream_id = 0
+    device_index, done_at = 0, 0.0
+
+    def __init__(self):
+        self.stream_id = len(state.streams)
+        state.streams.append(self)
 
     def query(self):
-        return clock() >= state.done_at
+        assert not state.capturing
+        return clock() >= self.done_at
+
+
+class CUDAGraph:
+    def capture_begin(self):
+        state.capturing = True
+
+    def capture_end(self):
+        state.capturing = False
 
 
 class Event:
@@ -42,9 +55,10 @@ class Event:
         state.events += 1
 
     def record(self, stream):
-        self.at = max(state.done_at, clock())
+        self.at = max(stream.done_at, clock())
 
     def query(self):
+        assert not state.capturing
         return clock() >= self.at
 
     def elapsed_time(self, end):
@@ -52,19 +66,25 @@ class Event:
         return (end.at - self.at) * 1e3
 
 
-_stream = Stream()
-_C = SimpleNamespace(_cuda_synchronize=drain, _cuda_hasPrimaryContext=lambda index: state.is_used)
+_stream = state.stream = Stream()
+_C = SimpleNamespace(
+    _cuda_synchronize=drain,
+    _cuda_setStream=lambda stream: setattr(state, "stream", stream),
+    _cuda_hasPrimaryContext=lambda index: state.is_used,
+)
 compiler = SimpleNamespace(is_compiling=lambda: False)
 xpu = SimpleNamespace(is_initialized=lambda: False)
 backends = SimpleNamespace(mps=SimpleNamespace(is_available=lambda: False))
 cuda = SimpleNamespace(
     Event=Event,
     Stream=Stream,
+    CUDAGraph=CUDAGraph,
+    set_stream=lambda stream: _C._cuda_setStream(stream),
     synchronize=lambda: _C._cuda_synchronize(),
     is_initialized=lambda: state.is_used,
-    is_current_stream_capturing=lambda: False,
+    is_current_stream_capturing=lambda: state.capturing,
     device_count=lambda: 1,
     default_stream=lambda index: _stream,
-    current_stream=lambda index: _stream,
+    current_stream=lambda index=0: state.stream,
     get_device_name=lambda index: "a queue for tests",
 )

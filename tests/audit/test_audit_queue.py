@@ -96,6 +96,28 @@ def test_a_long_queue_is_not_filled_with_our_events(command, tmp_path):
     assert document["timers"][0]["count"] == 3000
 
 
+def test_side_streams_are_followed_and_a_capture_is_left_alone(command, tmp_path):
+    text = """
+        from time import sleep, time
+        from torch import cuda, launch
+        main, side, graph = cuda.current_stream(), cuda.Stream(), cuda.CUDAGraph()
+        launch(0)
+        start = time()
+        cuda.set_stream(side); launch(400); cuda.set_stream(main)
+        time() - start
+        launch(400)
+        time() - start
+        graph.capture_begin()
+        sleep(0.3); time() - start
+        graph.capture_end()
+    """
+    done = command("audit", "--json", write_script(tmp_path, text, queued=True))
+    assert done.returncode == 0 and done.document["output"] == ""
+    timers = done.document["timers"]
+    assert [timer["basis"]["kind"] for timer in timers] == ["too-low", "streams", "unmarked"]
+    assert 399 < timers[0]["true_ms"] < 401 + timers[0]["reads_ms"]
+
+
 def test_a_queue_that_cannot_be_seen_is_not_called_sound(command, tmp_path):
     write_script(tmp_path, "", "jax.py")
     script = write_script(tmp_path, "import time, jax\nt = time.time()\ntime.time() - t\n")
