@@ -47,6 +47,10 @@ def depths(rows: list[Data]) -> list[int]:
     return found
 
 
+def timeline_ms(data: Data) -> float:
+    return float(data["total_ms"] + data.get("head_start_ms", 0))
+
+
 def short_name(rows: list[Data], number: int) -> str:
     """The path, less what its parent's already says."""
     path, parent = rows[number]["path"], rows[number]["parent"]
@@ -100,6 +104,11 @@ def sum_sentence(data: Data) -> str:
 def overhead_sentence(data: Data) -> str:
     extra_ms = data["total_ms"] - data["latency_ms"]
     share = extra_ms / data["latency_ms"]
+    if head_start_ms := data.get("head_start_ms"):
+        return (
+            f"The profiler slowed a call to {duration(data['profiled_median_ms'])}, so the host "
+            f"got a head start of {duration(head_start_ms)}, which is not counted."
+        )
     if abs(share) < 0.05:
         return "This call is within 5% of the latency without the profiler."
     if share < 0:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from latencygui.analysis.layers import timeline_ms
 from latencygui.storage.atomic import replacing
 
 HOST, DEVICE = 1, 2
@@ -20,7 +21,7 @@ def write_chrome_trace(path: Path, data: dict[str, Any]) -> None:
 
 def _events(data: dict[str, Any]) -> Iterator[dict[str, Any]]:
     timeline, layers = data["timeline"], data["layers"]
-    names, total = timeline["names"], round(data["total_ms"] * 1e6)
+    names, total = timeline["names"], round(timeline_ms(data) * 1e6)
     yield _name("process", HOST, 1, "Host")
     yield _span("call", "call", 0, total)
     for start, length, owner in timeline["layers"]:
@@ -33,6 +34,8 @@ def _events(data: dict[str, Any]) -> Iterator[dict[str, Any]]:
     returned = round(data["host_ms"] * 1e6)
     yield _span("wait", "waiting for the device", returned, total - returned)
     yield _name("process", DEVICE, 0, "Device")
+    if head_start := total - round(data["total_ms"] * 1e6):
+        yield _span("gate", "held back while the host gets ahead", 0, head_start) | {"pid": DEVICE}
     # Slices on one track must nest, but neighbours on a stream can overlap.
     ends: dict[tuple[int, int], int] = {}
     tracks: dict[tuple[int, int], int] = {}

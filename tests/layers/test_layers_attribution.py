@@ -10,6 +10,7 @@ from latencygui.storage.chrome_trace import write_chrome_trace
 from latencygui.worker.probes.layers import first_call
 from latencygui.worker.probes.layers.attribution import Kernel, attribute, share_time, traced_calls
 from latencygui.worker.probes.layers.layout import lay_out
+from latencygui.worker.probes.layers.steady import is_starved
 
 PATHS = ["(model)", "conv", "planted", "right", "left"]  # of layer_models.TwoStreams
 
@@ -60,6 +61,37 @@ def test_clocks_that_disagree_show_as_a_sum_that_misses():
     for event in events:
         event["ts"] += 1000 * (event["cat"] == "kernel")
     assert "misses" in layers.sum_sentence(laid_out(events))
+
+
+def behind_a_gate(events, delay_us, escapes=None):
+    """The same call as if a gate had held it back, except for the stream `escapes`."""
+    for event in events:
+        if event["cat"] == "kernel" and event["args"]["stream"] != escapes:
+            event["ts"] += delay_us
+        elif event["name"] in ("latencygui#call", "latencygui#wait"):
+            event["dur"] += delay_us
+    launch = {"tid": events[0]["tid"], "args": {"correlation": 1}}
+    return [
+        *events,
+        {**launch, "cat": "cpu_op", "name": "latencygui#gate", "ts": -30, "dur": 20},
+        {**launch, "cat": "cuda_runtime", "name": "cudaLaunchKernel", "ts": -25, "dur": 5},
+        {**launch, "cat": "kernel", "name": "spin", "ts": -10, "dur": delay_us + 335},
+    ]
+
+
+def test_a_head_start_is_no_part_of_the_call():
+    plain, gated = laid_out(read("two_streams")), laid_out(behind_a_gate(read("two_streams"), 9000))
+    assert gated["head_start_ms"] == 9.325
+    assert self_ms(gated) == pytest.approx(self_ms(plain)) and gated["unattributed_ms"] == 0
+    for key in ("total_ms", "idle_ms"):
+        assert gated[key] == pytest.approx(plain[key] - 0.325)
+    assert laid_out(behind_a_gate(read("two_streams"), 9000, escapes=30))["head_start_ms"] == 0
+
+
+def test_only_a_device_bound_call_that_the_profiler_slowed_gets_a_head_start():
+    events = read("two_streams")
+    found = attribute(events, traced_calls(events)[0])  # busy for 7.01 ms of 7.57
+    assert [is_starved(found, latency_ms) for latency_ms in (7.1, 7.5, 12)] == [True, False, False]
 
 
 def test_the_first_convolution_paid_for_loading_allocation_and_set_up():

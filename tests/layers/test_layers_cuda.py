@@ -76,6 +76,7 @@ def test_a_launch_bound_models_live_latency_is_unchanged_by_profiling(open_windo
     user.window.tabs.show_tab("latency")
     after_ms = user.start(1000).latency.median
     print(f"\nlive {before_ms}, then {after_ms}; probe {data['latency_ms']}, {data['total_ms']}")
+    assert data["head_start_ms"] == 0
     assert data["idle_ms"] > 0.5 * data["total_ms"]
     # Runs of one model differ by up to a tenth; a profiler in its process would add a third.
     assert after_ms == pytest.approx(before_ms, rel=0.15)

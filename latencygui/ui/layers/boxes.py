@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from latencygui.analysis.layers import Data, depths, percent, short_name
+from latencygui.analysis.layers import Data, depths, percent, short_name, timeline_ms
 from latencygui.records.wording import duration
 from latencygui.ui.layers.span_chart import Box, SpanChart
 
@@ -32,6 +32,7 @@ def draw_icicle(chart: SpanChart, data: Data, rows: list[Data]) -> None:
 
 def draw_timeline(chart: SpanChart, data: Data, rows: list[Data]) -> None:
     timeline, levels, boxes = data["timeline"], depths(rows), []
+    length_ms = timeline_ms(data)
     names, nobody = timeline["names"], len(data["layers"])
 
     def add(row: float, start: int, length: int, name: str, colour: str, owner: int | None) -> None:
@@ -52,13 +53,16 @@ def draw_timeline(chart: SpanChart, data: Data, rows: list[Data]) -> None:
         title = (
             f"Host: layers{operators}. A CPU has no second lane, since it computes as it is called."
         )
-        chart.show_boxes(boxes, data["total_ms"], [(0, title)])
+        chart.show_boxes(boxes, length_ms, [(0, title)])
         return
 
     returned = round(data["host_ms"] / NS)
-    add(1, returned, round(data["total_ms"] / NS) - returned, "waiting", "muted", None)
+    add(1, returned, round(length_ms / NS) - returned, "waiting", "muted", None)
     streams: dict[int, int] = {}
     top, links, gaps, busy_until = below + 2, [], [], 0
+    if head_start := round((length_ms - data["total_ms"]) / NS):
+        add(top, 0, head_start, "held back by us while the host gets ahead", "line", None)
+        busy_until = head_start
     for start, length, owner, name, stream, launched in timeline["kernels"]:
         row = top + streams.setdefault(stream, len(streams) % MOST_STREAM_ROWS)
         owner = nobody if owner < 0 else owner
@@ -67,7 +71,7 @@ def draw_timeline(chart: SpanChart, data: Data, rows: list[Data]) -> None:
             links.append((owner, launched * NS, below, start * NS, row))
         gaps.append((busy_until, start - busy_until))
         busy_until = max(busy_until, start + length)
-    gaps.append((busy_until, round(data["total_ms"] / NS) - busy_until))
+    gaps.append((busy_until, round(length_ms / NS) - busy_until))
     idle_row = top + max(streams.values(), default=0) + 1
     for start, length in gaps:
         # Gaps too short to see would be drawn a pixel wide, and look like more than they are.
@@ -76,6 +80,9 @@ def draw_timeline(chart: SpanChart, data: Data, rows: list[Data]) -> None:
     busy = duration(data["total_ms"] - data["idle_ms"])
     lanes = [
         (0.0, f"Host: layers{operators}. It launches for {duration(data['host_ms'])}."),
-        (top - 1, f"Device: kernels by stream. Busy {busy}, idle {duration(data['idle_ms'])}."),
+        (
+            top - 1,
+            f"Device: kernels by stream, then gaps. Busy {busy}, idle {duration(data['idle_ms'])}.",
+        ),
     ]
-    chart.show_boxes(boxes, data["total_ms"], lanes, links)
+    chart.show_boxes(boxes, length_ms, lanes, links)

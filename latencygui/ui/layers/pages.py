@@ -43,7 +43,7 @@ LAYER_COLUMNS = (
     _amount("Calls", "calls", "Calls"),
     Column("Output", layers.shape, "elements", "88x888x888x888", "Of its first call"),
     _amount("Params", "parameters", "Params", "Parameters, with its children's"),
-    _amount("FLOPs", "flops", "8.88 G", "Of matrix products, convolutions and attention"),
+    _amount("FLOPs", "flops", "88.8 M", "Of matrix products, convolutions and attention"),
 )
 HOST_COLUMN = 5
 KERNEL_COLUMNS = (_text("Name", "name"), _amount("Calls", "calls", "Calls"), _time("Time", "ms"))
@@ -212,6 +212,8 @@ class TotalsPage(QWidget):
             f"The quickest of {count(data['profiled_calls'], 'profiled call')} "
             f"(median {duration(data['profiled_median_ms'])})."
         )
+        if data.get("head_start_ms"):
+            quickest = "With a head start for the host."
         bars += [
             bar("The call in that table", table_ms, "By a synchronized stopwatch.", "truth"),
             Bar(

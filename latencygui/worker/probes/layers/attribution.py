@@ -17,8 +17,10 @@ Event = dict[str, Any]
 
 CALL = "latencygui#call"  # the call and the synchronize after it
 WAIT = "latencygui#wait"  # that synchronize
+GATE = "latencygui#gate"  # before the call: launches the kernel that holds the device back
 LAYER = "latencygui#layer"  # followed by the layer's number
 NOBODY = -1
+GATE_SLACK = 5_000  # neighbours on one stream can overlap by a few microseconds
 HOST_KINDS = ("cpu_op", "user_annotation")
 LAUNCH_KINDS = ("cuda_runtime", "cuda_driver")
 DEVICE_KINDS = ("kernel", "gpu_memcpy", "gpu_memset")
@@ -60,6 +62,7 @@ class Attribution:
     operators: list[Span] = field(default_factory=list)  # the outermost ones
     kernels: list[Kernel] = field(default_factory=list)
     idle: int = 0
+    head_start: int = 0  # until a gate let the device begin; no part of the call's time
     # From each of these moments on, that owner is the innermost on the host.
     moments: list[int] = field(default_factory=lambda: [0])
     owners: list[int] = field(default_factory=lambda: [NOBODY])
@@ -88,13 +91,17 @@ def attribute(events: Sequence[Event], call: Event, by_operator: bool = False) -
     total = round(call["dur"] * 1e3)
     result = Attribution(call, total, returned=total)
     _walk_host(result, events, by_operator)
-    result.kernels, result.idle = share_time(_find_kernels(result, events), total)
+    kernels, opened = _find_kernels(result, events), _gate_end(result, events)
+    # A gate does not hold a stream that does not wait for it, and is then simply idle time.
+    if kernels and 0 < opened <= kernels[0].start + GATE_SLACK:
+        result.head_start = min(opened, kernels[0].start)
+    result.kernels, result.idle = share_time(kernels, total, result.head_start)
     return result
 
 
-def share_time(kernels: Sequence[Kernel], total: int) -> tuple[list[Kernel], int]:
+def share_time(kernels: Sequence[Kernel], end: int, start: int = 0) -> tuple[list[Kernel], int]:
     """Kernels that run together share the time equally; also returns the sum of the gaps."""
-    changes: Counter[int] = Counter({0: 0, total: 0})
+    changes: Counter[int] = Counter({start: 0, end: 0})
     for kernel in kernels:
         changes[kernel.start] += 1
         changes[kernel.end] -= 1
@@ -173,6 +180,25 @@ def _find_kernels(result: Attribution, events: Sequence[Event]) -> list[Kernel]:
             stream = event["args"].get("stream", 0)
             kernels.append(Kernel(start, end, event["name"], owner, stream, launched))
     return sorted(kernels, key=lambda kernel: kernel.start)
+
+
+def _gate_end(result: Attribution, events: Sequence[Event]) -> int:
+    gates = [
+        result.since_start(event)
+        for event in events
+        if event.get("name") == GATE and event.get("cat") in HOST_KINDS
+    ]
+    if not (before := [gate for gate in gates if gate[0] < 0]):
+        return 0
+    start, end = max(before)
+    launches = {
+        event["args"].get("correlation")
+        for event in events
+        if event.get("cat") in LAUNCH_KINDS and start <= result.since_start(event)[0] <= end
+    }
+    kernels = (e for e in events if e.get("cat") == "kernel")
+    ends = (result.since_start(e)[1] for e in kernels if e["args"].get("correlation") in launches)
+    return max(ends, default=0)
 
 
 def memory_peak(result: Attribution, events: Sequence[Event], on_gpu: bool) -> tuple[int, int]:

@@ -143,7 +143,7 @@ class Hooks:
     def _names_in(self, holder: Any) -> dict[int, str]:
         if isinstance(holder, nn.Module):
             return {id(part): name for name, part in holder.named_modules()}
-        names = {}
+        names: dict[int, str] = {}
         for expression, root in self._roots.items():
             variable = re.findall(r"\['(\w+)'\]", expression)
             prefix = variable[-1] if variable else type(root).__name__

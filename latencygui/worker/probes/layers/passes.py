@@ -82,7 +82,7 @@ def _measure_here(context: ProbeContext) -> tuple[dict[str, Any], dict[str, Any]
     tracer = Tracer(subject)
     try:
         calls = calls_to_profile(latency_ms, subject.on_gpu)
-        layout, call = tracer.lay_out(calls, context.progress)
+        layout, call = tracer.lay_out(calls, context.progress, latency_ms)
         context.progress("Finding the peak of memory")
         activations, memory["peak_layer"] = tracer.find_peak()
         context.progress("Summing the profiler's own table")

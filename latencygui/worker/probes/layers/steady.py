@@ -15,7 +15,9 @@ from latencygui.worker.probes.layers.attribution import NOBODY, Attribution, att
 from latencygui.worker.probes.layers.counting import Counts, count
 from latencygui.worker.probes.layers.hooks import Hooks, why_not_hooks
 from latencygui.worker.probes.layers.layout import lay_out, operator_paths, with_descendants
-from latencygui.worker.probes.layers.tracing import Subject, Trace, trace
+from latencygui.worker.probes.layers.tracing import Gate, Subject, Trace, trace
+
+MOST_GATED_CALLS = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,15 @@ class TracedCall:
     stopwatch_ms: float
 
 
+def is_starved(found: Attribution, latency_ms: float) -> bool:
+    """Whether kernels fill the real call, but the profiler made the device wait for the host.
+
+    A model that is launch-bound anyway gets no head start, which would hide its true gaps.
+    """
+    total_ms, busy_ms = found.total / 1e6, (found.total - found.idle) / 1e6
+    return busy_ms > 0.9 * latency_ms and total_ms > 1.03 * max(latency_ms, busy_ms)
+
+
 class Tracer:
     def __init__(self, subject: Subject, by_operator: bool = False) -> None:
         self.subject = subject
@@ -33,15 +44,17 @@ class Tracer:
         self.hooks = None if self.fallback or by_operator else Hooks(subject.model)
         self.notes: list[str] = []
 
-    def trace_call(self, calls: int = 1, memory: bool = False) -> TracedCall:
+    def trace_call(
+        self, calls: int = 1, memory: bool = False, gate: Gate | None = None
+    ) -> TracedCall:
         """One real call, so that table and timeline agree: the quickest, which the profiler
         disturbed least."""
         if self.hooks:
             with self.hooks.installed() as model:
                 hooked = dataclasses.replace(self.subject, model=model)
-                traced = trace(hooked, calls, memory)
+                traced = trace(hooked, calls, memory, gate)
         else:
-            traced = trace(self.subject, calls, memory)
+            traced = trace(self.subject, calls, memory, gate)
         chosen = min(range(calls), key=traced.stopwatch_ms.__getitem__)
         found = attribute(traced.events, traced.calls[chosen], by_operator=not self.hooks)
         if self.hooks:
@@ -52,7 +65,7 @@ class Tracer:
         return TracedCall(traced, found, paths, traced.stopwatch_ms[chosen])
 
     def lay_out(
-        self, calls: int, progress: Callable[[str], None]
+        self, calls: int, progress: Callable[[str], None], latency_ms: float | None = None
     ) -> tuple[dict[str, Any], TracedCall]:
         progress("Profiling")
         call = self.trace_call(calls)
@@ -62,6 +75,13 @@ class Tracer:
         if self.hooks and is_flat and set(call.paths[1:]) <= {"_guards_fn"}:
             self.hooks, self.fallback = None, "a graph or function that calls no module"
             call = self.trace_call(calls)
+        profiled_median_ms = statistics.median(call.trace.stopwatch_ms)
+        if latency_ms and self.subject.on_gpu and is_starved(call.found, latency_ms):
+            progress("Profiling with a head start for the host")
+            gate = Gate(self.subject.device, profiled_median_ms)
+            gated = self.trace_call(min(calls, MOST_GATED_CALLS), gate=gate)
+            if gated.found.head_start and gated.found.idle < call.found.idle:
+                call = gated
         data = lay_out(call.found, call.paths, self.subject.on_gpu)
         if self.hooks:
             progress("Counting FLOPs")
@@ -79,8 +99,8 @@ class Tracer:
             "by": "module" if self.hooks else "operator",
             "clock": "device" if self.subject.on_gpu else "host",
             "stopwatch_ms": call.stopwatch_ms,
-            "profiled_calls": calls,
-            "profiled_median_ms": statistics.median(call.trace.stopwatch_ms),
+            "profiled_calls": len(call.trace.calls),
+            "profiled_median_ms": profiled_median_ms,
             **data,
         }, call
 

@@ -16,8 +16,10 @@ from torch.profiler import ProfilerActivity
 
 from latencygui.records.errors import Failure
 from latencygui.worker.devices.base import Device
-from latencygui.worker.probes.layers.attribution import CALL, WAIT, Event, traced_calls
+from latencygui.worker.probes.layers.attribution import CALL, GATE, WAIT, Event, traced_calls
 from latencygui.worker.probes.layers.hooks import mark
+
+TRIAL_CYCLES = 10_000_000  # some milliseconds
 
 
 @dataclass(frozen=True)
@@ -49,21 +51,51 @@ class Trace:
     stopwatch_ms: list[float]  # of the same calls, on a clock that is not the profiler's
 
 
-def trace(subject: Subject, calls: int, memory: bool = False) -> Trace:
+class Gate:
+    """A spinning kernel that holds the device back while the host gets ahead."""
+
+    def __init__(self, device: Device, ms: float) -> None:
+        self._stream = device.stream()
+        self._start, self._end = device.new_event(), device.new_event()
+        self._cycles = TRIAL_CYCLES
+        self.shut()
+        torch.cuda._sleep(TRIAL_CYCLES)
+        self.stamp_end()
+        device.synchronize()
+        self._cycles = int(TRIAL_CYCLES * ms / self.elapsed_ms())
+
+    def shut(self) -> None:
+        with mark(GATE):
+            torch.cuda._sleep(self._cycles)
+        self._start.record(self._stream)
+
+    def stamp_end(self) -> None:
+        self._end.record(self._stream)
+
+    def elapsed_ms(self) -> float:
+        """From the gate's opening."""
+        return float(self._start.elapsed_time(self._end))
+
+
+def trace(subject: Subject, calls: int, memory: bool = False, gate: Gate | None = None) -> Trace:
     model, args, kwargs = subject.model, subject.args, subject.kwargs
     synchronize, clock = subject.device.synchronize, time.perf_counter_ns
     stopwatch_ms = []
     with _profiler(subject.on_gpu and not memory, memory) as profiler:
         for _ in range(calls):
             synchronize()
+            if gate:
+                gate.shut()
             with mark(CALL):
                 began = clock()
                 output = model(*args, **kwargs)
+                if gate:
+                    gate.stamp_end()
                 if subject.on_gpu:
                     with mark(WAIT):
                         synchronize()
                 ended = clock()
-            stopwatch_ms.append((ended - began) / 1e6)
+            stopwatch_ms.append(gate.elapsed_ms() if gate else (ended - began) / 1e6)
             del output
     with tempfile.TemporaryDirectory(prefix="latencygui-") as folder:
         path = Path(folder, "trace.json")
