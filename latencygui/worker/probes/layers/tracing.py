@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import json
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,6 +79,19 @@ class Gate:
         return float(self._start.elapsed_time(self._end))
 
 
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Our hooks and events make garbage, whose collection would be blamed on some layer."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_no_collection()
 def trace(subject: Subject, calls: int, memory: bool = False, gate: Gate | None = None) -> Trace:
     model, args, kwargs = subject.model, subject.args, subject.kwargs
     synchronize, clock = subject.device.synchronize, time.perf_counter_ns
