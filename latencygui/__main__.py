@@ -28,10 +28,15 @@ def main(words: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="replace")  # for terminals that have no µ
     try:
         code = _dispatch(parse(words))
+        if sys.stdout:
+            sys.stdout.flush()
     except Failure as failure:
         code = print_result("--json" in words, Recording(), [], failure)
     except KeyboardInterrupt:
         code = INTERRUPTED
+    except BrokenPipeError:  # as after `| head`; the files were written before anything was printed
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 0
     if any(thread.name == "timed-loop" and not _ends(thread) for thread in threading.enumerate()):
         _exit_at_once(code)
     return code

@@ -66,19 +66,21 @@ def measure(
     *,
     iterations: int | None = None,
     seconds: float | None = None,
+    arch: str | None = None,
+    trust: bool = False,
     **settings: Any,
 ) -> Recording:
     """Time `model` until its cost is known within 1% (2 to 10 s), or for as long as given.
 
     A live callable is timed on the calling thread and left as it was found; `inputs` is a
     tensor, a tuple of arguments or a dict of keywords. A path or a name is timed in a worker,
-    and `inputs` holds shapes such as "1x3x224x224". docs/python.md lists the settings.
+    and `inputs` holds shapes such as "1x3x224x224". docs/commands.md lists the settings.
     Raises `Failure`, whose `recording` holds whatever had been measured.
     """
     if isinstance(model, str | os.PathLike):
         limits = Limits.for_command(iterations, seconds, Limits.timeout_s)
         engine = Engine(ProcessHost, _settings(settings, inputs), limits)
-        engine.open(ModelRequest(os.fspath(model)))
+        engine.open(ModelRequest(os.fspath(model), arch, trust=trust))
 
         def work() -> None:
             wait(None)

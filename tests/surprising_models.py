@@ -24,6 +24,15 @@ def slow_after_a_gap(gap_ms):
     return model, ()
 
 
+def by_size():
+    return (lambda x: time.sleep(x.shape[-1] / 2e3)), torch.ones(1, 1, 60, 60)
+
+
+def ever_slower():
+    calls = itertools.count(20)
+    return (lambda: time.sleep(next(calls) / 2e3)), ()
+
+
 def interrupted(collect):
     calls = itertools.count()
 

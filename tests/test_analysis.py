@@ -106,6 +106,31 @@ def test_events_that_absorb_the_jump_are_named(pace_ms, is_full):
     assert ("recording an event" in finding.text) == is_full
 
 
+def test_a_queue_cannot_fill_in_a_loop_that_sleeps_longer_than_a_call():
+    columns = {
+        "call_ms": [0.04] * 9 + [0.12] * 40,
+        "event_ms": 0.15,
+        "start_ms": np.arange(49) * 2.2,
+    }
+    assert report_of(make_run(columns, synchronize=False, idle_ms=2)).summary.knee is None
+
+
+@pytest.mark.parametrize(
+    ("stretches", "cost"),
+    [([(1, 31, 1190.0), (32, 168, 840.0)], 5.0), ([(1, 199, 2030.0)], None)],
+)
+def test_a_queued_warm_up_is_not_averaged_into_the_drain(stretches, cost):
+    calls = [0.01] * 12 + [50.0] * 24 + [5.0] * 164
+    run = make_run({"call_ms": calls}, synchronize=False, cuda_events=False)
+    run.stretches += [Stretch(*each, lag_ms=60.0) for each in stretches]
+    assert getattr(report_of(run).summary.latency, "median", None) == cost
+
+
+def test_pauses_that_lock_onto_a_periodic_model_drop_nothing():
+    columns = {"call_ms": np.tile([5.0, 300.0, 5.0], 21), "flags": np.tile([0, 0, AFTER_PAUSE], 21)}
+    assert report_of(make_run(columns)).summary.latency.median == 5
+
+
 def test_a_slow_empty_cache_that_waits_for_nothing_is_no_hidden_sync():
     columns = {"call_ms": [2.0] * 50, "event_ms": 2.1, "after_ms": 9.0}
     assert "hidden-sync" not in ids(

@@ -45,6 +45,16 @@ def test_the_model_is_called_exactly_as_often_as_is_shown():
         assert inputs == [1, 2, 4, 8]
 
 
+@pytest.mark.parametrize("device", ["cpu", "cpu-queue"])
+def test_the_callers_autocast_applies(device):
+    seen = set()
+    with torch.autocast("cpu"):
+        latencygui.measure(
+            lambda x: seen.add((x @ x).dtype), torch.ones(2, 2), iterations=3, device=device
+        )
+    assert seen == {torch.bfloat16}
+
+
 def test_reading_the_output_hides_the_wait():
     def model(x):
         time.sleep(0.01)

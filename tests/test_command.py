@@ -149,6 +149,7 @@ def test_ctrl_c_still_prints_and_writes(small, tmp_path):
         ("run demo:rollout --device cuda:99", "usage", "Choose from"),
         ("run demo:rollout --input 1xx3", "usage", "1xx3"),
         ("run demo:rollout --csv no/such/a.csv", "usage", "no folder"),
+        ("run demo:rollout --csv ~no-such-user/a.csv", "usage", "no folder"),
         ("run demo:rollout --python no-such-python", "usage", "interpreter"),
         ("run demo:rollout --device cpu --input 1x3x8x8", "needs-input", "4 channels"),
         ("run no-such.pth", "unreadable", "no-such.pth"),

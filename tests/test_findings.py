@@ -44,6 +44,11 @@ def test_idle_penalty():
     assert "idle-penalty" not in findings(models.paced(then_ms=10), idle_ms=30, iterations=20)
 
 
+def test_other_work_in_the_pass_is_no_idle_penalty():
+    assert "idle-penalty" not in findings(models.by_size(), idle_ms=1, vary_shapes=8, iterations=40)
+    assert "idle-penalty" not in findings(models.ever_slower(), idle_ms=30, iterations=80)
+
+
 def test_gc_pause():
     assert "iteration 30" in findings(models.interrupted(collect=True))["gc-pause"]
     assert "iteration 30" not in findings(models.interrupted(collect=False)).get("gc-pause", "")

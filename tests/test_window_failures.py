@@ -65,6 +65,39 @@ def test_a_bad_shape_or_file_is_named_and_nothing_is_lost(open_window, small, tm
     assert user.start().conditions.workload.inputs[0].shape == (1, 3, 8, 8)
 
 
+def test_a_corrected_first_input_still_gets_the_first_call_and_clear_keeps_the_model(
+    open_window, small
+):
+    user = open_window(small(f"tiny({' ' * 300})"), inputs=("1x5x8x8",))  # too long for a file name
+    assert user.wait_for_failure().id == "needs-input"
+    user.type_into(user.page.model_bar.input, "1x3x8x8")
+    user.until(lambda: not user.window.banner.isVisible())
+    assert user.wait_for_calls(5, 2).conditions.cold
+    for child in psutil.Process().children():
+        if "launch.py" in " ".join(child.cmdline()):
+            child.kill()
+    assert user.wait_for_failure().id == "worker-died"
+    user.press("clear")
+    user.until(lambda: not user.status.reports)
+    assert user.start().number == 1
+
+
+def test_pause_holds_between_two_runs_and_after_a_quick_resume(open_window, small):
+    user = open_window(small("sleeper(150)"))
+    engine = user.window.engine
+    user.wait_for_calls(2)
+    engine.change(idle_ms=1.0)
+    engine.pause()
+    user.until(lambda: user.status.phase == "idle")
+    user.start(2)
+    engine.pause()
+    user.until(lambda: user.status.phase == "paused" and not user.status.parks)
+    engine.start()
+    engine.pause()
+    user.watch(2.5)
+    assert (user.status.phase, user.status.silent_s) == ("paused", 0)
+
+
 def test_a_failed_export_is_reported_in_the_page(open_window, small, tmp_path):
     user = open_window(small("sleeper(2)"))
     user.wait_for_calls(5)

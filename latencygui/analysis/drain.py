@@ -20,6 +20,11 @@ def drain_cost(stretches: list[Stretch], rows: Rows) -> tuple[Latency, int] | No
     usable = [item for item in stretches if item.first > 0]
     if usable and usable[0].first == 1 and _still_warming_up(usable[0], rows):
         del usable[0]
+    if len(usable) > 1:
+        later = usable[len(usable) // 2 :]
+        late_ms = sum(item.ms for item in later) / sum(item.calls for item in later)
+        while usable[0] is not later[0] and usable[0].ms > 1.15 * late_ms * usable[0].calls:
+            del usable[0]
     if not usable:
         return None
     # The stub at a run's end or after a pause says more about the edges than about the model.
@@ -42,6 +47,9 @@ def _still_warming_up(stretch: Stretch, rows: Rows) -> bool:
     calls_ms = rows["call_ms"][stretch.first : stretch.first + stretch.calls]
     if len(calls_ms) < 2:
         return False
+    first_half, second_half = np.array_split(calls_ms, 2)
+    if first_half.mean() - second_half.mean() > 0.25 * stretch.ms / stretch.calls:
+        return True
     early = calls_ms[: min(8, len(calls_ms) // 2)]
     usual_ms = (stretch.ms - early.max()) / (stretch.calls - 1)
     return bool(np.sum(early[early > 3 * usual_ms] - usual_ms) > 0.02 * stretch.ms)

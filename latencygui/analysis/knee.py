@@ -60,12 +60,16 @@ def _queue_explains(
 
     So does a noisy launch, but to nowhere near the cost of a call.
     """
-    events = rows["event_ms"][min(1, knee - 1) : knee]
+    first = min(1, knee - 1)
+    events = rows["event_ms"][first:knee]
+    # A queue fills only if calls are launched faster than they are done.
+    pace_ms = float(np.median(np.diff(rows["start_ms"][first : knee + 1])))
     if not np.isnan(events).any():
-        return bool((before_ms + after_ms) / 2 < np.median(events) < 2.5 * after_ms)
+        least_ms = max((before_ms + after_ms) / 2, 1.1 * pace_ms)
+        return bool(least_ms < np.median(events) < 2.5 * after_ms)
     return any(
         item.first + item.calls > knee
         and item.lag_ms > (after_ms - before_ms) / 2
-        and item.ms / item.calls < 2.5 * after_ms
+        and 1.1 * pace_ms < item.ms / item.calls < 2.5 * after_ms
         for item in stretches
     )

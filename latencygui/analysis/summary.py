@@ -141,10 +141,11 @@ def true_clock(conditions: Conditions) -> Source | None:
 def counted(rows: Rows, warmup: int) -> np.ndarray:
     """Indices of the samples that count: after warm-up, and not right after a pause of ours.
 
-    Calls so long that most of them follow a pause are not slowed by it, and all count.
+    Where many follow a pause, all count: such long calls are hardly slowed by it, and pauses
+    that come by the clock would always drop the same call of a periodic model.
     """
     undisturbed = np.flatnonzero((rows["flags"][warmup:] & AFTER_PAUSE) == 0) + warmup
-    if len(undisturbed) * 2 >= len(rows) - warmup:
+    if len(undisturbed) >= 0.9 * (len(rows) - warmup):
         return undisturbed
     return np.arange(warmup, len(rows))
 

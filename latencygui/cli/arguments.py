@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -60,7 +61,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def _path(text: str) -> Path:
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path raises for an unknown user
 
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:

@@ -46,6 +46,8 @@ class Activity:
             self.run.stretches.append(from_plain(Stretch, message["stretch"]))
         elif message["type"] == "observed":
             self._observe(from_plain(Observations, message["observations"]))
+        elif message["type"] == "resumed":
+            self.standing_still = False
         elif message["type"] == "inspecting":
             self.is_inspecting = message["now"]
             if self.kill_at:  # that time was ours

@@ -152,6 +152,8 @@ class Engine:
     @command
     def pause(self) -> None:
         self._paused = self._activity is not None
+        if self._activity and self._activity.ending:  # between two runs: do not begin the next
+            self._wants_run = False
 
     @command
     def stop(self) -> None:
@@ -246,11 +248,12 @@ class Engine:
             still = self._paused or self._holds > 0
             request = slots.STOP if activity.ending else slots.PAUSE if still else slots.GO
             activity.ring.counters[slots.REQUEST] = request
-            activity.standing_still &= request == slots.PAUSE
             return
         if self._wants_clear:
             self._wants_clear = False
-            self._replace_recording(Recording(self._workers.environment, self._model))
+            self._replace_recording(
+                Recording(self._workers.environment, self._keeper.recording.model)
+            )
         if probing := self._probing:
             if probing.host is None and not probing.is_over:
                 self._probing = None  # stays so if there is no worker to be had
@@ -287,7 +290,9 @@ class Engine:
         if probing is None:
             return
         probing.end("stopped")
-        self._failure = probing.failure or self._failure
+        if failure := probing.failure:
+            self._failure = failure
+            self._failed_request = probing.request if failure.id == "needs-trust" else None
         result, recording = probing.result, self._keeper.recording
         if result.data:
             if self._request is None and self._keeper.was_opened:  # not ours to add to

@@ -27,6 +27,7 @@ class Probing:
         self.stage = "Waiting for the device"
         self.failure: Failure | None = None
         self.host: Host | None = None
+        self.request = request
         self._command = {
             "type": "probe",
             "kind": kind,

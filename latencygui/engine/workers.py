@@ -43,7 +43,8 @@ class Workers:
         return self._start(ProcessHost if self._in_process else self._make_host)
 
     def warm_up(self) -> None:
-        if self._spare is None and not self._in_process:
+        # In this process there is nothing to gain, except to learn what devices there are.
+        if self._spare is None and not (self._in_process and (self.devices or self.current)):
             self.cannot_start = True
             self._spare, self.cannot_start = self._start(self._make_host), False
             self._spare.send({"type": "preload"})

@@ -37,6 +37,7 @@ class Lesson:
     title: str
     steps: tuple[Step, ...]
     can_be_emulated: bool = False  # cpu-queue shows the same
+    is_recorded: bool = True  # or else, without a GPU, it runs live on the CPU
 
     @property
     def recording(self) -> str:
@@ -139,13 +140,14 @@ LESSONS = (
                 "demo:conv-lstm",
             ),
             Step(
-                "The profiler's table lists a kernel again under every operator above it, and "
-                "host and device work at the same time, so its columns sum to too much. Here each "
+                "The profiler's table counts an operator's time again under each one above it, "
+                "and a GPU works while the host does, so no column sums to the latency. Here each "
                 "microsecond is counted once: layers, unattributed and idle make the call.",
                 "demo:conv-lstm",
                 probe="layers",
             ),
         ),
+        is_recorded=False,
     ),
     Lesson(
         "coldstart",

@@ -62,6 +62,7 @@ class Banner(QFrame):
         self.remedies = [button(text, action, "primary") for text, action in remedies.items()]
         for remedy in self.remedies:
             self._remedy_row.addWidget(remedy)
+            remedy.show()  # with the message, not one turn of the event loop later
         if failure:
             text, detail = _for_the_window(failure.text), failure.detail
             if len(text) > LONGEST_MESSAGE:

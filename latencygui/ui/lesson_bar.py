@@ -59,7 +59,8 @@ class LessonBar(QFrame):
         if not self._is_decided:
             if status.devices or status.has_no_worker:
                 self._is_decided = True
-                self._restart(next((d.id for d in status.devices if d.kind == "cuda"), None))
+                gpus = (device.id for device in status.devices if device.kind == "cuda")
+                self._restart(next(gpus, None if self.lesson.is_recorded else "cpu"))
         elif self._is_waiting:
             self._is_waiting = not self._present(self.lesson, self.lesson.steps[self._index])
         elif not self._is_on_topic(self.lesson):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -136,7 +137,7 @@ class MainWindow(QMainWindow):
         self.start_page.chosen.connect(self.opener.open)
         self.start_page.lesson_chosen.connect(self.lessons.begin)
         self.lessons.run_wanted.connect(lambda index: self.explorer.table.selectRow(index))
-        self.lessons.tab_wanted.connect(self.tabs.show_tab)
+        self.lessons.tab_wanted.connect(self.tabs.show_lesson)
         self.status_line.cancel.clicked.connect(lambda: self.engine.stop())
         self.banner.dismissed.connect(self._dismiss_failure)
         self.tabs.announced.connect(self.status_line.announce)
@@ -198,7 +199,8 @@ class MainWindow(QMainWindow):
             "stop": status.phase != "idle",
             "clear": has_runs and request is not None,
             "reload": request is not None and request.source != LIVE_SOURCE,
-            "architecture": request is not None and Path(request.source).exists(),
+            # Not Path.exists, which raises on a MODEL that is too long for a file name.
+            "architecture": request is not None and os.path.exists(request.source),  # noqa: PTH110
             "save": has_runs or bool(status.recording.results),
             "export": has_runs,
         }.items():

@@ -32,13 +32,17 @@ class Opener(QObject):
         super().__init__(window)
         self._window, self._engine = window, engine
         self._dialogs = 0
+        self._first_device = engine.status.settings.device
 
     def browse(self) -> None:
         title = "Open a model or a recording"
         self._while_open(ask_to_open(self._window, title, FILTERS, lambda p: self.open(str(p))))
 
     def open(self, source: str, changes: dict[str, Any] | None = None) -> None:
-        self.open_request(ModelRequest(source), {**OWN_SETTINGS, **(changes or {})})
+        fresh = dict(OWN_SETTINGS)
+        if self._engine.status.settings.device == "cpu-queue":  # a demo may have chosen it
+            fresh["device"] = self._first_device
+        self.open_request(ModelRequest(source), {**fresh, **(changes or {})})
 
     def open_request(self, request: ModelRequest, changes: dict[str, Any]) -> None:
         path = Path(request.source)

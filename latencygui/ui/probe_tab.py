@@ -57,6 +57,9 @@ class ProbeTab(QWidget):
         """Also called with partial results, and again when the theme changes."""
         raise NotImplementedError
 
+    def show_lesson(self) -> None:
+        """Turn to the page that a lesson speaks of."""
+
     def table(self, result: Result) -> Sequence[Sequence[Any]]:
         raise NotImplementedError
 

@@ -54,6 +54,10 @@ class Tabs(QTabWidget):
         self.setCurrentWidget(self._frames[kind])
         return self._built.get(kind)
 
+    def show_lesson(self, kind: str) -> None:
+        if tab := self.show_tab(kind):
+            tab.show_lesson()
+
     def show_status(self, status: Status) -> None:
         before, self._status = self._status, status
         for tab in self._built.values():

@@ -8,7 +8,7 @@ import os
 import queue
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import torch
 
@@ -25,6 +25,7 @@ from latencygui.records.wording import describe_inputs
 from latencygui.worker import models
 from latencygui.worker.devices import list_devices, open_device
 from latencygui.worker.devices.base import Device
+from latencygui.worker.devices.modes import current_modes
 from latencygui.worker.failures import explain
 from latencygui.worker.probes.preparation import (
     describe_environment,
@@ -69,10 +70,10 @@ class Session:
         """Serve until told to quit: on this thread, until cudnn.benchmark is first flipped."""
         benchmark = torch.backends.cudnn.benchmark
         threads = torch.get_num_threads()
-        autocast = _current_autocast()
+        modes = current_modes()
 
         def serve_on_new_thread() -> None:
-            with autocast():
+            with modes():
                 self._serve_here()
 
         try:
@@ -156,8 +157,12 @@ class Session:
                 command["park_every_s"] if self._may_park(conditions) else None,
                 command["known_cost_ms"],
             )
-            with torch.set_grad_enabled(settings.grad):
-                outcome, wall_ms = loop.run()
+            try:
+                with torch.set_grad_enabled(settings.grad):
+                    outcome, wall_ms = loop.run()
+            finally:
+                if self._ring.counters[slots.WRITTEN]:  # a rejected input is no first call
+                    self._called_on.add(device.torch_device)
         except (Exception, SystemExit) as error:
             if conditions is None:
                 self._fail(explain(error, None))
@@ -186,7 +191,6 @@ class Session:
         if cold:
             self._announce(f"Moving the model to {device.info.id}")
         conditions, prepared = prepare(self._model, device, settings, self._default_threads)
-        self._called_on.add(device.torch_device)
         conditions = dataclasses.replace(
             conditions, cold=cold, new_thread=new_thread, in_process=self._in_process
         )
@@ -206,21 +210,3 @@ class Session:
 
     def _fail(self, failure: Failure) -> None:
         self._send({"type": "failed", "failure": failure.to_plain()})
-
-
-def _current_autocast() -> Callable[[], contextlib.AbstractContextManager[None]]:
-    """Autocast is per thread; this carries a caller's over to a new one."""
-    active = [
-        (kind, torch.get_autocast_dtype(kind))
-        for kind in ("cpu", "cuda")
-        if torch.is_autocast_enabled(kind)
-    ]
-
-    @contextlib.contextmanager
-    def enter() -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            for kind, dtype in active:
-                stack.enter_context(torch.autocast(kind, dtype))
-            yield
-
-    return enter

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import statistics
+
 from latencygui.analysis.findings.base import Evidence, Finding
 from latencygui.records.observations import Machine, SyncSite
 from latencygui.records.wording import count, duration, times
@@ -76,7 +78,11 @@ def idle_penalty(evidence: Evidence) -> Finding | None:
     if not gap_ms or inspection is None or latency is None or latency.low is None:
         return None
     busy_loop_ms = inspection.event_ms if latency.source == "events" else inspection.usual_ms
-    if not busy_loop_ms or latency.low < max(1.15 * busy_loop_ms, busy_loop_ms + 0.02):
+    if not busy_loop_ms or summary.levels or len(summary.early_ms) < 2:
+        return None
+    # The calls before the pass too, or a model that just gets slower would be blamed on the gap.
+    least_ms = min(latency.low, statistics.median(summary.early_ms[1:20]))
+    if least_ms < max(1.15 * busy_loop_ms, busy_loop_ms + 0.02):
         return None
     machine = summary.observations.machine
     cause = "The likely cause is the host, whose cores sleep in the gap and wake with cold caches."

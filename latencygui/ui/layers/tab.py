@@ -74,6 +74,9 @@ class Tab(ProbeTab):
     def options(self) -> dict[str, Any]:
         return {"first_call": self.first_call.isChecked()}
 
+    def show_lesson(self) -> None:
+        self.pages.setCurrentWidget(self.totals_page)
+
     def table(self, result: Result) -> Sequence[Sequence[Any]]:
         return layers.table(result)
 

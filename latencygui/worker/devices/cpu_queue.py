@@ -13,6 +13,7 @@ import torch
 
 from latencygui.records.recording import DeviceInfo
 from latencygui.worker.devices.base import Device
+from latencygui.worker.devices.modes import current_modes
 
 DEPTH = 12
 
@@ -96,13 +97,13 @@ class CpuQueue(Device):
 
     def launcher(self, function: Callable[..., Any], is_call: bool = True) -> Callable[..., Any]:
         # Both are per thread, so the queue's thread takes them over from the loop's.
-        grad = torch.is_grad_enabled()
+        modes = current_modes()
         self.submit(functools.partial(torch.set_num_threads, torch.get_num_threads()))
 
         def run(output: Pending, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
             try:
                 if not self.has_failed:
-                    with torch.set_grad_enabled(grad):
+                    with modes():
                         output.value = function(
                             *map(_resolved, args),
                             **{name: _resolved(value) for name, value in kwargs.items()},

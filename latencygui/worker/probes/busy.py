@@ -15,7 +15,6 @@ import torch
 from latencygui.worker.devices.base import Device
 
 CALIBRATION_CYCLES = 1_000_000
-MOST_READINGS = 15
 
 
 def busy_ms(call: Callable[[], None], device: Device, readings: int) -> float | None:
@@ -41,7 +40,7 @@ def busy_ms(call: Callable[[], None], device: Device, readings: int) -> float | 
     gate_ms = 1.5 * gated(call, 0)[1] + 0.3
     kept: list[float] = []
     misses = 0
-    while len(kept) < min(readings, MOST_READINGS):
+    while len(kept) < readings:
         reading, _, held = gated(call, gate_ms * cycles_per_ms)
         if held:
             kept.append(reading)

@@ -25,7 +25,7 @@ from latencygui.worker.models import Prepared
 from latencygui.worker.probes.busy import busy_ms
 
 PART_S = 0.12  # for each part of the pass, though never fewer than FEWEST calls
-FEWEST, MOST = 3, 200
+FEWEST, MOST, MOST_GATED = 3, 200, 15
 SLOW_CALL_MS = 300  # beyond this the pass makes as few calls as it can
 TUNING_ROUNDS = 6
 
@@ -37,29 +37,33 @@ def needs_inspection(conditions: Conditions) -> bool:
 def inspect(conditions: Conditions, prepared: Prepared, device: Device) -> Inspection:
     """Call with the queue drained."""
     variants = itertools.cycle(prepared.variants)
+    shapes = len(prepared.variants)
     launch = device.launcher(prepared.call)
 
     def call() -> None:
         args, kwargs = next(variants)
         launch(*args, **kwargs)
 
-    synchronized, events = _time_calls(call, device)
+    synchronized, events = _time_calls(call, device, shapes)
     if conditions.device.kind != "cuda":
         return Inspection(tuple(synchronized), statistics.median(events) if events else None)
     sites = _find_sync_sites(call, device)
     usual_ms, tuning = statistics.median(synchronized), None
     if conditions.is_on("cudnn_benchmark") and usual_ms < SLOW_CALL_MS:
         tuning = _compare_tuning(prepared, device, usual_ms)
-    busy = None if sites else busy_ms(call, device, len(synchronized))
+    readings = max(1, min(len(synchronized), MOST_GATED) // shapes) * shapes
+    busy = None if sites else busy_ms(call, device, readings)
     return Inspection(tuple(synchronized), statistics.median(events), busy, sites, tuning)
 
 
-def _time_calls(call: Callable[[], None], device: Device) -> tuple[list[float], list[float]]:
+def _time_calls(
+    call: Callable[[], None], device: Device, shapes: int
+) -> tuple[list[float], list[float]]:
     start, end, stream = device.new_event(), device.new_event(), device.stream()
     synchronized: list[float] = []
     events: list[float] = []
     until = time.perf_counter() + PART_S
-    while len(synchronized) < FEWEST or (len(synchronized) < MOST and time.perf_counter() < until):
+    while True:
         if start:
             start.record(stream)
         began = time.perf_counter()
@@ -70,9 +74,11 @@ def _time_calls(call: Callable[[], None], device: Device) -> tuple[list[float], 
         synchronized.append((time.perf_counter() - began) * 1e3)
         if start:
             events.append(start.elapsed_time(end))
-        if synchronized[-1] > SLOW_CALL_MS:
-            break
-    return synchronized, events
+        calls = len(synchronized)
+        is_enough = calls >= MOST or (calls >= FEWEST and time.perf_counter() > until)
+        # Whole cycles of shapes, or the pass would time other work than the run does.
+        if calls % shapes == 0 and (is_enough or synchronized[-1] > SLOW_CALL_MS):
+            return synchronized, events
 
 
 def _find_sync_sites(call: Callable[[], None], device: Device) -> tuple[SyncSite, ...]:

@@ -194,6 +194,7 @@ class TimedLoop:
         self._link.send({"type": "paused"})
         while self._counters[slots.REQUEST] == slots.PAUSE:
             time.sleep(10 * POLL_S)
+        self._link.send({"type": "resumed"})
 
     def _ring_is_filling(self) -> bool:
         return self._counters[slots.WRITTEN] - self._counters[slots.TAKEN] > slots.CAPACITY // 2

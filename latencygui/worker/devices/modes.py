@@ -1,0 +1,29 @@
+"""Autocast, inference and gradient mode, which torch keeps per thread."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import torch
+
+
+def current_modes() -> Callable[[], contextlib.AbstractContextManager[None]]:
+    """Returns a way to enter, on another thread, those of this one."""
+    grad, inference = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+    active = [
+        (kind, torch.get_autocast_dtype(kind))
+        for kind in ("cpu", "cuda")
+        if torch.is_autocast_enabled(kind)
+    ]
+
+    @contextlib.contextmanager
+    def enter() -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(torch.inference_mode(inference))
+            stack.enter_context(torch.set_grad_enabled(grad))
+            for kind, dtype in active:
+                stack.enter_context(torch.autocast(kind, dtype))
+            yield
+
+    return enter
