@@ -126,11 +126,6 @@ def test_a_queued_warm_up_is_not_averaged_into_the_drain(stretches, cost):
     assert getattr(report_of(run).summary.latency, "median", None) == cost
 
 
-def test_pauses_that_lock_onto_a_periodic_model_drop_nothing():
-    columns = {"call_ms": np.tile([5.0, 300.0, 5.0], 21), "flags": np.tile([0, 0, AFTER_PAUSE], 21)}
-    assert report_of(make_run(columns)).summary.latency.median == 5
-
-
 def test_a_slow_empty_cache_that_waits_for_nothing_is_no_hidden_sync():
     columns = {"call_ms": [2.0] * 50, "event_ms": 2.1, "after_ms": 9.0}
     assert "hidden-sync" not in ids(

@@ -1,5 +1,6 @@
 """latencygui.measure and latencygui.explore."""
 
+import itertools
 import threading
 import time
 
@@ -53,6 +54,14 @@ def test_the_callers_autocast_applies(device):
             lambda x: seen.add((x @ x).dtype), torch.ones(2, 2), iterations=3, device=device
         )
     assert seen == {torch.bfloat16}
+
+
+def test_our_pauses_do_not_lock_onto_a_periodic_model():
+    seconds = itertools.cycle(
+        (0.002, 0.26, 0.002)
+    )  # each long call outlasts the time between parks
+    (run,) = latencygui.measure(lambda: time.sleep(next(seconds)), (), iterations=45).runs
+    assert run["latency_ms"]["median"] < 20
 
 
 def test_reading_the_output_hides_the_wait():

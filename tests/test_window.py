@@ -185,6 +185,12 @@ def test_the_shipped_recording_shows_a_real_gpus_illusion(open_window):
     user.click(user.page.settings.toggles["empty_cache"])
     assert "hidden-sync" in [finding.id for finding in user.page.report.findings]
 
+    user.window.opener.open("demo:rollout")
+    user.until(lambda: user.status.phase == "loading")
+    assert "recorded" in user.page.headline.cost.title.text()  # its figures are still on screen
+    user.until(lambda: "recorded" not in user.page.headline.cost.title.text())
+    assert user.wait_for_calls(2).conditions.device.id == "cpu"
+
 
 def test_in_process_the_loop_runs_on_a_qthread(open_window):
     import torch

@@ -141,11 +141,10 @@ def true_clock(conditions: Conditions) -> Source | None:
 def counted(rows: Rows, warmup: int) -> np.ndarray:
     """Indices of the samples that count: after warm-up, and not right after a pause of ours.
 
-    Where many follow a pause, all count: such long calls are hardly slowed by it, and pauses
-    that come by the clock would always drop the same call of a periodic model.
+    Calls so long that most of them follow a pause are hardly slowed by it, and all count.
     """
     undisturbed = np.flatnonzero((rows["flags"][warmup:] & AFTER_PAUSE) == 0) + warmup
-    if len(undisturbed) >= 0.9 * (len(rows) - warmup):
+    if len(undisturbed) * 2 >= len(rows) - warmup:
         return undisturbed
     return np.arange(warmup, len(rows))
 

@@ -6,9 +6,11 @@ next, so no sample can land under the wrong settings.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import queue
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
@@ -92,12 +94,17 @@ class Engine:
                 self._step()
                 if until_idle and self.status.phase == "idle" and self._inbox.empty():
                     break
+        except Exception:
+            text = "latencygui itself failed. Start it again, and please report the details."
+            self._failure = Failure("worker-died", text, traceback.format_exc())
+            raise
         finally:
-            self._end_probe()
-            self._drop_host("interrupted")
-            self._workers.drop_spare()
-            self._keeper.close()
-            self._publish()
+            with contextlib.ExitStack() as steps:  # each runs, last first, even if one fails
+                steps.callback(self._publish)
+                steps.callback(lambda: self._keeper.close())
+                steps.callback(self._workers.drop_spare)
+                steps.callback(self._drop_host, "interrupted")
+                steps.callback(self._end_probe)
 
     @command
     def open(self, request: ModelRequest, **changes: Any) -> None:
@@ -393,7 +400,8 @@ class Engine:
     def _adopt_model(self, model: ModelInfo) -> None:
         earlier = self._fallback[0] if self._fallback else self._request
         same_source = earlier and self._request and earlier.source == self._request.source
-        if not same_source and (self._keeper.recording.runs or self._keeper.recording.results):
+        shown = self._keeper.recording
+        if self._keeper.was_opened or (not same_source and (shown.runs or shown.results)):
             self._replace_recording(Recording())
         self._keeper.recording.model = self._model = model
         self._keeper.recording.environment = self._workers.environment

@@ -117,7 +117,7 @@ class ExplorerPage(QWidget):
 
     @property
     def is_recorded(self) -> bool:
-        return self._status.request is None
+        return self._status.is_opened
 
     @property
     def focus(self) -> int | None:
@@ -134,7 +134,7 @@ class ExplorerPage(QWidget):
         afresh = status.recording is not before.recording
         if afresh or status.reports is not before.reports:
             self.table.runs.show_reports(status.reports, afresh)
-        if afresh or self.is_recorded != (before.request is None):
+        if afresh:
             self.plots.show_runs(status.recording, (), None)
             self.plots.set_mode("all" if self.is_recorded else "follow")
             if self.is_recorded:

@@ -49,6 +49,7 @@ class ValueAxis(pg.AxisItem):
         scale, most = self._latency_scale, max(2.0, size / 28)
         if scale is None:
             return [(None, multiples(minVal, maxVal, max(1, round_step(maxVal - minVal, most))))]
+        most = max(most, 2.6)  # or the only tick in range may be the one at zero
         low, high = scale.ms(minVal), scale.ms(maxVal)
         if not scale.log or high / low < 5:
             values = multiples(low, high, round_step(high - low, most))

@@ -38,7 +38,8 @@ def open_torchscript(
         names = archive.namelist()
         source = b"".join(archive.read(name) for name in names if name.endswith(".py"))
         classes = re.findall(r"^class (\w+)", source.decode(errors="replace"), re.MULTILINE)
-    runs = [f"TorchScript code of {name}" for name in dict.fromkeys(classes)]
+    runs = list(dict.fromkeys(classes))
+    runs[:1] = [f"TorchScript code of {name}" for name in runs[:1]]
     require_consent(request, path, file, runs or ["a TorchScript program"])
 
     progress("Loading the TorchScript program")

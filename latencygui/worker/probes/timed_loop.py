@@ -21,9 +21,9 @@ from latencygui.worker.models import Prepared
 from latencygui.worker.probes.backlog import Backlog
 from latencygui.worker.probes.event_timer import EventTimer
 from latencygui.worker.probes.outputs import as_next_input, read_value
+from latencygui.worker.probes.parking import NEVER, ParkSchedule
 from latencygui.worker.probes.witness import Witness
 
-NEVER = 1 << 62
 CHECK_EVERY_NS = 20_000_000  # the ring holds over 100 ms of the fastest loop
 LOOK_EVERY_NS = 1_000_000_000
 LOOK_AFTER_CALLS = 20  # a look may call the model, and must not use up its warm-up
@@ -58,7 +58,7 @@ class TimedLoop:
         self._witness = witness
         self._counters = link.ring.counters
         self._limits = limits
-        self._park_every_ns = NEVER if park_every_s is None else int(park_every_s * 1e9)
+        self._parks = ParkSchedule(park_every_s)
         self._events = EventTimer(device, link.ring) if conditions.is_on("cuda_events") else None
         self._backlog = None
         if not conditions.stopwatch_is_true:
@@ -66,7 +66,7 @@ class TimedLoop:
         self._flags = 0
         self._paused_ns = 0
         self._deadline_ns = NEVER
-        self._park_ns = self._look_ns = NEVER
+        self._look_ns = NEVER
 
     def run(self) -> tuple[str, float]:
         """Returns the outcome and the wall time in ms, from drained queue to drained queue."""
@@ -101,7 +101,7 @@ class TimedLoop:
         write, row_bytes, clock = slots.ROW.pack_into, slots.ROW.size, time.perf_counter_ns
         offset, capacity, nan = slots.HEADER_BYTES, slots.CAPACITY, math.nan
         written, settled, request = slots.WRITTEN, slots.SETTLED, slots.REQUEST
-        last = self._limits.iterations or NEVER
+        last, parks = self._limits.iterations or NEVER, self._parks
         calls, check_ns, doubled = 0, 0, 2
         queued = 0 if events else -1
 
@@ -147,7 +147,7 @@ class TimedLoop:
                 self._hold(backlog, calls)
             if idle_ns:
                 self._sleep(idle_ns)
-            if t3 >= check_ns or counters[request] or idle_ns:
+            if t3 >= check_ns or calls >= parks.next_call or counters[request] or idle_ns:
                 if not self._may_continue(calls, output):
                     return output
                 check_ns = min(clock() + CHECK_EVERY_NS, self._deadline_ns)
@@ -157,14 +157,13 @@ class TimedLoop:
         self._witness.between_calls(calls, self._last_call_ms())
         if calls == 1:
             self._look_ns = now + LOOK_EVERY_NS
-            self._park_ns = now + self._park_every_ns
             if self._limits.seconds is not None:
                 self._deadline_ns = now + int(min(self._limits.seconds * 1e9, NEVER))
         if now - self._paused_ns >= self._deadline_ns:
             return False
         if counters[slots.REQUEST] == slots.PAUSE:
             self._stand_still(self._wait_while_paused)
-        elif now >= self._park_ns:
+        elif self._parks.is_due(calls, now):
             self._stand_still(self._link.park)
         if now >= self._look_ns and calls >= LOOK_AFTER_CALLS and self._witness.wants_to_look:
             # With work queued, the look waits for the run's end: a drain would undo the illusion.
@@ -187,7 +186,7 @@ class TimedLoop:
             self._backlog.begin(self._counters[slots.WRITTEN])
         now = time.perf_counter_ns()
         self._paused_ns += now - began
-        self._park_ns = now + self._park_every_ns
+        self._parks.plan(self._counters[slots.WRITTEN], began, now)
         self._flags = AFTER_PAUSE
 
     def _wait_while_paused(self) -> None:
