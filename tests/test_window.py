@@ -214,3 +214,32 @@ def test_in_process_the_loop_runs_on_a_qthread(open_window):
     assert "in process" in user.page.notes.text()
     user.window.close()
     assert not loop_is_hung()
+
+
+def test_only_cudnn_benchmark_moves_the_loop_to_a_fresh_thread(open_window, monkeypatch):
+    import threading
+
+    import torch
+
+    from latencygui.api import thread_hosts
+    from latencygui.records.model import LIVE_SOURCE
+    from latencygui.records.recording import DeviceInfo
+    from latencygui.ui.threads import start_qthread
+    from latencygui.worker.devices.base import Cpu
+    from latencygui.worker.models import adopt
+
+    # A CPU that claims to have cuDNN, so that the toggle is live.
+    monkeypatch.setattr(
+        Cpu, "discover", lambda: [DeviceInfo("cpu", "", inert={"cuda_events": "-"})]
+    )
+    seen = {}
+
+    def model(x):
+        seen[threading.get_native_id()] = (torch.backends.cudnn.benchmark, torch.is_grad_enabled())
+        return x @ x
+
+    user = open_window(LIVE_SOURCE, hosts=thread_hosts(start_qthread, adopt(model, torch.eye(64))))
+    user.wait_for_calls(5)
+    flips = ("cudnn_benchmark", "empty_cache", "cudnn_benchmark")
+    assert [user.flip(key).conditions.new_thread for key in flips] == [True, False, True]
+    assert list(seen.values()) == [(False, False), (True, False), (False, False)]
