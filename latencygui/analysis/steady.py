@@ -12,11 +12,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from latencygui.records.student import T_975
+
 Source = Literal["timer", "events", "drain"]
 Series = NDArray[np.float64]
 
-# Student's t at 97.5%, for 1 to 9 degrees of freedom.
-T_975 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
 RESOLUTION_MS = {
     "timer": time.get_clock_info("perf_counter").resolution * 1e3,
     "events": 0.0005,  # as NVIDIA documents cudaEventElapsedTime

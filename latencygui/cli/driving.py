@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-import signal
 import sys
 from collections.abc import Callable, Iterator
 
 from latencygui.cli.table import printable
 from latencygui.engine.engine import Engine
+from latencygui.engine.interrupts import on_interrupt
 from latencygui.engine.one_run import serve_until_idle
 from latencygui.engine.status import Status
 
@@ -23,7 +23,7 @@ def drive(engine: Engine, progress: Callable[[Status], str]) -> bool:
         interrupts.append(1)
         (engine.close if len(interrupts) > 1 else engine.stop)()
 
-    with _on_interrupt(interrupt), _stdout_to_stderr():
+    with on_interrupt(interrupt), _stdout_to_stderr():
         wait = serve_until_idle(engine)
         while not wait(0.25):
             _show_progress(progress(engine.status))
@@ -35,17 +35,6 @@ def _show_progress(text: str) -> None:
     if sys.stderr.isatty():
         width = shutil.get_terminal_size().columns - 1
         print(f"\r{printable(text)[:width]:{width}}\r", end="", file=sys.stderr, flush=True)
-
-
-@contextlib.contextmanager
-def _on_interrupt(handler: Callable[[], None]) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    before = [signal.signal(number, lambda *_: handler()) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, old in zip(numbers, before, strict=True):
-            signal.signal(number, old)
 
 
 @contextlib.contextmanager

@@ -39,3 +39,9 @@ class Failure(Exception):
 
     def to_plain(self) -> dict[str, Any]:
         return {"id": self.id, "text": self.text, "detail": self.detail, "facts": self.facts}
+
+
+def one_line(error: BaseException) -> str:
+    """Its type, and the start of what it says."""
+    lines = str(error).strip().splitlines()
+    return type(error).__name__ + (f": {lines[0][:400]}" if lines else "")

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
-import threading
 from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
@@ -13,6 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.host import HostFactory
+from latencygui.engine.interrupts import on_interrupt
 from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
@@ -57,17 +56,8 @@ def show_window(
     loop = QEventLoop()
     window.destroyed.connect(loop.quit)
     # Python sees a signal when the frame timer next runs.
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    before = {
-        number: signal.signal(number, lambda *_: QTimer.singleShot(0, window, window.close))
-        for number in (numbers if on_main_thread else ())
-    }
-    try:
+    with on_interrupt(lambda: QTimer.singleShot(0, window, window.close)):
         loop.exec()
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
     return engine.status
 
 

@@ -65,7 +65,7 @@ class ExportDialog(QDialog):
 class Exporter(QObject):
     finished = Signal(str)
     failed = Signal(Failure)
-    _refreshed = Signal(object, object)
+    _refreshed = Signal(object, object, object)
 
     def __init__(self, window: QWidget, engine: Engine, page: ExplorerPage) -> None:
         super().__init__(window)
@@ -102,14 +102,12 @@ class Exporter(QObject):
             writer = write_iterations if kind == "iterations" else write_runs
             return count(writer(path, status.recording, reports, comma), "row")
 
-        self._engine.refresh(
-            lambda status: self._refreshed.emit(
-                status, lambda: self._report(lambda: write(status), path)
-            )
-        )
+        self._engine.refresh(lambda status: self._refreshed.emit(status, write, path))
 
-    def _write_in_background(self, status: Status, write: Callable[[], None]) -> None:
-        thread = WorkThread(write, self)
+    def _write_in_background(
+        self, status: Status, write: Callable[[Status], str], path: Path
+    ) -> None:
+        thread = WorkThread(lambda: self._report(functools.partial(write, status), path), self)
         if status.parks:  # the writing would take cores from the model
             self._engine.hold()
             thread.finished.connect(self._release)

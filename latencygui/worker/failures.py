@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import traceback
 
-from latencygui.records.errors import Failure
+from latencygui.records.errors import Failure, one_line
 
 # What torch's operators say when they are handed the wrong size or type.
 _WRONG_INPUT = re.compile(
@@ -23,8 +23,7 @@ def explain(error: BaseException, calls: int | None, inputs: str = "") -> Failur
     if isinstance(error, Failure):
         return error
     detail = "".join(traceback.format_exception(error))
-    lines = str(error).strip().splitlines()
-    said = f"{type(error).__name__}: {lines[0][:400]}" if lines else type(error).__name__
+    said = one_line(error)
     when = "before its first call" if calls is None else f"at iteration {calls}"
     lowered = said.lower()
     if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", lowered):

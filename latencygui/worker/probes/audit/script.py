@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
-from latencygui.records.errors import Failure
+from latencygui.records.errors import Failure, one_line
 from latencygui.worker.probes.audit.sources import Source
 
 OUTPUT_BYTES = 20_000
@@ -75,8 +75,7 @@ def run_script(code: types.CodeType, argv: Sequence[str]) -> tuple[int, str | No
             status = 1
             print(leaving.code, file=sys.stderr)
     except BaseException as error:
-        lines = str(error).strip().splitlines()
-        status, said = 1, type(error).__name__ + (f": {lines[0][:400]}" if lines else "")
+        status, said = 1, one_line(error)
         trace = error.__traceback__ and error.__traceback__.tb_next  # without our frame
         sys.excepthook(type(error), error.with_traceback(trace), trace)
     _shut_down(module)

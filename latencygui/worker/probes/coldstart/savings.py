@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from statistics import fmean, variance
 from typing import Any
 
+from latencygui.records.student import T_975
+
 Times = Mapping[str, float]  # one process's phases
 
-# Student's t at 97.5%, for 1 to 10 degrees of freedom. More are treated as 10.
-_T_975 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
 SMALLEST_MS = 5.0  # below this, two processes differ for reasons other than their code
 
 
@@ -38,8 +38,8 @@ def difference(
         other = variance(_sums(_as_noisy_as(usual, remedy[0]), phases))
     elif other := variance(after) / len(remedy):
         freedom = (own + other) ** 2 / (own**2 / freedom + other**2 / (len(remedy) - 1))
-    index = int(min(freedom + 1e-9, len(_T_975))) - 1
-    return Difference(ms, _T_975[index] * math.sqrt(own + other))
+    index = int(min(freedom + 1e-9, len(T_975))) - 1  # more count as the table's last
+    return Difference(ms, T_975[index] * math.sqrt(own + other))
 
 
 def _sums(processes: Sequence[Times], phases: Sequence[str]) -> list[float]:
