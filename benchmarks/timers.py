@@ -33,11 +33,26 @@ from triton.testing import do_bench, do_bench_cudagraph
 import latencygui
 from latencygui.analysis.loop_code import loop_code
 from latencygui.records.model import Workload
-from latencygui.storage.recording_file import load_recording
+from latencygui.records.ring import SIZE_BYTES, Ring
+from latencygui.records.samples import stopwatch_ms
+from latencygui.records.settings import Limits, Settings
+from latencygui.worker.devices import open_device
+from latencygui.worker.models import adopt
+from latencygui.worker.probes.preparation import prepare
+from latencygui.worker.probes.timed_loop import Link, TimedLoop
+from latencygui.worker.probes.witness import Known, Witness
 
 Call = Callable[[], object]
-TURN_S = 0.1
-LATENCY = ("ours", "shown code", "control", "do_bench", "inductor", "Timer")
+TURN_MS = 15
+LATENCY = (
+    "ours",
+    "shown code",
+    "ours less shown",
+    "control less shown",
+    "do_bench",
+    "inductor",
+    "Timer",
+)
 BUSY = ("our busy", "graph", "kernels")
 
 
@@ -70,21 +85,29 @@ def workloads() -> dict[str, tuple[Call, bool]]:
     }
 
 
-def shown_code(call: Call, folder: Path) -> Callable[[], float]:
-    """The Code tab's text for this call, to be run with nothing of ours around it."""
-    recording = latencygui.measure(call, (), device="cuda", seconds=TURN_S)
-    recording.save(folder / "warm-up.latency")
-    (run,) = load_recording(folder / "warm-up.latency").runs
-    conditions = dataclasses.replace(run.conditions, workload=Workload(arguments_code=""))
-    code = compile(loop_code(conditions, min(len(run.samples), 3000)), "shown", "exec")
+def stopwatches(call: Call) -> dict[str, Callable[[], float]]:
+    """One short turn of our timed loop, and of the text of its Code tab, run alone."""
+    device, ring = open_device("cuda"), Ring(bytearray(SIZE_BYTES))
+    conditions, prepared = prepare(adopt(call, ()), device, Settings(), torch.get_num_threads())
+    calls = min(500, max(4, int(TURN_MS / do_bench(call, warmup=5, rep=5))))
+    link = Link(ring, send=lambda message: None, park=lambda: None)
 
-    def run_alone() -> float:
+    def ours() -> float:
+        ring.reset()
+        witness = Witness(conditions, prepared, device, link.send, Known(looked=True))
+        TimedLoop(conditions, prepared, device, link, witness, Limits(calls)).run()
+        return float(statistics.median(stopwatch_ms(ring.take(0), synchronize=True)[1:]))
+
+    bare = dataclasses.replace(conditions, workload=Workload(arguments_code=""))
+    code = compile(loop_code(bare, calls), "shown", "exec")
+
+    def alone() -> float:
         variables: dict[str, Any] = {"model": call}
         with contextlib.redirect_stdout(io.StringIO()):
             exec(code, variables)
         return float(statistics.median(variables["times"][1:]) * 1e3)
 
-    return run_alone
+    return {"ours": ours, "shown code": alone, "control": alone}  # twice, to show the noise
 
 
 def kernel_ms(call: Call, folder: Path) -> float:
@@ -98,43 +121,44 @@ def kernel_ms(call: Call, folder: Path) -> float:
     return float(sum(event["dur"] for event in events if event.get("cat") in on_device)) / 20e3
 
 
-def time_all_ways(call: Call, can_capture: bool, rounds: int, folder: Path) -> dict[str, float]:
+def interleaved(timers: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
     seen: dict[str, list[float]] = defaultdict(list)
+    order = random.Random(0)
+    for _ in range(rounds):
+        for name in order.sample(list(timers), len(timers)):
+            seen[name].append(timers[name]())
+    return seen
 
-    def ours() -> float:
-        (run,) = latencygui.measure(call, (), device="cuda", seconds=TURN_S).runs
-        seen["our busy"].append(run["busy_ms"] or float("nan"))
-        return float(run["timer_ms"])
+
+def time_all_ways(call: Call, can_capture: bool, rounds: int) -> dict[str, float]:
+    def busy() -> float:
+        (run,) = latencygui.measure(call, (), device="cuda", iterations=3).runs
+        return float(run["busy_ms"] or "nan")
 
     timer = Timer("call()", globals={"call": call}, num_threads=torch.get_num_threads())
-    timers: dict[str, Callable[[], float]] = {
-        "ours": ours,
-        "shown code": (alone := shown_code(call, folder)),
-        "control": alone,  # the same again: the noise of this comparison
+    others: dict[str, Callable[[], float]] = {
+        "our busy": busy,
         "do_bench": lambda: do_bench(call, warmup=5, rep=40, return_mode="median"),
         "inductor": lambda: benchmarker.benchmark_gpu(call),
         "Timer": lambda: timer.blocked_autorange(min_run_time=0.05).median * 1e3,
     }
     if can_capture:
-        timers["graph"] = lambda: do_bench_cudagraph(call, rep=5, return_mode="median")
-    order = random.Random(0)
-    for index in range(rounds):
-        names = list(timers) if index < 2 else LATENCY[:3]  # those under test
-        for name in order.sample(names, len(names)):
-            seen[name].append(timers[name]())
+        others["graph"] = lambda: do_bench_cudagraph(call, rep=5, return_mode="median")
+    seen = {**interleaved(others, 2), **interleaved(stopwatches(call), rounds)}
+    for name in ("ours", "control"):  # round by round, so that the host's drift cancels
+        pairs = zip(seen[name], seen["shown code"], strict=True)
+        seen[f"{name} less shown"] = [each - shown for each, shown in pairs]
     return {name: statistics.median(values) for name, values in seen.items()}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15, help="for launch-bound work")
+    parser.add_argument("--rounds", type=int, default=200, help="for launch-bound work")
     rounds, missed = parser.parse_args().rounds, False
     with torch.no_grad(), tempfile.TemporaryDirectory() as name:
         folder, cases = Path(name), workloads()
         table = {
-            title: time_all_ways(
-                call, "uncapturable" not in title, rounds if is_noisy else 3, folder
-            )
+            title: time_all_ways(call, "uncapturable" not in title, rounds if is_noisy else 10)
             for title, (call, is_noisy) in cases.items()
         }
         print(torch.cuda.get_device_name(), f"torch {torch.__version__}; ms")
@@ -144,7 +168,7 @@ def main() -> int:
             kernels, alone = row["kernels"], row["shown code"]
             room = 0.4 * kernels if is_launch_bound else max(0.003, 0.05 * kernels)
             met = (
-                abs(row["ours"] - alone) <= max(0.002, 0.01 * alone),
+                abs(row["ours less shown"]) <= max(0.002, 0.01 * alone),
                 abs(row["our busy"] - kernels) <= room,
             )
             cells = (f"{row[key]:.4g}" if key in row else "–" for key in (*LATENCY, *BUSY))

@@ -3,7 +3,7 @@
     python packaging/record_lessons.py FOLDER LESSON...
 
 Copy the recordings to resources/, and illusion.png to docs/. The cold-start lesson has a
-script of its own. A lesson opens its recording once its `is_recorded` is true.
+script of its own.
 """
 
 from __future__ import annotations

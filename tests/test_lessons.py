@@ -41,14 +41,11 @@ def go_through(user, name):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU the lessons are live")
-def test_without_a_gpu_each_lesson_opens_its_recording_or_runs_on_the_cpu(open_window):
+def test_without_a_gpu_each_lesson_opens_its_recording(open_window):
     user = open_window()
     for name in EXPECTED:
         user.window.commands[f"lesson-{name}"].trigger()
         go_through(user, name)
-        if not BY_ID[name].is_recorded:
-            assert user.summary.conditions.device.id == "cpu" and not user.status.is_opened
-            continue
         assert "recorded on a GPU" in user.window.lessons.title.text()
         recording = user.status.recording
         measured = [each.conditions for each in (*recording.runs, *recording.results)]

@@ -37,7 +37,6 @@ class Lesson:
     title: str
     steps: tuple[Step, ...]
     can_be_emulated: bool = False  # cpu-queue shows the same
-    is_recorded: bool = True  # or else, without a GPU, it runs live on the CPU
 
     @property
     def recording(self) -> str:
@@ -147,7 +146,6 @@ LESSONS = (
                 probe="layers",
             ),
         ),
-        is_recorded=False,
     ),
     Lesson(
         "coldstart",

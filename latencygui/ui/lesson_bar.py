@@ -60,7 +60,7 @@ class LessonBar(QFrame):
             if status.devices or status.has_no_worker:
                 self._is_decided = True
                 gpus = (device.id for device in status.devices if device.kind == "cuda")
-                self._restart(next(gpus, None if self.lesson.is_recorded else "cpu"))
+                self._restart(next(gpus, None))
         elif self._is_waiting:
             self._is_waiting = not self._present(self.lesson, self.lesson.steps[self._index])
         elif not self._is_on_topic(self.lesson):
