@@ -20,6 +20,7 @@ from latencygui.engine.thread_host import ThreadHost
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
 from latencygui.records.settings import Limits, Settings
+from latencygui.records.speedups import split_names
 from latencygui.records.threads import StartThread, start_plain_thread
 from latencygui.storage.csv_export import write_iterations, write_runs
 from latencygui.storage.json_export import document
@@ -159,6 +160,9 @@ def _settings(given: dict[str, Any], shapes: str | Sequence[str] | None = None) 
     for name in ("device", "dtype"):  # torch's own objects are welcome
         if values.get(name) is not None:
             values[name] = str(values[name]).removeprefix("torch.")
+    if not isinstance(speedups := values.get("speedups", ""), str):
+        raise Failure("usage", 'speedups is text, such as "fp16+cuda-graph".')
+    values["speedups"] = split_names(speedups)
     inputs = (shapes,) if isinstance(shapes, str) else () if shapes is None else shapes
     if not (isinstance(inputs, list | tuple) and all(isinstance(text, str) for text in inputs)):
         raise Failure("usage", 'A model given by name takes shapes, such as "1x3x224x224".')

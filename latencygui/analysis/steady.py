@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from latencygui.records.student import T_975
+from latencygui.records.student import t_975
 
 Source = Literal["timer", "events", "drain"]
 Series = NDArray[np.float64]
@@ -132,7 +132,7 @@ def _median_interval(times_ms: Series, median: float) -> tuple[float, float]:
 
 def margin_of(blocks: Series) -> float:
     """Half the 95% interval of the mean of 2 to 10 independent values."""
-    return float(T_975[len(blocks) - 2] * np.std(blocks, ddof=1) / np.sqrt(len(blocks)))
+    return float(t_975(len(blocks) - 1) * np.std(blocks, ddof=1) / np.sqrt(len(blocks)))
 
 
 def interval(centre_ms: float, log_margin: float, source: Source) -> tuple[float, float]:

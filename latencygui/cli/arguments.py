@@ -13,6 +13,7 @@ from latencygui.cli.probe_commands import PROBE_COMMANDS, ProbeCommand, probe_co
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import DTYPES, OPTIONS, Limits, Option, Settings
+from latencygui.records.speedups import SPEEDUPS, split_names
 from latencygui.records.version import VERSION
 
 _MODEL = "a checkpoint, FILE.py:NAME, torchvision:NAME, timm:NAME, hf:REPO or demo:rollout"
@@ -103,8 +104,19 @@ def _add_options(parser: argparse.ArgumentParser, options: Sequence[Option]) -> 
             )
 
 
+def _add_speedups_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument_group("speed-ups").add_argument(
+        "--speedups",
+        type=split_names,
+        default=(),
+        metavar="NAME+NAME",
+        help=f"as `latencygui tune` finds them: {', '.join(SPEEDUPS)}",
+    )
+
+
 def _add_loop_options(parser: argparse.ArgumentParser) -> None:
     _add_options(parser, OPTIONS)
+    _add_speedups_option(parser)
     add = parser.add_argument_group("limits and host").add_argument
     add("--iterations", type=int, metavar="N", help="stop after N calls, the first included")
     add("--seconds", type=float, metavar="S", help="stop S seconds after the first call")
@@ -124,6 +136,8 @@ def _add_probe_options(parser: argparse.ArgumentParser, probe: ProbeCommand) -> 
         parser.add_argument("model", metavar="MODEL", help=_MODEL)
         _add_model_options(parser)
         _add_options(parser, [each for each in OPTIONS if each.key in probe.settings])
+        if "speedups" in probe.settings:
+            _add_speedups_option(parser)
     _add_worker_options(parser.add_argument_group("worker").add_argument)
     _add_output_options(parser, "probe")
     probe.add_arguments(parser)

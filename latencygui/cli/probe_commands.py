@@ -13,6 +13,9 @@ from latencygui.records.recording import Result
 PROBE_COMMANDS: dict[str, str] = {
     "layers": "Time and memory by layer.",
     "coldstart": "From launch to first result, phase by phase.",
+    "compare": "Compare models, or settings, in interleaved rounds.",
+    "sweep": "Latency, throughput and memory over a range of values.",
+    "tune": "Try speed-ups, and check their outputs.",
     "audit": "Check a script's own stopwatches.",
 }
 

@@ -326,7 +326,7 @@ class Engine:
             before, latency = report.summary.conditions, report.summary.latency
             same = all(
                 getattr(self._settings, key) in (None, getattr(before.settings, key))
-                for key in ("device", "inputs", "dtype", "vary_shapes")
+                for key in ("device", "inputs", "dtype", "vary_shapes", "speedups")
             )
             if latency and same and before.load == self._loads:
                 return latency.median

@@ -72,7 +72,7 @@ class Conditions:
         return (
             *(self.load, self.device.id, self.workload.inputs, self.workload.input_specs),
             *(self.is_on("cudnn_benchmark"), settings.dtype, settings.threads, settings.grad),
-            *(settings.vary_shapes, settings.feedback),
+            *(settings.vary_shapes, settings.feedback, settings.speedups),
         )
 
 

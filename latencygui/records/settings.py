@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import re
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any, Literal
 
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import parse_input
+from latencygui.records.speedups import in_order
 
 DTYPES = ("float32", "float16", "bfloat16", "float64")
 DEVICE_PATTERN = re.compile(r"cpu|cpu-queue|mps|(cuda|xpu)(:\d{1,3})?")
@@ -114,6 +116,7 @@ class Settings:
     dtype: str | None = None
     threads: int | None = None
     grad: bool = False
+    speedups: tuple[str, ...] = ()  # keys of SPEEDUPS
 
     def check(self) -> Settings:
         if self.device is not None and not DEVICE_PATTERN.fullmatch(self.device):
@@ -132,7 +135,7 @@ class Settings:
                 _check_option(option, value)
         for text in self.inputs:
             parse_input(text)
-        return self
+        return dataclasses.replace(self, speedups=in_order(self.speedups))
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def describe_settings(conditions: Conditions) -> str:
         parts.append(f"idle {settings.idle_ms:g} ms")
     if settings.vary_shapes > 1:
         parts.append(f"{settings.vary_shapes} shapes")
-    return ", ".join(parts) or "plain loop"
+    return ", ".join([*parts, *settings.speedups]) or "plain loop"
 
 
 def describe_setting(key: str, value: float) -> str:
@@ -104,6 +104,8 @@ def describe_change(before: Conditions | None, after: Conditions) -> str:
         value = getattr(after.settings, option.key)
         if value != getattr(before.settings, option.key):
             parts.append(describe_setting(option.key, value))
+    if after.settings.speedups != before.settings.speedups:
+        parts.append(" + ".join(after.settings.speedups) or "speed-ups off")
     if after.settings.dtype != before.settings.dtype:
         parts.append(str(after.settings.dtype))
     elif after.workload.inputs != before.workload.inputs:

@@ -26,7 +26,7 @@ CONDITIONS = (
     *(option.key for option in TOGGLES),
     *("model", "input", "device", "torch", "device_name", "dtype"),
     *(option.key for option in OPTIONS if option not in TOGGLES),
-    *("emulated", "in_process", "random_weights"),
+    *("emulated", "in_process", "random_weights", "speedups"),
 )
 FIGURES = (
     *("run", "iterations", "first_call_ms", "warmup_iterations", "steady", "timer_ms"),
@@ -114,6 +114,7 @@ def _conditions(recording: Recording, conditions: Conditions) -> list[Any]:
         "emulated": conditions.device.emulated,
         "in_process": conditions.in_process,
         "random_weights": conditions.model.random_weights,
+        "speedups": "+".join(conditions.settings.speedups),
     }
     return [
         others[name] if name in others else getattr(conditions.settings, name)

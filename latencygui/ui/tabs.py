@@ -17,6 +17,9 @@ from latencygui.ui.widgets import column
 PROBE_TABS: dict[str, str] = {
     "layers": "Layers",
     "coldstart": "Cold start",
+    "compare": "Compare",
+    "sweep": "Sweep",
+    "tune": "Tune",
     "audit": "Audit",
 }
 

@@ -51,7 +51,7 @@ def main() -> None:
     if first["type"] == "probe":
         from latencygui.worker.throwaway import run_probe
 
-        run_probe(first, Ring(memory), send)
+        run_probe(first, messages, Ring(memory), send)
         os._exit(0)
     from latencygui.worker.session import Session
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from latencygui.records.model import ModelRequest
 from latencygui.records.plain import from_plain
@@ -14,11 +14,13 @@ from latencygui.worker.failures import explain
 from latencygui.worker.probes.context import ProbeContext
 
 
-def run_probe(command: Message, ring: Ring, send: Callable[[Message], None]) -> None:
+def run_probe(
+    command: Message, further: Iterator[Message], ring: Ring, send: Callable[[Message], None]
+) -> None:
     """The probe of kind K is `worker.probes.K.run(context)`, which returns JSON values."""
     request = command["request"] and from_plain(ModelRequest, command["request"])
     settings = from_plain(Settings, command["settings"])
-    context = ProbeContext(request, settings, command["options"], ring, send)
+    context = ProbeContext(request, settings, command["options"], ring, send, further)
     try:
         probe = importlib.import_module(f"latencygui.worker.probes.{command['kind']}")
         send({"type": "result", "data": probe.run(context)})

@@ -22,6 +22,7 @@ from latencygui.worker.models.placement import (
     held_values,
     main_dtype,
 )
+from latencygui.worker.models.speeding import speed_up
 from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.synthetic import (
     Arguments,
@@ -58,6 +59,7 @@ class LoadedModel:
         self._own = None if built.own_inputs is None else Arguments.of(built.own_inputs)
         self._guess: tuple[Arguments, str] | None = None
         self._inputs: _Inputs | None = None
+        self._faster: tuple[object, Callable[..., Any], str] | None = None
 
         weights = self._placement.weights
         self._dtypes = {weight.dtype for weight in weights if weight.is_floating_point()}
@@ -102,6 +104,20 @@ class LoadedModel:
         variants = [call.map(lambda tensor: tensor) for call in inputs.calls]
         return Prepared(self._model, [(c.args, c.kwargs) for c in variants], inputs.workload)
 
+    def sped_up(self, prepared: Prepared, device: torch.device, names: Sequence[str]) -> Prepared:
+        """Kept from one run to the next, so that a toggle does not compile again."""
+        key = (device, prepared.workload.dtype, tuple(names))
+        if self._faster and self._faster[0] != key:
+            self._faster = None
+        if not names:
+            return prepared
+        if self._faster is None:
+            self._faster = (key, *speed_up(self._model, names, device, prepared.workload.dtype))
+        _, call, code = self._faster
+        setup_code = f"{prepared.workload.setup_code}\n\n{code}"
+        workload = dataclasses.replace(prepared.workload, setup_code=setup_code)
+        return Prepared(call, prepared.variants, workload)
+
     def steps(self, workload: Workload) -> Steps:
         """What the `setup_code` of a prepared workload does, step by step."""
         steps = self._built.steps or Steps(construct=self._built.code)
@@ -109,7 +125,7 @@ class LoadedModel:
         return dataclasses.replace(steps, place=steps.place + place)
 
     def release(self) -> None:
-        self._inputs = None
+        self._inputs = self._faster = None
         self._placement.restore()
 
     def _find_home(self, loose: list[torch.Tensor]) -> torch.device:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -26,15 +27,16 @@ class ProbeContext:
     settings: Settings
     options: dict[str, Any]
     _ring: Ring
-    _send: Callable[[Message], None]
+    send: Callable[[Message], None]
+    commands: Iterator[Message]  # further ones, for a probe that runs as another's `Child`
 
     def progress(self, text: str) -> None:
         """Also restarts the clock of --timeout."""
-        self._send({"type": "stage", "text": text})
+        self.send({"type": "stage", "text": text})
 
     def publish(self, data: dict[str, Any]) -> None:
         """A result so far, which is kept if the worker is stopped or dies."""
-        self._send({"type": "partial", "data": data})
+        self.send({"type": "partial", "data": data})
 
     @property
     def should_stop(self) -> bool:
@@ -43,9 +45,9 @@ class ProbeContext:
 
     def conclude(self, data: dict[str, Any], failure: Failure | None = None) -> None:
         """The last word of a probe that cannot return, such as one that ends on another thread."""
-        self._send({"type": "partial" if failure else "result", "data": data})
+        self.send({"type": "partial" if failure else "result", "data": data})
         if failure:
-            self._send({"type": "failed", "failure": failure.to_plain()})
+            self.send({"type": "failed", "failure": failure.to_plain()})
 
     def describe(
         self, conditions: Conditions | None = None, environment: Environment | None = None
@@ -55,7 +57,7 @@ class ProbeContext:
             from latencygui.worker.probes.preparation import describe_environment
 
             environment = describe_environment()
-        self._send(
+        self.send(
             {
                 "type": "described",
                 "environment": to_plain(environment),
@@ -64,7 +66,7 @@ class ProbeContext:
         )
 
     def load(self) -> tuple[Device, Prepared, Conditions]:
-        """The model on its device, not yet called, with this thread set up as the loop's is."""
+        """The model on its device, with no speed-up and not yet called, and this thread set up."""
         self.progress("Importing torch")
         import torch
 
@@ -77,7 +79,8 @@ class ProbeContext:
         device = open_device(wanted_device(model, self.settings))
         device.enter()
         torch.backends.cudnn.benchmark = self.settings.cudnn_benchmark
-        conditions, prepared = prepare(model, device, self.settings, torch.get_num_threads())
+        settings = dataclasses.replace(self.settings, speedups=())
+        conditions, prepared = prepare(model, device, settings, torch.get_num_threads())
         torch.set_grad_enabled(self.settings.grad)
         self.describe(conditions)
         return device, prepared, conditions

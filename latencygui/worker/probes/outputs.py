@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -51,6 +51,15 @@ def as_next_input(output: Any, previous: Any) -> torch.Tensor:
             f"({_describe(previous)}): both must be tensors of one shape. Switch feedback off.",
         )
     return output
+
+
+def fed_back(
+    feed: Callable[..., Any], output: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if args or not kwargs:
+        return (feed(output, args[0] if args else None), *args[1:]), kwargs
+    name = next(iter(kwargs))
+    return args, {**kwargs, name: feed(output, kwargs[name])}
 
 
 def _describe(value: Any) -> str:

@@ -31,6 +31,7 @@ def prepare(
     prepared = model.prepare(
         device.torch_device, settings.dtype, settings.inputs, settings.vary_shapes
     )
+    prepared = model.sped_up(prepared, device.torch_device, settings.speedups)
     chosen = dataclasses.replace(
         settings,
         device=device.info.id,

@@ -20,7 +20,7 @@ from latencygui.worker.devices.base import Device
 from latencygui.worker.models import Prepared
 from latencygui.worker.probes.backlog import Backlog
 from latencygui.worker.probes.event_timer import EventTimer
-from latencygui.worker.probes.outputs import as_next_input, read_value
+from latencygui.worker.probes.outputs import as_next_input, fed_back, read_value
 from latencygui.worker.probes.parking import NEVER, ParkSchedule
 from latencygui.worker.probes.witness import Witness
 
@@ -130,7 +130,7 @@ class TimedLoop:
             flags, self._flags = self._flags, 0
             write(memory, offset + calls % capacity * row_bytes, t0, t1, t2, t3, nan, queued, flags)
             if feed:
-                variants[calls % variant_count] = _fed_back(feed, output, args, kwargs)
+                variants[calls % variant_count] = fed_back(feed, output, args, kwargs)
             calls += 1
             counters[written] = calls
             if events:
@@ -230,12 +230,3 @@ class TimedLoop:
     def _note_collection(self, phase: str, info: dict[str, int]) -> None:
         self._flags |= GC_RAN
         self._witness.note_collection(phase, self._counters[slots.WRITTEN])
-
-
-def _fed_back(
-    feed: Callable[..., Any], output: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    if args or not kwargs:
-        return (feed(output, args[0] if args else None), *args[1:]), kwargs
-    name = next(iter(kwargs))
-    return args, {**kwargs, name: feed(output, kwargs[name])}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import fmean, variance
 from typing import Any
 
-from latencygui.records.student import T_975
+from latencygui.records.student import t_975
 
 Times = Mapping[str, float]  # one process's phases
 
@@ -38,8 +38,7 @@ def difference(
         other = variance(_sums(_as_noisy_as(usual, remedy[0]), phases))
     elif other := variance(after) / len(remedy):
         freedom = (own + other) ** 2 / (own**2 / freedom + other**2 / (len(remedy) - 1))
-    index = int(min(freedom + 1e-9, len(T_975))) - 1  # more count as the table's last
-    return Difference(ms, T_975[index] * math.sqrt(own + other))
+    return Difference(ms, t_975(int(freedom + 1e-9)) * math.sqrt(own + other))
 
 
 def _sums(processes: Sequence[Times], phases: Sequence[str]) -> list[float]:

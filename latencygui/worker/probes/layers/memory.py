@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import subprocess
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_leaves
 
-from latencygui.worker.models.placement import held_values
+from latencygui.worker.probes.footprint import storage_sizes, weights_of
 from latencygui.worker.probes.layers.tracing import Subject
 
 
@@ -44,8 +42,8 @@ class MemoryWatch:
     def read(self) -> dict[str, Any]:
         """After the steady calls. On a CPU, `with_cpu_peak` completes it."""
         subject, device = self._subject, self._device
-        weights = _storages(_weights(subject.model), device)
-        inputs = _storages(tree_leaves((subject.args, subject.kwargs)), device)
+        weights = storage_sizes(weights_of(subject.model), device)
+        inputs = storage_sizes(tree_leaves((subject.args, subject.kwargs)), device)
         memory: dict[str, Any] = {
             "weights_bytes": sum(weights.values()),
             "input_bytes": sum(size for key, size in inputs.items() if key not in weights),
@@ -94,29 +92,6 @@ def with_cpu_peak(memory: dict[str, Any], activations: int) -> dict[str, Any]:
         "context_bytes": process - peak if process > peak else None,
         "needed_bytes": max(process, peak),
     }
-
-
-def _weights(model: Any) -> Iterable[Any]:
-    for value in held_values(model).values():
-        if isinstance(value, torch.nn.Module):
-            yield from value.parameters()
-            yield from value.buffers()
-            # Only the state dict shows a quantized module's packed weights.
-            if any("quantized" in type(part).__module__ for part in value.modules()):
-                yield from tree_leaves(dict(value.state_dict()))
-        else:
-            yield value
-
-
-def _storages(values: Iterable[Any], device: torch.device) -> dict[int, int]:
-    """Sizes by address, so that tied weights and views count once."""
-    sizes, alive = {}, list(values)
-    for value in alive:
-        if isinstance(value, torch.Tensor) and value.device == device:
-            with contextlib.suppress(RuntimeError, ValueError):  # sparse or lazy: no one storage
-                storage = value.untyped_storage()
-                sizes[storage.data_ptr()] = storage.nbytes()
-    return sizes
 
 
 def _process_peak() -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import statistics
 import time
@@ -12,9 +13,9 @@ import torch
 from latencygui.records.errors import Failure
 from latencygui.records.wording import describe_inputs
 from latencygui.worker.failures import explain
+from latencygui.worker.probes.child import Cancelled, Child
 from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.layers import first_call
-from latencygui.worker.probes.layers.fresh_process import run_in_fresh_process
 from latencygui.worker.probes.layers.layout import to_ms
 from latencygui.worker.probes.layers.memory import MemoryWatch, gpu_memory_used, with_cpu_peak
 from latencygui.worker.probes.layers.steady import Tracer
@@ -32,12 +33,15 @@ def measure(context: ProbeContext) -> dict[str, Any]:
         return data
     context.publish(data)
     _free_device()
-    try:
-        first = run_in_fresh_process(context, {"only_first_call": True, "by": data["by"]})
-    except Failure as failure:
-        data["notes"].append(f"The first call could not be traced. {failure.text}")
-        return data
-    if first:
+    child = Child(context, "layers", {"only_first_call": True, "by": data["by"]})
+    with contextlib.closing(child), contextlib.suppress(Cancelled):
+        try:
+            first = child.answer(
+                lambda stage: context.progress(f"First call, in a fresh process: {stage}")
+            )
+        except Failure as failure:
+            data["notes"].append(f"The first call could not be traced. {failure.text}")
+            return data
         rows = first_call.compare(first["costs"], steady_costs, may_autotune)
         data["first_call"] = {"total_ms": first["total_ms"], "layers": rows}
     return data

@@ -1,0 +1,166 @@
+"""The speed-ups that Tune tries, and the code that applies them. That very code is what we run."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from latencygui.records.errors import Failure
+
+
+@dataclass(frozen=True)
+class Speedup:
+    title: str
+    group: str  # a recipe has at most one of each
+
+
+# In the order in which they are applied.
+SPEEDUPS = {
+    "fold-bn": Speedup("batch norm folded", "fold"),
+    "fp16": Speedup("fp16", "precision"),
+    "bf16": Speedup("bf16", "precision"),
+    "autocast-fp16": Speedup("autocast to fp16", "precision"),
+    "autocast-bf16": Speedup("autocast to bf16", "precision"),
+    "tf32": Speedup("TF32", "precision"),
+    "channels-last": Speedup("channels_last", "layout"),
+    "compile": Speedup("torch.compile", "compile"),
+    "compile-reduce-overhead": Speedup("torch.compile, reduce-overhead", "compile"),
+    "compile-max-autotune": Speedup("torch.compile, max-autotune", "compile"),
+    "cuda-graph": Speedup("CUDA graph", "graph"),
+    "inference-mode": Speedup("inference mode", "mode"),
+}
+CHANGE_WEIGHTS = frozenset({"fold-bn", "fp16", "bf16", "channels-last"})
+_HALVES = {"fp16": "torch.float16", "bf16": "torch.bfloat16"}
+_COMPILE_MODES = {
+    "compile": "",
+    "compile-reduce-overhead": ', mode="reduce-overhead"',
+    "compile-max-autotune": ', mode="max-autotune-no-cudagraphs"',
+}
+
+_WITH_TF32 = """\
+def with_tf32(function):
+    def run(*args, **kwargs):
+        before = torch.get_float32_matmul_precision()
+        torch.set_float32_matmul_precision("high")
+        try:
+            return function(*args, **kwargs)
+        finally:
+            torch.set_float32_matmul_precision(before)
+
+    return run
+"""
+_GRAPHED = """\
+def graphed(function):
+    # The first call with each shape captures a graph. Later calls run no Python of the model.
+    graphs = {}
+
+    def capture(inputs):
+        args, kwargs = tree_map_only(torch.Tensor, torch.clone, inputs)
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(2):
+                function(*args, **kwargs)
+        with torch.cuda.graph(graph, stream=stream):
+            output = function(*args, **kwargs)
+        return graph, tree_leaves((args, kwargs)), output
+
+    def replay(*args, **kwargs):
+        values = tree_leaves((args, kwargs))
+        key = tuple(v.shape if isinstance(v, torch.Tensor) else v for v in values)
+        if key not in graphs:
+            graphs[key] = capture((args, kwargs))
+        graph, slots, output = graphs[key]
+        for slot, value in zip(slots, values):
+            if isinstance(slot, torch.Tensor):
+                slot.copy_(value)
+        graph.replay()
+        return tree_map_only(torch.Tensor, torch.clone, output)
+
+    return replay
+"""
+
+
+def split_names(text: str) -> tuple[str, ...]:
+    return tuple(text.replace("+", " ").replace(",", " ").split())
+
+
+def in_order(names: Iterable[str]) -> tuple[str, ...]:
+    """Raises Failure unless they are known and can go together."""
+    wanted = set(names)
+    if unknown := wanted - SPEEDUPS.keys():
+        text = f"There is no speed-up called {min(unknown)!r}. Choose from {', '.join(SPEEDUPS)}."
+        raise Failure("usage", text)
+    ordered = tuple(name for name in SPEEDUPS if name in wanted)
+    for name in ordered:
+        if clashing := rivals(name).intersection(ordered):
+            raise Failure("usage", f"{name} and {min(clashing)} exclude each other. Drop one.")
+    return ordered
+
+
+def rivals(name: str) -> set[str]:
+    found = {other for other, each in SPEEDUPS.items() if each.group == SPEEDUPS[name].group}
+    both_graphs = {"cuda-graph", "compile-reduce-overhead"}
+    return (found | both_graphs if name in both_graphs else found) - {name}
+
+
+def compiles(names: Iterable[str]) -> bool:
+    return not _COMPILE_MODES.keys().isdisjoint(names)
+
+
+def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
+    """Defines `speed_up(model)`, which gives a callable with the model's inputs and outputs."""
+    imports, helpers, body = [], [], []
+    if "fold-bn" in names:
+        imports.append("from torch.fx.experimental.optimization import fuse")
+        body.append("model = fuse(model)")
+    body += [f"model = model.to({_HALVES[name]})" for name in names if name in _HALVES]
+    if "channels-last" in names:
+        body.append("model = model.to(memory_format=torch.channels_last)")
+    body += [f"model = torch.compile(model{_COMPILE_MODES[n]})" for n in names if compiles([n])]
+    for name, half in _HALVES.items():
+        if f"autocast-{name}" in names:
+            # A graph must not point into a cache of cast weights that is emptied after each call.
+            cache = ", cache_enabled=False" * ("cuda-graph" in names)
+            body.append(f"model = torch.autocast({device_type!r}, {half}{cache})(model)")
+    for helper, code in (
+        ("with_tf32", _WITH_TF32 if "tf32" in names else ""),
+        ("converting", _converting_code(names, dtype)),
+        ("graphed", _GRAPHED if "cuda-graph" in names else ""),
+    ):
+        if code:
+            helpers.append(code)
+            body.append(f"model = {helper}(model)")
+    if "inference-mode" in names:
+        body.append("model = torch.inference_mode()(model)")
+    if used := [name for name in ("tree_leaves", "tree_map_only") if name in "".join(helpers)]:
+        imports.append(f"from torch.utils._pytree import {', '.join(used)}")
+    main = "def speed_up(model):\n" + textwrap.indent("\n".join([*body, "return model\n"]), "    ")
+    return "\n".join([*(["\n".join([*imports, ""])] if imports else []), *helpers, main])
+
+
+def _converting_code(names: Collection[str], dtype: str) -> str:
+    convert, restore = [], []
+    for name, half in _HALVES.items():
+        if name in names:
+            convert.append(f"t.to({half}) if t.is_floating_point() else t")
+        if name in names or f"autocast-{name}" in names:
+            restore.append(f"t.to(torch.{dtype}) if t.dtype == {half} else t")
+    if "channels-last" in names:
+        convert.append("t.contiguous(memory_format=torch.channels_last) if t.ndim == 4 else t")
+        restore.append("t.contiguous()")
+    if "compile-reduce-overhead" in names:
+        restore.append("t.clone()  # the next call overwrites it")
+    if not restore:
+        return ""
+    lines = ["def converting(function):"]
+    for name, steps in (("convert", convert), ("restore", restore)):
+        if steps:
+            lines += [f"    def {name}(t):", *(f"        t = {step}" for step in steps[:-1])]
+            lines += [f"        return {steps[-1]}", ""]
+    lines.append("    def run(*args, **kwargs):")
+    if convert:
+        lines.append("        args, kwargs = tree_map_only(torch.Tensor, convert, (args, kwargs))")
+    lines.append("        return tree_map_only(torch.Tensor, restore, function(*args, **kwargs))")
+    return "\n".join([*lines, "", "    return run", ""])

@@ -1,0 +1,102 @@
+"""A second worker that runs part of a probe, and ends with this one's process group."""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from latencygui.records.errors import Failure
+from latencygui.records.folders import PACKAGE
+from latencygui.records.plain import to_plain
+from latencygui.records.ring import SIZE_BYTES
+from latencygui.records.wire import Message, read_messages, write_message
+from latencygui.worker.probes.context import ProbeContext
+
+POLL_S = 0.1
+
+
+class Cancelled(Exception):
+    """The user pressed Cancel while we waited."""
+
+
+class Child:
+    """Runs the probe `kind` on the request and the settings of `context`."""
+
+    def __init__(self, context: ProbeContext, kind: str, options: dict[str, Any]) -> None:
+        self._context = context
+        self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._folder = tempfile.TemporaryDirectory(prefix="latencygui-")
+        ring = Path(self._folder.name, "ring")
+        with ring.open("wb") as file:
+            file.truncate(SIZE_BYTES)
+        words = [sys.executable, str(PACKAGE / "worker" / "launch.py"), str(ring)]
+        self._process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        threading.Thread(target=self._read, daemon=True).start()
+        request, settings = to_plain(context.request), to_plain(context.settings)
+        command = {"kind": kind, "request": request, "settings": settings, "options": options}
+        self.send({"type": "probe", **command})
+
+    def send(self, message: Message) -> None:
+        """The probe there finds it in `context.commands`."""
+        assert self._process.stdin
+        with contextlib.suppress(OSError):  # `answer` reports a dead process
+            write_message(self._process.stdin, message)
+
+    def answer(
+        self,
+        on_stage: Callable[[str], None],
+        on_tick: Callable[[], None] = lambda: None,
+        describe: bool = False,
+    ) -> dict[str, Any]:
+        """What it next publishes or returns. `on_tick` may raise, to give up waiting.
+
+        With `describe`, its conditions and environment become those of our own result.
+        """
+        while True:
+            if self._context.should_stop:
+                raise Cancelled
+            try:
+                message = self._messages.get(timeout=POLL_S)
+            except queue.Empty:
+                self._check_alive()
+                on_tick()
+                continue
+            if message["type"] == "stage":
+                on_stage(message["text"])
+            elif message["type"] == "described" and describe:
+                self._context.send(message)
+            elif message["type"] == "failed":
+                raise Failure(**message["failure"])
+            elif message["type"] in ("partial", "result"):
+                return dict(message["data"])
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        assert self._process.stdin
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+        self._folder.cleanup()
+
+    def _check_alive(self) -> None:
+        if (code := self._process.poll()) is None:
+            return
+        time.sleep(POLL_S)  # its last words may still be in the pipe
+        if self._messages.empty():
+            how = f"exit status {code}" if code >= 0 else signal.strsignal(-code)
+            raise Failure("worker-died", f"Its process ended: {how}.")
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout:
+            for message in read_messages(self._process.stdout):
+                self._messages.put(message)
