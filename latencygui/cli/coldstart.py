@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import textwrap
 from typing import Any
 
 from latencygui.analysis import coldstart as words
 from latencygui.cli.probe_commands import ProbeCommand
+from latencygui.cli.table import heading, wrapped
 from latencygui.records.coldstart import (
     DEFAULT_REMEDY_REPEATS,
     DEFAULT_REPEATS,
@@ -15,10 +15,9 @@ from latencygui.records.coldstart import (
     probe_options,
 )
 from latencygui.records.recording import Result
-from latencygui.records.wording import UNKNOWN, caveats, describe_inputs, duration
+from latencygui.records.wording import UNKNOWN, duration
 
 BAR_WIDTH = 30
-WIDTH = 100
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,20 +38,13 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _format(result: Result) -> str:
-    data, conditions = result.data, result.conditions
-    lines, notes = [], data["notes"]
-    if conditions:
-        inputs = describe_inputs(conditions.workload.inputs) or "no input"
-        lines.append(f"{conditions.model.name}, {inputs}, on {conditions.device.label}")
-        notes = [*notes, *caveats(conditions)]
-    if result.outcome != "finished":
-        lines.append(f"Incomplete: {result.outcome}.")
+    data, lines = result.data, heading(result)
     summary = f"From launch to first result: {duration(data['total_ms'])}"
     lines += [_wrap(f"{summary}, over {words.processes(data)}. {words.headline(data)}"), ""]
     lines += [*_waterfall(data), "", "Slowest imports, in the untimed process"]
     for each in data["imports"][:6]:
         lines.append(f"  {each['name']:28} {duration(each['ms']):>9}  in {each['phase']}")
-    lines += [*_remedies(data), "", *map(_wrap, notes)]
+    lines += [*_remedies(data), "", *map(_wrap, data["notes"])]
     if best := next((each for each in data["remedies"] if each["id"] == data["best"]), None):
         lines += ["", _wrap(f"{words.title(best)}. {words.explain(best)}"), ""]
         lines.append(best["snippet"].rstrip())
@@ -91,7 +83,7 @@ def _remedies(data: dict[str, Any]) -> list[str]:
 
 
 def _wrap(text: str) -> str:
-    return textwrap.fill(text, WIDTH, break_on_hyphens=False)
+    return "\n".join(wrapped(text))
 
 
 COMMAND = ProbeCommand(_add_arguments, _options, _format, words.table)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 
 from latencygui.analysis import layers
 from latencygui.cli.probe_commands import ProbeCommand
+from latencygui.cli.table import columns, heading, wrapped
 from latencygui.records.recording import Result
-from latencygui.records.wording import caveats, count, describe_inputs, duration
+from latencygui.records.wording import count, duration
 from latencygui.storage.chrome_trace import write_chrome_trace
 
-MOST_ROWS, MOST_FIRST_CALL_ROWS, WIDTH = 40, 5, 100
+MOST_ROWS, MOST_FIRST_CALL_ROWS = 40, 5
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,29 +33,25 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _format(result: Result) -> str:
-    data, lines = result.data, []
-    if conditions := result.conditions:
-        inputs = describe_inputs(conditions.workload.inputs) or "no input"
-        lines += [f"{conditions.model.name}, {inputs}, on {conditions.device.label}"]
-        lines += _wrapped(*caveats(conditions))
-    lines += [*_wrapped(*data["notes"]), "", *_tree(data), ""]
-    lines += _wrapped(
+    data, lines = result.data, heading(result)
+    lines += [*wrapped(*data["notes"]), "", *_tree(data), ""]
+    lines += wrapped(
         f"Profiled call {duration(data['total_ms'])}; "
         f"without the profiler {duration(data['latency_ms'])}. {layers.overhead_sentence(data)}",
         layers.sum_sentence(data),
         layers.profiler_sentence(data),
     )
-    lines += ["", *_wrapped(layers.first_call_sentence(data))]
-    lines += _columns(
+    lines += ["", *wrapped(layers.first_call_sentence(data))]
+    lines += columns(
         [
             [f"  {row['path']}", duration(row["first_ms"]), layers.paid_for(row["paid_ms"], 2)]
             for row in layers.first_call_rows(data)[:MOST_FIRST_CALL_ROWS]
         ],
         left=(0, 2),
     )
-    lines += ["", *_wrapped(layers.memory_sentence(data))]
+    lines += ["", *wrapped(layers.memory_sentence(data))]
     parts = layers.memory_parts(data)
-    lines += _columns([[f"  {p.name}", layers.size(p.value), p.meaning] for p in parts], (0, 2))
+    lines += columns([[f"  {p.name}", layers.size(p.value), p.meaning] for p in parts], (0, 2))
     return "\n".join(lines)
 
 
@@ -88,25 +83,10 @@ def _tree(data: layers.Data) -> list[str]:
         )
     if data["clock"] == "host":
         cells = [line[:6] + line[7:] for line in cells]  # it would repeat the total
-    lines = _columns(cells, left=(0, 1))
+    lines = columns(cells, left=(0, 1))
     if hidden := layer_count - len(longest):
         lines.append(f"Not shown: {count(hidden, 'shorter layer')}. --csv and --json have all.")
     return lines
-
-
-def _columns(cells: Sequence[Sequence[str]], left: Sequence[int]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(widths[index]) if index in left else cell.rjust(widths[index])
-            for index, cell in enumerate(line)
-        ).rstrip()
-        for line in cells
-    ]
-
-
-def _wrapped(*paragraphs: str) -> list[str]:
-    return [line for paragraph in paragraphs for line in textwrap.wrap(paragraph, WIDTH)]
 
 
 def _finish(arguments: argparse.Namespace, result: Result) -> None:

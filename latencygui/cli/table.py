@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Sequence
 
 from latencygui.analysis.report import RunReport
-from latencygui.records.recording import Recording
+from latencygui.records.recording import Recording, Result
 from latencygui.records.settings import TOGGLES, Settings
 from latencygui.records.wording import (
     caveats,
@@ -19,6 +19,7 @@ from latencygui.records.wording import (
 )
 
 LABEL_WIDTH = 18
+WIDTH = 100
 
 
 def format_recording(recording: Recording, reports: Sequence[RunReport]) -> str:
@@ -84,6 +85,35 @@ def _run_rows(report: RunReport) -> list[tuple[str, str]]:
 def _wrap(label: str, text: str, width: int) -> str:
     lines = textwrap.wrap(printable(text), width - LABEL_WIDTH, break_on_hyphens=False)
     return (label.ljust(LABEL_WIDTH) + f"\n{' ' * LABEL_WIDTH}".join(lines)).rstrip()
+
+
+def heading(result: Result) -> list[str]:
+    """What a probe measured, and what a reader must know of it."""
+    lines = [] if result.outcome == "finished" else [f"Incomplete: {result.outcome}."]
+    if conditions := result.conditions:
+        inputs = describe_inputs(conditions.workload.inputs) or "no input"
+        measured = f"{conditions.model.name}, {inputs}, on {conditions.device.label}"
+        return [measured, *wrapped(*caveats(conditions)), *lines]
+    return lines
+
+
+def columns(cells: Sequence[Sequence[str]], left: Sequence[int]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(widths[index]) if index in left else cell.rjust(widths[index])
+            for index, cell in enumerate(line)
+        ).rstrip()
+        for line in cells
+    ]
+
+
+def wrapped(*paragraphs: str) -> list[str]:
+    return [
+        line
+        for paragraph in paragraphs
+        for line in textwrap.wrap(paragraph, WIDTH, break_on_hyphens=False)
+    ]
 
 
 def printable(text: str) -> str:

@@ -154,7 +154,8 @@ def _cell(value: Any, decimal_comma: bool = False) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float):
-        return f"{value:.6f}".replace(".", "," if decimal_comma else ".")
+        digits = f"{value:.6e}" if 0 < abs(value) < 1e-4 else f"{value:.6f}"
+        return digits.replace(".", "," if decimal_comma else ".")
     text = str(value).replace("\0", "")
     is_formula = isinstance(value, str) and text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_formula or text.startswith(("\t", "\r")) else text

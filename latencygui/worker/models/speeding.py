@@ -15,22 +15,28 @@ NEED_CUDA = frozenset({"cuda-graph", "tf32"})
 
 
 def speed_up(
-    model: Any, names: Sequence[str], device: torch.device, dtype: str
+    model: Any,
+    names: Sequence[str],
+    device: torch.device,
+    dtype: str,
+    on_copied: Callable[[], None] = lambda: None,
 ) -> tuple[Callable[..., Any], str]:
-    """The faster callable, and code that makes it from `model`. Nothing is called yet."""
+    """The faster callable, not yet called, and code that makes it from `model`."""
     if device.type != "cuda" and (unfit := NEED_CUDA.intersection(names)):
         raise Failure("usage", f"{min(unfit)} needs an NVIDIA GPU. Remove that speed-up.")
-    if not isinstance(model, torch.nn.Module) and (unfit := CHANGE_WEIGHTS.intersection(names)):
+    changing = CHANGE_WEIGHTS.intersection(names)
+    if changing and not isinstance(model, torch.nn.Module):
         raise Failure(
             "usage",
-            f"{min(unfit)} changes a module's weights, and this model is a function. "
+            f"{min(changing)} changes a module's weights, and this model is a function. "
             "Remove that speed-up; autocast-fp16 works on functions.",
         )
     code = speed_up_code(names, device.type, dtype)
-    variables: dict[str, Any] = {"torch": torch}
-    exec(compile(code, "<speed_up>", "exec"), variables)
+    variables: dict[str, Any] = {"torch": torch, "__name__": "speed_up"}
     try:
-        own = copy.deepcopy(model) if CHANGE_WEIGHTS.intersection(names) else model
+        own = copy.deepcopy(model) if changing else model
+        on_copied()
+        exec(compile(code, "<speed_up>", "exec"), variables)
         return variables["speed_up"](own), f"{code}\nmodel = speed_up(model)"
     except Exception as error:
         text = f"{' + '.join(names)} cannot be applied to this model: {one_line(error)}"

@@ -20,6 +20,7 @@ import torch
 from latencygui.records.folders import PACKAGE
 from latencygui.records.observations import Inspection, SyncSite, Tuning
 from latencygui.records.recording import Conditions
+from latencygui.records.speedups import compiles
 from latencygui.worker.devices.base import Device
 from latencygui.worker.models import Prepared
 from latencygui.worker.probes.busy import busy_ms
@@ -47,9 +48,12 @@ def inspect(conditions: Conditions, prepared: Prepared, device: Device) -> Inspe
     synchronized, events = _time_calls(call, device, shapes)
     if conditions.device.kind != "cuda":
         return Inspection(tuple(synchronized), statistics.median(events) if events else None)
-    sites = _find_sync_sites(call, device)
+    sites = find_sync_sites(call, device)
     usual_ms, tuning = statistics.median(synchronized), None
-    if conditions.is_on("cudnn_benchmark") and usual_ms < SLOW_CALL_MS:
+    # A graph or a compiled model keeps the algorithms that it was made with.
+    names = conditions.settings.speedups
+    is_fixed = "cuda-graph" in names or compiles(names)
+    if conditions.is_on("cudnn_benchmark") and usual_ms < SLOW_CALL_MS and not is_fixed:
         tuning = _compare_tuning(prepared, device, usual_ms)
     readings = max(1, min(len(synchronized), MOST_GATED) // shapes) * shapes
     busy = None if sites else busy_ms(call, device, readings)
@@ -81,7 +85,7 @@ def _time_calls(
             return synchronized, events
 
 
-def _find_sync_sites(call: Callable[[], None], device: Device) -> tuple[SyncSite, ...]:
+def find_sync_sites(call: Callable[[], None], device: Device) -> tuple[SyncSite, ...]:
     """torch's debug mode is silent on synchronize() and empty_cache(), so this may miss some."""
     found: Counter[tuple[str, int]] = Counter()
     not_the_users = (Path(torch.__file__).parent, PACKAGE, Path(warnings.__file__))

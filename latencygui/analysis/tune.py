@@ -1,0 +1,142 @@
+"""What a search for speed-ups found, in words and as a table."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from latencygui.records.recording import Result
+from latencygui.records.tune import title
+from latencygui.records.wording import UNKNOWN, byte_size, count, duration, significant
+
+Entry = dict[str, Any]
+
+TITLES = (
+    *("Candidate", "Speed-up", "95% interval", "Latency", "Error"),
+    *("One-off", "Repaid after", "Memory", "Verdict"),
+)
+_COLUMNS = (
+    *("id", "accepted", "outcome", "verdict", "speedup", "low", "high", "latency_ms"),
+    *(
+        "original_ms",
+        "output_error",
+        "one_off_ms",
+        "repay_calls",
+        "peak_bytes",
+        "is_fresh",
+        "reason",
+    ),
+)
+
+
+def candidate(data: Entry, name: str | None) -> Entry | None:
+    return next((each for each in data["candidates"] if each["id"] == name), None)
+
+
+def ranked(data: Entry) -> list[Entry]:
+    """The winner, the others by their speed-up, then those that have none."""
+    first = data["best"] or data["leader"]
+    return sorted(
+        data["candidates"], key=lambda each: (each["id"] != first, -(each["speedup"] or 0))
+    )
+
+
+def factor(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{significant(value)}×"
+
+
+def verdict(data: Entry, each: Entry) -> str:
+    if each["id"] == data["best"]:
+        return "best"
+    if each["id"] == data["leader"]:
+        return "best so far"
+    return str(each["verdict"] or each["outcome"])
+
+
+def cells(data: Entry, each: Entry) -> list[str]:
+    """Under TITLES."""
+    error, calls = each["output_error"], each["repay_calls"]
+    return [
+        title(each["id"]),
+        factor(each["speedup"]),
+        _interval(each) if each["accepted"] else UNKNOWN,
+        duration(each["latency_ms"]),
+        UNKNOWN if error is None else f"{error:.1e}" if error else "0",
+        duration(each["one_off_ms"] or None),
+        UNKNOWN if calls is None else count(calls, "call"),
+        _memory(each),
+        verdict(data, each),
+    ]
+
+
+def original_cells(data: Entry) -> list[str]:
+    original = data["original"]
+    latency = duration(original["latency_ms"])
+    return ["The original", "", "", latency, "", "", "", _memory(original), ""]
+
+
+def headline(data: Entry) -> tuple[str, str]:
+    """A figure, and the sentence that follows it."""
+    if best := candidate(data, data["best"]):
+        return factor(best["speedup"]), f"faster with {title(best['id'])}. {explain(best)}"
+    if leader := candidate(data, data["leader"]):
+        text = f"so far, with {title(leader['id'])}. It has not been measured afresh, "
+        return factor(leader["speedup"]), f"{text}and the best of many readings tends to flatter."
+    tried = count(len(data["candidates"]), "candidate")
+    if not data["is_complete"]:
+        return UNKNOWN, f"Nothing has helped so far, of {tried}."
+    return "Nothing helps", f"Of {tried}, none gave the same outputs and was surely faster."
+
+
+def explain(each: Entry) -> str:
+    if not each["accepted"]:
+        return str(each["reason"])
+    where = "afresh, in a new process" if each["is_fresh"] else "during the search"
+    text = (
+        f"{duration(each['latency_ms'])} against {duration(each['original_ms'])}, measured {where} "
+        f"(95%: {_interval(each)})."
+    )
+    if each["repay_calls"]:
+        text += f" Setting it up costs {duration(each['one_off_ms'])}, "
+        text += f"repaid after {count(each['repay_calls'], 'call')}."
+    return text
+
+
+def notes(data: Entry) -> list[str]:
+    check, original = data["check"], data["original"]
+    steps = check["feedback_steps"]
+    found = [
+        f"Outputs were checked on {count(check['inputs'], 'input')}"
+        f"{f' and over {steps} steps of feedback' if steps else ''}, to {data['tolerance']:g} of "
+        "the largest value."
+    ]
+    if check["output_is_zero"]:
+        found.append(
+            "The model's output is all zeros, so that proves nothing: use trained weights."
+        )
+    elif not check["output_varies"]:
+        found.append("The output hardly depends on the input, so that check is weak.")
+    if data["launch_bound"] and original["busy_ms"]:
+        found.append(
+            f"The GPU was busy for only {duration(original['busy_ms'])} of the original's "
+            f"{duration(original['latency_ms'])}, so fewer launches were tried first."
+        )
+    if data["ran_out_of_budget"]:
+        found.append(f"The budget of {data['budget_s']:g} s ran out; a longer one would try more.")
+    return found
+
+
+def table(result: Result) -> list[list[Any]]:
+    data = result.data
+    rows = [
+        [*(each[key] for key in _COLUMNS), each["id"] == data["best"]]
+        for each in data["candidates"]
+    ]
+    return [[*_COLUMNS, "best"], *rows]
+
+
+def _interval(each: Entry) -> str:
+    return f"{significant(each['low'])} to {significant(each['high'])}"
+
+
+def _memory(each: Entry) -> str:
+    return UNKNOWN if each["peak_bytes"] is None else byte_size(each["peak_bytes"])

@@ -1,0 +1,54 @@
+"""`latencygui tune`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from latencygui.analysis import tune as words
+from latencygui.cli.probe_commands import ProbeCommand
+from latencygui.cli.table import columns, heading, wrapped
+from latencygui.records.recording import Result
+from latencygui.records.tune import DEFAULT_BUDGET_S, DEFAULT_TOLERANCE, probe_options
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("tune").add_argument
+    text = f"the largest output error, as a share of the largest value ({DEFAULT_TOLERANCE:g})"
+    add("--tolerance", type=float, default=DEFAULT_TOLERANCE, metavar="X", help=text)
+    text = f"for the search, once the model is loaded ({DEFAULT_BUDGET_S:g})"
+    add("--budget", type=float, default=DEFAULT_BUDGET_S, metavar="SECONDS", help=text)
+    text = "try torch.compile too. On by default."
+    add("--compile", action=argparse.BooleanOptionalAction, default=True, help=text)
+
+
+def _options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return probe_options(
+        arguments.tolerance, arguments.budget, arguments.compile, arguments.timeout
+    )
+
+
+def _format(result: Result) -> str:
+    data = result.data
+    candidates = words.ranked(data)
+    rows = [[each["id"], *words.cells(data, each)[1:]] for each in candidates]
+    cells = [list(words.TITLES), words.original_cells(data), *rows]
+    # The names are long, so they go last.
+    lines = [*heading(result), "", *columns([[*row[1:], row[0]] for row in cells], left=(7, 8)), ""]
+    lines += wrapped(*(f"{each['id']}: {each['reason']}" for each in candidates if each["reason"]))
+    figure, sentence = words.headline(data)
+    answer = f"{figure} {sentence}" if data["best"] or data["leader"] else f"{figure}. {sentence}"
+    lines += [*wrapped(*words.notes(data)), "", *wrapped(answer.removeprefix("–. "))]
+    if best := words.candidate(data, data["best"]):
+        lines += ["", "# After your model is loaded, on its device and in eval mode:"]
+        lines.append(best["code"].rstrip())
+    return "\n".join(lines)
+
+
+COMMAND = ProbeCommand(
+    _add_arguments,
+    _options,
+    _format,
+    words.table,
+    settings=("cudnn_benchmark", "threads", "grad", "feedback"),
+)
