@@ -16,6 +16,21 @@ _WRONG_INPUT = re.compile(
     r"|forward\(\) (missing \d+ required|takes|got an unexpected)|Guard failed"
     r"|doesn't match model|Sizes of tensors must match|Dimension out of range"
 )
+_NO_MEMORY = re.compile(
+    r"out of memory|OutOfMemoryError|can't allocate memory|not enough memory|std::bad_alloc"
+    r"|_STATUS_ALLOC_FAILED|size calculation overflowed|Invalid buffer size",
+    re.IGNORECASE,
+)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """All of the message is searched, since TorchScript gives the cause last."""
+    said = f"{type(error).__name__}: {error}"
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(said))
+
+
+def is_wrong_input(error: BaseException) -> bool:
+    return bool(_WRONG_INPUT.search(str(error)))
 
 
 def explain(error: BaseException, calls: int | None, inputs: str = "") -> Failure:
@@ -26,7 +41,7 @@ def explain(error: BaseException, calls: int | None, inputs: str = "") -> Failur
     said = one_line(error)
     when = "before its first call" if calls is None else f"at iteration {calls}"
     lowered = said.lower()
-    if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", lowered):
+    if is_out_of_memory(error):
         text = (
             f"The model ran out of memory {when}. Try a smaller input or float16, or gradients off."
         )
@@ -37,7 +52,7 @@ def explain(error: BaseException, calls: int | None, inputs: str = "") -> Failur
         )
     elif isinstance(error, SystemExit):
         text = f"The model called sys.exit({error.code!r}) {when}. Remove that call."
-    elif calls == 0 and _WRONG_INPUT.search(str(error)):
+    elif calls == 0 and is_wrong_input(error):
         text = f"The model rejected the input {inputs}: {said}. Give another input shape or dtype."
         return Failure("needs-input", text, detail)
     else:

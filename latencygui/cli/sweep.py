@@ -1,0 +1,60 @@
+"""`latencygui sweep`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from latencygui.analysis import sweep
+from latencygui.cli.probe_commands import ProbeCommand
+from latencygui.cli.table import columns, wrapped
+from latencygui.records.errors import Failure
+from latencygui.records.recording import Result
+from latencygui.records.sweep import DEFAULT_SECONDS, VARIABLES, probe_options
+from latencygui.records.wording import caveats, describe_settings
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("sweep").add_argument
+    text = f"one of {', '.join(VARIABLES)}, with its values; a name alone takes the usual ones"
+    add("--over", required=True, action="append", metavar="NAME=V,V,...", help=text)
+    add("--budget-ms", type=float, metavar="MS", help="find the best value within this latency")
+    text = "the main input's axes that batch or size sets, from 0 (default: inferred)"
+    add("--axes", default="", metavar="N,N", help=text)
+    text = f"time for the rounds, of which there are 6 to 40 ({DEFAULT_SECONDS:g})"
+    add("--seconds", type=float, default=DEFAULT_SECONDS, metavar="S", help=text)
+
+
+def _options(arguments: argparse.Namespace) -> dict[str, Any]:
+    if len(arguments.over) > 1:
+        raise Failure("usage", "A sweep goes over one thing at a time. Give --over once.")
+    name, has_values, values = arguments.over[0].partition("=")
+    name = name.strip().replace("_", "-")
+    if (variable := VARIABLES.get(name)) and not has_values:
+        values = variable.usual
+    if variable and variable.setting and getattr(arguments, variable.setting):
+        raise Failure("usage", f"--{name} fixes what --over {name} varies. Drop --{name}.")
+    return probe_options(name, values, arguments.budget_ms, arguments.axes, arguments.seconds)
+
+
+def _format(result: Result) -> str:
+    data, conditions = result.data, result.conditions
+    lines, notes = [], [" ".join(sweep.method(data))]
+    if conditions:
+        settings = describe_settings(conditions)
+        lines += wrapped(f"{conditions.model.name} on {conditions.device.label}: {settings}")
+        notes += caveats(conditions)
+    if result.outcome != "finished":
+        lines.append(f"Incomplete: {result.outcome}.")
+    lines += [*wrapped(sweep.headline(data), " ".join(sweep.details(data))), ""]
+    lines += [*columns([sweep.titles(data), *sweep.rows(data)], left=(5, 6)), ""]
+    return "\n".join([*lines, *wrapped(*sweep.errors(data), *notes)])
+
+
+COMMAND = ProbeCommand(
+    _add_arguments,
+    _options,
+    _format,
+    sweep.table,
+    settings=("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "speedups"),
+)

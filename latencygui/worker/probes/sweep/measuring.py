@@ -1,0 +1,242 @@
+"""The child of a sweep: warms each point up, then times them all in interleaved rounds."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import gc
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from latencygui.records.errors import Failure, one_line
+from latencygui.records.speedups import compiles
+from latencygui.records.sweep import VARIABLES, name_value
+from latencygui.records.wording import count
+from latencygui.worker import models
+from latencygui.worker.devices import open_device
+from latencygui.worker.failures import is_out_of_memory, is_wrong_input
+from latencygui.worker.models.synthetic import Arguments
+from latencygui.worker.probes.context import ProbeContext
+from latencygui.worker.probes.footprint import graph_pools, peak_bytes
+from latencygui.worker.probes.preparation import prepare, wanted_device
+from latencygui.worker.probes.rounds import SLOW_CALL_MS, TURN_MS, Rounds, Side
+from latencygui.worker.probes.sweep.curve import FEWEST_ROUNDS
+from latencygui.worker.probes.sweep.resizing import Resizing
+from latencygui.worker.probes.sweep.ways import ways_to_resize
+
+MOST_ROUNDS = 40
+WARM_TURN_MS = 40.0
+
+
+class _DeviceLost(Exception):
+    """After a device-side assert, only a new process can use the device."""
+
+
+class _PointSide(Side):
+    """Its inputs exist only during its turn, so they take no memory from another point."""
+
+    value: float
+    make_inputs: Callable[[], Arguments]
+    announce: Callable[[], None]
+
+    @contextlib.contextmanager
+    def holding_inputs(self) -> Iterator[None]:
+        call = self.make_inputs()
+        self.prepared.variants[:] = [(call.args, call.kwargs)]
+        del call
+        try:
+            yield
+        finally:
+            self.prepared.variants.clear()
+
+    def turn(self, turn_ms: float = TURN_MS) -> list[float]:
+        self.announce()
+        with self.holding_inputs():
+            return super().turn(turn_ms)
+
+
+class Measurement:
+    def __init__(self, context: ProbeContext) -> None:
+        assert context.request is not None
+        _volunteer_for_the_memory_killer()
+        self._context = context
+        self._over: str = context.options["over"]
+        self._values: list[float] = list(context.options["values"])
+        self._at, self._stage, self._doing = self._values[0], "", ""
+
+        model = models.load(context.request, context.progress)
+        self._device = device = open_device(wanted_device(model, context.settings))
+        device.enter()
+        wanted = dataclasses.replace(
+            context.settings,
+            synchronize=True,
+            cuda_events=False,
+            empty_cache=False,
+            read_output=False,
+            vary_shapes=0,
+        )
+        self._conditions, self._prepared = prepare(model, device, wanted, torch.get_num_threads())
+        self._settings = self._conditions.settings
+        context.describe(self._conditions)
+        if compiles(wanted.speedups):
+            _compile_each_point_alone(len(self._values))
+        # Trials of shapes are not worth a compilation or a graph.
+        self._plain = model.prepare(device.torch_device, wanted.dtype, wanted.inputs, 0)
+        example = Arguments(*self._plain.variants[0])
+        self._ways = ways_to_resize(self._plain.call, example, self._over, context.options["axes"])
+
+    def run(self) -> dict[str, Any]:
+        try:
+            way = self._choose_way()
+            about = {"changes": way.changes(), "item": way.item(), "notes": self._notes()}
+            self._context.publish({"about": about})
+            sides = [self._side(way, value) for value in self._values]
+            for side in sides:
+                if side.value in self._values:
+                    self._guarded(functools.partial(self._warm_up, side, way), way)
+            self._play(sides, way)
+        except _DeviceLost:
+            return {"finished": False}
+        return {"finished": True}
+
+    def _choose_way(self) -> Resizing:
+        """The first that the model takes, at a value that really changes the inputs."""
+        if len(self._ways) == 1:
+            return self._ways[0]
+        trials = [(value, way) for value in self._values for way in self._ways]
+        # An unchanged input proves nothing, and a size of 1 fits anything by broadcasting.
+        trials.sort(key=lambda trial: (trial[1].leaves_unchanged(trial[0]), trial[0] == 1))
+        for value, way in trials:
+            self._announce(value, "Trying the inputs for")
+            side = self._side(way, value, self._plain)
+            side.settings = dataclasses.replace(side.settings, idle_ms=0, feedback=False)
+            try:
+                with side.holding_inputs():
+                    side.time_calls(1)
+                return way
+            except (Exception, SystemExit) as error:
+                if is_out_of_memory(error):
+                    return way
+                if not self._device_works():
+                    self._report(error, way)
+                    raise _DeviceLost from None
+        return self._ways[0]
+
+    def _side(
+        self, way: Resizing, value: float, prepared: models.Prepared | None = None
+    ) -> _PointSide:
+        key = VARIABLES[self._over].setting
+        changes: dict[str, Any] = {key: value} if key else {}
+        side = _PointSide(
+            dataclasses.replace(prepared or self._prepared, variants=[]),
+            self._device,
+            dataclasses.replace(self._settings, **changes),
+        )
+        side.value = value
+        side.make_inputs = lambda: way.inputs(value)
+        side.announce = lambda: self._announce(value, self._doing)
+        return side
+
+    def _warm_up(self, side: _PointSide, way: Resizing) -> None:
+        self._announce(side.value, "Warming up")
+        pools = graph_pools()
+        with side.holding_inputs():
+            busy = Side(side.prepared, self._device, dataclasses.replace(side.settings, idle_ms=0))
+            busy.time_calls(1)
+            for _ in range(3):  # TorchScript and CUDA graphs settle only at a third call
+                self._announce(side.value, "Warming up")
+                if busy.turn(WARM_TURN_MS)[-1] > SLOW_CALL_MS and not side.settings.speedups:
+                    break
+            peak = peak_bytes(busy, pools)
+        side.call_ms = busy.call_ms
+        if side.settings.idle_ms:
+            side.turn()
+        facts = {"inputs": way.describe(side.value), "items": way.items(side.value)}
+        warm = {"value": side.value, "warm_ms": side.call_ms, "peak_bytes": peak, **facts}
+        self._context.publish({"warm": warm})
+
+    def _play(self, sides: list[_PointSide], way: Resizing) -> None:
+        played, deadline = 0, time.monotonic() + self._context.options["seconds"]
+        while self._values and (
+            played < FEWEST_ROUNDS or (played < MOST_ROUNDS and time.monotonic() < deadline)
+        ):
+            self._doing = f"Round {played + 1},"
+            rounds = Rounds([side for side in sides if side.value in self._values])
+            if self._guarded(rounds.play, way):
+                played += 1
+                medians = [median for (median,) in rounds.medians]
+                self._context.publish({"round": list(zip(self._values, medians, strict=True))})
+
+    def _announce(self, value: float, doing: str) -> None:
+        """The supervisor must know which value to blame, should this process die."""
+        self._at, self._doing = value, doing
+        stage = f"{doing} {name_value(self._over, value)}"
+        is_new = stage != self._stage and not doing.startswith("Round")
+        self._stage = stage
+        self._context.publish({"at": value, "stage": stage, "is_new": is_new})
+
+    def _guarded(self, work: Callable[[], None], way: Resizing) -> bool:
+        try:
+            work()
+            return True
+        except (Exception, SystemExit) as error:
+            self._report(error, way)
+        # Only here is the traceback gone, and with it the failed call's tensors.
+        gc.collect()
+        if not self._device_works():
+            raise _DeviceLost
+        return False
+
+    def _report(self, error: BaseException, way: Resizing) -> None:
+        said = error.text if isinstance(error, Failure) else one_line(error)
+        lost = {"value": self._at, "inputs": way.describe(self._at)}
+        if is_out_of_memory(error):
+            # CUDA's message goes on to list every process and to advise on its allocator.
+            said = said.partition(". GPU ")[0]
+            lost |= {"state": "out-of-memory", "error": f"It ran out of memory. {said}"}
+            self._values = [value for value in self._values if value < self._at]
+        else:
+            lost |= {"state": "rejected", "error": said, "is_bad_input": is_wrong_input(error)}
+            self._values.remove(self._at)
+        self._context.publish({"lost": lost})
+
+    def _device_works(self) -> bool:
+        try:
+            self._device.synchronize()
+            self._device.empty_cache()
+            torch.ones(1, device=self._device.torch_device).item()
+        except Exception:
+            return False
+        return True
+
+    def _notes(self) -> list[str]:
+        notes, cores = [], self._conditions.cores
+        if self._over == "threads" and not self._device.info.kind.startswith("cpu"):
+            notes.append("The threads are the CPU's; they do not change the device's own work.")
+        if self._over == "threads" and cores and self._values[-1] > cores:
+            notes.append(f"This process may use only {count(cores, 'core')}.")
+        if self._over == "idle-ms" or self._settings.idle_ms:
+            notes.append("The idle gap counts in neither latency nor throughput.")
+        if {"cuda-graph", "compile-reduce-overhead"} & set(self._settings.speedups):
+            notes.append("Each point's graph stays in memory, so memory runs out early.")
+        return notes
+
+
+def _compile_each_point_alone(points: int) -> None:
+    """Else the second shape would be compiled for any size, and the ninth not at all."""
+    from torch._dynamo import config
+
+    config.automatic_dynamic_shapes = False
+    config.cache_size_limit *= points
+    config.accumulated_cache_size_limit *= points
+
+
+def _volunteer_for_the_memory_killer() -> None:
+    """If a value exhausts the machine, Linux should end this process and none of the user's."""
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")

@@ -1,0 +1,130 @@
+"""One way to bring a model's example inputs to another batch or size."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from latencygui.records.inputs import format_shape
+from latencygui.records.wording import byte_size, count, describe_inputs
+from latencygui.worker.models.input_code import input_infos
+from latencygui.worker.models.synthetic import Arguments
+
+Axes = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Resizing:
+    """`names` and `axes` have an entry for each of the example's tensors."""
+
+    example: Arguments
+    over: str
+    names: tuple[str, ...]
+    axes: tuple[Axes, ...]  # those that are set to the value
+    example_items: int
+    batch_place: str  # where the example's items lie, in words; empty if a call is one item
+    image_list: list[torch.Tensor] | None = None  # the argument whose length is the batch
+
+    def inputs(self, value: float) -> Arguments:
+        shapes = self._shapes(value)
+        _check_room(self.example.leaves(), shapes, self._copies(value))
+        remaining = iter(shapes)
+        if (images := self.image_list) is None or self.over != "batch":
+            return self.example.map(lambda tensor: _tiled(tensor, next(remaining)))
+
+        def lengthened(argument: Any) -> Any:
+            if argument is not images:
+                return argument
+            return [images[index % len(images)].clone() for index in range(int(value))]
+
+        kwargs = {name: lengthened(each) for name, each in self.example.kwargs.items()}
+        return Arguments(tuple(map(lengthened, self.example.args)), kwargs)
+
+    def leaves_unchanged(self, value: float) -> bool:
+        return self._shapes(value) == [tuple(leaf.shape) for leaf in self.example.leaves()]
+
+    def items(self, value: float) -> int:
+        return int(value) if self.over == "batch" else self.example_items
+
+    def describe(self, value: float) -> str:
+        """Makes no tensor, so it also serves for a value that does not fit."""
+        if self.image_list and self.over == "batch":
+            return f"a list of {int(value)}, as {format_shape(tuple(self.image_list[0].shape))}"
+        pairs = zip(input_infos(self.example), self._shapes(value), strict=True)
+        return describe_inputs([dataclasses.replace(info, shape=shape) for info, shape in pairs])
+
+    def changes(self) -> str:
+        if self.image_list and self.over == "batch":
+            return f"The batch is the length of {self.batch_place}; its images are repeated."
+        changed, kept = [], []
+        for name, axes in zip(self.names, self.axes, strict=True):
+            if axes:
+                noun = "axes" if len(axes) > 1 else "axis"
+                changed.append(f"{noun} {' and '.join(map(str, axes))} of {name}")
+            else:
+                kept.append(name)
+        if not changed:
+            return ""
+        text = f"The {self.over} sets {_few(changed)}, by repeating or cutting the example."
+        return text + (f" Left unchanged: {_few(kept)}." if kept else "")
+
+    def item(self) -> str:
+        if self.over == "batch":
+            return "An item is one example of the batch."
+        if not self.batch_place:
+            return "An item is one call."
+        return f"A call has {count(self.example_items, 'item')}: the length of {self.batch_place}."
+
+    def _copies(self, value: float) -> float:
+        return value / len(self.image_list) if self.image_list and self.over == "batch" else 0
+
+    def _shapes(self, value: float) -> list[tuple[int, ...]]:
+        return [
+            tuple(int(value) if axis in axes else size for axis, size in enumerate(leaf.shape))
+            for leaf, axes in zip(self.example.leaves(), self.axes, strict=True)
+        ]
+
+
+def _few(parts: list[str], most: int = 4) -> str:
+    parts = list(dict.fromkeys(parts))
+    return ", ".join(parts[:most]) + (f" and {len(parts) - most} more" * (len(parts) > most))
+
+
+def _tiled(tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    """Repeated values keep ids, masks and lengths valid. No more than the result is allocated."""
+    if shape == tuple(tensor.shape):
+        return tensor
+    last = torch.channels_last
+    is_last = not tensor.is_contiguous() and tensor.is_contiguous(memory_format=last)
+    layout = last if is_last else torch.contiguous_format
+    result = torch.empty(shape, dtype=tensor.dtype, device=tensor.device, memory_format=layout)
+    filled = list(map(min, shape, tensor.shape))
+    corner = tuple(map(slice, filled))
+    result[corner] = tensor.detach()[corner]
+    for axis, size in enumerate(shape):
+        while filled[axis] < size:
+            more = min(filled[axis], size - filled[axis])
+            part = result[tuple(slice(size if a == axis else n) for a, n in enumerate(filled))]
+            part.narrow(axis, filled[axis], more).copy_(part.narrow(axis, 0, more))
+            filled[axis] += more
+    return result.requires_grad_(tensor.requires_grad)
+
+
+def _check_room(leaves: list[torch.Tensor], shapes: list[tuple[int, ...]], copies: float) -> None:
+    """Linux may grant more than it has, and filling that would bring the machine to a halt."""
+    needed = sum(
+        math.prod(shape) * leaf.element_size() * (copies or (shape != tuple(leaf.shape)))
+        for leaf, shape in zip(leaves, shapes, strict=True)
+        if leaf.device.type == "cpu"
+    )
+    with contextlib.suppress(OSError):
+        found = needed and re.search(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
+        if found and needed > (free := int(found[1]) * 1024):
+            raise MemoryError(f"The inputs need {byte_size(needed)}; {byte_size(free)} is free.")
