@@ -49,7 +49,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         words = words[1:]
     if command in PROBE_COMMANDS:
         _add_probe_options(parser, probe_command(command))
-        return parser.parse_args(words, argparse.Namespace(command=command))
+        # Options may stand between its models.
+        read = parser.parse_intermixed_args if command == "compare" else parser.parse_args
+        return read(words, argparse.Namespace(command=command))
     if command == "run":
         parser.add_argument("model", metavar="MODEL", help=_MODEL)
     if command == "report":

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
+import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +15,7 @@ from typing import Any
 from latencygui.analysis.report import RunReport
 from latencygui.cli.table import format_recording, printable
 from latencygui.records.errors import Failure
+from latencygui.records.inputs import parse_input
 from latencygui.records.recording import Recording
 from latencygui.storage.atomic import check_writable
 from latencygui.storage.csv_export import write_iterations, write_runs
@@ -22,12 +26,21 @@ BAD_INPUT, MODEL_FAILED, INTERRUPTED = 2, 3, 130
 
 def check_outputs(arguments: argparse.Namespace, sources: Sequence[str | Path | None]) -> None:
     """Refuse, before measuring, paths that cannot be written or that would destroy a source."""
-    taken = {Path(source).resolve() for source in sources if source}
+    named = [*sources, vars(arguments).get("arch"), *vars(arguments).get("inputs", ())]
+    taken = {file.resolve() for source in named if source for file in _files_in(str(source))}
     for path in filter(None, map(vars(arguments).get, ("csv", "summary_csv", "save", "trace"))):
         check_writable(path)
         if path.resolve() in taken:
             raise Failure("usage", f"{path} is named twice. Give each output a file of its own.")
         taken.add(path.resolve())
+
+
+def _files_in(source: str) -> list[Path]:
+    """Also the file of FILE.py:NAME, and of an input such as NAME=FILE.npy:DTYPE."""
+    texts = [source, *re.findall(r"^(.+?\.py):", source, re.IGNORECASE)]
+    with contextlib.suppress(Failure):
+        texts.append(parse_input(source).path or source)
+    return [Path(os.path.expanduser(text)) for text in texts]  # noqa: PTH111 - ~unknown raises
 
 
 def write_files(

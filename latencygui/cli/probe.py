@@ -20,10 +20,12 @@ from latencygui.storage.json_export import header
 def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> int:
     kind, command = arguments.command, probe_command(arguments.command)
     request = request_of(arguments) if command.needs_model else None
-    check_outputs(arguments, [vars(arguments).get(name) for name in ("model", "script")])
+    options = command.options(arguments)
+    named = [vars(arguments).get(name) for name in ("model", "script")]
+    check_outputs(arguments, [*named, *command.sources(arguments)])
     limits = Limits.for_command(None, None, arguments.timeout)
     engine = Engine(make_host, settings_of(arguments), limits, arguments.save)
-    engine.probe(kind, command.options(arguments), request)
+    engine.probe(kind, options, request)
     interrupted = drive(engine, lambda status: f"{status.stage}…")
     status = engine.status
     result, failure = status.recording.latest(kind), status.failure or status.storage_failure
@@ -39,4 +41,6 @@ def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> 
     elif result:
         print(printable(command.format(result)))
     code = print_failure(failure)
-    return INTERRUPTED if interrupted else code
+    if interrupted:
+        return INTERRUPTED
+    return command.exit_status(arguments, result) if result and not code else code

@@ -30,6 +30,10 @@ class ProbeCommand:
     finish: Callable[[argparse.Namespace, Result], None] = lambda arguments, result: None
     needs_model: bool = True
     settings: tuple[str, ...] = ("cudnn_benchmark", "threads", "grad")
+    # What its own arguments name to be read, which no output may replace.
+    sources: Callable[[argparse.Namespace], Sequence[str]] = lambda arguments: ()
+    # Asked only if nothing failed.
+    exit_status: Callable[[argparse.Namespace, Result], int] = lambda arguments, result: 0
 
 
 def probe_command(kind: str) -> ProbeCommand:

@@ -59,6 +59,8 @@ class Probing:
             if kind == "result":
                 self.end("stopped" if self._kill_at else "finished")
         elif kind in ("failed", "died"):
+            if "side" in (message["failure"].get("facts") or {}):
+                self.request = None  # or the window would ask to trust the wrong file
             self.end("failed", Failure(**message["failure"]))
 
     def cancel(self) -> None:

@@ -1,0 +1,115 @@
+"""A side that is measured now: loaded, warmed up, and named in whatever goes wrong with it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
+from latencygui.records.settings import Settings
+from latencygui.records.wording import describe_inputs
+from latencygui.worker import models
+from latencygui.worker.devices import open_device
+from latencygui.worker.failures import explain
+from latencygui.worker.probes.compare.isolation import Isolation
+from latencygui.worker.probes.inspection import inspect
+from latencygui.worker.probes.preparation import prepare, wanted_device
+from latencygui.worker.probes.rounds import SLOW_CALL_MS, Side
+
+T = TypeVar("T")
+
+LONGEST_WARM_UP_S = 2.0
+SETTLED = 0.97  # a turn that is quicker than this share of the best so far is still warming up
+REPORT_EVERY_S = 0.5  # each report makes the window paint, perhaps on the model's cores
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: ModelRequest
+    settings: Settings
+    label: str = ""  # "Side 2"; empty in a process that has one side
+
+
+class Contender(Side):
+    def __init__(self, plan: Plan, progress: Callable[[str], None], own_thread: bool) -> None:
+        self._plan = plan
+        self._progress = progress
+        self._reported_at = 0.0
+        self._isolation = Isolation()
+        self._calls: int | None = None
+        self._inputs = ""
+        self.stage = "Making the first call"
+        with self._as_itself():
+            model = models.load(plan.request, self._report)
+            device = open_device(wanted_device(model, plan.settings))
+            device.enter()
+            torch.backends.cudnn.benchmark = plan.settings.cudnn_benchmark
+            self._report(f"Moving the model to {device.info.id}")
+            self.conditions, prepared = prepare(
+                model, device, plan.settings, torch.get_num_threads()
+            )
+        self._calls, self._inputs = 0, describe_inputs(prepared.workload.inputs)
+        super().__init__(prepared, device, self.conditions.settings, own_thread)
+
+    def close(self) -> None:
+        super().close()
+        self.device.close()
+
+    def within(self, work: Callable[[], T]) -> T:
+        if time.monotonic() > self._reported_at + REPORT_EVERY_S:
+            self._report(self.stage)
+        with self._as_itself():
+            return super().within(work)
+
+    def time_calls(self, count: int) -> list[float]:
+        times = super().time_calls(count)
+        self._calls = (self._calls or 0) + count
+        return times
+
+    def warm_up(self) -> float:
+        """Returns the first call's time."""
+        self._report(self.stage)
+        first_ms = self.time_calls(len(self.prepared.variants))[0]
+        self.stage = "Warming up"
+        until, levels = time.monotonic() + LONGEST_WARM_UP_S, [statistics.median(self.turn())]
+        while True:
+            levels.append(statistics.median(self.turn()))
+            is_enough = len(levels) >= 4 or levels[-1] > SLOW_CALL_MS
+            is_settled = levels[-1] > SETTLED * min(levels[:-1])
+            if is_enough and (is_settled or time.monotonic() > until):
+                return first_ms
+
+    def busy_ms(self) -> float | None:
+        if self.device.info.kind != "cuda":
+            return None
+        self.stage = "Measuring the GPU's busy time"
+        # Or the inspection would go on to weigh cuDNN's tuning.
+        plain = dataclasses.replace(self.settings, cudnn_benchmark=False)
+        conditions = dataclasses.replace(self.conditions, settings=plain)
+        found = self.within(lambda: inspect(conditions, self.prepared, self.device))
+        return None if found.events_miss_work else found.busy_ms
+
+    def _report(self, stage: str) -> None:
+        self._reported_at = time.monotonic()
+        self._progress(f"{self._plan.label}: {stage}" if self._plan.label else stage)
+
+    @contextlib.contextmanager
+    def _as_itself(self) -> Iterator[None]:
+        try:
+            with self._isolation.entered():
+                yield
+        except (Exception, SystemExit) as error:
+            failure, plan = explain(error, self._calls, self._inputs), self._plan
+            # A turn is several calls, so the number is only known to be reached.
+            text = failure.text.replace("at iteration", "at or after iteration")
+            who = f"{plan.label}, {plan.request.source}: " if plan.label else ""
+            # Without its facts: the window would offer their cure for the open model.
+            raise Failure(failure.id, who + text, failure.detail, {"side": plan.label}) from error

@@ -1,0 +1,52 @@
+"""First call, busy time, memory and layers of one side, in a process of its own.
+
+The first model in a process pays for loading CUDA and cuDNN, and a profiler slows its process for
+good. In a fresh one each side pays the same, and the rounds are left alone.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from latencygui.records.compare import Profile
+from latencygui.records.plain import from_plain, to_plain
+from latencygui.worker.probes.child import Child
+from latencygui.worker.probes.compare.contender import Contender, Plan
+from latencygui.worker.probes.context import ProbeContext
+from latencygui.worker.probes.footprint import peak_bytes
+from latencygui.worker.probes.layers.passes import calls_to_profile
+from latencygui.worker.probes.layers.steady import Tracer
+from latencygui.worker.probes.layers.tracing import Subject
+
+
+def from_fresh_process(context: ProbeContext, plan: Plan) -> Iterator[dict[str, Any]]:
+    """Fields of `Measured`, as they become known."""
+
+    def report(stage: str) -> None:
+        context.progress(f"{plan.label}, in a fresh process: {stage}")
+
+    own = dataclasses.replace(context, request=plan.request, settings=plan.settings)
+    with contextlib.closing(Child(own, "compare", {})) as child:
+        while "profile" not in (figures := child.answer(report)):
+            yield figures
+        yield {"profile": figures["profile"] and from_plain(Profile, figures["profile"])}
+
+
+def measure(context: ProbeContext) -> dict[str, Any]:
+    assert context.request is not None
+    side = Contender(Plan(context.request, context.settings), context.progress, own_thread=False)
+    context.publish({"first_call_ms": side.warm_up()})
+    context.publish({"busy_ms": side.busy_ms()})
+    side.stage = "Measuring memory"
+    context.publish({"peak_bytes": peak_bytes(side, pools_before=())})
+    if side.device.info.kind not in ("cpu", "cuda"):
+        return {"profile": None}
+    side.stage = "Profiling"
+    subject = Subject(side.prepared.call, *side.prepared.variants[0], side.device)
+    latency_ms = side.call_ms or 0.0
+    calls = calls_to_profile(latency_ms, subject.on_gpu)
+    data, _ = side.within(lambda: Tracer(subject).lay_out(calls, context.progress, latency_ms))
+    return {"profile": to_plain(Profile.of(data))}
