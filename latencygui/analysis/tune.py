@@ -101,7 +101,8 @@ def explain(each: Entry) -> str:
     return text
 
 
-def notes(data: Entry) -> list[str]:
+def notes(result: Result) -> list[str]:
+    data = result.data
     check, original = data["check"], data["original"]
     steps = check["feedback_steps"]
     found = [
@@ -115,6 +116,8 @@ def notes(data: Entry) -> list[str]:
         )
     elif not check["output_varies"]:
         found.append("The output hardly depends on the input, so that check is weak.")
+    if result.conditions and result.conditions.model.random_weights:
+        found.append("Trained weights will give other errors than these random ones.")
     if data["launch_bound"] and original["busy_ms"]:
         found.append(
             f"The GPU was busy for only {duration(original['busy_ms'])} of the original's "

@@ -38,7 +38,7 @@ def _format(result: Result) -> str:
     lines += wrapped(*(f"{each['id']}: {each['reason']}" for each in candidates if each["reason"]))
     figure, sentence = words.headline(data)
     answer = f"{figure} {sentence}" if data["best"] or data["leader"] else f"{figure}. {sentence}"
-    lines += [*wrapped(*words.notes(data)), "", *wrapped(answer.removeprefix("–. "))]
+    lines += [*wrapped(*words.notes(result)), "", *wrapped(answer.removeprefix("–. "))]
     if best := words.candidate(data, data["best"]):
         lines += ["", "# After your model is loaded, on its device and in eval mode:"]
         lines.append(best["code"].rstrip())

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from PySide6.QtGui import QGuiApplication, QShowEvent, QTextFormat
-from PySide6.QtWidgets import QFrame, QPlainTextEdit, QTextEdit, QWidget
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
 
 from latencygui.analysis.loop_code import loop_code
 from latencygui.records.recording import Conditions
-from latencygui.ui.theme import current_theme, font, tinted
+from latencygui.ui.code_view import CodeView
 from latencygui.ui.widgets import ElidedLabel, button, column, row
 
 
@@ -16,15 +16,8 @@ class CodePanel(QWidget):
         super().__init__()
         self._conditions: Conditions | None = None
         self._loop_line = 0
-        self.text = QPlainTextEdit()
-        self.text.setReadOnly(True)
-        self.text.setFont(font(0.88, mono=True))
-        self.text.setFrameShape(QFrame.Shape.NoFrame)
-        self.text.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
-        self.text.setAccessibleName("The loop as code")
-        self.copy = button(
-            "Copy", lambda: QGuiApplication.clipboard().setText(self.text.toPlainText())
-        )
+        self.text = CodeView("The loop as code")
+        self.copy = button("Copy", self.text.copy_all)
         hint = ElidedLabel("Shaded lines are on the stopwatch.", "muted", scale=0.92)
         self.setLayout(column(self.text, row((hint, 1), self.copy, margin=4), spacing=0))
 
@@ -33,16 +26,15 @@ class CodePanel(QWidget):
             return
         self._conditions = conditions
         code = loop_code(conditions) if conditions else ""
-        self.text.setPlainText(code)
         shaded, timed = [], False
         for number, line in enumerate(code.split("\n")):
             timed &= not line.strip().startswith("t1 = ")
             if timed:
-                shaded.append(self._shade(number))
+                shaded.append(number)
             timed |= line.strip().startswith("t0 = ")
             if line.startswith("with torch."):
                 self._loop_line = number
-        self.text.setExtraSelections(shaded)
+        self.text.show_code(code, shaded)
         self._scroll_to_loop()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -50,12 +42,3 @@ class CodePanel(QWidget):
 
     def _scroll_to_loop(self) -> None:
         self.text.verticalScrollBar().setValue(self._loop_line)
-
-    def _shade(self, line: int) -> QTextEdit.ExtraSelection:
-        selection = QTextEdit.ExtraSelection()
-        cursor = self.text.textCursor()
-        cursor.setPosition(self.text.document().findBlockByNumber(line).position())
-        selection.cursor = cursor
-        selection.format.setBackground(tinted(current_theme().stopwatch, 0.16))
-        selection.format.setProperty(QTextFormat.Property.FullWidthSelection, True)
-        return selection

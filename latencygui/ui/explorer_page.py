@@ -189,6 +189,7 @@ class ExplorerPage(QWidget):
             self._show_live_settings()
         self.model_bar.setEnabled(not self.is_recorded)
         self.settings.further.setEnabled(not self.is_recorded)
+        self.settings.remove_speedups.setVisible(not self.is_recorded)
         for key, toggle in self.settings.toggles.items():
             self._actions[key].setChecked(toggle.isChecked())
             self._actions[key].setEnabled(status.recording.model is not None and toggle.isEnabled())

@@ -23,7 +23,13 @@ FILTERS = (
     "*.latency);;All files (*)"
 )
 # These describe one model, so another starts without them.
-OWN_SETTINGS: dict[str, Any] = {"inputs": (), "feedback": None, "dtype": None, "vary_shapes": 0}
+OWN_SETTINGS: dict[str, Any] = {
+    "inputs": (),
+    "feedback": None,
+    "dtype": None,
+    "vary_shapes": 0,
+    "speedups": (),
+}
 _SOURCE_CLASS = re.compile(r"(.+\.py):([\w.]+)(?:\((.*)\))?", re.DOTALL)
 
 

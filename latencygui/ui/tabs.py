@@ -52,6 +52,8 @@ class Tabs(QTabWidget):
             )
             tab.announced.connect(self.announced)
             tab.failed.connect(self.failed)
+            if kind == "tune":
+                tab.live_wanted.connect(lambda: self.show_tab("latency"))
             self._frames[kind].setLayout(column(tab))
             tab.show_status(self._status)
         self.setCurrentWidget(self._frames[kind])

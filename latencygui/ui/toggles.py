@@ -9,8 +9,17 @@ from PySide6.QtGui import QColor, QFontMetrics, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QSizePolicy, QToolButton, QWidget
 
 from latencygui.records.settings import OPTIONS, TOGGLES, Option, Settings
+from latencygui.records.speedups import SPEEDUPS
 from latencygui.ui.theme import current_theme, font, tinted
-from latencygui.ui.widgets import STRETCH, captioned, column, plain_tooltip, row
+from latencygui.ui.widgets import (
+    STRETCH,
+    ElidedLabel,
+    button,
+    captioned,
+    column,
+    plain_tooltip,
+    row,
+)
 
 
 class Toggle(QCheckBox):
@@ -111,13 +120,22 @@ class SettingsPanel(QWidget):
         self.more.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.more.toggled.connect(self._unfold)
         self._unfold(False)
+        self._speedups = ElidedLabel(bold=True)
+        self.remove_speedups = button("Remove", lambda: self.changed.emit("speedups", ()))
+        self.remove_speedups.setAccessibleName("Remove the speed-ups")
+        self.sped_up = QWidget()
+        self.sped_up.setLayout(row(self._speedups, self.remove_speedups, STRETCH))
+        self.sped_up.hide()
         cards = ((toggle, 1) for toggle in self.toggles.values())
-        self.setLayout(column(row(*cards, self.more), self.further, spacing=4))
+        self.setLayout(column(row(*cards, self.more), self.further, self.sped_up, spacing=4))
 
     def show_settings(self, settings: Settings, inert: Mapping[str, str]) -> None:
         for key, toggle in self.toggles.items():
             toggle.setChecked(getattr(settings, key) and key not in inert)
             toggle.set_unavailable(inert.get(key, ""))
+        self.sped_up.setVisible(bool(settings.speedups))
+        titles = (SPEEDUPS[name].title for name in settings.speedups if name in SPEEDUPS)
+        self._speedups.setText(f"Sped up with {' + '.join(titles)}")
         for key, box in self.switches.items():
             box.setChecked(bool(getattr(settings, key)))
         for key, number in self.numbers.items():

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from PySide6.QtGui import QGuiApplication, QTextCursor
-from PySide6.QtWidgets import QComboBox, QFrame, QPlainTextEdit, QSpinBox, QTextEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QFrame, QSpinBox, QWidget
 
 from latencygui.analysis import coldstart as words
 from latencygui.engine.engine import Engine
@@ -19,10 +18,10 @@ from latencygui.records.coldstart import (
 )
 from latencygui.records.recording import Result
 from latencygui.records.wording import duration
+from latencygui.ui.code_view import CodeView
 from latencygui.ui.coldstart.tables import USUAL, ImportsTable, RemediesTable
 from latencygui.ui.coldstart.waterfall import Waterfall
 from latencygui.ui.probe_tab import ProbeTab
-from latencygui.ui.theme import current_theme, font, tinted
 from latencygui.ui.widgets import Label, button, captioned, card, column, keep_units, row
 
 _USUAL_TEXT = "The loader as people usually write it. Choose a remedy to see what it changes."
@@ -33,12 +32,8 @@ class LoaderPanel(QWidget):
         super().__init__()
         self.title = Label(bold=True, wrap=True)
         self.about = Label(role="muted", scale=0.92, wrap=True)
-        self.text = QPlainTextEdit()
-        self.text.setReadOnly(True)
-        self.text.setFont(font(0.85, mono=True))
-        self.text.setFrameShape(QFrame.Shape.NoFrame)
-        self.text.setAccessibleName("The loader as code")
-        self.copy = button("Copy", self._copy)
+        self.text = CodeView("The loader as code")
+        self.copy = button("Copy", self.text.copy_all)
         self.setLayout(column(row((self.title, 1), self.copy), self.about, self.text, spacing=3))
 
     def show_loader(self, data: words.Entry, remedy: words.Entry | None) -> None:
@@ -49,24 +44,10 @@ class LoaderPanel(QWidget):
             about += f"{duration(loader['second_call_ms'])}."
         self.title.setText(words.title(remedy) if remedy else "The usual loader")
         self.about.setText(keep_units(about))
-        is_new = loader["snippet"] != self.text.toPlainText()
-        if is_new:
-            self.text.setPlainText(loader["snippet"])
         usual = {line.strip() for line in data["snippet"].split("\n")}
         lines = loader["snippet"].split("\n")
         changed = [number for number, line in enumerate(lines) if line.strip() not in usual]
-        self.text.setExtraSelections([self._shade(number) for number in changed])
-
-    def _copy(self) -> None:
-        QGuiApplication.clipboard().setText(self.text.toPlainText())
-
-    def _shade(self, line: int) -> QTextEdit.ExtraSelection:
-        selection = QTextEdit.ExtraSelection()
-        cursor = QTextCursor(self.text.document().findBlockByNumber(line))
-        cursor.movePosition(QTextCursor.MoveOperation.EndOfBlock, QTextCursor.MoveMode.KeepAnchor)
-        selection.cursor = cursor
-        selection.format.setBackground(tinted(current_theme().stopwatch, 0.2))
-        return selection
+        self.text.show_code(loader["snippet"], changed)
 
 
 class Tab(ProbeTab):

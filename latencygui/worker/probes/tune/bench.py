@@ -16,7 +16,7 @@ from latencygui.records.errors import Failure, one_line
 from latencygui.records.plain import to_plain
 from latencygui.records.ratio import Ratio, paired_ratio
 from latencygui.records.speedups import compiles
-from latencygui.records.tune import BENCHMARK, Recipe, changes
+from latencygui.records.tune import BENCHMARK, THREADS, Recipe, changes
 from latencygui.records.wording import describe_inputs
 from latencygui.worker.failures import explain
 from latencygui.worker.models import Prepared
@@ -120,7 +120,11 @@ class Bench:
         side, code, set_up_ms = self._build(recipe)
         self._progress("Checking its output")
         check = side.within(lambda: self._checker.check(side.prepared.call))
-        row = {"output_error": check.error, "reason": check.reason, **self._code(side, code)}
+        row = {
+            "output_error": check.error,
+            "reason": check.reason,
+            **self._code(recipe, side, code),
+        }
         if check.reason:
             return {**row, "outcome": "rejected"}
         rounds = self._play(
@@ -182,16 +186,21 @@ class Bench:
                 break
         return rounds
 
-    def _code(self, side: Side, speed_up_code: str) -> dict[str, str]:
+    def _code(self, recipe: Recipe, side: Side, speed_up_code: str) -> dict[str, str]:
         """`code` follows the user's own loading; `snippet` stands alone."""
         settings, workload = side.settings, side.prepared.workload
-        lines = ["torch.backends.cudnn.benchmark = True"] * settings.cudnn_benchmark
-        if self._device.info.kind == "cpu":
-            lines.append(f"torch.set_num_threads({settings.threads})")
+        flag, threads = (
+            "torch.backends.cudnn.benchmark = True",
+            f"torch.set_num_threads({settings.threads})",
+        )
+        sets_threads = any(step.startswith(THREADS) for step in recipe)
+        lines = [flag] * (BENCHMARK in recipe) + [threads] * sets_threads
         code = "\n\n".join(filter(None, ["\n".join(lines), speed_up_code]))
         device = self._device.torch_device
         head = ["import torch", "", f"device = torch.device({str(device)!r})"]
         head += [f"torch.{device.type}.set_device(device)"] * bool(device.index)
+        head += [flag] * self._original.settings.cudnn_benchmark
+        head += [threads] * (device.type == "cpu" and not sets_threads)
         mode = "enable_grad" if settings.grad else "no_grad"
         call = f"with torch.{mode}():\n    y = model({workload.arguments_code})\n"
         snippet = "\n".join([*head, workload.setup_code, "", code, "", call])

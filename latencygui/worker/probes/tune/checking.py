@@ -52,10 +52,10 @@ class Checker:
                 self._inputs.append(fresh)
                 self._expected.append(output)
         self._steps: list[Output] = []
-        for output in _rollout(original, own, FEEDBACK_STEPS * feedback):
-            if not output.isfinite().all():
+        for step in _rollout(original, own, FEEDBACK_STEPS * feedback):
+            if not step.isfinite().all():
                 break
-            self._steps.append([output.to("cpu", copy=True)])
+            self._steps.append([step.to("cpu", copy=True)])
         if self.check(original).reason:
             raise _unfit(
                 "gives different outputs for the same input",

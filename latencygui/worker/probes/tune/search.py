@@ -14,7 +14,7 @@ from latencygui.records.speedups import compiles
 from latencygui.records.tune import BENCHMARK, Recipe, probe_options, recipe_id, title
 from latencygui.worker.probes.child import Cancelled, Child
 from latencygui.worker.probes.context import ProbeContext
-from latencygui.worker.probes.tune.plan import Facts, Standing, recipes
+from latencygui.worker.probes.tune.plan import GRAPH, Facts, Standing, recipes
 
 Row = dict[str, Any]
 
@@ -97,14 +97,17 @@ class Search:
         for recipe in self._standing.leaders[::-1][:MOST_FINALISTS]:
             self._drop_bench()
             searched = self._rows[recipe]
+            # The search paid for what the compiler now finds on its disk.
+            alike = (row for each, row in self._rows.items() if each | {GRAPH} == recipe | {GRAPH})
+            cold_ms = max(row["one_off_ms"] or 0 for row in alike) * compiles(recipe)
             answer = self._attempt(recipe, Recipe(), "Measuring afresh: ")
             self._rows[recipe] = row = {
                 **self._row(recipe, answer),
                 "found_after_s": searched["found_after_s"],
                 "is_fresh": True,
             }
-            if row["accepted"]:  # the search paid for what the compiler now finds on its disk
-                self._set_one_off(row, max(row["one_off_ms"], searched["one_off_ms"]))
+            if row["accepted"]:
+                self._set_one_off(row, max(row["one_off_ms"], cold_ms))
             if row["verdict"] == "faster":
                 self._best = recipe
                 return

@@ -1,0 +1,41 @@
+"""`tune` on a real GPU. benchmarks/tune.py has the speed targets."""
+
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.cuda
+
+MODELS = Path(__file__).parent / "tune_models.py"
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_a_graph_that_would_freeze_a_branch_and_an_overflow_are_rejected(command, is_hidden):
+    done = command("tune", f"{MODELS}:branching({is_hidden})", "--no-compile", "--json")
+    assert done.returncode == 0, done.stderr
+    rows = {each["id"]: each for each in done.document["candidates"]}
+    print({name: (each["speedup"], each["reason"]) for name, each in rows.items()})
+    assert rows["cuda-graph"]["outcome"] == rows["fp16"]["outcome"] == "rejected"
+    assert ("is off by" if is_hidden else "tune_models.py:") in rows["cuda-graph"]["reason"]
+    assert "not finite" in rows["fp16"]["reason"]
+    assert rows["inference-mode"]["accepted"]
+
+
+def test_the_winner_drops_the_live_plot(open_window, tmp_path):
+    user = open_window("torchvision:resnet18", device="cuda")
+    before_ms = user.wait_for_calls(300).latency.median
+    tab = user.window.tabs.show_tab("tune")
+    tab.may_compile.setChecked(False)
+    user.click(tab.run)
+    user.until(lambda: tab.result and user.status.phase == "idle")
+    user.window.grab().save(str(tmp_path / "tune.png"))
+    data = tab.result.data
+    (best,) = (each for each in data["candidates"] if each["id"] == data["best"])
+    assert "cuda-graph" in best["id"] and data["launch_bound"]
+    user.next_run(lambda: user.click(tab.apply), 3000)
+    user.window.grab().save(str(tmp_path / "applied.png"))
+    after_ms = user.summary.latency.median
+    print(f"\n{best['id']}: live {before_ms} then {after_ms}; reported {best['latency_ms']}")
+    print(user.report.findings)
+    assert after_ms < before_ms / 2
+    assert after_ms == pytest.approx(best["latency_ms"], rel=0.15)

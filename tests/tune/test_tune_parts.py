@@ -1,0 +1,137 @@
+"""The plan, the check and the generated code, without a worker."""
+
+import itertools
+import math
+import random
+
+import pytest
+import torch
+from torch import nn
+
+from latencygui.records.errors import Failure
+from latencygui.records.ratio import Ratio, paired_ratio
+from latencygui.records.speedups import compiles
+from latencygui.records.student import t_975
+from latencygui.records.tune import recipe_id
+from latencygui.worker.models.speeding import speed_up
+from latencygui.worker.models.synthetic import Arguments
+from latencygui.worker.probes.tune.checking import Checker
+from latencygui.worker.probes.tune.plan import Facts, Standing, recipes
+
+RESNET = Facts("cuda", "float32", True, True, True, True, True, is_launch_bound=True)
+
+
+def search(facts, cost):
+    """The recipes in their order, and the leader. `cost` gives a time, or an outcome."""
+    standing, order = Standing(), []
+    for recipe in recipes(facts, standing, may_compile=True):
+        order.append(recipe_id(recipe))  # which raises for steps that exclude each other
+        ms = cost(recipe)
+        standing.outcomes[recipe] = ms if isinstance(ms, str) else "accepted"
+        if not isinstance(ms, str) and ms < cost(standing.leader):
+            standing.leaders.append(recipe)
+    return order, standing.leader
+
+
+def test_steps_that_only_help_together_are_found_before_any_compiling():
+    def cost(recipe):
+        kernels = 1.0 - 0.3 * ({"fp16", "channels-last"} <= recipe) + 0.1 * ("fold-bn" in recipe)
+        return kernels * (0.8 if compiles(recipe) else 1) if "cuda-graph" in recipe else 5.0
+
+    order, leader = search(RESNET, cost)
+    assert order[0] == "cuda-graph" and "compile" in order
+    first_compiled = next(i for i, name in enumerate(order) if "compile" in name)
+    assert "fp16+channels-last+cuda-graph" in order[:first_compiled]
+    assert recipe_id(leader) == "fp16+channels-last+compile+cuda-graph"
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_search_ends_tries_nothing_twice_and_builds_on_no_rejected_step(seed):
+    chance = random.Random(seed)
+    flags = [chance.random() < 0.7 for _ in range(7)]
+    facts = Facts(chance.choice(["cpu", "cuda", "mps"]), "float32", *flags, threads=4, cores=8)
+    costs = {frozenset(): 1.0}
+
+    def cost(recipe):
+        return costs.setdefault(recipe, chance.choice([chance.random() * 2, "failed", "rejected"]))
+
+    order, _ = search(facts, cost)
+    assert len(order) == len(set(order)) < 80 and "compile" in order
+    bad = {min(r) for r, ms in costs.items() if len(r) == 1 and isinstance(ms, str)} - {"compile"}
+    combined = [set(name.split("+")) for name in order if "+" in name]
+    assert not any(
+        steps & bad - {"compile-max-autotune"} for steps in combined if not compiles(steps)
+    )
+
+
+def checker(model, *inputs, feedback=False):
+    return Checker(model, Arguments(inputs or (torch.randn(50),)), feedback, 1e-2)
+
+
+def test_an_error_that_grows_only_under_feedback_is_caught():
+    def candidate(x):
+        return x * 1.004
+
+    assert checker(torch.clone).check(candidate).error == pytest.approx(0.004, rel=1e-3)
+    found = checker(torch.clone, feedback=True).check(candidate)
+    assert "at step 3 of feeding it back" in found.reason
+
+
+def test_stale_shared_and_misshapen_outputs_are_caught():
+    x, kept = torch.randn(50), torch.empty(50)
+    check = checker(torch.sin, x).check
+    assert "fresh input 1" in check(lambda _: x.sin()).reason
+    assert "own input" in check(lambda each: torch.sin(each, out=kept)).reason
+    assert "shape or dtype" in check(lambda each: each.sin().half()).reason
+    assert check(lambda each: each.sin_()).error == 0  # writing to an input harms no later call
+
+
+def test_indices_masks_seeds_and_masked_logits_are_respected():
+    bag = nn.EmbeddingBag(10, 4)
+
+    def model(ids, offsets):
+        logits = bag(ids, offsets) + torch.rand(4)
+        return {"logits": logits.index_fill(1, torch.tensor(0), -math.inf), "ids": ids}
+
+    made = checker(model, torch.tensor([3, 9, 1, 4, 0]), torch.tensor([0, 2, 4]))
+    assert made.description["inputs"] == 5 and made.description["output_varies"]
+    assert made.check(model).error == 0
+    assert checker(torch.zeros_like).description["output_is_zero"]
+
+
+@pytest.mark.parametrize(
+    ("model", "said"),
+    [
+        (lambda x: None, "returns no tensor"),
+        (lambda x: x * math.nan, "returns NaN"),
+        (lambda x, calls=itertools.count(): x + next(calls), "different outputs"),  # noqa: B008
+    ],
+)
+def test_a_model_that_cannot_be_checked_is_refused(model, said):
+    with pytest.raises(Failure, match=said):
+        checker(model)
+
+
+@pytest.mark.parametrize(
+    "names", ["fold-bn+fp16+channels-last", "bf16+inference-mode", "autocast-bf16+channels-last"]
+)
+def test_a_sped_up_model_is_a_drop_in_and_leaves_the_original_alone(names):
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)).eval()
+    model[1].running_mean.normal_()
+    x = torch.randn(2, 3, 8, 8)
+    with torch.no_grad():
+        expected = model(x)
+        output = speed_up(model, names.split("+"), x.device, "float32")[0](x)
+        assert torch.equal(model(x), expected) and len(model) == 2
+    assert output.is_contiguous() and not torch.equal(output, expected)
+    torch.testing.assert_close(output, expected, atol=0.05, rtol=0)
+
+
+def test_ratios_and_their_verdicts():
+    assert [round(t_975(n), 3) for n in (1, 11, 29, 1000)] == [12.706, 2.201, 2.045, 1.962]
+    drifting = [1, 2, 4, 8]
+    ratio = paired_ratio([each * 1.05 for each in drifting], drifting)
+    assert (ratio.low, ratio.high) == pytest.approx((1.05, 1.05))
+    assert (ratio.verdict, ratio.inverse().verdict) == ("slower", "faster")
+    assert Ratio(1, 0.995, 1.005).verdict == "same"
+    assert Ratio(1.02, 1.005, 1.04).verdict == "inconclusive"

@@ -1,0 +1,54 @@
+"""Models on which a speed-up is known to help, to be wrong, or to fail. Loaded as FILE.py:NAME."""
+
+import ctypes
+import time
+
+import torch
+from torch import nn
+
+
+class Trap(nn.Module):
+    """Inference mode halves its time; every other speed-up goes wrong in a way of its own."""
+
+    def __init__(self, is_nasty):
+        super().__init__()
+        self.is_nasty = is_nasty
+        self.conv, self.norm = nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3)
+
+    def forward(self, x):
+        y = self.norm(self.conv(x))
+        if not isinstance(x, torch.Tensor):  # a symbolic trace, which freezes this branch
+            return y.tanh()
+        if self.is_nasty and x.dtype == torch.bfloat16:
+            ctypes.string_at(0)
+        if self.is_nasty and not x.is_contiguous():
+            ctypes.PyDLL(None).sleep(600)
+        time.sleep(0.002 if torch.is_inference_mode_enabled() else 0.004)
+        y = (y * 1e3 * 1e3).div(1e6)  # overflows in fp16
+        return y.tanh() if x.mean() > -0.2 else y.sin()
+
+
+def trap(is_nasty=False):
+    return Trap(is_nasty), torch.randn(1, 3, 8, 8)
+
+
+class Branching(nn.Module):
+    """Reads its flag in a way that torch's sync detector misses, and a capture survives."""
+
+    def __init__(self, is_hidden):
+        super().__init__()
+        self.is_hidden, self.flag = is_hidden, torch.zeros(1).pin_memory()
+        self.layers = nn.Sequential(*(nn.Linear(64, 64) for _ in range(3)))
+
+    def forward(self, x):
+        if not self.is_hidden:
+            self.flag[0] = x.mean().item()
+        elif not torch.cuda.is_current_stream_capturing():
+            self.flag.copy_(x.mean().view(1), non_blocking=True)
+            torch.cuda.synchronize()
+        y = self.layers(x * 3e5) / 3e5  # overflows in fp16
+        return y if self.flag[0] > 0 else -y
+
+
+def branching(is_hidden):
+    return Branching(is_hidden), torch.randn(8, 64)
