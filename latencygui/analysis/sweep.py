@@ -22,7 +22,7 @@ CURVE_ENDS = {"out-of-memory": "out of memory", "crashed": "crashed"}
 _AGAINST_BUDGET = {"within": "within budget", "unsure": "too close to call", "over": "over budget"}
 _KNEES = {
     "batch": "Throughput levels off at {}.",
-    "threads": "More than {} gain little.",
+    "threads": "Little is gained past {}.",
     "size": "Latency is level up to {}, and higher beyond.",
     "idle-ms": "Latency is level up to {}, and higher beyond.",
 }
@@ -118,9 +118,9 @@ def method(data: Entry) -> list[str]:
     return list(filter(None, sentences))
 
 
-def titles(data: Entry) -> list[str]:
+def titles(over: str) -> list[str]:
     figures = ["Latency", "95% interval", "Items/s", "Peak memory"]
-    return [VARIABLES[data["over"]].title, *figures, "Inputs", "Note"]
+    return [VARIABLES[over].title, *figures, "Inputs", "Note"]
 
 
 def rows(data: Entry) -> list[list[str]]:

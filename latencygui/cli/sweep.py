@@ -7,11 +7,10 @@ from typing import Any
 
 from latencygui.analysis import sweep
 from latencygui.cli.probe_commands import ProbeCommand
-from latencygui.cli.table import columns, wrapped
+from latencygui.cli.table import columns, heading, wrapped
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
 from latencygui.records.sweep import DEFAULT_SECONDS, VARIABLES, probe_options
-from latencygui.records.wording import caveats, describe_settings
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,17 +37,10 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _format(result: Result) -> str:
-    data, conditions = result.data, result.conditions
-    lines, notes = [], [" ".join(sweep.method(data))]
-    if conditions:
-        settings = describe_settings(conditions)
-        lines += wrapped(f"{conditions.model.name} on {conditions.device.label}: {settings}")
-        notes += caveats(conditions)
-    if result.outcome != "finished":
-        lines.append(f"Incomplete: {result.outcome}.")
+    data, lines = result.data, [*heading(result), ""]
     lines += [*wrapped(sweep.headline(data), " ".join(sweep.details(data))), ""]
-    lines += [*columns([sweep.titles(data), *sweep.rows(data)], left=(5, 6)), ""]
-    return "\n".join([*lines, *wrapped(*sweep.errors(data), *notes)])
+    lines += [*columns([sweep.titles(data["over"]), *sweep.rows(data)], left=(5, 6)), ""]
+    return "\n".join([*lines, *wrapped(*sweep.errors(data), " ".join(sweep.method(data)))])
 
 
 COMMAND = ProbeCommand(

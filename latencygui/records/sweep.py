@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,10 +23,17 @@ class Variable:
     setting: str | None = None  # the field of Settings; None changes the inputs
 
 
+def _usual_threads() -> str:
+    """Doubling, up to all the cores."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = min(max(len(affinity(0)) if affinity else os.cpu_count() or 1, 2), 1024)
+    return ",".join(map(str, sorted({*(2**n for n in range(cores.bit_length())), cores})))
+
+
 VARIABLES = {
     "batch": Variable("Batch size", "batch {}", "1,2,4,8,16,32,64", 1, 10**12),
     "size": Variable("Input size", "size {}", "32,64,128,256,512", 1, 10**12),
-    "threads": Variable("Threads", "{} threads", "1,2,4,8", 1, 1024, "threads"),
+    "threads": Variable("Threads", "{} threads", _usual_threads(), 1, 1024, "threads"),
     "idle-ms": Variable("Idle gap, ms", "a gap of {} ms", "0,1,5,20,100", 0, 60_000, "idle_ms"),
 }
 

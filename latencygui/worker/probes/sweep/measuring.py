@@ -16,7 +16,7 @@ import torch
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.speedups import compiles
 from latencygui.records.sweep import VARIABLES, name_value
-from latencygui.records.wording import count
+from latencygui.records.wording import count, describe_settings
 from latencygui.worker import models
 from latencygui.worker.devices import open_device
 from latencygui.worker.failures import is_out_of_memory, is_wrong_input
@@ -79,6 +79,7 @@ class Measurement:
             empty_cache=False,
             read_output=False,
             vary_shapes=0,
+            idle_ms=0 if self._over == "idle-ms" else context.settings.idle_ms,
         )
         self._conditions, self._prepared = prepare(model, device, wanted, torch.get_num_threads())
         self._settings = self._conditions.settings
@@ -216,6 +217,8 @@ class Measurement:
 
     def _notes(self) -> list[str]:
         notes, cores = [], self._conditions.cores
+        if (settings := describe_settings(self._conditions)) not in ("plain loop", "synchronize"):
+            notes.append(f"Settings: {settings}.")
         if self._over == "threads" and not self._device.info.kind.startswith("cpu"):
             notes.append("The threads are the CPU's; they do not change the device's own work.")
         if self._over == "threads" and cores and self._values[-1] > cores:

@@ -127,7 +127,7 @@ def _image_list(example: Arguments, main: torch.Tensor) -> list[torch.Tensor] | 
 
 
 def _is_sequence_first(model: Any, main: torch.Tensor) -> bool:
-    """A model may transpose for such a layer itself; its input's first axis is then the short one."""
+    """A model may transpose for such a layer itself; its first axis is then the short one."""
     if main.ndim != 3 or not isinstance(model, torch.nn.Module):
         return False
     first = next((part for part in model.modules() if list(part.parameters(False))), None)

@@ -1,0 +1,69 @@
+"""Models whose curves are known. Loaded as FILE.py:NAME."""
+
+import os
+import signal
+import time
+
+import torch
+
+WIDTH = 1000
+
+
+def staircase(fatal=64):
+    """8 ms up to batch 4, then 2 ms an item. Refuses batch 3; killed from batch `fatal`."""
+
+    def model(x, weight):
+        if len(x) == 3:
+            raise ValueError("<b>three</b> is refused")
+        if len(x) >= fatal:
+            os.kill(os.getpid(), signal.SIGKILL)
+        time.sleep(max(len(x), 4) * 0.002)
+        return x * weight
+
+    return model, (torch.ones(1, WIDTH), torch.ones(1, WIDTH))
+
+
+def late_shortage():
+    """Size 64 runs out of memory only in the rounds, after a larger size has been warmed up."""
+    seen = set()
+
+    def model(ids, mask):
+        assert ids.shape == mask.shape
+        seen.add(length := ids.shape[1])
+        if length == 64 and 128 in seen:
+            torch.empty(1 << 50)
+        time.sleep(length / 8000)
+
+    return model, {"ids": torch.arange(24).view(2, 12), "mask": torch.ones(2, 12, dtype=bool)}
+
+
+def by_threads():
+    """Takes 12 ms over the number of threads, and 10 ms more after a pause."""
+    ended = [0.0]
+
+    def model(x):
+        is_cold = time.perf_counter() - ended[0] > 0.025
+        time.sleep(0.012 / torch.get_num_threads() + 0.01 * is_cold)
+        ended[0] = time.perf_counter()
+
+    return model, torch.ones(5, 2)
+
+
+class Greedy(torch.nn.Module):
+    """From batch 512 it asks for more memory than any GPU has."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.Sequential(
+            torch.nn.Conv2d(16, 64, 3, padding=1), torch.nn.Tanh(), torch.nn.Conv2d(64, 16, 3)
+        )
+
+    def forward(self, x):
+        y = self.layers(x)
+        if len(x) >= 512:
+            torch.empty(1 << 42, device=x.device)
+        return y
+
+
+def greedy():
+    return Greedy(), torch.randn(1, 16, 128, 128)

@@ -1,0 +1,45 @@
+import statistics
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from sweep_models import greedy
+
+pytestmark = pytest.mark.cuda
+
+
+def bare_loop(batch):
+    """The median in ms, and the bytes of the weights, the input and one call."""
+    before = torch.cuda.memory_allocated()
+    model, x = greedy()
+    model, x, times = model.cuda().eval(), x.cuda().repeat(batch, 1, 1, 1), []
+    held = torch.cuda.memory_allocated() - before
+    with torch.no_grad():
+        for _ in range(150):
+            torch.cuda.synchronize()
+            began = time.perf_counter()
+            model(x)
+            torch.cuda.synchronize()
+            times.append((time.perf_counter() - began) * 1e3)
+        resting = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        model(x)
+    return statistics.median(times[50:]), held + torch.cuda.max_memory_allocated() - resting
+
+
+def test_a_real_shortage_ends_the_curve_and_the_rest_agrees_with_a_bare_loop(command):
+    model = f"{Path(__file__).with_name('sweep_models.py')}:greedy"
+    over = "batch=1,4,16,64,256,512,1024"
+    done = command("sweep", model, "--over", over, "--device", "cuda", "--seconds", 2, "--json")
+    assert done.returncode == 0, done.stderr
+    points = {point["value"]: point for point in done.document["points"]}
+    bare = {batch: bare_loop(batch) for batch in (64, 256)}
+    print(*points.values(), f"knee {done.document['knee']}; bare loop {bare}", sep="\n")
+    states = [point["state"] for point in points.values()]
+    assert states == [*["measured"] * 5, "out-of-memory", "not-tried"]
+    assert "CUDA out of memory" in points[512]["error"]
+    for batch, (ms, peak) in bare.items():
+        assert points[batch]["rounds"] >= 6
+        assert points[batch]["latency_ms"] == pytest.approx(ms, rel=0.1)
+        assert points[batch]["peak_bytes"] == pytest.approx(peak, rel=0.05)

@@ -1,0 +1,82 @@
+import pytest
+import torch
+from torch import nn, ones
+
+from latencygui.records.errors import Failure
+from latencygui.worker.failures import is_out_of_memory
+from latencygui.worker.models.synthetic import Arguments
+from latencygui.worker.probes.sweep.ways import ways_to_resize
+
+
+def ways(model, inputs, over, axes=()):
+    return ways_to_resize(model, Arguments.of(inputs), over, axes)
+
+
+def accepted_shapes(model, inputs, over, axes=()):
+    for way in ways(model, inputs, over, axes):
+        call = way.inputs(7)
+        try:
+            model(*call.args, **call.kwargs)
+        except RuntimeError:
+            continue
+        return " ".join("x".join(map(str, leaf.shape)) for leaf in call.leaves())
+    return None
+
+
+def anything(*args, **kwargs):
+    return None
+
+
+TOKENS = {"ids": ones(1, 5).long(), "mask": ones(1, 1, 5, 5).bool(), "at": torch.arange(5)}
+
+
+@pytest.mark.parametrize(
+    ("model", "inputs", "batch", "size"),
+    [
+        (anything, ones(2, 3, 8, 9), "7x3x8x9", "2x3x7x7"),
+        (anything, ones(2, 8, 9, 3), "7x8x9x3", "2x7x7x3"),
+        (
+            anything,
+            (ones(1), ones(1, 4, 8, 8), ones(1, 8, 8)),
+            "7 7x4x8x8 7x8x8",
+            "1 1x4x7x7 1x7x7",
+        ),
+        (anything, TOKENS, "7x5 7x1x5x5 5", "1x7 1x1x7x7 7"),
+        (lambda x, weight: 0, (ones(4, 3, 4, 4),) * 2, "7x3x4x4 4x3x4x4", "4x3x7x7 4x3x4x4"),
+        (lambda a, b: a @ b, (ones(4, 2, 4), ones(4, 4)), "7x2x4 4x4", "4x7x4 4x4"),
+        (nn.Conv1d(4, 2, 1), ones(1, 4, 9), "7x4x9", "1x4x7"),
+        (nn.GRU(4, 3), ones(9, 2, 4), "9x7x4", "7x2x4"),
+        (
+            nn.GRU(4, 3, batch_first=True),
+            (ones(1, 9, 4), ones(1, 1, 3)),
+            "7x9x4 1x7x3",
+            "1x7x4 1x1x3",
+        ),
+        (anything, ([ones(3, 8, 9)],), " ".join(["3x8x9"] * 7), "3x7x7"),
+    ],
+)
+def test_what_batch_and_size_change(model, inputs, batch, size):
+    assert accepted_shapes(model, inputs, "batch") == batch
+    assert accepted_shapes(model, inputs, "size") == size
+
+
+def test_axes_can_be_named():
+    assert accepted_shapes(anything, ones(1, 1, 80, 9), "size", [3]) == "1x1x80x7"
+    with pytest.raises(Failure, match="no axis 4"):
+        ways(anything, ones(1, 1, 80, 9), "size", [4])
+    with pytest.raises(Failure, match="no input whose batch"):
+        ways(anything, (), "batch")
+
+
+@pytest.mark.parametrize("size", [1, 4, 5, 23])
+def test_values_are_repeated_or_cut_and_the_layout_is_kept(size):
+    image = torch.randn(2, 3, 5, 4).contiguous(memory_format=torch.channels_last)
+    (made,) = ways(anything, image, "size")[0].inputs(size).args
+    assert torch.equal(made, image.repeat(1, 1, 6, 6)[..., :size, :size])
+    assert made.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_an_input_that_cannot_be_allocated_is_a_shortage_of_memory():
+    with pytest.raises((MemoryError, RuntimeError)) as caught:
+        ways(anything, ones(1, 3, 8, 8), "size")[0].inputs(10**12)
+    assert is_out_of_memory(caught.value)

@@ -1,0 +1,47 @@
+import math
+from pathlib import Path
+
+import pytest
+from window_driver import read_csv
+
+MODELS = Path(__file__).with_name("sweep_models.py")
+
+
+def test_a_cancelled_sweep_is_plotted_exported_and_reopened(open_window, tmp_path):
+    path = tmp_path / "kept.latency"
+    user = open_window(f"{MODELS}:by_threads", save=path)
+    user.wait_for_calls(1)
+    tab, refusals = user.window.tabs.show_tab("sweep"), []
+    tab.failed.connect(refusals.append)
+    user.type_into(tab.values, "1,x")
+    assert "not 'x'" in refusals[0].text
+    assert user.status.probe is None
+
+    user.pick(tab.over, "idle-ms")
+    tab.budget.setText("500")
+    user.type_into(tab.values, "0, 30")
+    user.until(lambda: tab.result and tab.result.data["points"][0]["low"])
+    user.click(tab.cancel)
+    user.until(lambda: user.status.phase == "idle")
+    data, headline = tab.result.data, tab.headline.text()
+    busy, paused = data["points"]
+    assert tab.result.outcome == "stopped"
+    assert 12 <= busy["low"] < 22 <= paused["low"] < 22 + 30
+    assert headline.replace("\u00a0", " ").startswith("Within 500 ms, the longest is a gap of 30")
+    plotted = tab.curves.latency.dots.getData()[1]
+    assert plotted == pytest.approx([math.log10(each["latency_ms"]) for each in (busy, paused)])
+    assert tab.curves.latency.annotations.marks.levels[0][2] == math.log10(500)
+
+    user.click(tab.export)
+    user.choose_file(tmp_path / "sweep.csv")
+    user.until((tmp_path / "sweep.csv").exists)
+    rates = [float(row["items_per_s"]) for row in read_csv(tmp_path / "sweep.csv")]
+    assert rates == pytest.approx(list(tab.curves.throughput.dots.getData()[1]), rel=1e-4)
+
+    user.window.close()
+    reader = open_window()
+    reader.window.opener.open(str(path))
+    reader.until(lambda: reader.status.is_opened)
+    again = reader.window.tabs.show_tab("sweep")
+    assert (again.result.data, again.headline.text()) == (data, headline)
+    assert again.points.topLevelItemCount() == 2
