@@ -169,6 +169,12 @@ def test_on_a_side_stream_the_cost_comes_from_the_synchronized_pass():
     )
 
 
+def test_waiting_for_a_shared_gpu_is_no_side_stream():
+    report = observed(inspection=Inspection((0.558,) * 5, 0.27), machine=Machine(looks=4, shared=3))
+    assert "device-shared" in ids(report) and "side-stream" not in ids(report)
+    assert report.busy_note == "void: the GPU is shared"
+
+
 def test_sync_in_model():
     site = SyncSite("net.py", 12, "x[mask]", 2)
     report = observed(inspection=Inspection((2.4,), 2.3, None, (site,)))

@@ -69,7 +69,8 @@ class RunReport:
                 return "not measured"
             return "" if summary.conditions.stopwatch_is_true else "known at the run's end"
         if inspection.events_miss_work:
-            return "void: on a side stream"
+            is_shared = summary.observations.machine.shared
+            return "void: the GPU is shared" if is_shared else "void: on a side stream"
         if summary.busy_ms is None:
             return "void: the call waits"
         cost_ms = summary.latency.median if summary.latency else inspection.usual_ms

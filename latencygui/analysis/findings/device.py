@@ -58,7 +58,8 @@ def side_stream(evidence: Evidence) -> Finding | None:
     summary, inspection = evidence.summary, evidence.summary.observations.inspection
     if inspection is None or not inspection.events_miss_work:
         return None
-    if summary.conditions.device.kind != "cuda":
+    # Waiting for our turn on a shared GPU also falls outside the events.
+    if summary.conditions.device.kind != "cuda" or summary.observations.machine.shared:
         return None
     return Finding(
         "side-stream",

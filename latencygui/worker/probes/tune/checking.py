@@ -82,7 +82,7 @@ class Checker:
                 return Check(None, f"Its output {fault} {where}.")
             worst = max(worst, error)
             if error > self._tolerance:
-                text = f"Its output is off by {error:.2g} {where}, past {self._tolerance:g}."
+                text = f"Its output is off by {error:.3g} {where}, past {self._tolerance:g}."
                 return Check(error, text)
         return Check(worst)
 

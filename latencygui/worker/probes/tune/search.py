@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import statistics
 import time
 from typing import Any
 
@@ -196,14 +197,16 @@ class Search:
             row["repay_calls"] = math.ceil(one_off_ms / saved_ms)
 
     def _data(self, is_complete: bool = False) -> dict[str, Any]:
-        leader = self._standing.leader
+        leader, original = self._standing.leader, dict(self._about["original"])
+        if beside := [row["original_ms"] for row in self._rows.values() if row["accepted"]]:
+            original["latency_ms"] = statistics.median(beside)
         return {
             "candidates": list(self._rows.values()),
             "best": self._best and recipe_id(self._best),
             "leader": None if is_complete or not leader else recipe_id(leader),
             "is_complete": is_complete,
             "ran_out_of_budget": self._ran_out,
-            "original": self._about["original"],
+            "original": original,
             "launch_bound": self._about["facts"]["is_launch_bound"],
             "check": self._about["check"],
             "tolerance": self._options["tolerance"],
