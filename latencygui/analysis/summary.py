@@ -38,6 +38,8 @@ class Summary:
     observations: Observations = field(default_factory=Observations)
     # The interruptions that account for most of a slow call, each with that call's time.
     slowed: tuple[tuple[Interruption, float], ...] = ()
+    name: str = ""
+    note: str = ""
 
     @property
     def busy_ms(self) -> float | None:
@@ -49,7 +51,7 @@ def summarize(run: Run) -> Summary:
     outcome, wall_ms = run.outcome, run.wall_ms  # read before the samples, which precede them
     rows, conditions, stretches = run.samples.view(), run.conditions, list(run.stretches)
     if not len(rows):
-        return Summary(run.number, conditions, outcome, 0)
+        return Summary(run.number, conditions, outcome, 0, name=run.name, note=run.note)
     timer = stopwatch_ms(rows, conditions.settings.synchronize)
     # The first call of each shape is set apart, like the first call itself.
     warmup = min(len(rows), max(1, conditions.settings.vary_shapes))
@@ -94,6 +96,8 @@ def summarize(run: Run) -> Summary:
         holds=int(np.count_nonzero(rows["flags"] & AFTER_HOLD)),
         early_ms=early,
         levels=levels,
+        name=run.name,
+        note=run.note,
         observations=observations,
         slowed=_slowed_calls(observations.interruptions, timer),
         elapsed_s=float(rows["start_ms"][-1] - rows["start_ms"][min(1, len(rows) - 1)]) / 1e3,

@@ -51,6 +51,7 @@ def _run_rows(report: RunReport) -> list[tuple[str, str]]:
     ending = "" if summary.outcome == "finished" else f"; {summary.outcome}"
     rows = [
         (f"Run {summary.number}", describe_settings(conditions)),
+        *(each for each in (("  Name", summary.name), ("  Note", summary.note)) if each[1]),
         ("  Device", conditions.device.label + threads * conditions.device.kind.startswith("cpu")),
         ("  Input", (describe_inputs(workload.inputs) or "none") + origin),
         (

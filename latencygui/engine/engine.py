@@ -192,6 +192,10 @@ class Engine:
         self._keeper.save_as(path)
 
     @command
+    def annotate(self, number: int, name: str, note: str) -> None:
+        self._keeper.annotate(number, name, note)
+
+    @command
     def hold(self) -> None:
         """Stand still until `release`, because we are about to load the machine."""
         self._holds += 1

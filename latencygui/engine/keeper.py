@@ -45,6 +45,13 @@ class Keeper:
         # A long run takes longer to analyse, so it is analysed less often.
         self._analyse_at = began + max(ANALYSE_EVERY_S, 10 * (time.monotonic() - began))
 
+    def annotate(self, number: int, name: str, note: str) -> None:
+        for run in self.recording.runs:
+            if run.number == number:
+                run.name, run.note = name, note
+                self._summaries.pop(number, None)
+        self.refresh(now=True)
+
     def save_as(self, path: Path) -> None:
         """From now on the recording goes to `path`."""
         old = self._writer

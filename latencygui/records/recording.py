@@ -95,6 +95,8 @@ class Run:
     observations: Observations = field(default_factory=Observations)
     outcome: str = "measuring"  # then finished, stopped, failed or interrupted
     wall_ms: float | None = None  # from drained queue to drained queue, less our pauses
+    name: str = ""  # the user's words, as is the note
+    note: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ FIGURES = (
     *("run", "iterations", "first_call_ms", "warmup_iterations", "steady", "timer_ms"),
     *("period_ms", "knee_iteration", "timer_before_knee_ms", "timer_after_knee_ms"),
     *("latency_ms", "latency_low_ms", "latency_high_ms", "latency_p90_ms", "latency_p99_ms"),
-    *("provisional", "source", "busy_ms", "outcome", "findings"),
+    *("provisional", "source", "busy_ms", "outcome", "findings", "name", "note"),
 )
 
 
@@ -138,6 +138,8 @@ def _figures(report: RunReport) -> list[Any]:
         summary.busy_ms,
         summary.outcome,
         " ".join(finding.id for finding in report.findings),
+        summary.name,
+        summary.note,
     ]
 
 

@@ -60,6 +60,8 @@ def _run(report: RunReport) -> dict[str, Any]:
     summary, conditions, knee = report.summary, report.summary.conditions, report.summary.knee
     return {
         "run": summary.number,
+        "name": summary.name or None,
+        "note": summary.note or None,
         "outcome": summary.outcome,
         "settings": {
             **to_plain(conditions.settings),
