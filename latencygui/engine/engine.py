@@ -82,6 +82,7 @@ class Engine:
         self._loads = 0
         self._activity: Activity | None = None
         self._wants_run = self._wants_clear = self._paused = self._closed = False
+        self._is_foreign = False  # the recording was measured in another environment
         self._holds = 0
         self._stage = ""
         self._failure: Failure | None = None
@@ -115,6 +116,26 @@ class Engine:
         self._request = request
         self._settings = dataclasses.replace(self._settings, **changes)
         self._want_run()
+
+    @command
+    def use_hosts(self, make_host: HostFactory) -> None:
+        """From now on use these worker processes, and load the open model again in one."""
+        if self._request and self._request.source == LIVE_SOURCE:
+            raise Failure(
+                "usage",
+                "Another interpreter cannot take a live object. "
+                "Put the model in a file, and open it as FILE.py:NAME.",
+            )
+        self._end_probe()
+        self._drop_host("stopped")
+        self._workers.drop_spare()
+        self._workers = Workers(make_host, False, self._post_message)
+        self._chosen, self._is_foreign = None, True
+        if self._request:
+            self._want_run()
+        else:
+            self._failure = self._failed_request = None
+            self._workers.warm_up()
 
     @command
     def view(self, path: Path) -> None:
@@ -306,7 +327,7 @@ class Engine:
             self._failed_request = probing.request if failure.id == "needs-trust" else None
         result, recording = probing.result, self._keeper.recording
         if result.data:
-            if self._request is None and self._keeper.was_opened:  # not ours to add to
+            if self._is_foreign or (self._request is None and self._keeper.was_opened):
                 self._replace_recording(recording := Recording())
             recording.environment = recording.environment or result.environment
             if result.conditions:
@@ -405,8 +426,10 @@ class Engine:
         earlier = self._fallback[0] if self._fallback else self._request
         same_source = earlier and self._request and earlier.source == self._request.source
         shown = self._keeper.recording
-        if self._keeper.was_opened or (not same_source and (shown.runs or shown.results)):
+        fits = same_source and not self._is_foreign
+        if self._keeper.was_opened or (not fits and (shown.runs or shown.results)):
             self._replace_recording(Recording())
+        self._is_foreign = False
         self._keeper.recording.model = self._model = model
         self._keeper.recording.environment = self._workers.environment
         self._loads += 1
@@ -450,7 +473,7 @@ class Engine:
 
     def _replace_recording(self, recording: Recording, path: Path | None = None) -> None:
         self._keeper.close()
-        self._keeper = Keeper(recording, path, self._keep_unsaved)
+        self._keeper, self._is_foreign = Keeper(recording, path, self._keep_unsaved), False
 
     def _phase(self) -> Phase:
         activity = self._activity
