@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from latencygui.records.recording import Result
@@ -120,7 +121,7 @@ def method(data: Entry) -> list[str]:
 
 def titles(over: str) -> list[str]:
     figures = ["Latency", "95% interval", "Items/s", "Peak memory"]
-    return [VARIABLES[over].title, *figures, "Inputs", "Note"]
+    return [VARIABLES[over].title, *figures, "Shapes", "Note"]
 
 
 def rows(data: Entry) -> list[list[str]]:
@@ -132,7 +133,7 @@ def rows(data: Entry) -> list[list[str]]:
             UNKNOWN if point["low"] is None else duration_range(point["low"], point["high"]),
             UNKNOWN if point["items_per_s"] is None else significant(point["items_per_s"]),
             UNKNOWN if point["peak_bytes"] is None else byte_size(point["peak_bytes"]),
-            point["inputs"] or "",
+            re.sub(r":\w+|\w+=", "", point["inputs"] or ""),  # names and dtypes do not change
             _note(data, point),
         ]
         for point in data["points"]

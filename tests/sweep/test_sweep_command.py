@@ -1,16 +1,55 @@
+import dataclasses
 import json
 from pathlib import Path
 
 import pytest
+import torch
 from window_driver import read_csv
 
 from latencygui.__main__ import main
 from latencygui.analysis import sweep
 from latencygui.cli.sweep import COMMAND
+from latencygui.records.model import ModelRequest
 from latencygui.records.recording import Result
+from latencygui.records.settings import Settings
+from latencygui.records.sweep import probe_options
+from latencygui.worker.probes.context import ProbeContext
+from latencygui.worker.probes.sweep import measuring, supervising
 
 MODELS = Path(__file__).with_name("sweep_models.py")
 QUICK = ("--device", "cpu", "--seconds", 0.01, "--json")
+
+
+@pytest.fixture
+def sweep_here(monkeypatch):
+    """The real supervisor and measurement, with no process between them."""
+
+    class Inline:
+        def __init__(self, context, kind, options):
+            sent = []
+            context = dataclasses.replace(context, options=options, send=sent.append)
+            last = measuring.Measurement(context).run()
+            self.news = [*(each["data"] for each in sent if each["type"] == "partial"), last]
+
+        def answer(self, on_stage, describe):
+            return self.news.pop(0)
+
+        def close(self):
+            pass
+
+    def run(name, over, values):
+        request, options = (
+            ModelRequest(f"{MODELS}:{name}"),
+            probe_options(over, values, seconds=0.01),
+        )
+        context = ProbeContext(request, Settings("cpu"), options, None, [].append, iter(()))
+        return supervising.Supervisor(context).run()["points"]
+
+    monkeypatch.setattr(supervising, "Child", Inline)
+    monkeypatch.setattr(measuring, "_volunteer_for_the_memory_killer", lambda: None)
+    threads = torch.get_num_threads()
+    yield run
+    torch.set_num_threads(threads)
 
 
 def test_a_killed_process_ends_the_curve_and_a_refused_value_is_one_point(command, tmp_path):
@@ -49,10 +88,8 @@ def test_a_killed_process_ends_the_curve_and_a_refused_value_is_one_point(comman
     assert "Left unchanged: weight." in " ".join(sweep.method(done.document))
 
 
-def test_memory_that_runs_out_in_a_round_leaves_the_smaller_sizes_fully_measured(command):
-    done = command("sweep", f"{MODELS}:late_shortage", "--over", "size=8,32,64,128", *QUICK)
-    assert done.returncode == 0, done.stderr
-    small, large, short, beyond = done.document["points"]
+def test_memory_that_runs_out_in_a_round_leaves_the_smaller_sizes_fully_measured(sweep_here):
+    small, large, short, beyond = sweep_here("late_shortage", "size", "8,32,64,128")
     assert (short["state"], beyond["state"]) == ("out-of-memory", "not-tried")
     assert beyond["latency_ms"] is None
     assert large["inputs"] == "ids=2x32:int64; mask=2x32:bool"
@@ -60,9 +97,8 @@ def test_memory_that_runs_out_in_a_round_leaves_the_smaller_sizes_fully_measured
     assert small["low"] >= 1 and large["low"] >= 4
 
 
-def test_each_point_runs_with_its_own_threads(command):
-    done = command("sweep", f"{MODELS}:by_threads", "--over", "threads=1,4", *QUICK)
-    one, four = done.document["points"]
+def test_each_point_runs_with_its_own_threads(sweep_here):
+    one, four = sweep_here("by_threads", "threads", "1,4")
     assert 3 <= four["low"] < 12 <= one["low"]
     assert one["items"] == 5
 

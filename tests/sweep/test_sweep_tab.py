@@ -10,9 +10,10 @@ MODELS = Path(__file__).with_name("sweep_models.py")
 def test_a_cancelled_sweep_is_plotted_exported_and_reopened(open_window, tmp_path):
     path = tmp_path / "kept.latency"
     user = open_window(f"{MODELS}:by_threads", save=path)
-    user.wait_for_calls(1)
+    user.until(lambda: user.status.request)
     tab, refusals = user.window.tabs.show_tab("sweep"), []
     tab.failed.connect(refusals.append)
+    user.until(tab.run.isEnabled)
     user.type_into(tab.values, "1,x")
     assert "not 'x'" in refusals[0].text
     assert user.status.probe is None
@@ -44,4 +45,5 @@ def test_a_cancelled_sweep_is_plotted_exported_and_reopened(open_window, tmp_pat
     reader.until(lambda: reader.status.is_opened)
     again = reader.window.tabs.show_tab("sweep")
     assert (again.result.data, again.headline.text()) == (data, headline)
+    assert (again.values.text(), again.budget.text()) == ("0,30", "500")
     assert again.points.topLevelItemCount() == 2

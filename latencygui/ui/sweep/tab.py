@@ -10,9 +10,10 @@ from PySide6.QtWidgets import QComboBox, QHeaderView, QLineEdit, QWidget
 
 from latencygui.analysis import sweep
 from latencygui.engine.engine import Engine
+from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
-from latencygui.records.sweep import VARIABLES, probe_options
+from latencygui.records.sweep import VARIABLES, figure, probe_options
 from latencygui.ui.probe_tab import ProbeTab
 from latencygui.ui.sweep.curves import Curves
 from latencygui.ui.tables import PlainTable
@@ -85,7 +86,8 @@ class Tab(ProbeTab):
         self.method = Label(role="muted", scale=0.92, wrap=True)
         self.curves, self.points = Curves(), PointsTable()
         self.curves.setMinimumHeight(150)
-        cards = [(card(column(part, margin=3)), 1) for part in (self.curves, self.points)]
+        shares = ((self.curves, 4), (self.points, 3))
+        cards = [(card(column(part, margin=3)), share) for part, share in shares]
         content.setLayout(column(self.headline, self.details, *cards, self.method, spacing=5))
 
     def options(self) -> dict[str, Any]:
@@ -101,6 +103,15 @@ class Tab(ProbeTab):
 
     def table(self, result: Result) -> Sequence[Sequence[Any]]:
         return sweep.table(result)
+
+    def show_status(self, status: Status) -> None:
+        before = self.result
+        super().show_status(status)
+        if status.is_opened and self.result and self.result is not before:
+            data = self.result.data  # the controls must not speak of another sweep
+            self.over.setCurrentIndex(self.over.findData(data["over"]))
+            self.values.setText(",".join(figure(point["value"]) for point in data["points"]))
+            self.budget.setText(figure(data["budget_ms"]) if data["budget_ms"] else "")
 
     def show_result(self, result: Result) -> None:
         data = result.data

@@ -67,7 +67,7 @@ class Measurement:
         self._context = context
         self._over: str = context.options["over"]
         self._values: list[float] = list(context.options["values"])
-        self._at, self._stage, self._doing = self._values[0], "", ""
+        self._at, self._stage = self._values[0], ""
 
         model = models.load(context.request, context.progress)
         self._device = device = open_device(wanted_device(model, context.settings))
@@ -140,7 +140,7 @@ class Measurement:
         )
         side.value = value
         side.make_inputs = lambda: way.inputs(value)
-        side.announce = lambda: self._announce(value, self._doing)
+        side.announce = lambda: self._announce(value)
         return side
 
     def _warm_up(self, side: _PointSide, way: Resizing) -> None:
@@ -166,20 +166,19 @@ class Measurement:
         while self._values and (
             played < FEWEST_ROUNDS or (played < MOST_ROUNDS and time.monotonic() < deadline)
         ):
-            self._doing = f"Round {played + 1},"
+            self._stage = f"Round {played + 1}"
             rounds = Rounds([side for side in sides if side.value in self._values])
             if self._guarded(rounds.play, way):
                 played += 1
                 medians = [median for (median,) in rounds.medians]
                 self._context.publish({"round": list(zip(self._values, medians, strict=True))})
 
-    def _announce(self, value: float, doing: str) -> None:
+    def _announce(self, value: float, doing: str = "") -> None:
         """The supervisor must know which value to blame, should this process die."""
-        self._at, self._doing = value, doing
-        stage = f"{doing} {name_value(self._over, value)}"
-        is_new = stage != self._stage and not doing.startswith("Round")
-        self._stage = stage
-        self._context.publish({"at": value, "stage": stage, "is_new": is_new})
+        self._at = value
+        if doing:
+            self._stage = f"{doing} {name_value(self._over, value)}"
+        self._context.publish({"at": value, "stage": self._stage})
 
     def _guarded(self, work: Callable[[], None], way: Resizing) -> bool:
         try:

@@ -63,16 +63,17 @@ class Resizing:
     def changes(self) -> str:
         if self.image_list and self.over == "batch":
             return f"The batch is the length of {self.batch_place}; its images are repeated."
-        changed, kept = [], []
+        by_axes: dict[Axes, list[str]] = {}
         for name, axes in zip(self.names, self.axes, strict=True):
-            if axes:
-                noun = "axes" if len(axes) > 1 else "axis"
-                changed.append(f"{noun} {' and '.join(map(str, axes))} of {name}")
-            else:
-                kept.append(name)
+            by_axes.setdefault(axes, []).append(name)
+        kept = by_axes.pop((), [])
+        changed = " and ".join(
+            f"{'axes' if len(axes) > 1 else 'axis'} {' and '.join(map(str, axes))} of {_few(names)}"
+            for axes, names in by_axes.items()
+        )
         if not changed:
             return ""
-        text = f"The {self.over} sets {_few(changed)}, by repeating or cutting the example."
+        text = f"The {self.over} sets {changed}, by repeating or cutting the example."
         return text + (f" Left unchanged: {_few(kept)}." if kept else "")
 
     def item(self) -> str:

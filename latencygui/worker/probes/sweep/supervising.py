@@ -57,6 +57,7 @@ class Supervisor:
         self._about: dict[str, Any] = {"changes": "", "item": "", "notes": []}
         self._at: float | None = None  # the value that the child is working on
         self._published_at = self._heard_at = 0.0
+        self._stage = ""
         self._is_bad_input = True
 
     def run(self) -> dict[str, Any]:
@@ -95,8 +96,8 @@ class Supervisor:
         now = time.monotonic()
         if "at" in news:
             self._at = news["at"]
-            if news["stage"] and (news["is_new"] or now - self._heard_at > PUBLISH_EVERY_S / 4):
-                self._heard_at = now
+            if news["stage"] != self._stage or now - self._heard_at > PUBLISH_EVERY_S:
+                self._stage, self._heard_at = news["stage"], now
                 self._context.progress(news["stage"])
             return
         if "about" in news:

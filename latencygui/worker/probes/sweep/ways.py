@@ -58,7 +58,7 @@ def ways_to_resize(
     if over not in ("batch", "size") or (images and over == "batch"):
         return [resizing(unchanged)]
     usual = [(batch_axis,)] if over == "batch" else _size_axes(main, batch_axis)
-    ways = []
+    ways: list[Resizing] = []
     for axes in [tuple(given_axes)] if given_axes else usual:
         choices: list[list[Axes]] = [[()] for _ in tensors]
         for index in free:
@@ -121,8 +121,8 @@ def _image_list(example: Arguments, main: torch.Tensor) -> list[torch.Tensor] | 
     """A detector takes its batch as a list."""
     for _, value in example.items():
         if isinstance(value, list) and value and value[0] is main:
-            shapes = [getattr(each, "shape", ()) for each in value]
-            return value if all(len(shape) == 3 and shape[0] == 3 for shape in shapes) else None
+            are_images = all(getattr(each, "ndim", 0) == 3 and len(each) == 3 for each in value)
+            return value if are_images else None
     return None
 
 
