@@ -64,7 +64,8 @@ def run_plot(summary: Summary, rows: Rows) -> str:
     parts.append(_text(WHOLE[1], TOP - 10, "● your stopwatch", "end", "stopwatch"))
     parts += [_text(WHOLE[1] - 130, TOP - 10, "◆ events", "end", "events")] * bool(stamped)
     label = f"Latency of each call of run {summary.number}"
-    return f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{label}">{"".join(parts)}</svg>'
+    frame = f'viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{label}"'
+    return f"<svg {frame}>{''.join(parts)}</svg>"
 
 
 def _text(x: float, y: float, text: str, anchor: str = "start", kind: str = "") -> str:
@@ -80,7 +81,7 @@ def _axis(scale: _Scale) -> Iterator[str]:
 
 def _pane(title: str, left: int, right: int, calls: int, warmup: int) -> Iterator[str]:
     shaded = (right - left) * min(warmup, calls) / calls
-    yield f'<rect class="warmup" x="{left}" y="{TOP}" width="{shaded:.1f}" height="{BOTTOM - TOP}"/>'
+    yield f'<path class="warmup" d="M{left} {TOP}h{shaded:.1f}V{BOTTOM}H{left}z"/>'
     yield f'<path class="frame" d="M{left} {TOP}V{BOTTOM}H{right}"/>'
     yield _text(left, TOP - 10, title)
     yield _text(left, BOTTOM + 16, "0" + "; warm-up is shaded" * (left == WHOLE[0]))

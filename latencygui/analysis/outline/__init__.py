@@ -54,22 +54,27 @@ def outline(recording: Recording, reports: Sequence[RunReport], most_runs: int) 
 
 
 def _runs_table(reports: Sequence[RunReport]) -> Table:
-    rows = [["Run", "Loop", "Input", "Device", "Calls", "Your stopwatch", "True cost", ""]]
+    rows = [["Run", "Loop", "Calls", "Your stopwatch", "True cost", ""]]
+    inputs_differ = len({each.summary.conditions.workload.inputs for each in reports}) > 1
+    devices_differ = len({each.summary.conditions.device.id for each in reports}) > 1
     for report in reports:
         summary, conditions = report.summary, report.summary.conditions
+        loop = [describe_settings(conditions)]
+        loop += [describe_inputs(conditions.workload.inputs)] * inputs_differ
+        loop += (
+            ["emulated"] if conditions.device.emulated else [conditions.device.id] * devices_differ
+        )
         rows.append(
             [
                 f"{summary.number} {summary.name}".strip(),
-                describe_settings(conditions),
-                describe_inputs(conditions.workload.inputs),
-                "emulated" if conditions.device.emulated else conditions.device.id,
+                ", ".join(loop),
                 f"{summary.iterations:,}",
                 report.stopwatch,
                 report.cost,
                 report.cost_note,
             ]
         )
-    return Table(rows, figures=(4, 5, 6))
+    return Table(rows, figures=(2, 3, 4))
 
 
 def _run(report: RunReport, rows: Rows) -> Iterator[Block]:
