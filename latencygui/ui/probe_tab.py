@@ -25,6 +25,7 @@ class ProbeTab(QWidget):
     run_text = ""
     purpose = ""  # shown until there is a result
     needs_model = True
+    describes_itself = False  # so the line above the result need not name the model
 
     announced = Signal(str)
     failed = Signal(Failure)
@@ -107,7 +108,7 @@ class ProbeTab(QWidget):
         )
         if self._status.is_opened:
             parts.append(f"Recorded {self._status.recording.created[:10]}.")
-        if conditions := result.conditions:
+        if (conditions := result.conditions) and not self.describes_itself:
             inputs = describe_inputs(conditions.workload.inputs) or "no input"
             parts += [f"{conditions.model.name}, {inputs}, on {conditions.device.label}."]
             parts += caveats(conditions)

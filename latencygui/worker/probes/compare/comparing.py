@@ -136,8 +136,7 @@ class Comparison:
                 )
                 stack.callback(side.close)
                 if index == min(self._plans):
-                    first = self._sides[0] if index else side
-                    self._context.describe(first.conditions, self._environment)
+                    self._context.describe(side.conditions, self._environment)
             for side in contenders.values():
                 side.warm_up()
             yield contenders

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -22,7 +23,7 @@ from latencygui.worker.failures import explain
 from latencygui.worker.probes.compare.isolation import Isolation
 from latencygui.worker.probes.inspection import inspect
 from latencygui.worker.probes.preparation import prepare, wanted_device
-from latencygui.worker.probes.rounds import SLOW_CALL_MS, Side
+from latencygui.worker.probes.rounds import SLOW_CALL_MS, TURN_MS, Side
 
 T = TypeVar("T")
 
@@ -74,6 +75,12 @@ class Contender(Side):
         self._calls = (self._calls or 0) + count
         return times
 
+    def turn(self, turn_ms: float = TURN_MS) -> list[float]:
+        # A change of thread count empties oneDNN's caches, and a slow turn leaves no call out.
+        if torch.get_num_threads() != self.settings.threads and (self.call_ms or 0) >= SLOW_CALL_MS:
+            self.time_calls(1)
+        return super().turn(turn_ms)
+
     def warm_up(self) -> float:
         """Returns the first call's time."""
         self._report(self.stage)
@@ -110,6 +117,9 @@ class Contender(Side):
             failure, plan = explain(error, self._calls, self._inputs), self._plan
             # A turn is several calls, so the number is only known to be reached.
             text = failure.text.replace("at iteration", "at or after iteration")
+            if plan.label:  # each side has its own
+                text = re.sub(r"--(arch|input)\b ?", r"its setting \1=", text)
+                text = text.replace("--trust", "its setting trust=on")
             who = f"{plan.label}, {plan.request.source}: " if plan.label else ""
             # Without its facts: the window would offer their cure for the open model.
             raise Failure(failure.id, who + text, failure.detail, {"side": plan.label}) from error

@@ -13,6 +13,7 @@ from typing import Any
 
 from latencygui.records.compare import Profile
 from latencygui.records.plain import from_plain, to_plain
+from latencygui.records.speedups import compiles
 from latencygui.worker.probes.child import Child
 from latencygui.worker.probes.compare.contender import Contender, Plan
 from latencygui.worker.probes.context import ProbeContext
@@ -48,5 +49,7 @@ def measure(context: ProbeContext) -> dict[str, Any]:
     subject = Subject(side.prepared.call, *side.prepared.variants[0], side.device)
     latency_ms = side.call_ms or 0.0
     calls = calls_to_profile(latency_ms, subject.on_gpu)
-    data, _ = side.within(lambda: Tracer(subject).lay_out(calls, context.progress, latency_ms))
+    # Hooks would make a compiled model compile again, and so profile another one.
+    tracer = Tracer(subject, by_operator=compiles(side.settings.speedups))
+    data, _ = side.within(lambda: tracer.lay_out(calls, context.progress, latency_ms))
     return {"profile": to_plain(Profile.of(data))}

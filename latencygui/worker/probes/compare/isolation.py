@@ -37,7 +37,7 @@ _SWITCHES: tuple[_Switch, ...] = (
 
 
 class Isolation:
-    """One side's own modules, import path and torch switches, in force only while it is entered.
+    """One side's own modules, import path and torch switches, put in force when it is entered.
 
     So two sides may each have a `model.py` that imports a `layers.py`, even from within a call.
     """
@@ -45,11 +45,11 @@ class Isolation:
     def __init__(self) -> None:
         self._modules: dict[str, ModuleType] = {}
         self._path = list(sys.path)
-        self._switches = _read_switches()
+        self._switches = _untouched_switches()
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        names, path, switches = set(sys.modules), list(sys.path), _read_switches()
+        names, path = set(sys.modules), list(sys.path)
         sys.modules.update(self._modules)
         sys.path[:] = self._path
         _set_switches(self._switches)
@@ -63,7 +63,6 @@ class Isolation:
             }
             self._path, self._switches = list(sys.path), _read_switches()
             sys.path[:] = path
-            _set_switches(switches)
 
 
 def _is_the_users(name: str) -> bool:
@@ -89,7 +88,11 @@ def _read_switches() -> dict[int, Any]:
     return values
 
 
+_untouched_switches = functools.cache(_read_switches)  # first read before any side is loaded
+
+
 def _set_switches(values: dict[int, Any]) -> None:
+    """Only those that differ, and they are left so: setting some of them empties caches."""
     for index, current in _read_switches().items():
         if values.get(index, current) != current:
             _SWITCHES[index][1](values[index])

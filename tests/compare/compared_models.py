@@ -1,0 +1,44 @@
+"""Models whose differences are known. Loaded as FILE.py:NAME."""
+
+import time
+import weakref
+
+import torch
+from torch import nn
+
+
+class Wait(nn.Module):
+    def __init__(self, ms):
+        super().__init__()
+        self.ms = ms
+
+    def forward(self, x):
+        if not hasattr(torch, "planted_start_up"):  # as the first model pays for loading cuDNN
+            torch.planted_start_up = time.sleep(0.2)
+        time.sleep(self.ms / 1e3)
+        return x
+
+
+def staged(ms):
+    return nn.Sequential(Wait(2), nn.Linear(4, 4), Wait(ms)), torch.ones(1, 4)
+
+
+def greedy(ms):
+    """Runs out of memory if another is alive in this process."""
+    alive = vars(torch).setdefault("planted_alive", weakref.WeakSet())
+    if alive:
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 GiB")
+    alive.add(model := Wait(ms))
+    return model, torch.ones(1)
+
+
+def convolutions():
+    blocks = ((nn.Conv2d(32, 32, 3, padding=1), nn.ReLU()) for _ in range(30))
+    return nn.Sequential(*(part for block in blocks for part in block)), torch.randn(1, 32, 14, 14)
+
+
+def large(rows):
+    """1 GiB of weights, on a GPU that is cut down to 1.6."""
+    total = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction(1.6 * 2**30 / total)
+    return nn.Linear(2**14, 2**14, bias=False, device="cuda"), torch.ones(rows, 2**14)

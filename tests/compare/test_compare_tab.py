@@ -1,0 +1,62 @@
+"""The Compare tab, on real workers."""
+
+from pathlib import Path
+
+import pytest
+from window_driver import read_csv
+
+MODELS = Path(__file__).with_name("compared_models.py")
+
+
+def cells(table):
+    items = map(table.topLevelItem, range(table.topLevelItemCount()))
+    return [[item.text(column) for column in range(table.columnCount())] for item in items]
+
+
+def test_a_comparison_is_shown_exported_cancelled_and_reopened(open_window, tmp_path):
+    saved = tmp_path / "kept.latency"
+    user = open_window(f"{MODELS}:staged(2)", save=saved)
+    user.wait_for_calls(3)
+    tab = user.window.tabs.show_tab("compare")
+    user.click(tab.sides.add)
+    user.until(tab.sides.rows[1].isVisible)
+    user.click(tab.sides.rows[0].remove)
+    (side,) = tab.sides.rows
+    side.model.setText(f"{MODELS}:staged(14)")
+    side.settings.setText("device=mps, input=1 4")
+    side.devices.actions()[0].trigger()
+    assert side.changes[0] == "input=1 4" and side.changes[1] != "device=mps"
+    side.settings.setText("dtype=float64")
+
+    user.click(tab.run)
+    user.until(lambda: tab.result and user.status.phase == "idle")
+    assert "staged(14) is slower than compared_models.py:staged(2)" in tab.verdict.text()
+    figures = {row[0]: row[1:] for row in cells(tab.figures)}
+    assert figures["Input"] == ["1x4:float32", "1x4:float64"]
+    assert figures["Parameters"] == ["20", "20"]
+    first, other = tab.result.data["sides"]
+    assert min(first["first_call_ms"], other["first_call_ms"]) > 200  # each paid the start-up
+    assert other["peak_bytes"] > first["peak_bytes"] >= 20 * 4
+    assert cells(tab.layers)[0][0] == "2 (Wait)"
+    tab.grab()  # an error while painting fails the test
+
+    user.click(tab.export)
+    user.choose_file(tmp_path / "compare.csv")
+    _, ratio, layer, *_ = read_csv(tmp_path / "compare.csv")
+    assert float(ratio["ratio"]) == pytest.approx(4, rel=0.3)
+    assert float(layer["this_side_ms"]) - float(layer["first_side_ms"]) == pytest.approx(12, abs=4)
+
+    finished = tab.result
+    user.click(tab.run)
+    user.until(lambda: "fresh process" in tab.stage.text())
+    user.click(tab.cancel)
+    user.until(lambda: user.status.phase == "idle")
+    assert tab.result is not finished and tab.result.outcome == "stopped"
+    verdict = tab.verdict.text()
+    assert "is slower" in verdict
+
+    user.window.close()
+    again = open_window()
+    again.window.opener.open(str(saved))
+    again.until(lambda: again.status.is_opened)
+    assert again.window.tabs.show_tab("compare").verdict.text() == verdict
