@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latencygui.analysis.steady import Series
+from latencygui.analysis.calls import Calls
 from latencygui.records.recording import Stretch
 from latencygui.records.samples import Rows
 
@@ -25,8 +25,8 @@ class Knee:
     queued: int | None
 
 
-def find_knee(timer_ms: Series, rows: Rows, stretches: list[Stretch]) -> Knee | None:
-    timer = timer_ms[:SEARCHED]
+def find_knee(calls: Calls, stretches: list[Stretch]) -> Knee | None:
+    rows, timer = calls.rows, calls.times("timer_ms", slice(SEARCHED))
     if len(timer) < 5:
         return None
     late = float(np.median(timer[-max(3, len(timer) // 4) :]))
@@ -44,7 +44,7 @@ def find_knee(timer_ms: Series, rows: Rows, stretches: list[Stretch]) -> Knee | 
         return None
     knee = int(candidates[0])
     before = float(np.median(timer[min(1, knee - 1) : knee]))
-    after = float(np.median(timer_ms[knee:]))
+    after = float(np.median(calls.counted("timer_ms", knee)))
     if after < SMALLEST_JUMP * before:
         return None
     queued = int(rows["queued"][knee])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latencygui.analysis.steady import Series, block_medians
+from latencygui.analysis.steady import Series, Thinned, block_medians
 
 FEWEST = 100
 SMALLEST_SHIFT = 1.15
@@ -20,13 +20,14 @@ class Levels:
     share: float = 0.0  # of calls at the second level, when they alternate
 
 
-def find_levels(times_ms: Series, is_settled: bool) -> Levels | None:
+def find_levels(times_ms: Series, is_settled: bool, thinned: Thinned | None = None) -> Levels | None:
     if len(times_ms) < FEWEST:
         return None
-    blocks = block_medians(times_ms, 10)
-    if not is_settled and blocks.max() >= SMALLEST_SHIFT * blocks.min():
-        first, second = sorted((int(blocks.argmin()), int(blocks.argmax())))
-        return Levels(False, float(blocks[first]), float(blocks[second]))
+    if not is_settled:
+        blocks = thinned.medians(10) if thinned else block_medians(times_ms, 10)
+        if blocks.max() >= SMALLEST_SHIFT * blocks.min():
+            first, second = sorted((int(blocks.argmin()), int(blocks.argmax())))
+            return Levels(False, float(blocks[first]), float(blocks[second]))
     low, high = (float(value) for value in np.percentile(times_ms, (15, 85)))
     third = (high - low) / 3
     between = np.count_nonzero((times_ms > low + third) & (times_ms < high - third))

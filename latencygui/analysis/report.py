@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from latencygui.analysis.drain import is_plain_loop
 from latencygui.analysis.findings import RULES, Evidence, Finding
-from latencygui.analysis.summary import Summary, find_reference, summarize
+from latencygui.analysis.summary import Summary, find_references, summarize
 from latencygui.records.recording import Recording
 from latencygui.records.wording import UNKNOWN, count, duration, duration_range, times
 
@@ -125,12 +126,17 @@ class RunReport:
         )
 
 
-def report_runs(summaries: list[Summary]) -> list[RunReport]:
+def report_runs(summaries: list[Summary], earlier: Sequence[RunReport] = ()) -> list[RunReport]:
+    """Those of the `earlier` reports that still hold are used again."""
+    known = {report.summary.number: report for report in earlier}
     reports = []
-    for summary in summaries:
-        evidence = Evidence(summary, find_reference(summary, summaries))
-        findings = tuple(finding for rule in RULES if (finding := rule(evidence)))
-        reports.append(RunReport(summary, evidence.reference, findings))
+    for summary, reference in zip(summaries, find_references(summaries), strict=True):
+        report = known.get(summary.number)
+        if not (report and report.summary is summary and report.reference is reference):
+            evidence = Evidence(summary, reference)
+            findings = tuple(finding for rule in RULES if (finding := rule(evidence)))
+            report = RunReport(summary, reference, findings)
+        reports.append(report)
     return reports
 
 

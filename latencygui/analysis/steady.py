@@ -25,6 +25,8 @@ RESOLUTION_MS = {
 TINY_MS = 1e-6
 FEWEST_FOR_INTERVAL = 10
 FEWEST_FOR_VERDICT = 40
+LEADING = 20  # this many calls after the first may be slow one by one
+FINE_BLOCKS = 50
 SMALL_WANDER = 0.005  # a level that moves by less is simply taken into the interval, whole
 
 
@@ -46,6 +48,21 @@ class Latency:
         return (self.high - self.low) / 2 / self.median
 
 
+@dataclass(frozen=True)
+class Thinned:
+    """Goes with times that stand for many more, and are no longer in order."""
+
+    calls: int
+    parts: list[Series]  # consecutive stretches of those calls, each thinned by itself
+
+    def blocks(self, count: int) -> list[Series]:
+        groups = np.array_split(np.arange(len(self.parts)), count)
+        return [np.concatenate([self.parts[index] for index in group]) for group in groups]
+
+    def medians(self, count: int) -> Series:
+        return np.array([np.median(block) for block in self.blocks(min(count, len(self.parts)))])
+
+
 def block_medians(values: Series, blocks: int) -> Series:
     """Of equal consecutive blocks; a remainder is dropped from the front."""
     size = len(values) // blocks
@@ -54,7 +71,7 @@ def block_medians(values: Series, blocks: int) -> Series:
 
 def find_warmup(times_ms: Series) -> tuple[int, bool]:
     """How many leading samples are warm-up, and whether the rest is steady."""
-    logs = np.log(np.maximum(times_ms, TINY_MS))
+    logs = _logs(times_ms)
     cut = _leading_outliers(logs)
     if len(logs) - cut < FEWEST_FOR_VERDICT:
         return cut, False
@@ -74,7 +91,7 @@ def _leading_outliers(logs: Series) -> int:
         return 0
     later = logs[len(logs) // 2 :][:200]
     level = np.median(later)
-    slow = logs[: len(logs) // 2][:20] > level + max(0.2, 6 * np.median(np.abs(later - level)))
+    slow = logs[: len(logs) // 2][:LEADING] > level + max(0.2, 6 * np.median(np.abs(later - level)))
     return len(slow) if slow.all() else int(np.argmin(slow))
 
 
@@ -94,14 +111,21 @@ def _levels_differ(early: Series, late: Series, least: float = 0.005) -> bool:
     return bool(abs(np.median(early) - np.median(late)) > max(least, 4 * spread))
 
 
-def estimate(times_ms: Series, source: Source, steady: bool = True) -> Latency:
-    count = len(times_ms)
-    median, p90, p99 = (float(value) for value in np.percentile(times_ms, (50, 90, 99)))
+def estimate(
+    times_ms: Series, source: Source, steady: bool = True, thinned: Thinned | None = None
+) -> Latency:
+    count = thinned.calls if thinned else len(times_ms)
+    ranked = np.sort(times_ms)
+    median, p90, p99 = (_quantile(ranked, share) for share in (0.5, 0.9, 0.99))
     low = high = None
     provisional = not steady or count < FEWEST_FOR_VERDICT
     if count >= FEWEST_FOR_INTERVAL:
-        low, high = _median_interval(times_ms, median)
-        fine = block_medians(np.log(np.maximum(times_ms, TINY_MS)), min(50, count // 2))
+        margin = _share_margin(times_ms, median, thinned)
+        low, high = _quantile(ranked, 0.5 - margin), _quantile(ranked, 0.5 + margin)
+        if thinned:
+            fine = _logs(thinned.medians(FINE_BLOCKS))
+        else:
+            fine = block_medians(_logs(times_ms), min(FINE_BLOCKS, count // 2))
         wander = 3 * float(np.std(fine)) if _neighbours_correlate(fine) else 0.0
         provisional |= wander > SMALL_WANDER
         least_low, least_high = interval(median, wander if wander <= SMALL_WANDER else 0, source)
@@ -118,16 +142,28 @@ def estimate(times_ms: Series, source: Source, steady: bool = True) -> Latency:
     )
 
 
-def _median_interval(times_ms: Series, median: float) -> tuple[float, float]:
+def _logs(times_ms: Series) -> Series:
+    return np.log(np.maximum(times_ms, TINY_MS))
+
+
+def _quantile(ranked: Series, share: float) -> float:
+    """As np.quantile, which would search sorted values all over again."""
+    rank = share * (len(ranked) - 1)
+    return float(np.quantile(ranked[int(rank) : int(rank) + 2], rank % 1))
+
+
+def _share_margin(times_ms: Series, median: float, thinned: Thinned | None) -> float:
     """From how much the share of calls below the median varies between consecutive blocks."""
-    below = (times_ms < median) + (times_ms == median) / 2
     # The widest of three, since a command that stops at a narrow interval picks the lucky ones.
-    margins = [0.98 / np.sqrt(len(below))]  # that of independent calls
-    for blocks in (10, 5):
-        margins.append(margin_of(np.array([b.mean() for b in np.array_split(below, blocks)])))
-    margin = min(0.5, max(margins))
-    low, high = np.quantile(times_ms, (0.5 - margin, 0.5 + margin))
-    return float(low), float(high)
+    margins = [0.98 / np.sqrt(thinned.calls if thinned else len(times_ms))]  # if independent
+    for count in (10, 5):
+        blocks = thinned.blocks(count) if thinned else np.array_split(times_ms, count)
+        below = [
+            (np.count_nonzero(block < median) + np.count_nonzero(block <= median)) / 2 / len(block)
+            for block in blocks
+        ]
+        margins.append(margin_of(np.array(below)))
+    return float(min(0.5, max(margins)))
 
 
 def margin_of(blocks: Series) -> float:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import bisect
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from latencygui.analysis.calls import Calls, Clock, are_pauses_left_out
 from latencygui.analysis.drain import drain_cost, is_plain_loop
 from latencygui.analysis.knee import Knee, find_knee
 from latencygui.analysis.levels import Levels, find_levels
-from latencygui.analysis.steady import Latency, Series, Source, estimate, find_warmup
+from latencygui.analysis.steady import Latency, Source, estimate, find_warmup
 from latencygui.records.observations import Interruption, Observations
 from latencygui.records.recording import Conditions, Run
-from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, Rows, stopwatch_ms
+from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, Rows
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,10 @@ class Summary:
 
 def summarize(run: Run) -> Summary:
     outcome, wall_ms = run.outcome, run.wall_ms  # read before the samples, which precede them
-    rows, conditions, stretches = run.samples.view(), run.conditions, list(run.stretches)
+    calls, conditions, stretches = Calls(run), run.conditions, list(run.stretches)
+    rows = calls.rows
     if not len(rows):
         return Summary(run.number, conditions, outcome, 0, name=run.name, note=run.note)
-    timer = stopwatch_ms(rows, conditions.settings.synchronize)
     # The first call of each shape is set apart, like the first call itself.
     warmup = min(len(rows), max(1, conditions.settings.vary_shapes))
     latency, steady = None, False
@@ -64,12 +67,13 @@ def summarize(run: Run) -> Summary:
         latency = estimate(np.array(inspection.synchronized_ms), "timer")
         steady = not latency.provisional
     elif (source := true_clock(conditions)) is not None:
-        true_ms = timer if source == "timer" else rows["event_ms"].astype(np.float64)
-        true_ms = true_ms[: np.count_nonzero(~np.isnan(true_ms))]  # a failure leaves a tail
-        first_true = float(true_ms[0]) if len(true_ms) else None
-        early = tuple(true_ms[:50].tolist())
-        if len(true_ms) > warmup:
-            latency, warmup, steady, levels = _steady_state(true_ms, rows, source, warmup)
+        clock: Clock = "timer_ms" if source == "timer" else "event_ms"
+        # A failure leaves a tail of calls with no event time.
+        timed = Calls(run, len(calls) if source == "timer" else calls.with_events())
+        early = tuple(timed.times(clock, slice(50)).tolist())
+        first_true = early[0] if early else None
+        if len(timed) > warmup:
+            latency, warmup, steady, levels = _steady_state(timed, clock, source, warmup)
     else:
         first_true = next(
             (item.ms for item in stretches if (item.first, item.calls) == (0, 1)), None
@@ -77,61 +81,68 @@ def summarize(run: Run) -> Summary:
         if is_plain_loop(conditions) and (drained := drain_cost(stretches, rows)):
             latency, warmup = drained
             steady = not latency.provisional
-    kept = counted(rows, warmup)
+    if latency and conditions.stopwatch_is_true:
+        timer_ms: float | None = latency.median
+    else:
+        timer_ms = calls.median("timer_ms", warmup)
     return Summary(
         run.number,
         conditions,
         outcome,
         len(rows),
-        first_call_ms=float(timer[0]),
+        first_call_ms=float(calls.times("timer_ms", slice(1))[0]),
         first_call_true_ms=first_true,
         warmup_iterations=warmup,
         steady=steady,
-        timer_ms=float(np.median(timer[kept])) if len(kept) else None,
-        after_ms=float(np.median(rows["after_ms"][kept])) if len(kept) else None,
+        timer_ms=timer_ms,
+        after_ms=calls.median("after_ms", warmup),
         period_ms=None if wall_ms is None else wall_ms / len(rows),
         pace_ms=float(np.diff(rows["start_ms"][-17:]).mean()) if len(rows) > 20 else None,
         latency=latency,
-        knee=None if conditions.stopwatch_is_true else find_knee(timer, rows, stretches),
-        holds=int(np.count_nonzero(rows["flags"] & AFTER_HOLD)),
+        knee=None if conditions.stopwatch_is_true else find_knee(calls, stretches),
+        holds=calls.flagged(AFTER_HOLD),
         early_ms=early,
         levels=levels,
         name=run.name,
         note=run.note,
         observations=observations,
-        slowed=_slowed_calls(observations.interruptions, timer),
+        slowed=_slowed_calls(observations.interruptions, calls),
         elapsed_s=float(rows["start_ms"][-1] - rows["start_ms"][min(1, len(rows) - 1)]) / 1e3,
     )
 
 
 def _steady_state(
-    true_ms: Series, rows: Rows, source: Source, first_calls: int
+    calls: Calls, clock: Clock, source: Source, first_calls: int
 ) -> tuple[Latency, int, bool, Levels | None]:
     """The cost, the calls of warm-up, whether the rest is steady, and if not, its levels."""
-    cut, steady = find_warmup(true_ms[first_calls:])
-    rows, warmup = rows[: len(true_ms)], first_calls + cut
-    latency = estimate(true_ms[counted(rows, warmup)], source, steady)
+    positions = calls.in_order(first_calls)
+    cut, steady = find_warmup(calls.times(clock, positions))
+    warmup = int(positions[cut])
+    times_ms, thinned = calls.counted(clock, warmup), calls.thinned(clock, warmup)
+    latency = estimate(times_ms, source, steady, thinned)
     levels = None
     if first_calls == 1:  # several shapes are several levels by design
-        judged = true_ms[counted(rows, warmup if steady else first_calls)]
-        levels = find_levels(judged, is_settled=not latency.provisional)
+        if not steady and cut:
+            times_ms, thinned = calls.counted(clock, 1), calls.thinned(clock, 1)
+        levels = find_levels(times_ms, not latency.provisional, thinned)
     if levels:
         latency, steady = replace(latency, provisional=True), False
     return latency, warmup, steady, levels
 
 
 def _slowed_calls(
-    interruptions: tuple[Interruption, ...], timer: Series
+    interruptions: tuple[Interruption, ...], calls: Calls
 ) -> tuple[tuple[Interruption, float], ...]:
-    if not interruptions:
+    within = [each for each in interruptions if 0 < each.iteration < len(calls)]
+    if not within:
         return ()
-    usual_ms = float(np.median(timer))
+    usual_ms = float(np.median(calls.counted("timer_ms", 0)))
+    times_ms = calls.times("timer_ms", np.array([each.iteration for each in within])).tolist()
     return tuple(
-        (each, float(timer[each.iteration]))
-        for each in interruptions
-        if 0 < each.iteration < len(timer)
-        and 0.25 * usual_ms < timer[each.iteration] - usual_ms < 2 * each.ms
-        and each.ms <= 1.05 * timer[each.iteration]  # or it fell outside the stopwatch
+        (each, ms)
+        for each, ms in zip(within, times_ms, strict=True)
+        if 0.25 * usual_ms < ms - usual_ms < 2 * each.ms
+        and each.ms <= 1.05 * ms  # or it fell outside the stopwatch
     )
 
 
@@ -143,13 +154,10 @@ def true_clock(conditions: Conditions) -> Source | None:
 
 
 def counted(rows: Rows, warmup: int) -> np.ndarray:
-    """Indices of the samples that count: after warm-up, and not right after a pause of ours.
-
-    Calls so long that most of them follow a pause are hardly slowed by it, and all count.
-    """
-    undisturbed = np.flatnonzero((rows["flags"][warmup:] & AFTER_PAUSE) == 0) + warmup
-    if len(undisturbed) * 2 >= len(rows) - warmup:
-        return undisturbed
+    """Indices of the samples that count: after warm-up, and not right after a pause of ours."""
+    paused = (rows["flags"][warmup:] & AFTER_PAUSE) != 0
+    if are_pauses_left_out(int(np.count_nonzero(paused)), len(paused)):
+        return np.flatnonzero(~paused) + warmup
     return np.arange(warmup, len(rows))
 
 
@@ -165,15 +173,22 @@ def is_precise(summary: Summary) -> bool:
     )
 
 
-def find_reference(summary: Summary, others: list[Summary]) -> Summary | None:
-    """The run that knows this one's cost: itself, or else the nearest with the same work."""
-    if summary.latency is not None:
-        return summary
-    comparable = [
-        other
-        for other in others
-        if other.latency is not None
-        and other.conditions.work == summary.conditions.work
-        and other.conditions.settings.idle_ms == summary.conditions.settings.idle_ms
+def find_references(summaries: list[Summary]) -> list[Summary | None]:
+    """For each run, the one that knows its cost: itself, or else the nearest with the same work."""
+    if all(each.latency is not None for each in summaries):
+        return list(summaries)
+    kinds = [(each.conditions.work, each.conditions.settings.idle_ms) for each in summaries]
+    knowing = defaultdict(list)
+    for kind, each in sorted(zip(kinds, summaries, strict=True), key=lambda pair: pair[1].number):
+        if each.latency is not None:
+            knowing[kind].append(each)
+    return [
+        each if each.latency is not None else _nearest(knowing[kind], each.number)
+        for kind, each in zip(kinds, summaries, strict=True)
     ]
-    return min(comparable, key=lambda other: abs(other.number - summary.number), default=None)
+
+
+def _nearest(in_order: list[Summary], number: int) -> Summary | None:
+    after = bisect.bisect(in_order, number, key=lambda each: each.number)
+    neighbours = in_order[max(0, after - 1) : after + 1]
+    return min(neighbours, key=lambda each: abs(each.number - number), default=None)

@@ -28,8 +28,8 @@ Rows = NDArray[np.void]
 class GrowingArray:
     """Append-only. One thread appends; any thread may take a `view`."""
 
-    def __init__(self, dtype: np.dtype | type) -> None:
-        self._array: NDArray = np.empty(256, dtype)
+    def __init__(self, dtype: np.dtype | type, capacity: int = 256) -> None:
+        self._array: NDArray = np.empty(capacity, dtype)
         self._count = 0
 
     def __len__(self) -> int:
@@ -38,15 +38,34 @@ class GrowingArray:
     def extend(self, values: NDArray) -> None:
         end = self._count + len(values)
         if end > len(self._array):
-            larger = np.empty(max(end, len(self._array) * 3 // 2), self._array.dtype)
-            larger[: self._count] = self._array[: self._count]
+            larger = np.empty(max(end, len(self._array) * 2), self._array.dtype)
+            _copy(self.view(), larger[: self._count])
             self._array = larger
-        self._array[self._count : end] = values
+        _copy(values, self._array[self._count : end])
         self._count = end
 
-    def view(self) -> NDArray:
+    def view(self, first: int = 0, end: int | None = None) -> NDArray:
         count = self._count  # read first: whichever array follows holds at least this many
-        return self._array[:count]
+        return self._array[:count][first:end]
+
+
+def _copy(source: NDArray, target: NDArray) -> None:
+    if source.dtype == target.dtype and source.flags.c_contiguous:
+        source, target = source.view(np.uint8), target.view(np.uint8)  # not field by field
+    target[:] = source
+
+
+def scattered(first: int, end: int, most: int) -> NDArray[np.int64]:
+    """Positions in order, one from each of `most` equal parts, and the same every time.
+
+    They are irregular, since a stride could fall in step with a model that cycles.
+    """
+    if end - first <= most:
+        return np.arange(first, end)
+    edges = first + np.arange(most + 1) * (end - first) // most
+    # The bit generator's own stream, unlike a distribution's, is the same in every numpy.
+    luck = (np.random.PCG64(0).random_raw(most) >> np.uint64(1)).astype(np.int64)
+    return edges[:-1] + luck % np.diff(edges)
 
 
 def stopwatch_ms(rows: Rows, synchronize: bool) -> NDArray[np.float64]:
