@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from latencygui.records.samples import GrowingArray
 from latencygui.ui.plots.envelope import Envelope
 
 
@@ -10,9 +11,11 @@ from latencygui.ui.plots.envelope import Envelope
 def test_columns_equal_plain_numpy(seed):
     random = np.random.default_rng(seed)
     values = random.lognormal(size=int(10 ** random.uniform(0, 5.3))).astype(np.float32)
-    envelope = Envelope()
+    growing = GrowingArray(np.float32)
+    envelope = Envelope(growing)
     for part in np.split(values, np.sort(random.integers(0, len(values), 9))):
-        envelope.extend(part)
+        growing.extend(part)
+        envelope.catch_up()
     first = int(random.integers(len(values)))
     for end in (len(values), int(random.integers(first, len(values))) + 1):
         most = int(random.integers(5, 300))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from latencygui.records.settings import OPTIONS, TOGGLES
 from latencygui.records.wording import describe_inputs
 from latencygui.storage.atomic import replacing
 
-CHUNK_ROWS = 10_000
+CHUNK_ROWS = 4000
 FLAGS = {"after_pause": AFTER_PAUSE, "after_hold": AFTER_HOLD, "gc": GC_RAN}
 TIMES = ("start_ms", "timer_ms", "call_ms", "wait_ms", "after_ms", "event_ms")
 CONDITIONS = (
@@ -37,22 +37,34 @@ FIGURES = (
 
 
 def write_iterations(
-    path: Path, recording: Recording, reports: Sequence[RunReport], decimal_comma: bool = False
+    path: Path,
+    recording: Recording,
+    reports: Sequence[RunReport],
+    decimal_comma: bool = False,
+    progress: Callable[[float], None] = lambda share: None,
 ) -> int:
-    """Writes exactly the samples that the reports cover, and returns their number."""
+    """Writes exactly the samples that the reports cover, and returns their number.
+
+    If `progress` raises, an older file stays as it was.
+    """
+    total = sum(report.summary.iterations for report in reports)
     runs = {run.number: run for run in list(recording.runs)}
 
     def lines() -> Iterator[str]:
         header = ("run", "iteration", *TIMES, "queued", "warmup", *CONDITIONS, *FLAGS)
         yield _line(header, decimal_comma) + "\r\n"
+        written = 0
         for summary in (report.summary for report in reports):
             rows = runs[summary.number].samples.view()[: summary.iterations]
             fixed = _line(_conditions(recording, summary.conditions), decimal_comma)
             for first in range(0, len(rows), CHUNK_ROWS):
-                yield _chunk(rows[first : first + CHUNK_ROWS], first, summary, fixed, decimal_comma)
+                chunk = rows[first : first + CHUNK_ROWS]
+                yield _chunk(chunk, first, summary, fixed, decimal_comma)
+                written += len(chunk)
+                progress(written / total)
 
     _write(path, lines(), decimal_comma)
-    return sum(report.summary.iterations for report in reports)
+    return total
 
 
 def write_runs(

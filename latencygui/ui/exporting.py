@@ -7,14 +7,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Qt, Signal
-from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QRadioButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QMainWindow, QRadioButton, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.wording import count
 from latencygui.storage.csv_export import write_iterations, write_runs
+from latencygui.storage.html_report import write_html
 from latencygui.ui.explorer_page import ExplorerPage
+from latencygui.ui.export_progress import Cancelled, ExportProgress, Job
 from latencygui.ui.file_dialogs import ask_to_save
 from latencygui.ui.plots.picture import save_picture
 from latencygui.ui.preferences import recall, remember
@@ -24,13 +26,15 @@ from latencygui.ui.widgets import column
 KINDS = {
     "iterations": "CSV, one row per &iteration",
     "runs": "CSV, one row per &run",
+    "html": "Report (&HTML)",
     "png": "The plot as &PNG",
     "svg": "The plot as &SVG",
 }
+Write = Callable[[Status, Job], str]  # returns what it wrote, in words
 
 
 class ExportDialog(QDialog):
-    def __init__(self, parent: QWidget, selected: int) -> None:
+    def __init__(self, parent: QWidget, selected: int, has_runs: bool) -> None:
         super().__init__(parent)
         self.setWindowTitle("Export")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -48,9 +52,10 @@ class ExportDialog(QDialog):
         self.setLayout(
             column(column(*self.kinds.values()), options, buttons, spacing=16, margin=16)
         )
-        for choice in self.kinds.values():
+        for kind, choice in self.kinds.items():
+            choice.setEnabled(has_runs or kind == "html")
             choice.toggled.connect(self._enable_options)
-        self.kinds["iterations"].setChecked(True)
+        self.kinds["iterations" if has_runs else "html"].setChecked(True)
 
     @property
     def kind(self) -> str:
@@ -67,14 +72,17 @@ class Exporter(QObject):
     failed = Signal(Failure)
     _refreshed = Signal(object, object, object)
 
-    def __init__(self, window: QWidget, engine: Engine, page: ExplorerPage) -> None:
+    def __init__(self, window: QMainWindow, engine: Engine, page: ExplorerPage) -> None:
         super().__init__(window)
         self._window, self._engine, self._page = window, engine, page
+        self.progress = ExportProgress()
+        window.statusBar().insertPermanentWidget(0, self.progress)
+        self.progress.hide()
         self._refreshed.connect(self._write_in_background)
 
     def ask(self) -> None:
         rows = self._page.table.selected_rows()
-        dialog = ExportDialog(self._window, len(rows))
+        dialog = ExportDialog(self._window, len(rows), bool(self._engine.status.reports))
         dialog.accepted.connect(lambda: self._ask_where(dialog, rows))
         dialog.open()
 
@@ -86,6 +94,8 @@ class Exporter(QObject):
         if kind in ("png", "svg"):
             save = functools.partial(self.export_picture, as_svg=kind == "svg")
             ask_to_save(self._window, "Export the plot", name, kind, save)
+        elif kind == "html":
+            ask_to_save(self._window, "Export the report", name, "html", self.export_report)
         else:
             chosen = rows if dialog.selected_only.isChecked() else None
             save_table = functools.partial(self.export_table, kind=kind, rows=chosen, comma=comma)
@@ -97,17 +107,28 @@ class Exporter(QObject):
         )
 
     def export_table(self, path: Path, kind: str, rows: Sequence[int] | None, comma: bool) -> None:
-        def write(status: Status) -> str:
+        def write(status: Status, job: Job) -> str:
             reports = [r for index, r in enumerate(status.reports) if rows is None or index in rows]
-            writer = write_iterations if kind == "iterations" else write_runs
-            return count(writer(path, status.recording, reports, comma), "row")
+            if kind == "runs":
+                return count(write_runs(path, status.recording, reports, comma), "row")
+            return count(write_iterations(path, status.recording, reports, comma, job.step), "row")
 
+        self._export(write, path)
+
+    def export_report(self, path: Path) -> None:
+        def write(status: Status, job: Job) -> str:
+            write_html(path, status.recording, status.reports)
+            return "the report"
+
+        self._export(write, path)
+
+    def _export(self, write: Write, path: Path) -> None:
         self._engine.refresh(lambda status: self._refreshed.emit(status, write, path))
 
-    def _write_in_background(
-        self, status: Status, write: Callable[[Status], str], path: Path
-    ) -> None:
-        thread = WorkThread(lambda: self._report(functools.partial(write, status), path), self)
+    def _write_in_background(self, status: Status, write: Write, path: Path) -> None:
+        job = self.progress.begin(path.name)
+        thread = WorkThread(lambda: self._report(lambda: write(status, job), path), self)
+        thread.finished.connect(job.ended)
         if status.parks:  # the writing would take cores from the model
             self._engine.hold()
             thread.finished.connect(self._release)
@@ -120,5 +141,7 @@ class Exporter(QObject):
     def _report(self, write: Callable[[], str | None], path: Path) -> None:
         try:
             self.finished.emit(f"Exported {write() or 'the plot'} to {path}")
+        except Cancelled:
+            self.finished.emit(f"Export cancelled: nothing was written to {path}")
         except Failure as failure:
             self.failed.emit(failure)

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 import pyqtgraph as pg
+from numpy.typing import NDArray
 
+from latencygui.records.samples import scattered
 from latencygui.ui.plots.axes import Scale, ValueAxis
 from latencygui.ui.plots.panes import bare_plot, colour_axes
-from latencygui.ui.plots.timeline import Timeline
+from latencygui.ui.plots.timeline import Timeline, reading
 from latencygui.ui.theme import Theme, tinted
 
 BINS = 48
-MOST_SAMPLES = 50_000  # evenly spread; the shape needs no more
+MOST_SAMPLES = 20_000  # from all over the run; the shape needs no more
 
 
 class Distribution:
     def __init__(self, scale: Scale) -> None:
         self._scale = scale
+        self._ranked: dict[str, NDArray] = {}
+        self._sampled: object = None
         self.plot = bare_plot(ValueAxis(scale, show_values=False))
         self.plot.setXRange(0, 1.05, padding=0)
         self.outlines = {
@@ -34,13 +38,19 @@ class Distribution:
             outline.setBrush(tinted(colour, 0.35))
 
     def draw(self, timeline: Timeline, first: int, end: int, bottom: float, top: float) -> None:
-        step = max(1, (end - first) // MOST_SAMPLES) | 1  # odd, so that pairs do not alias
+        self._sample(timeline, first, end)
+        edges = np.linspace(bottom, top, BINS + 1)
         for name, outline in self.outlines.items():
-            values = self._scale.place(timeline.series[name].values.view()[first:end:step])
-            counts, edges = np.histogram(
-                values[~np.isnan(values)], np.linspace(bottom, top, BINS + 1)
-            )
+            counts = np.diff(np.searchsorted(self._ranked[name], self._scale.ms(edges)))
             # The square root keeps a dozen fast calls visible beside thousands of slow ones.
             widths = np.sqrt(counts / max(1, counts.max()))
             outline.setVisible(bool(counts.any()))
             outline.setData(np.concatenate([[0], np.repeat(widths, 2), [0]]), np.repeat(edges, 2))
+
+    def _sample(self, timeline: Timeline, first: int, end: int) -> None:
+        if (timeline, first, end) != self._sampled:
+            self._sampled = (timeline, first, end)
+            rows, synchronized = timeline.rows(first, end)
+            rows = rows.take(scattered(0, len(rows), MOST_SAMPLES))
+            for name in self.outlines:  # NaN sorts last, beyond every bin
+                self._ranked[name] = np.sort(reading(name, rows, synchronized).astype(np.float64))

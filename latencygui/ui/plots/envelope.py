@@ -1,12 +1,13 @@
 """A long series reduced to one minimum, mean and maximum per pixel column.
 
 Each level sums up blocks of the one below, so a frame's cost does not grow with the series
-and no spike is lost.
+and no spike is lost. The samples themselves are not copied.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,16 @@ from numpy.typing import NDArray
 from latencygui.records.samples import GrowingArray
 
 FAN = 32
-_BLOCK = np.dtype([("low", "f4"), ("high", "f4"), ("sum", "f8"), ("count", "i8")])
+BLOCKS_AT_ONCE = 4096  # bounds the temporary arrays
+_BLOCK = np.dtype([("low", "f4"), ("high", "f4"), ("sum", "f8"), ("count", "i4")])
+_MERGES: dict[str, np.ufunc] = {"low": np.fmin, "high": np.fmax, "sum": np.add, "count": np.add}
+_Blocks = dict[str, NDArray]  # an array for each field of a block
+
+
+class Values(Protocol):
+    def __len__(self) -> int: ...
+
+    def view(self, first: int = 0, end: int | None = None) -> NDArray: ...
 
 
 @dataclass(frozen=True)
@@ -36,21 +46,19 @@ class Columns:
 class Envelope:
     """NaN stands for a sample that was not measured."""
 
-    def __init__(self) -> None:
-        self.values = GrowingArray(np.float32)
+    def __init__(self, values: Values) -> None:
+        self.values = values
         self._levels: list[GrowingArray] = []
 
-    def extend(self, values: NDArray) -> None:
-        self.values.extend(values)
+    def catch_up(self) -> None:
+        """Call whenever the values have grown."""
         level = 0
         while (blocks := self._length(level) // FAN) > 0:
             if level == len(self._levels):
                 self._levels.append(GrowingArray(_BLOCK))
-            done = len(self._levels[level])
-            if blocks > done:
-                self._levels[level].extend(
-                    _merge(self._blocks(level, done * FAN, blocks * FAN), FAN)
-                )
+            for first in range(len(self._levels[level]), blocks, BLOCKS_AT_ONCE):
+                end = min(blocks, first + BLOCKS_AT_ONCE)
+                self._levels[level].extend(_merge(self._blocks(level, first * FAN, end * FAN), FAN))
             level += 1
 
     def columns(self, first: int, end: int, most: int) -> Columns:
@@ -67,7 +75,7 @@ class Envelope:
         whole = min(-(-end // width) * width // size, self._length(level))
         blocks = self._blocks(level, first // size, whole)
         if whole * size < end:
-            blocks = np.concatenate([blocks, self._tail(level)])
+            blocks = _join([blocks, self._tail(level)])
         merged = _merge(blocks, width // size)
         edges = np.minimum(first + np.arange(len(merged) + 1) * width, len(self.values))
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -76,34 +84,33 @@ class Envelope:
     def _length(self, level: int) -> int:
         return len(self._levels[level - 1] if level else self.values)
 
-    def _blocks(self, level: int, first: int, end: int) -> NDArray:
+    def _blocks(self, level: int, first: int, end: int) -> _Blocks:
         if level:
-            return self._levels[level - 1].view()[first:end]
-        values = self.values.view()[first:end]
-        blocks, known = np.empty(len(values), _BLOCK), ~np.isnan(values)
-        blocks["low"] = blocks["high"] = values
-        blocks["sum"], blocks["count"] = np.where(known, values, 0), known
-        return blocks
+            blocks = self._levels[level - 1].view(first, end)
+            return {name: blocks[name] for name in _MERGES}
+        values = np.ascontiguousarray(self.values.view(first, end), np.float32)
+        known = ~np.isnan(values)
+        return {"low": values, "high": values, "sum": np.where(known, values, 0), "count": known}
 
-    def _tail(self, level: int) -> NDArray:
+    def _tail(self, level: int) -> _Blocks:
         """The newest samples, which do not yet fill a block of this level, as one block."""
-        rest = np.concatenate(
+        rest = _join(
             [
                 self._blocks(below, self._length(below + 1) * FAN, self._length(below))
                 for below in range(level)
             ]
         )
-        return _merge(rest, len(rest))
+        merged = _merge(rest, len(rest["low"]))
+        return {name: merged[name] for name in _MERGES}
 
 
-def _merge(blocks: NDArray, size: int) -> NDArray:
-    starts = np.arange(0, len(blocks), size)
+def _join(parts: list[_Blocks]) -> _Blocks:
+    return {name: np.concatenate([part[name] for part in parts]) for name in _MERGES}
+
+
+def _merge(blocks: _Blocks, size: int) -> NDArray:
+    starts = np.arange(0, len(blocks["low"]), size)
     merged = np.empty(len(starts), _BLOCK)
-    for name, operation in (
-        ("low", np.fmin),
-        ("high", np.fmax),
-        ("sum", np.add),
-        ("count", np.add),
-    ):
-        merged[name] = operation.reduceat(blocks[name], starts)
+    for name, operation in _MERGES.items():
+        merged[name] = operation.reduceat(blocks[name], starts, dtype=_BLOCK[name])
     return merged

@@ -90,7 +90,7 @@ def _series_names(
         ("event_ms", "◆ events", theme.truth),
         ("timer_ms", "● your stopwatch", theme.stopwatch),
     ):
-        values = timeline.series[name].values.view()[min(first, end - 1) : end]
+        values = timeline.series[name].values.view(min(first, end - 1), end)
         if not np.isnan(values).any():
             lines.append((np.percentile(values, (5, 50, 95)), text, colour))
     if summary and summary.latency and summary.latency.source == "drain":

@@ -3,31 +3,58 @@
 from __future__ import annotations
 
 import bisect
+import weakref
 
 import numpy as np
+from numpy.typing import NDArray
 
 from latencygui.records.recording import Recording, Run
-from latencygui.records.samples import stopwatch_ms
+from latencygui.records.samples import SAMPLE, Rows, stopwatch_ms
 from latencygui.records.wording import describe_change, duration
 from latencygui.ui.plots.envelope import Envelope
 
 SERIES = ("timer_ms", "event_ms", "call_ms", "wait_ms", "after_ms", "queued")
 
 
+class Series:
+    """One reading of every call, read from the runs' own samples when it is wanted."""
+
+    def __init__(self, timeline: Timeline, name: str) -> None:
+        # A cycle would keep a closed recording's memory until the collector next runs.
+        self._timeline, self._name = weakref.proxy(timeline), name
+
+    def __len__(self) -> int:
+        return len(self._timeline)
+
+    def view(self, first: int = 0, end: int | None = None) -> NDArray:
+        rows, synchronized = self._timeline.rows(first, len(self) if end is None else end)
+        return reading(self._name, rows, synchronized)
+
+
+def reading(name: str, rows: Rows, synchronized: NDArray | bool) -> NDArray:
+    if name == "timer_ms":
+        return np.where(synchronized, stopwatch_ms(rows, True), rows["call_ms"])
+    return np.where(rows[name] < 0, np.nan, rows[name]) if name == "queued" else rows[name]
+
+
 class Timeline:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
-        self.series = {name: Envelope() for name in SERIES}
+        self.series = {name: Envelope(Series(self, name)) for name in SERIES}
         self.runs: list[Run] = []
         self.starts: list[int] = []
         self.labels: list[str] = []
+        self._count = 0
+        self._bytes: list[NDArray] = []  # each run's samples, in the form that joins fastest
+        self._synchronized: list[bool] = []
 
     def __len__(self) -> int:
-        return len(self.series["timer_ms"].values)
+        return self._count
 
     def pull(self) -> None:
         """Take the samples that have come since the last time."""
         runs = list(self.recording.runs)  # first: a run is complete before the next one exists
+        count_before = self._count
         for index in range(max(0, len(self.runs) - 1), len(runs)):
             run = runs[index]
             if index == len(self.runs):
@@ -35,14 +62,28 @@ class Timeline:
                 self.labels.append(describe_change(before, run.conditions))
                 self.runs.append(run)
                 self.starts.append(len(self))
-            rows = run.samples.view()[len(self) - self.starts[index] :]
-            if len(rows):
-                derived = {
-                    "timer_ms": stopwatch_ms(rows, run.conditions.settings.synchronize),
-                    "queued": np.where(rows["queued"] < 0, np.nan, rows["queued"]),
-                }
-                for name, envelope in self.series.items():
-                    envelope.extend(derived[name] if name in derived else rows[name])
+                self._synchronized.append(run.conditions.settings.synchronize)
+            rows = run.samples.view()
+            self._bytes[index:] = [rows.view(np.uint8)]
+            self._count = self.starts[index] + len(rows)
+        if self._count != count_before:
+            for envelope in self.series.values():
+                envelope.catch_up()
+
+    def rows(self, first: int, end: int) -> tuple[Rows, NDArray | bool]:
+        """The samples at these positions, and whether each one's stopwatch was synchronized."""
+        end = min(end, len(self))
+        if end <= first:
+            return np.empty(0, SAMPLE), False
+        low, high = self.run_at(first), self.run_at(end - 1)
+        parts = self._bytes[low : high + 1]
+        parts[-1] = parts[-1][: (end - self.starts[high]) * SAMPLE.itemsize]
+        parts[0] = parts[0][(first - self.starts[low]) * SAMPLE.itemsize :]
+        if low == high:
+            return parts[0].view(SAMPLE), self._synchronized[low]
+        lengths = np.diff([first, *self.starts[low + 1 : high + 1], end])
+        synchronized = np.repeat(self._synchronized[low : high + 1], lengths)
+        return np.concatenate(parts).view(SAMPLE), synchronized
 
     def span(self, index: int) -> tuple[int, int]:
         end = self.starts[index + 1] if index + 1 < len(self.starts) else len(self)
@@ -69,7 +110,8 @@ class Timeline:
         if not 0 <= position < len(self):
             return ""
         index = self.run_at(position)
-        value = {name: float(self.series[name].values.view()[position]) for name in SERIES}
+        sample = self.rows(position, position + 1)
+        value = {name: float(reading(name, *sample)[0]) for name in SERIES}
         parts = [f"stopwatch {duration(value['timer_ms'])}"]
         if not np.isnan(value["event_ms"]):
             parts.append(f"events {duration(value['event_ms'])}")

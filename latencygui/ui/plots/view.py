@@ -22,7 +22,7 @@ from latencygui.ui.plots.distribution import Distribution
 from latencygui.ui.plots.envelope import Columns
 from latencygui.ui.plots.marks import live_marks, start_marks
 from latencygui.ui.plots.panes import PARTS, Panes, part_colours
-from latencygui.ui.plots.timeline import Timeline
+from latencygui.ui.plots.timeline import Timeline, reading
 from latencygui.ui.theme import Theme, current_theme
 
 FOLLOWED_S = 20
@@ -221,12 +221,10 @@ class PlotView(pg.GraphicsLayoutWidget):
         emulated = " (emulated)" * bool(device and device.emulated)
         self.titles[1].show_lines((f"Latency by iteration{emulated}", None))
         self.titles[2].show_lines((f"Spread of {run}", None))
-        recent = slice(max(first + 1, end - 200), end)
+        recent = self.timeline.rows(max(first + 1, end - 200), end)
         now = {
-            name: float(np.median(values))
-            if len(values := series.values.view()[recent])
-            else math.nan
-            for name, series in self.timeline.series.items()
+            name: float(np.median(reading(name, *recent))) if len(recent[0]) else math.nan
+            for name in (*PARTS, "queued")
         }
         depth = (
             "needs events" if report and not report.summary.conditions.is_on("cuda_events") else ""
