@@ -184,9 +184,8 @@ _COLUMNS = (
 def table(result: Result) -> list[list[Any]]:
     """A row for each side, then one for each layer of each side but the first."""
     data, sides, records = result.data, sides_of(result.data), []
-    for number, (side, comparison) in enumerate(
-        zip(sides, [{}, *data["comparisons"]], strict=True), 1
-    ):
+    comparisons: list[Data] = [{}, *data["comparisons"]]
+    for number, (side, comparison) in enumerate(zip(sides, comparisons, strict=True), 1):
         conditions = side.conditions
         records.append(
             {"kind": "side", "side": number, "p90_ms": p90_ms(side)}

@@ -42,7 +42,7 @@ def difference(first: Measured, other: Measured, verdict: str) -> Difference:
         return _unknown(f"there is no profile of {names}")
     if mine.by != theirs.by:
         opaque = first if mine.by == "operator" else other
-        return _unknown(f"{opaque.name} shows operators and not modules, as compiled code does")
+        return _unknown(f"the profile of {opaque.name} shows operators and not modules")
     if mine.clock != theirs.clock:
         return _unknown("one side's time is a GPU's and the other's a CPU's")
     paths = [{(row.path, row.type) for row in each.layers} for each in (mine, theirs)]

@@ -9,7 +9,6 @@ from window_driver import read_csv
 
 import latencygui
 from latencygui.__main__ import main
-from latencygui.storage.recording_file import save_recording
 
 MODELS = Path(__file__).with_name("compared_models.py")
 QUICK = ("--device", "cpu", "--no-details", "--seconds", 0.1)
@@ -59,7 +58,7 @@ def test_models_that_do_not_fit_together_take_turns(command):
 
 def test_a_recording_can_be_any_side(command, small, tmp_path):
     saved = tmp_path / "base.latency"
-    save_recording(latencygui.measure(*sleeper(5), device="cpu", iterations=40), saved)
+    latencygui.measure(*sleeper(5), device="cpu", iterations=40).save(saved)
     words = (saved, small("sleeper(15)"), "--set", "2:grad=on", "--fail-slower", 400)
     done = command("compare", *words, *QUICK)
     text = " ".join(done.stdout.split())

@@ -16,7 +16,7 @@ def cells(table):
 def test_a_comparison_is_shown_exported_cancelled_and_reopened(open_window, tmp_path):
     saved = tmp_path / "kept.latency"
     user = open_window(f"{MODELS}:staged(2)", save=saved)
-    user.wait_for_calls(3)
+    user.wait_for_calls(1)
     tab = user.window.tabs.show_tab("compare")
     user.click(tab.sides.add)
     user.until(tab.sides.rows[1].isVisible)
@@ -26,7 +26,7 @@ def test_a_comparison_is_shown_exported_cancelled_and_reopened(open_window, tmp_
     side.settings.setText("device=mps, input=1 4")
     side.devices.actions()[0].trigger()
     assert side.changes[0] == "input=1 4" and side.changes[1] != "device=mps"
-    side.settings.setText("dtype=float64")
+    side.settings.setText("dtype=float64 speedups=channels-last")
 
     user.click(tab.run)
     user.until(lambda: tab.result and user.status.phase == "idle")

@@ -18,8 +18,8 @@ from latencygui.ui.plots.axes import Scale, ValueAxis
 from latencygui.ui.theme import current_theme, font, tinted
 
 BINS, FEWEST_BINS = 120, 8
-_STYLES = (Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine, Qt.PenStyle.DotLine)
-_STYLES += (Qt.PenStyle.DashDotLine, Qt.PenStyle.DashDotDotLine)
+_STYLES = [Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine, Qt.PenStyle.DotLine]
+_STYLES += [Qt.PenStyle.DashDotLine, Qt.PenStyle.DashDotDotLine]
 _CENTRE = Qt.AlignmentFlag.AlignCenter
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 

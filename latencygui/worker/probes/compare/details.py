@@ -52,4 +52,16 @@ def measure(context: ProbeContext) -> dict[str, Any]:
     # Hooks would make a compiled model compile again, and so profile another one.
     tracer = Tracer(subject, by_operator=compiles(side.settings.speedups))
     data, _ = side.within(lambda: tracer.lay_out(calls, context.progress, latency_ms))
+    if side.settings.speedups and data["by"] == "module":
+        _see_through_wrapper(data["layers"])
     return {"profile": to_plain(Profile.of(data))}
+
+
+def _see_through_wrapper(rows: list[dict[str, Any]]) -> None:
+    """A speed-up may put a function around the model, whose layers must keep their paths."""
+    inside = [row for row in rows if row["parent"] == 0]
+    if len(inside) == 1 and rows[0]["type"] == "function":
+        prefix = f"{inside[0]['path']}."
+        for row in rows:
+            row["path"] = row["path"].removeprefix(prefix)
+        inside[0]["path"], rows[0]["path"] = rows[0]["path"], "(speed-ups)"
