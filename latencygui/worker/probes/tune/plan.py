@@ -46,6 +46,7 @@ def recipes(facts: Facts, standing: Standing, may_compile: bool) -> Iterator[Rec
     stages = [
         _singles(quick, standing),
         _combinations(standing),
+        (standing.leader | {step} for step in slow if step == BENCHMARK),
         _singles(slow, standing),
         _climb(standing),
         _compiled(standing, facts) if may_compile else iter(()),
