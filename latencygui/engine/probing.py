@@ -85,6 +85,7 @@ class Probing:
             self.failure = failure
             if self.host:
                 self.host.close()
+                self.host = None  # nothing may use a closed one
 
     def _update(self, **changes: Any) -> None:
         self.result = dataclasses.replace(self.result, **changes)
