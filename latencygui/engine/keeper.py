@@ -2,82 +2,111 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from latencygui.analysis.report import RunReport, report_runs
 from latencygui.analysis.summary import Summary, summarize
-from latencygui.records.errors import Failure
+from latencygui.records.errors import Failure, one_line
 from latencygui.records.recording import Recording
-from latencygui.storage.recording_file import RecordingWriter
-from latencygui.storage.unsaved import new_unsaved_path
+from latencygui.storage.live_file import LiveFile
+from latencygui.storage.recording_file import damaged
 
 ANALYSE_EVERY_S = 0.25
-STORE_EVERY_S = 0.5
+STORE_EVERY_S = 0.3  # with the half second that the engine may sleep, still under a second
+RETRY_AFTER_S = 3.0  # a try on a full disk may write the whole recording in vain
 
 
 class Keeper:
-    def __init__(self, recording: Recording, path: Path | None, keep_unsaved: bool) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        path: Path | None,
+        keep_unsaved: bool,
+        collect: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`collect` adds the latest samples to the recording."""
         self.recording = recording
-        self.path = path  # the file that the user chose
         self.was_opened = False
         self.reports: tuple[RunReport, ...] = ()
-        self.failure: Failure | None = None
-        self._keep_unsaved = keep_unsaved
-        self._writer: RecordingWriter | None = None
+        self._file = LiveFile(recording, path, keep_unsaved)
+        self._collect = collect
+        self._has_changed = False
         self._summaries: dict[int, Summary] = {}
         self._analyse_at = self._store_at = 0.0
 
+    @property
+    def path(self) -> Path | None:
+        """The user's file that holds this recording."""
+        return self._file.path
+
+    @property
+    def failure(self) -> Failure | None:
+        return self._file.failure
+
     def refresh(self, now: bool = False) -> None:
-        if now or time.monotonic() >= self._analyse_at:
-            self.analyse()
         if now or time.monotonic() >= self._store_at:
             self._store()
+        if now or time.monotonic() >= self._analyse_at:
+            self.analyse()
 
     def analyse(self) -> None:
         began = time.monotonic()
-        for run in self.recording.runs:
-            known = self._summaries.get(run.number)
-            if known is None or known.outcome == "measuring":
-                self._summaries[run.number] = summarize(run)
-        self.reports = tuple(report_runs(list(self._summaries.values())))
+        if self.was_opened:
+            self.reports = self._report_on_opened()
+        else:
+            # This thread waits, so that a parked loop stays parked, but it goes on storing.
+            with ThreadPoolExecutor(1, "analysis") as pool:
+                reports = pool.submit(self._report)
+                while wait([reports], STORE_EVERY_S / 3).not_done:
+                    self._collect()
+                    if time.monotonic() >= self._store_at:
+                        self._store()
+            self.reports = reports.result()
         # A long run takes longer to analyse, so it is analysed less often.
         self._analyse_at = began + max(ANALYSE_EVERY_S, 10 * (time.monotonic() - began))
 
     def annotate(self, number: int, name: str, note: str) -> None:
         for run in self.recording.runs:
-            if run.number == number:
+            if run.number == number and (run.name, run.note) != (name, note):
                 run.name, run.note = name, note
-                self._summaries.pop(number, None)
-        self.refresh(now=True)
+                if known := self._summaries.get(number):
+                    self._summaries[number] = dataclasses.replace(known, name=name, note=note)
+                if self.was_opened and not self._has_changed:
+                    self._file.path = None  # an opened file changes only when it is saved over
+                self._has_changed = True
+                self.refresh(now=True)
 
     def save_as(self, path: Path) -> None:
-        """From now on the recording goes to `path`."""
-        old = self._writer
-        if old and not self.failure and path.exists() and old.path.resolve() == path.resolve():
-            old.update()
-        else:
-            self._writer = RecordingWriter(self.recording, path)
-            if old:
-                old.close()
-                if self.path is None and old.path.resolve() != path.resolve():
-                    with contextlib.suppress(OSError):
-                        old.path.unlink()
-        self.path, self.failure = path, None
+        self._file.save_as(path)
+        self._has_changed = True
 
     def close(self) -> None:
-        if self._writer:
-            self._writer.close()
+        if self.failure:
+            self._store()
+        self._file.close()
+
+    def _report(self) -> tuple[RunReport, ...]:
+        for run in self.recording.runs:
+            known = self._summaries.get(run.number)
+            if known is None or known.outcome == "measuring":
+                self._summaries[run.number] = summarize(run)
+        return tuple(report_runs(list(self._summaries.values()), self.reports))
+
+    def _report_on_opened(self) -> tuple[RunReport, ...]:
+        """A file can hold values that no measurement gives, and they must not end the engine."""
+        try:
+            return self._report()
+        except Exception as error:
+            failure = damaged(self.path or "The recording", one_line(error))
+            self.recording, self._file.path, self._summaries = Recording(), None, {}
+            raise failure from error
 
     def _store(self) -> None:
-        self._store_at = time.monotonic() + STORE_EVERY_S
-        try:
-            if self._writer:
-                self._writer.update()
-            # Not before the first sample, so that a model that fails replaces no older file.
-            elif not self.recording.is_empty and (self.path or self._keep_unsaved):
-                self._writer = RecordingWriter(self.recording, self.path or new_unsaved_path())
-            self.failure = None
-        except Failure as failure:  # the samples stay in memory, and can still be exported
-            self.failure = self.failure or failure
+        if self._has_changed or not self.was_opened:
+            self._file.store()
+        is_stuck = self.failure is not None and not self._file.is_written
+        self._store_at = time.monotonic() + (RETRY_AFTER_S if is_stuck else STORE_EVERY_S)

@@ -1,28 +1,28 @@
-"""The .latency file: SQLite with JSON and raw arrays. docs/formats.md describes it."""
+"""The .latency file: SQLite with JSON and raw arrays. docs/recordings.md describes it."""
 
 from __future__ import annotations
 
 import contextlib
 import json
+import shutil
 import sqlite3
+import tempfile
 import zlib
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from latencygui.records.errors import Failure
-from latencygui.records.model import ModelInfo
-from latencygui.records.observations import Observations
-from latencygui.records.plain import from_plain, to_plain
-from latencygui.records.recording import Conditions, Environment, Recording, Result, Run, Stretch
-from latencygui.records.samples import SAMPLE
+from latencygui.records.plain import to_plain
+from latencygui.records.recording import Recording, Run
 from latencygui.storage.atomic import cannot_write, replacing
+from latencygui.storage.claims import Claim
+from latencygui.storage.recording_tables import read_tables
 
+# Raise it for any change that an older reader would misread, and add a sample to tests/data.
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"LTCY", "big")
 SUFFIX = ".latency"
 ROWS_PER_BATCH = 1 << 16
+_TOO_LARGE = (OverflowError, RecursionError, MemoryError)
 
 _SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -49,11 +49,16 @@ class RecordingWriter:
         self._recording = recording
         self._written: dict[int, tuple[int, int, str]] = {}  # samples, stretches, outcome
         self._results_written = 0
+        self._facts_written: dict[str, object] = {}
         with replacing(path) as draft, contextlib.closing(sqlite3.connect(draft)) as database:
             database.executescript(_SCHEMA)
             self._write(database)
-        # No write-ahead log: the one file is then complete whenever it is copied.
-        self._database = sqlite3.connect(path, timeout=1)
+        try:
+            _journal(path).unlink(missing_ok=True)  # the older file's would be played into ours
+            # No write-ahead log: the one file is then complete whenever it is copied.
+            self._database = sqlite3.connect(path, timeout=1)
+        except (OSError, sqlite3.Error) as error:
+            raise cannot_write(path, str(error)) from error
 
     def update(self) -> None:
         try:
@@ -66,16 +71,22 @@ class RecordingWriter:
 
     def _write(self, database: sqlite3.Connection) -> None:
         recording, written = self._recording, {}
-        facts = {
+        facts: dict[str, object] = {
             "created": recording.created,
             "model": recording.model and to_plain(recording.model),
             "environment": recording.environment and to_plain(recording.environment),
+            "annotations": {
+                run.number: {"name": run.name, "note": run.note}
+                for run in recording.runs
+                if run.name or run.note
+            },
         }
         with database:
-            database.executemany(
-                "INSERT OR REPLACE INTO facts VALUES (?, ?)",
-                [(key, json.dumps(value)) for key, value in facts.items()],
-            )
+            if facts != self._facts_written:
+                database.executemany(
+                    "INSERT OR REPLACE INTO facts VALUES (?, ?)",
+                    [(key, json.dumps(value)) for key, value in facts.items()],
+                )
             for run in recording.runs:
                 written[run.number] = (len(run.samples), len(run.stretches), run.outcome)
                 if written[run.number] != self._written.get(run.number):
@@ -88,6 +99,7 @@ class RecordingWriter:
                 ],
             )
         self._written, self._results_written = written, len(recording.results)
+        self._facts_written = facts
 
     def _write_run(self, database: sqlite3.Connection, run: Run) -> None:
         conditions, observations = (
@@ -112,7 +124,11 @@ class RecordingWriter:
 
 
 def save_recording(recording: Recording, path: Path) -> None:
-    RecordingWriter(recording, path).close()
+    claim = Claim(path)
+    try:
+        RecordingWriter(recording, path).close()
+    finally:
+        claim.release()
 
 
 def is_recording(path: Path) -> bool:
@@ -121,73 +137,78 @@ def is_recording(path: Path) -> bool:
         return True
     with contextlib.suppress(OSError, ValueError):
         if path.is_file():
-            return _has_our_header(path)
+            return _format_of(path) is not None
     return False
-
-
-def _has_our_header(path: Path) -> bool:
-    with path.open("rb") as file:
-        header = file.read(72)
-    return header[:16] == b"SQLite format 3\0" and header[68:] == b"LTCY"
 
 
 def load_recording(path: Path) -> Recording:
     try:
-        if not _has_our_header(path):
+        version = _format_of(path)
+        if version is None:
             raise Failure(
                 "unreadable",
                 f"{path} is not a latencygui recording. Recordings come from Save or from --save.",
             )
-        # A writer killed in a commit leaves a journal, which only a writer can roll back.
-        mode = "rw" if Path(f"{path.resolve()}-journal").exists() else "ro"
-        uri = f"{path.resolve().as_uri()}?mode={mode}"
-        with contextlib.closing(sqlite3.connect(uri, uri=True)) as database:
-            database.execute("BEGIN")  # one consistent view of a file that may be growing
-            version = database.execute("PRAGMA user_version").fetchone()[0]
-            if version > FORMAT:
-                raise Failure(
-                    "unreadable",
-                    f"{path} has format {version}, and this version reads up to {FORMAT}. "
-                    "Upgrade latencygui to open it.",
-                )
-            return _read(database)
+        if version > FORMAT:
+            raise Failure(
+                "unreadable",
+                f"{path} has format {version}, and this version reads up to {FORMAT}. "
+                "Upgrade latencygui to open it.",
+            )
+        if version < 1:
+            raise damaged(path, f"there is no format {version}")
+        try:
+            return _read(path, "ro")
+        except sqlite3.OperationalError as error:
+            if "locked" in str(error):
+                text = f"Another program has locked {path}. Try again when it has finished."
+                raise Failure("unreadable", text) from error
+            if not _journal(path).is_file():
+                raise
+            return _read_interrupted(path)
     except OSError as error:
         text = f"Could not read {path}: {error.strerror}. Check its path and permissions."
         raise Failure("unreadable", text) from error
-    except (sqlite3.Error, ValueError, TypeError, KeyError) as error:
-        text = f"{path} is damaged ({error}). It was left as it is; copy it again from its source."
-        raise Failure("unreadable", text) from error
+    except (sqlite3.Error, ValueError, TypeError, LookupError, *_TOO_LARGE) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise damaged(path, cause) from error
 
 
-def _read(database: sqlite3.Connection) -> Recording:
-    facts: dict[str, Any] = {
-        key: json.loads(text) for key, text in database.execute("SELECT key, json FROM facts")
-    }
-    runs = {}
-    for number, conditions, outcome, wall_ms, observations in database.execute(
-        "SELECT number, conditions, outcome, wall_ms, observations FROM runs ORDER BY number"
-    ):
-        run = runs[number] = Run(number, from_plain(Conditions, json.loads(conditions)))
-        run.outcome = "interrupted" if outcome == "measuring" else str(outcome)
-        run.observations = from_plain(Observations, json.loads(observations))
-        run.wall_ms = None if wall_ms is None else float(wall_ms)
-    for number, first, crc32, data in database.execute(
-        "SELECT run, first, crc32, data FROM samples ORDER BY run, first"
-    ):
-        if zlib.crc32(data) != crc32 or first != len(runs[number].samples):
-            raise ValueError(f"samples of run {number} are missing or altered")
-        runs[number].samples.extend(np.frombuffer(data, SAMPLE))
-    for number, first, calls, ms, lag_ms in database.execute(
-        "SELECT run, first, calls, ms, lag_ms FROM stretches ORDER BY run, first"
-    ):
-        runs[number].stretches.append(Stretch(int(first), int(calls), float(ms), float(lag_ms)))
-    return Recording(
-        facts["environment"] and from_plain(Environment, facts["environment"]),
-        facts["model"] and from_plain(ModelInfo, facts["model"]),
-        list(runs.values()),
-        str(facts["created"]),
-        [
-            from_plain(Result, json.loads(text))
-            for (text,) in database.execute("SELECT json FROM results ORDER BY id")
-        ],
+def damaged(path: Path | str, cause: str) -> Failure:
+    text = (
+        f"{path} is damaged ({cause[:200]}). It was left as it is; copy it again from its source."
     )
+    return Failure("unreadable", text)
+
+
+def _format_of(path: Path) -> int | None:
+    """From the header, so that SQLite never touches a file that is not ours to read."""
+    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+        return None
+    with path.open("rb") as file:
+        header = file.read(72)
+    if header[:16] != b"SQLite format 3\0" or header[68:] != b"LTCY":
+        return None
+    return int.from_bytes(header[60:64], "big", signed=True)
+
+
+def _journal(path: Path) -> Path:
+    return Path(f"{path.resolve()}-journal")
+
+
+def _read(path: Path, mode: str) -> Recording:
+    uri = f"{path.resolve().as_uri()}?mode={mode}"
+    with contextlib.closing(sqlite3.connect(uri, uri=True)) as database:
+        return read_tables(database, path)
+
+
+def _read_interrupted(path: Path) -> Recording:
+    """A writer that was killed in a commit leaves a journal, and rolling it back is a write."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder) / f"copy{SUFFIX}"
+        shutil.copyfile(path, copy)
+        shutil.copyfile(_journal(path), _journal(copy))
+        recording = _read(copy, "rw")
+    with contextlib.suppress(sqlite3.Error):  # it is sound: mend it, so that it can travel alone
+        _read(path, "rw")
+    return recording

@@ -74,6 +74,25 @@ class Banner(QFrame):
             self.show_details.setVisible(bool(detail))
 
 
+class Offer(QFrame):
+    """Like a banner, but nothing is wrong."""
+
+    def __init__(
+        self, verb: str, accept: Callable[[], object], decline: Callable[[], object] | None = None
+    ) -> None:
+        super().__init__()
+        self.setProperty("role", "lesson")
+        self.message = Label(wrap=True)
+        self.accept = button(verb, accept, "primary")
+        self.dismiss = button("Dismiss", decline or self.hide)
+        self.setLayout(row((self.message, 1), self.accept, self.dismiss, spacing=10, margin=8))
+        self.hide()
+
+    def offer(self, text: str) -> None:
+        self.message.setText(text)
+        self.show()
+
+
 def _for_the_window(text: str) -> str:
     """The cures name flags; here each has a button or a field."""
     for flag, here in _FLAGS.items():

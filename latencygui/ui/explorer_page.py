@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -23,7 +23,8 @@ from latencygui.ui.headline import Headline
 from latencygui.ui.menus import connect_commands
 from latencygui.ui.model_bar import ModelBar
 from latencygui.ui.plots.view import PlotView
-from latencygui.ui.runs_table import RunsTable
+from latencygui.ui.preferences import Key, keep_position, recall, remember
+from latencygui.ui.runs_table import WORDS_COLUMN, RunsTable
 from latencygui.ui.toggles import SettingsPanel
 from latencygui.ui.widgets import ElidedLabel, Label, button, card, column, row
 
@@ -62,8 +63,11 @@ class ExplorerPage(QWidget):
         self.plots.hovered.connect(lambda text: self.readout.setText(text or HOVER_HINT))
         self.table.selectionModel().selectionChanged.connect(self._show_focus)
         self.table.activated.connect(
-            lambda index: self.plots.zoom_to(*self.plots.timeline.span(index.row()))
+            lambda cell: actions[
+                "annotate" if cell.column() == WORDS_COLUMN else "zoom_run"
+            ].trigger()
         )
+        self.table.addActions([actions["annotate"], actions["zoom_run"]])
 
     def _connect_actions(self) -> None:
         plots, actions = self.plots, self._actions
@@ -76,13 +80,27 @@ class ExplorerPage(QWidget):
                 "all": lambda: plots.set_mode("all" if actions["all"].isChecked() else "free"),
                 "zoom_in": lambda: plots.zoom_by(2),
                 "zoom_out": lambda: plots.zoom_by(0.5),
-                "log": lambda: plots.set_log(actions["log"].isChecked()),
+                "zoom_run": self._zoom_to_run,
+                "copy_code": self.code.text.copy_all,
                 **{key: toggle.click for key, toggle in self.settings.toggles.items()},
             },
         )
-        actions["log"].setChecked(True)
+        self.settings.more.toggled.connect(actions["more"].setChecked)
+        self._keep_switch("more", self.settings.more.setChecked)
+        self._keep_switch("log", plots.set_log)
         plots.mode_changed.connect(self._show_mode)
         self._show_mode(plots.mode)
+
+    def _keep_switch(self, key: Key, apply: Callable[[bool], None]) -> None:
+        action = self._actions[key]
+        action.setChecked(recall(key))
+        apply(action.isChecked())
+        action.toggled.connect(apply)
+        action.toggled.connect(lambda on: remember(key, on))
+
+    def _zoom_to_run(self) -> None:
+        if (focus := self.focus) is not None:
+            self.plots.zoom_to(*self.plots.timeline.span(focus))
 
     def _show_mode(self, mode: str) -> None:
         for name in ("follow", "all"):
@@ -99,6 +117,7 @@ class ExplorerPage(QWidget):
         footer = row((self.readout, 1), *views, spacing=2)
         footer.setContentsMargins(8, 0, 0, 0)
         self.side = QTabWidget()
+        self.side.tabBar().setAccessibleName("Findings or code")
         self.side.addTab(self.findings, "Findings")
         self.side.addTab(self.code, "Code")
         across = QSplitter()
@@ -112,6 +131,8 @@ class ExplorerPage(QWidget):
             splitter.setSizes(sizes)
             for index, size in enumerate(sizes):
                 splitter.setStretchFactor(index, size // 100)
+        keep_position(across, "beside-plots")
+        keep_position(down, "below-plots")
         top = row(open_button, (self.model_bar, 1), *transport)
         self.setLayout(column(top, self.notes, self.settings, self.headline, (down, 1), spacing=5))
 
@@ -142,13 +163,19 @@ class ExplorerPage(QWidget):
         elif len(status.reports) > len(before.reports):
             self.table.clearSelection()
             self.table.scrollToBottom()
-        for name, each in self.buttons.items():
-            each.setEnabled(self._actions[name].isEnabled())
-            each.setText(self._actions[name].iconText())
         if status == before:
             self.plots.show_runs(status.recording, status.reports, self.focus)
         else:
             self._show_focus()
+
+    def mirror_commands(self) -> None:
+        """The buttons follow their commands, and the toggles' commands follow the toggles."""
+        for name, each in self.buttons.items():
+            each.setEnabled(self._actions[name].isEnabled())
+            each.setText(self._actions[name].iconText())
+        for key, toggle in self.settings.toggles.items():
+            self._actions[key].setChecked(toggle.isChecked())
+            self._actions[key].setEnabled(self._actions["more"].isEnabled() and toggle.isEnabled())
 
     def change(self, key: str, value: Any) -> None:
         if not self.is_recorded:
@@ -190,9 +217,7 @@ class ExplorerPage(QWidget):
         self.model_bar.setEnabled(not self.is_recorded)
         self.settings.further.setEnabled(not self.is_recorded)
         self.settings.remove_speedups.setVisible(not self.is_recorded)
-        for key, toggle in self.settings.toggles.items():
-            self._actions[key].setChecked(toggle.isChecked())
-            self._actions[key].setEnabled(status.recording.model is not None and toggle.isEnabled())
+        self.mirror_commands()
 
     def _show_live_settings(self) -> None:
         status = self._status

@@ -5,8 +5,9 @@ from __future__ import annotations
 from PySide6.QtWidgets import QFrame, QWidget
 
 from latencygui.analysis.report import RunReport
+from latencygui.records.glossary import MEANINGS
 from latencygui.records.wording import UNKNOWN
-from latencygui.ui.widgets import ElidedLabel, Label, column, keep_units, row
+from latencygui.ui.widgets import ElidedLabel, Label, column, keep_units, plain_tooltip, row
 
 
 class Figure(QWidget):
@@ -16,7 +17,11 @@ class Figure(QWidget):
         self.title = ElidedLabel(title, bold=True)
         self.value = ElidedLabel(UNKNOWN, role, scale=2.15, bold=True)
         self.note = ElidedLabel(role="muted", scale=0.92)
-        self.setToolTip(explanation)
+        self.setAccessibleName(title)
+        self.setAccessibleDescription(explanation)
+        self.setToolTip(plain_tooltip(explanation))
+        for label in (self.title, self.value, self.note):
+            label.explain(explanation)
         self.setLayout(column(self.title, self.value, self.note, spacing=0))
         self.setFixedWidth(self.value.fontMetrics().horizontalAdvance(widest) + 8)
 
@@ -26,28 +31,17 @@ class Figure(QWidget):
         self.note.setText(note)
 
 
+def _figure(title: str, role: str, widest: str) -> Figure:
+    return Figure(title, role, MEANINGS[title], widest)
+
+
 class Headline(QFrame):
     def __init__(self) -> None:
         super().__init__()
         self.setProperty("role", "card")
-        self.stopwatch = Figure(
-            "Your stopwatch",
-            "stopwatch",
-            "What time.perf_counter() around model(x) reads.",
-            "0.888 ms → 88.8 ms",
-        )
-        self.cost = Figure(
-            "True cost",
-            "truth",
-            "The median time until a call's work is done, after warm-up.",
-            "0.888 ms 88888888",
-        )
-        self.busy = Figure(
-            "GPU busy",
-            "",
-            "How long the GPU computes when it never has to wait for Python; from a separate pass.",
-            "0.888 ms m",
-        )
+        self.stopwatch = _figure("Your stopwatch", "stopwatch", "0.888 ms → 88.8 ms")
+        self.cost = _figure("True cost", "truth", "0.888 ms 88888888")
+        self.busy = _figure("GPU busy", "", "0.888 ms m")
         self.sentence = Label(wrap=True, scale=1.05)
         self.setLayout(row(self.stopwatch, self.cost, self.busy, (self.sentence, 1), spacing=14))
         self.setContentsMargins(12, 6, 12, 6)

@@ -10,6 +10,7 @@ from latencygui.engine.status import Status
 from latencygui.records.folders import resource
 from latencygui.records.lessons import Lesson, Step
 from latencygui.records.model import ModelRequest
+from latencygui.records.recording import Recording
 from latencygui.ui.widgets import Label, button, column, row
 
 
@@ -27,6 +28,7 @@ class LessonBar(QFrame):
         self._device: str | None = None  # None: in the recording
         self._is_decided = self._is_waiting = False
         self._source: str | None = None  # of the model that the lesson has opened
+        self._recording: Recording | None = None
         self.title = Label(bold=True)
         self.text = Label(wrap=True)
         self.emulate = button("Emulate it live", lambda: self._restart("cpu-queue"))
@@ -68,7 +70,7 @@ class LessonBar(QFrame):
 
     def _restart(self, device: str | None) -> None:
         assert self.lesson is not None
-        self._device, self._source = device, None
+        self._device, self._source, self._recording = device, None, None
         if device is None:
             self._engine.view(resource(self.lesson.recording))
         self._go(0)
@@ -97,7 +99,9 @@ class LessonBar(QFrame):
     def _is_on_topic(self, lesson: Lesson) -> bool:
         status = self._status
         if self._device is None:
-            return status.path == resource(lesson.recording) and status.phase == "idle"
+            if status.path == resource(lesson.recording):
+                self._recording = status.recording  # it has no path once a run is named
+            return status.recording is self._recording and status.phase == "idle"
         return status.request is not None and status.request.source == self._source
 
     def _present(self, lesson: Lesson, step: Step) -> bool:

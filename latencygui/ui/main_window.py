@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 import functools
-import os
-import time
-from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QEvent, QTimer
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
-from PySide6.QtWidgets import QApplication, QMainWindow, QMessageBox, QStackedWidget, QWidget
+from PySide6.QtCore import QEvent, Qt, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeyEvent
+from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.folders import resource
-from latencygui.records.lessons import LESSONS
-from latencygui.records.model import LIVE_SOURCE
-from latencygui.records.version import VERSION
 from latencygui.ui.banner import Banner
-from latencygui.ui.file_dialogs import ask_to_save
+from latencygui.ui.commands import connect_window, enable_commands
+from latencygui.ui.frames import Frames
+from latencygui.ui.help import HelpDialog
 from latencygui.ui.lesson_bar import LessonBar
-from latencygui.ui.menus import build_menus, connect_commands
+from latencygui.ui.menus import build_menus, list_buttons, list_recent, list_unsaved
 from latencygui.ui.opening import Opener
 from latencygui.ui.preferences import recall, remember
+from latencygui.ui.saving import Saver
 from latencygui.ui.start_page import StartPage
 from latencygui.ui.status_line import StatusLine
+from latencygui.ui.tab_order import order_tabbing
 from latencygui.ui.tabs import Tabs
-from latencygui.ui.theme import SCHEMES, Theme, apply_scheme, current_theme, style_sheet
+from latencygui.ui.theme import Theme, apply_scheme, current_theme, style_sheet
 from latencygui.ui.threads import EngineThread, WorkThread
 from latencygui.ui.widgets import column
 
@@ -37,8 +34,6 @@ if TYPE_CHECKING:
     from latencygui.ui.explorer_page import ExplorerPage
     from latencygui.ui.exporting import Exporter
 
-FRAME_MS = 33
-SLOW_FRAME_MS = 100
 EXPLORER_AFTER_MS = 300  # the first screen is up by then, and torch is still being imported
 
 
@@ -51,8 +46,9 @@ class MainWindow(QMainWindow):
         self._own_failure: Failure | None = None
         self._dismissed: Failure | None = None
         self._wants_home = False
-        self.commands = build_menus(self)
+        self.commands, self.submenus = build_menus(self)
         self.banner = Banner()
+        self.saver = Saver(self, engine)
         self.start_page = StartPage()
         self.lessons = LessonBar(engine)
         self.status_line = StatusLine()
@@ -61,7 +57,8 @@ class MainWindow(QMainWindow):
         self.pages.addWidget(self.start_page)
         self.tabs = Tabs(self.pages, engine)
         body = QWidget()
-        body.setLayout(column(self.banner, self.lessons, (self.tabs, 1)))
+        offers = self.saver.recovery, self.saver.reminder
+        body.setLayout(column(self.banner, *offers, self.lessons, (self.tabs, 1)))
         body.setContentsMargins(8, 6, 8, 0)
         self.setCentralWidget(body)
         self.setStatusBar(self.status_line)
@@ -69,15 +66,14 @@ class MainWindow(QMainWindow):
         self.setAcceptDrops(True)
         if not self.restoreGeometry(recall("geometry")):
             self.resize(1280, 720)
-        self._frames = QTimer(self, singleShot=True)
+        self._frames = Frames(self, engine, self.refresh)
         self._thread = EngineThread(engine, self)
-        self._connect_commands()
+        connect_window(self)
         self._connect_parts()
         self._apply_theme()
         self.refresh()
         self.start_page.setFocus()
         self._thread.start()
-        self._frames.start(FRAME_MS)
         QTimer.singleShot(EXPLORER_AFTER_MS, self, lambda: self.explorer)
 
     @functools.cached_property
@@ -100,127 +96,96 @@ class MainWindow(QMainWindow):
 
         exporter = Exporter(self, self.engine, self.explorer)
         exporter.finished.connect(self.status_line.announce)
-        exporter.failed.connect(self._show_own_failure)
+        exporter.failed.connect(self.show_failure)
         return exporter
+
+    @functools.cached_property
+    def help(self) -> HelpDialog:
+        return HelpDialog(self, self.commands.values())
 
     @property
     def _has_explorer(self) -> bool:
         return self.pages.count() > 1
 
-    def _connect_commands(self) -> None:
-        engine, commands = self.engine, self.commands
-        handlers: dict[str, Callable[[], object]] = {
-            "open": self.opener.browse,
-            "home": self._go_home,
-            "reload": self.opener.reload,
-            "architecture": self.opener.change_architecture,
-            "save": self._ask_to_save,
-            "export": lambda: self.exporter.ask(),
-            "quit": self.close,
-            "start": lambda: engine.pause() if self._is_running() else engine.start(),
-            "stop": engine.stop,
-            "clear": engine.clear,
-            "about": self._show_about,
-            **{
-                f"lesson-{each.id}": functools.partial(self.lessons.begin, each) for each in LESSONS
-            },
-            **{scheme: functools.partial(self._choose_scheme, scheme) for scheme in SCHEMES},
-        }
-        connect_commands(commands, handlers)
-        commands.get(recall("scheme"), commands["System"]).setChecked(True)
-
     def _connect_parts(self) -> None:
         self._thread.changed.connect(self.refresh)
-        self._thread.parked.connect(self._paint_while_parked)
-        self._frames.timeout.connect(self._next_frame)
+        self._thread.parked.connect(self._frames.paint_while_parked)
         self.start_page.browse.connect(self.opener.browse)
         self.start_page.chosen.connect(self.opener.open)
+        self.start_page.recent.chosen.connect(self.opener.open_recent)
         self.start_page.lesson_chosen.connect(self.lessons.begin)
         self.lessons.run_wanted.connect(lambda index: self.explorer.table.selectRow(index))
         self.lessons.tab_wanted.connect(self.tabs.show_lesson)
         self.status_line.cancel.clicked.connect(lambda: self.engine.stop())
         self.banner.dismissed.connect(self._dismiss_failure)
         self.tabs.announced.connect(self.status_line.announce)
-        self.tabs.failed.connect(self._show_own_failure)
+        self.tabs.failed.connect(self.show_failure)
+        self.tabs.currentChanged.connect(lambda _: self._enable_commands())
+        recent, unsaved, buttons = (self.submenus[n] for n in ("recent", "unsaved", "buttons"))
+        recent.aboutToShow.connect(lambda: list_recent(recent, self.opener.open_recent))
+        unsaved.aboutToShow.connect(lambda: list_unsaved(unsaved, self.opener.open_recent))
+        buttons.aboutToShow.connect(lambda: list_buttons(buttons, self.tabs.buttons()))
 
     def refresh(self) -> None:
         before, self.status = self.status, self.engine.status
         status = self.status
         if status.phase == "loading" or status.recording is not before.recording:
             self._wants_home = False
-        if status.failure is not before.failure:
+        if status.failure is not before.failure or status.recording is not before.recording:
             self._own_failure = None
         has_content = status.recording.model is not None and not self._wants_home
         page = self.explorer if has_content else self.start_page
         if page is not self.pages.currentWidget():
             self.pages.setCurrentWidget(page)
             (self.explorer.plots if has_content else page).setFocus()
-        self._enable_commands(status)
+        self.saver.show_status(status)
+        self.tabs.show_status(status)
         if self._has_explorer:
             self.explorer.show_status(status)
-        self.tabs.show_status(status)
+        self._enable_commands()
         self.lessons.show_status(status)
         self.start_page.show_devices(status.devices)
         self.status_line.show_status(status)
-        unsaved = None if status.storage_failure is self._dismissed else status.storage_failure
-        failure = self._own_failure or status.failure or unsaved
-        request = status.failed_request if failure is status.failure else None
-        self.banner.show_failure(failure, self.opener.remedies(failure, request) if failure else {})
+        self._update_banner()
         model = status.recording.model
         self.setWindowTitle(f"{model.name} – latencygui" if model else "latencygui")
 
-    def _next_frame(self) -> None:
-        began = time.perf_counter()
-        status = self.engine.status
-        if status.phase in ("starting", "measuring", "stopping") and not status.parks:
-            self.refresh()
-        shares_cores = status.chosen is not None and status.chosen.device.emulated
-        pace_ms = SLOW_FRAME_MS if shares_cores or status.phase == "idle" else FRAME_MS
-        self._frames.start(max(pace_ms, int((time.perf_counter() - began) * 2000)))
-
-    def _paint_while_parked(self) -> None:
-        try:
-            self.refresh()
-        finally:
-            # A timer, so that it comes after the layout and paint events that are now queued.
-            QTimer.singleShot(0, self, self._finish_painting)
-
-    def _finish_painting(self) -> None:
-        QApplication.sendPostedEvents()
-        self.engine.unpark()
-
-    def _is_running(self) -> bool:
-        return self.status.phase in ("starting", "measuring")
-
-    def _enable_commands(self, status: Status) -> None:
-        request, has_runs = status.request, bool(status.reports)
-        for name, enabled in {
-            "start": request is not None and status.phase not in ("loading", "stopping", "probing"),
-            "stop": status.phase != "idle",
-            "clear": has_runs and request is not None,
-            "reload": request is not None and request.source != LIVE_SOURCE,
-            # Not Path.exists, which raises on a MODEL that is too long for a file name.
-            "architecture": request is not None and os.path.exists(request.source),  # noqa: PTH110
-            "save": has_runs or bool(status.recording.results),
-            "export": has_runs,
-        }.items():
-            self.commands[name].setEnabled(enabled)
-        text = "Pause" if self._is_running() else "Resume" if status.phase == "paused" else "Start"
-        self.commands["start"].setText(text)
-        self.commands["start"].setIconText(text)
-
-    def _go_home(self) -> None:
-        self._wants_home = not self._wants_home
+    def go_home(self) -> None:
+        self._wants_home = not self._wants_home or self.tabs.current_kind != "latency"
+        self.tabs.show_tab("latency")
         self.refresh()
 
-    def _ask_to_save(self) -> None:
-        model = self.status.recording.model
-        name = Path(model.name).stem if model else "recording"
-        ask_to_save(self, "Save the recording", name, "latency", self.engine.save)
-
-    def _show_own_failure(self, failure: Failure) -> None:
+    def show_failure(self, failure: Failure) -> None:
         self._own_failure = failure
-        self.refresh()
+        self._update_banner()
+
+    def choose_scheme(self, scheme: str) -> None:
+        remember("scheme", scheme)
+        apply_scheme(scheme)
+        self._apply_theme()
+
+    def close_if_safe(self) -> None:
+        if self.saver.confirm_closing(self.close):
+            self.close()
+
+    def _enable_commands(self) -> None:
+        shown = self.tabs.current_kind == "latency" and self.pages.currentIndex() > 0
+        enable_commands(self, shown)
+        if self._has_explorer:
+            self.explorer.mirror_commands()
+
+    def _update_banner(self) -> None:
+        status = self.status
+        unsaved = None if status.storage_failure is self._dismissed else status.storage_failure
+        failure = self._own_failure or status.failure or unsaved
+        if failure is None:
+            remedies = {}
+        elif failure is unsaved:
+            remedies = {"Save elsewhere…": self.saver.ask}
+        else:
+            request = status.failed_request if failure is status.failure else None
+            remedies = self.opener.remedies(failure, request)
+        self.banner.show_failure(failure, remedies)
 
     def _dismiss_failure(self) -> None:
         if self._own_failure:
@@ -231,11 +196,6 @@ class MainWindow(QMainWindow):
             self._dismissed = self.status.storage_failure
         self.refresh()
 
-    def _choose_scheme(self, scheme: str) -> None:
-        remember("scheme", scheme)
-        apply_scheme(scheme)
-        self._apply_theme()
-
     def _apply_theme(self) -> None:
         if (theme := current_theme()) is not self._theme:
             self._theme = theme
@@ -244,13 +204,16 @@ class MainWindow(QMainWindow):
                 self.explorer.plots.apply_theme(theme)
             self.tabs.apply_theme()
 
-    def _show_about(self) -> None:
-        text = f"latencygui {VERSION}\n\nHow long a PyTorch model really takes."
-        QMessageBox.about(self, "About latencygui", text)
-
     def event(self, event: QEvent) -> bool:
         if event.type() == QEvent.Type.ApplicationPaletteChange:
             QTimer.singleShot(0, self, self._apply_theme)
+        # Each key is first offered to the window in this way, before it can move the focus.
+        elif (
+            event.type() == QEvent.Type.ShortcutOverride
+            and isinstance(event, QKeyEvent)
+            and event.key() in (Qt.Key.Key_Tab, Qt.Key.Key_Backtab)
+        ):
+            order_tabbing(self)
         return super().event(event)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
@@ -262,6 +225,9 @@ class MainWindow(QMainWindow):
         event.acceptProposedAction()
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if event.spontaneous() and not self.saver.confirm_closing(self.close):
+            event.ignore()
+            return
         remember("geometry", self.saveGeometry())
         self._frames.stop()
         self.engine.close()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QEvent, Qt, Signal
+from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 
 from latencygui.records.inputs import split_inputs
@@ -22,10 +23,20 @@ class Choice(QComboBox):
         super().__init__()
         self.setAccessibleName(name)
         self.setToolTip(name)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click, single keys still work
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumContentsLength(characters)
         self._items: list[tuple[str, str]] = []
         self.activated.connect(lambda index: self.chosen.emit(self.itemData(index)))
+
+    def event(self, event: QEvent) -> bool:
+        """Typing "float32" here picks an item, and must not flip toggles 3 and 2."""
+        if event.type() == QEvent.Type.ShortcutOverride and isinstance(event, QKeyEvent):
+            is_plain = not event.modifiers() & ~Qt.KeyboardModifier.ShiftModifier
+            if is_plain and event.text().isalnum():
+                event.accept()
+                return True
+        return super().event(event)
 
     def offer(self, items: Sequence[tuple[str, str]], current: str | None) -> None:
         """Items are (value, label)."""

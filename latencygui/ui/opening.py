@@ -17,6 +17,7 @@ from latencygui.records.model import ModelRequest
 from latencygui.storage.recording_file import is_recording
 from latencygui.ui.architecture_dialog import ArchitectureDialog
 from latencygui.ui.file_dialogs import ask_to_open
+from latencygui.ui.recent import Recent
 
 FILTERS = (
     "Models and recordings (*.pt *.pth *.ckpt *.bin *.safetensors *.pt2 *.tar *.pkl *.json *.py "
@@ -45,10 +46,16 @@ class Opener(QObject):
         self._while_open(ask_to_open(self._window, title, FILTERS, lambda p: self.open(str(p))))
 
     def open(self, source: str, changes: dict[str, Any] | None = None) -> None:
+        self.open_request(ModelRequest(source), {**self._fresh_settings(), **(changes or {})})
+
+    def open_recent(self, entry: Recent) -> None:
+        self.open_request(entry.request, self._fresh_settings())
+
+    def _fresh_settings(self) -> dict[str, Any]:
         fresh = dict(OWN_SETTINGS)
         if self._engine.status.settings.device == "cpu-queue":  # a demo may have chosen it
             fresh["device"] = self._first_device
-        self.open_request(ModelRequest(source), {**fresh, **(changes or {})})
+        return fresh
 
     def open_request(self, request: ModelRequest, changes: dict[str, Any]) -> None:
         path = Path(request.source)

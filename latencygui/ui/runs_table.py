@@ -9,6 +9,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelInd
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from latencygui.analysis.report import RunReport
+from latencygui.records.glossary import MEANINGS
 from latencygui.records.wording import (
     describe_inputs,
     describe_settings,
@@ -33,11 +34,18 @@ def _device(report: RunReport) -> str:
     return "emulated" if device.emulated else device.id
 
 
+def _words(report: RunReport) -> str:
+    """On one line, and no more than a cell could show."""
+    summary = report.summary
+    return " ".join(": ".join(filter(None, (summary.name, summary.note)))[:200].split())
+
+
 # Title, width in digits (0 takes the rest), whether it is a figure, and its text.
 COLUMNS: tuple[tuple[str, int, bool, Callable[[RunReport], str]], ...] = (
     ("Run", 4, True, lambda r: str(r.summary.number)),
+    ("Name and note", 0, False, _words),
     ("Loop", 0, False, lambda r: describe_settings(r.summary.conditions)),
-    ("Input", 20, False, lambda r: describe_inputs(r.summary.conditions.workload.inputs)),
+    ("Input", 18, False, lambda r: describe_inputs(r.summary.conditions.workload.inputs)),
     ("Device", 9, False, _device),
     ("Calls", 9, True, lambda r: f"{r.summary.iterations:,}"),
     ("First call", 9, True, lambda r: duration(r.summary.first_call_ms)),
@@ -47,6 +55,8 @@ COLUMNS: tuple[tuple[str, int, bool, Callable[[RunReport], str]], ...] = (
     ("By", 7, False, lambda r: r.summary.latency.source if r.summary.latency else ""),
     ("State", 10, False, lambda r: r.summary.outcome),
 )
+WORDS_COLUMN = 1
+_TERMS = {"Stopwatch": "Your stopwatch"}  # where the glossary has a longer title
 
 
 class RunsModel(QAbstractTableModel):
@@ -75,6 +85,10 @@ class RunsModel(QAbstractTableModel):
         _, _, is_figure, text = COLUMNS[index.column()]
         if role == Qt.ItemDataRole.DisplayRole:
             return text(self.reports[index.row()])
+        if role == Qt.ItemDataRole.ToolTipRole and index.column() == WORDS_COLUMN:
+            summary = self.reports[index.row()].summary
+            words = plain_tooltip(summary.name[:200]) + plain_tooltip(summary.note[:2000])
+            return words or "Double-click, or press F2, to name this run"
         if role == Qt.ItemDataRole.ToolTipRole:
             return plain_tooltip(text(self.reports[index.row()]))
         return _alignment(is_figure) if role == Qt.ItemDataRole.TextAlignmentRole else None
@@ -84,8 +98,11 @@ class RunsModel(QAbstractTableModel):
     ) -> Any:
         if orientation != Qt.Orientation.Horizontal:
             return None
+        title = COLUMNS[section][0]
         if role == Qt.ItemDataRole.DisplayRole:
-            return COLUMNS[section][0]
+            return title
+        if role == Qt.ItemDataRole.ToolTipRole:
+            return plain_tooltip(MEANINGS[_TERMS.get(title, title)])
         return (
             _alignment(COLUMNS[section][2]) if role == Qt.ItemDataRole.TextAlignmentRole else None
         )
@@ -104,6 +121,7 @@ class RunsTable(QTableView):
         self.setAccessibleName("Runs")
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.setTabKeyNavigation(False)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.setWordWrap(False)
         self.setShowGrid(False)
         self.verticalHeader().hide()
@@ -118,6 +136,9 @@ class RunsTable(QTableView):
                 header.resizeSection(index, width * digit)
             else:
                 header.setSectionResizeMode(index, QHeaderView.ResizeMode.Stretch)
+
+    def keyboardSearch(self, search: str) -> None:
+        """Off: letters and digits are shortcuts here."""
 
     def selected_rows(self) -> list[int]:
         return sorted(index.row() for index in self.selectionModel().selectedRows())

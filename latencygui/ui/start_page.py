@@ -7,11 +7,14 @@ import json
 from collections.abc import Sequence
 
 from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QHeaderView, QLayout, QLineEdit, QTreeWidget, QTreeWidgetItem, QWidget
 
 from latencygui.records.folders import resource
 from latencygui.records.lessons import LESSONS
 from latencygui.records.recording import DeviceInfo
+from latencygui.storage.unsaved import KEPT_DAYS
+from latencygui.ui.recent_list import RecentList
 from latencygui.ui.widgets import STRETCH, Label, button, card, column, row
 
 RECORDED_ILLUSION = "lesson-queue.latency"
@@ -66,12 +69,21 @@ class StartPage(QWidget):
             Label("And why did your stopwatch say otherwise?", "muted", scale=1.3),
         )
         left = column(yours, illusion, lessons, spacing=10)
-        choices = row((left, 1), (self._model_list(), 1), spacing=10)
+        self.recent = RecentList()
+        self._recent_section = _section(
+            "Recent", f"Unsaved recordings are kept for {KEPT_DAYS} days.", column(self.recent)
+        )
+        right = column((self._recent_section, 2), (self._model_list(), 3), spacing=10)
+        choices = row((left, 1), (right, 1), spacing=10)
         content = QWidget()
         content.setLayout(column(heading, choices, spacing=20))
         content.setMaximumSize(self.fontMetrics().height() * 74, self.fontMetrics().height() * 42)
         self.setLayout(column(STRETCH, (row(STRETCH, (content, 20), STRETCH), 20), STRETCH))
         self.setFocusProxy(self.open)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.recent.reload()
+        self._recent_section.setVisible(bool(self.recent.entries))
 
     def show_devices(self, devices: Sequence[DeviceInfo]) -> None:
         if not devices:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+from pathlib import Path
+
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QProgressBar, QPushButton, QStatusBar
 
 from latencygui.engine.status import Status
 from latencygui.records.wording import count
+from latencygui.storage.unsaved import KEPT_DAYS, is_unsaved
 from latencygui.ui.widgets import ElidedLabel
 
 NEWS_MS = 8000
@@ -19,6 +23,7 @@ class StatusLine(QStatusBar):
         self.where = ElidedLabel(role="muted")
         self.where.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.busy = QProgressBar()
+        self.busy.setAccessibleName("Loading")
         self.busy.setRange(0, 0)
         self.busy.setFixedSize(110, 12)
         self.cancel = QPushButton("Cancel")
@@ -45,10 +50,20 @@ class StatusLine(QStatusBar):
             self.text.setText(_activity(status))
         environment = status.recording.environment
         parts = [f"torch {environment.torch}"] if environment else []
-        if status.reports:
-            saved = status.path and not status.storage_failure
-            parts.append(status.path.name if status.path and saved else "not saved")
+        if status.reports or status.recording.results:
+            parts.append(_whereabouts(status.path, status.storage_failure is not None))
         self.where.setText(" · ".join(parts))
+
+
+@functools.lru_cache(maxsize=1)  # it looks at the disk, and is asked at every frame
+def _whereabouts(path: Path | None, has_failed: bool) -> str:
+    if has_failed:
+        return "not saved"
+    if path is None:
+        return f"not saved; kept for {KEPT_DAYS} days"
+    return (
+        f"not saved; kept for {KEPT_DAYS} days after recording" if is_unsaved(path) else path.name
+    )
 
 
 def _activity(status: Status) -> str:

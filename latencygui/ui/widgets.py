@@ -44,10 +44,17 @@ class Label(QLabel):
 class ElidedLabel(Label):
     """One line that shrinks with the window; its tooltip has the whole text."""
 
+    _explanation = ""
+
     def setText(self, text: str) -> None:
         if text != self.text():
             super().setText(text)
-            self.setToolTip(plain_tooltip(text))
+            self.explain(self._explanation)
+
+    def explain(self, explanation: str) -> None:
+        """Adds to the tooltip."""
+        self._explanation = explanation
+        self.setToolTip(plain_tooltip(self.text()) + plain_tooltip(explanation))
 
     def minimumSizeHint(self) -> QSize:
         return QSize(30, self.fontMetrics().height())
@@ -69,7 +76,7 @@ def keep_units(text: str) -> str:
 
 
 def plain_tooltip(text: str) -> str:
-    return f"<p>{html.escape(text)}</p>" if text else ""
+    return "<p>" + html.escape(text).replace("\n", "<br>") + "</p>" if text else ""
 
 
 def button(text: str, on_click: Callable[[], object], role: str = "") -> QPushButton:

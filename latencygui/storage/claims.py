@@ -1,0 +1,76 @@
+"""Who is writing which recording, and which writer never finished.
+
+A claim is a lock that the system lets go of when its process ends, however it ends. A window
+leaves a note beside it, and removes the note when it closes the recording.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import sqlite3
+from pathlib import Path
+
+from latencygui.records.errors import Failure
+from latencygui.records.folders import state_folder
+from latencygui.storage.atomic import cannot_write
+
+_NOTE = ".note"
+
+
+class Claim:
+    def __init__(self, path: Path) -> None:
+        """Raises Failure if the file is claimed. With no state folder, nothing is locked."""
+        self.path = Path(os.path.realpath(path))
+        name = hashlib.sha256(os.fsencode(os.path.normcase(self.path))).hexdigest()[:24]
+        self._file = _folder() / f"{name}.lock"
+        self._lock: sqlite3.Connection | None = None
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            # SQLite's, since Python has no file lock that works on every system.
+            self._lock = sqlite3.connect(self._file, timeout=0.05, check_same_thread=False)
+            self._lock.execute("PRAGMA journal_mode = OFF")
+            self._lock.execute("BEGIN EXCLUSIVE")
+        except (OSError, sqlite3.Error) as error:
+            self._unlock()
+            if "locked" in str(error):
+                raise cannot_write(path, "another latencygui is recording into it") from error
+
+    def leave_note(self) -> None:
+        """Have the next window offer this file, unless the claim is released first."""
+        if self._lock:
+            with contextlib.suppress(OSError):
+                self._file.with_suffix(_NOTE).write_bytes(os.fsencode(self.path))
+
+    def release(self) -> None:
+        if self._lock:
+            with contextlib.suppress(OSError):
+                self._file.with_suffix(_NOTE).unlink()
+            self._unlock()
+            with contextlib.suppress(OSError):
+                self._file.unlink()
+
+    def _unlock(self) -> None:
+        if self._lock:
+            self._lock.close()
+        self._lock = None
+
+
+def take_interrupted() -> list[Path]:
+    """The recordings of windows that were killed, newest first. Each is handed out once."""
+    found = []
+    for note in _folder().glob(f"*{_NOTE}"):
+        with contextlib.suppress(OSError, ValueError, Failure):
+            claim = Claim(Path(os.fsdecode(note.read_bytes())))
+            try:
+                note.unlink()  # fails if its window has closed in the meantime
+            finally:
+                claim.release()
+            if claim.path.is_file():
+                found.append((claim.path.stat().st_mtime, claim.path))
+    return [path for _, path in sorted(found, reverse=True)]
+
+
+def _folder() -> Path:
+    return state_folder() / "writing"

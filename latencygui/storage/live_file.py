@@ -1,0 +1,98 @@
+"""The one file that a growing recording goes to: the user's, or else an unsaved one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+
+from latencygui.records.errors import Failure
+from latencygui.records.folders import resource
+from latencygui.records.recording import Recording
+from latencygui.storage.atomic import cannot_write
+from latencygui.storage.claims import Claim
+from latencygui.storage.recording_file import RecordingWriter
+from latencygui.storage.unsaved import new_unsaved_path
+
+
+def is_shipped(path: Path) -> bool:
+    """Whether it lies among the program's own resources."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(resource("")))
+
+
+class LiveFile:
+    def __init__(self, recording: Recording, path: Path | None, keep_unsaved: bool) -> None:
+        self.path = path  # the file that the user chose
+        self.failure: Failure | None = None  # the samples stay in memory, and can be exported
+        self._recording = recording
+        self._keep_unsaved = keep_unsaved
+        self._open: tuple[RecordingWriter, Claim] | None = None
+        self._given_up: Failure | None = None  # why the user's file is no longer written
+        self._is_behind = False
+
+    @property
+    def is_written(self) -> bool:
+        """Whether the last try succeeded, even if not in the user's file."""
+        return self._open is not None and not self._is_behind
+
+    def store(self) -> None:
+        try:
+            if self._open:
+                self._open[0].update()
+            # Not before the first sample, so that a model that fails replaces no older file.
+            elif not self._recording.is_empty and (self.path or self._keep_unsaved):
+                self._move_to(self.path or self._new_unsaved_path())
+            self.failure, self._is_behind = self._given_up, False
+        except Failure as failure:
+            self.failure, self._is_behind = self.failure or failure, True
+            if self.path and "database is locked" not in failure.text:  # by a reader, briefly
+                self._give_up_on_path(failure)
+
+    def save_as(self, path: Path) -> None:
+        """From now on the recording goes to `path`."""
+        if is_shipped(path):
+            raise cannot_write(path, "that folder is part of latencygui")
+        unsaved = self._open[1].path if self._open and self.path is None else None
+        self._move_to(path)
+        if unsaved and unsaved != Path(os.path.realpath(path)):
+            with contextlib.suppress(OSError):
+                unsaved.unlink()
+        self.path, self.failure, self._given_up = path, None, None
+
+    def close(self) -> None:
+        if self._open:
+            self._open[0].close()
+            self._open[1].release()
+        self._open = None
+
+    def _give_up_on_path(self, failure: Failure) -> None:
+        if self._keep_unsaved:
+            with contextlib.suppress(Failure):
+                self._move_to(self._new_unsaved_path())
+                self.path = None
+        if "another latencygui" in failure.text:  # a later try would replace its work
+            self.path = None
+        if self.path is None:
+            self.failure = self._given_up = failure
+
+    def _move_to(self, path: Path) -> None:
+        """If this fails, the recording goes on to where it went."""
+        ours = self._open and self._open[1].path == Path(os.path.realpath(path))
+        claim = self._open[1] if self._open and ours else Claim(path)
+        try:
+            writer = RecordingWriter(self._recording, path)
+        except Failure:
+            if not ours:
+                claim.release()
+            raise
+        if self._open and ours:
+            self._open[0].close()
+        else:
+            self.close()
+        self._open, self._is_behind = (writer, claim), False
+        if self._keep_unsaved:
+            claim.leave_note()
+
+    def _new_unsaved_path(self) -> Path:
+        model = self._recording.model
+        return new_unsaved_path(model.name if model else "")

@@ -1,0 +1,48 @@
+"""When to paint: on a timer, or while the loop is parked if painting would disturb it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from PySide6.QtCore import QObject, QTimer
+from PySide6.QtWidgets import QApplication
+
+from latencygui.engine.engine import Engine
+
+FRAME_MS = 33
+SLOW_FRAME_MS = 100
+
+
+class Frames(QObject):
+    def __init__(self, parent: QObject, engine: Engine, refresh: Callable[[], None]) -> None:
+        super().__init__(parent)
+        self._engine, self._refresh = engine, refresh
+        self._reports = engine.status.reports
+        self._timer = QTimer(self, singleShot=True)
+        self._timer.timeout.connect(self._next)
+        self._timer.start(FRAME_MS)
+
+    def stop(self) -> None:
+        self._timer.stop()
+
+    def paint_while_parked(self) -> None:
+        try:
+            self._refresh()
+        finally:
+            # A timer, so that it comes after the layout and paint events that are now queued.
+            QTimer.singleShot(0, self, self._finish_painting)
+
+    def _finish_painting(self) -> None:
+        QApplication.sendPostedEvents()
+        self._engine.unpark()
+
+    def _next(self) -> None:
+        began, status = time.perf_counter(), self._engine.status
+        is_moving = status.phase in ("starting", "measuring", "stopping")
+        if (is_moving or status.reports is not self._reports) and not status.parks:
+            self._reports = status.reports
+            self._refresh()
+        shares_cores = status.chosen is not None and status.chosen.device.emulated
+        pace_ms = SLOW_FRAME_MS if shares_cores or status.phase == "idle" else FRAME_MS
+        self._timer.start(max(pace_ms, int((time.perf_counter() - began) * 2000)))
