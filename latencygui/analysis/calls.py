@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from latencygui.analysis.steady import FINE_BLOCKS, LEADING, Series, Thinned
+from latencygui.analysis.steady import FINE_BLOCKS, LEADING, Series, Thinned, median_of
 from latencygui.records.recording import Run
 from latencygui.records.samples import AFTER_PAUSE, Rows, scattered, stopwatch_ms
 
@@ -42,7 +42,8 @@ class Calls:
         return len(self.rows)
 
     def times(self, clock: Clock, where: slice | NDArray) -> Series:
-        return self._read(clock, self.rows[where])
+        rows = self.rows[where] if isinstance(where, slice) else self.rows.take(where)
+        return self._read(clock, rows)
 
     def flagged(self, flag: int, first: int = 0) -> int:
         return self._tally(flag, first, lambda rows: rows["flags"] & flag)
@@ -63,15 +64,17 @@ class Calls:
 
     def median(self, clock: Clock, first: int) -> float | None:
         times_ms = self.counted(clock, first)
-        return float(np.median(times_ms)) if len(times_ms) else None
+        return median_of(times_ms) if len(times_ms) else None
 
     def thinned(self, clock: Clock, first: int) -> Thinned | None:
         """What `counted` has lost, if anything."""
         if len(self) <= LONG_RUN:
             return None
         left_out = self._left_out(first)
-        edges = np.linspace(first, len(self), FINE_BLOCKS + 1).astype(int).tolist()
-        parts = [self._between(clock, a, b, left_out > 0) for a, b in pairwise(edges)]
+        edges = np.linspace(first, len(self), FINE_BLOCKS + 1).astype(int)
+        if edges[1] - edges[0] >= 2 * BLOCK:  # a part of whole blocks needs no sorting
+            edges[1:-1] = (edges[1:-1] + BLOCK // 2) // BLOCK * BLOCK
+        parts = [self._between(clock, a, b, left_out > 0) for a, b in pairwise(edges.tolist())]
         return Thinned(len(self) - first - left_out, [part for part in parts if len(part)])
 
     def _left_out(self, first: int) -> int:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from latencygui.analysis.calls import Calls
+from latencygui.analysis.steady import median_of
 from latencygui.records.recording import Stretch
 from latencygui.records.samples import Rows
 
@@ -29,7 +30,7 @@ def find_knee(calls: Calls, stretches: list[Stretch]) -> Knee | None:
     rows, timer = calls.rows, calls.times("timer_ms", slice(SEARCHED))
     if len(timer) < 5:
         return None
-    late = float(np.median(timer[-max(3, len(timer) // 4) :]))
+    late = median_of(timer[-max(3, len(timer) // 4) :])
     floor = float(timer[:6].min())
     if late < SMALLEST_JUMP * floor:
         return None
@@ -43,8 +44,8 @@ def find_knee(calls: Calls, stretches: list[Stretch]) -> Knee | None:
     if not len(candidates):
         return None
     knee = int(candidates[0])
-    before = float(np.median(timer[min(1, knee - 1) : knee]))
-    after = float(np.median(calls.counted("timer_ms", knee)))
+    before = median_of(timer[min(1, knee - 1) : knee])
+    after = median_of(calls.counted("timer_ms", knee))
     if after < SMALLEST_JUMP * before:
         return None
     queued = int(rows["queued"][knee])
@@ -63,7 +64,7 @@ def _queue_explains(
     first = min(1, knee - 1)
     events = rows["event_ms"][first:knee]
     # A queue fills only if calls are launched faster than they are done.
-    pace_ms = float(np.median(np.diff(rows["start_ms"][first : knee + 1])))
+    pace_ms = median_of(np.diff(rows["start_ms"][first : knee + 1]))
     if not np.isnan(events).any():
         least_ms = max((before_ms + after_ms) / 2, 1.1 * pace_ms)
         return bool(least_ms < np.median(events) < 2.5 * after_ms)

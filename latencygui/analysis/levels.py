@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latencygui.analysis.steady import Series, Thinned, block_medians
+from latencygui.analysis.steady import Series, Thinned, block_medians, quantile
 
 FEWEST = 100
 SMALLEST_SHIFT = 1.15
@@ -20,7 +20,9 @@ class Levels:
     share: float = 0.0  # of calls at the second level, when they alternate
 
 
-def find_levels(times_ms: Series, is_settled: bool, thinned: Thinned | None = None) -> Levels | None:
+def find_levels(
+    times_ms: Series, is_settled: bool, thinned: Thinned | None = None
+) -> Levels | None:
     if len(times_ms) < FEWEST:
         return None
     if not is_settled:
@@ -28,7 +30,8 @@ def find_levels(times_ms: Series, is_settled: bool, thinned: Thinned | None = No
         if blocks.max() >= SMALLEST_SHIFT * blocks.min():
             first, second = sorted((int(blocks.argmin()), int(blocks.argmax())))
             return Levels(False, float(blocks[first]), float(blocks[second]))
-    low, high = (float(value) for value in np.percentile(times_ms, (15, 85)))
+    ranked = np.sort(times_ms)
+    low, high = quantile(ranked, 0.15), quantile(ranked, 0.85)
     third = (high - low) / 3
     between = np.count_nonzero((times_ms > low + third) & (times_ms < high - third))
     # A clock's own steps make two levels of any very short call.

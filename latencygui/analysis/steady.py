@@ -5,6 +5,7 @@ docs/method.md gives the recipe and its simulated coverage.
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import dataclass
 from typing import Literal
@@ -60,13 +61,28 @@ class Thinned:
         return [np.concatenate([self.parts[index] for index in group]) for group in groups]
 
     def medians(self, count: int) -> Series:
-        return np.array([np.median(block) for block in self.blocks(min(count, len(self.parts)))])
+        return np.array([median_of(block) for block in self.blocks(min(count, len(self.parts)))])
 
 
 def block_medians(values: Series, blocks: int) -> Series:
     """Of equal consecutive blocks; a remainder is dropped from the front."""
     size = len(values) // blocks
-    return np.median(values[len(values) - size * blocks :].reshape(blocks, size), axis=1)
+    ranked = np.sort(values[len(values) - size * blocks :].reshape(blocks, size))
+    return (ranked[:, (size - 1) // 2] + ranked[:, size // 2]) / 2
+
+
+def median_of(values: Series) -> float:
+    """np.median takes several times as long, on few values and on many."""
+    return quantile(np.sort(values), 0.5)
+
+
+def quantile(ranked: Series, share: float) -> float:
+    """As np.quantile, of values that are sorted already."""
+    if not len(ranked) or math.isnan(ranked[-1]):
+        return math.nan
+    rank = share * (len(ranked) - 1)
+    below, above = float(ranked[math.floor(rank)]), float(ranked[math.ceil(rank)])
+    return below + (above - below) * (rank % 1)
 
 
 def find_warmup(times_ms: Series) -> tuple[int, bool]:
@@ -90,8 +106,8 @@ def _leading_outliers(logs: Series) -> int:
     if len(logs) < 3:
         return 0
     later = logs[len(logs) // 2 :][:200]
-    level = np.median(later)
-    slow = logs[: len(logs) // 2][:LEADING] > level + max(0.2, 6 * np.median(np.abs(later - level)))
+    level = median_of(later)
+    slow = logs[: len(logs) // 2][:LEADING] > level + max(0.2, 6 * median_of(np.abs(later - level)))
     return len(slow) if slow.all() else int(np.argmin(slow))
 
 
@@ -108,7 +124,7 @@ def _levels_differ(early: Series, late: Series, least: float = 0.005) -> bool:
     """Whether `early` lies further from `late` than stretches of `late` lie from each other."""
     blocks = min(10, max(4, len(late) // len(early)), len(late))
     spread = float(np.std(block_medians(late, blocks), ddof=1))
-    return bool(abs(np.median(early) - np.median(late)) > max(least, 4 * spread))
+    return bool(abs(median_of(early) - median_of(late)) > max(least, 4 * spread))
 
 
 def estimate(
@@ -116,12 +132,12 @@ def estimate(
 ) -> Latency:
     count = thinned.calls if thinned else len(times_ms)
     ranked = np.sort(times_ms)
-    median, p90, p99 = (_quantile(ranked, share) for share in (0.5, 0.9, 0.99))
+    median, p90, p99 = (quantile(ranked, share) for share in (0.5, 0.9, 0.99))
     low = high = None
     provisional = not steady or count < FEWEST_FOR_VERDICT
     if count >= FEWEST_FOR_INTERVAL:
         margin = _share_margin(times_ms, median, thinned)
-        low, high = _quantile(ranked, 0.5 - margin), _quantile(ranked, 0.5 + margin)
+        low, high = quantile(ranked, 0.5 - margin), quantile(ranked, 0.5 + margin)
         if thinned:
             fine = _logs(thinned.medians(FINE_BLOCKS))
         else:
@@ -144,12 +160,6 @@ def estimate(
 
 def _logs(times_ms: Series) -> Series:
     return np.log(np.maximum(times_ms, TINY_MS))
-
-
-def _quantile(ranked: Series, share: float) -> float:
-    """As np.quantile, which would search sorted values all over again."""
-    rank = share * (len(ranked) - 1)
-    return float(np.quantile(ranked[int(rank) : int(rank) + 2], rank % 1))
 
 
 def _share_margin(times_ms: Series, median: float, thinned: Thinned | None) -> float:

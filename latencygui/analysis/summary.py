@@ -12,7 +12,7 @@ from latencygui.analysis.calls import Calls, Clock, are_pauses_left_out
 from latencygui.analysis.drain import drain_cost, is_plain_loop
 from latencygui.analysis.knee import Knee, find_knee
 from latencygui.analysis.levels import Levels, find_levels
-from latencygui.analysis.steady import Latency, Source, estimate, find_warmup
+from latencygui.analysis.steady import Latency, Source, estimate, find_warmup, median_of
 from latencygui.records.observations import Interruption, Observations
 from latencygui.records.recording import Conditions, Run
 from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, Rows
@@ -136,7 +136,7 @@ def _slowed_calls(
     within = [each for each in interruptions if 0 < each.iteration < len(calls)]
     if not within:
         return ()
-    usual_ms = float(np.median(calls.counted("timer_ms", 0)))
+    usual_ms = median_of(calls.counted("timer_ms", 0))
     times_ms = calls.times("timer_ms", np.array([each.iteration for each in within])).tolist()
     return tuple(
         (each, ms)

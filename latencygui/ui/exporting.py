@@ -7,7 +7,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Qt, Signal
-from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QMainWindow, QRadioButton, QWidget
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QDialog,
+    QDialogButtonBox,
+    QMainWindow,
+    QRadioButton,
+    QWidget,
+)
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
@@ -76,7 +83,7 @@ class Exporter(QObject):
         super().__init__(window)
         self._window, self._engine, self._page = window, engine, page
         self.progress = ExportProgress()
-        window.statusBar().insertPermanentWidget(0, self.progress)
+        window.statusBar().addPermanentWidget(self.progress)
         self.progress.hide()
         self._refreshed.connect(self._write_in_background)
 

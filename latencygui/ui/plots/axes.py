@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 
-from latencygui.ui.plots.timeline import Timeline
+from latencygui.ui.plots.timeline import MOST_RUNS, Timeline
 
 Ticks = list[tuple[float | None, list[float]]]
 
@@ -74,25 +74,37 @@ def _round_duration(ms: float) -> str:
 
 
 class IterationAxis(pg.AxisItem):
-    """Counts from 0 in each run, as the CSV and the findings do."""
+    """Counts from 0 in each run, as the CSV and the findings do. Among many, it counts runs."""
 
     def __init__(self) -> None:
         super().__init__("bottom", maxTickLength=4)
         self.timeline: Timeline | None = None
+        self._counts_runs = False
 
     def tickValues(self, minVal: float, maxVal: float, size: float) -> Ticks:
-        timeline, values = self.timeline, []
-        if timeline is not None:
-            room = 22 + 8 * len(f"{maxVal:,.0f}")
-            step = max(1, round_step(maxVal - minVal, size / room))
-            gap = (maxVal - minVal) * room / max(size, 1) * 0.7
-            for index in timeline.runs_between(minVal, maxVal):
-                first, end = timeline.span(index)
-                last = maxVal if index == len(timeline.runs) - 1 else min(maxVal, end - gap)
-                values += [first + v for v in multiples(max(0, minVal - first), last - first, step)]
+        timeline, values = self.timeline, list[float]()
+        if timeline is None:
+            return [(None, values)]
+        runs = timeline.runs_between(minVal, maxVal)
+        self._counts_runs = len(runs) > MOST_RUNS
+        room = 80 if self._counts_runs else 22 + 8 * len(f"{maxVal:,.0f}")
+        gap = (maxVal - minVal) * room / max(size, 1) * 0.7
+        if self._counts_runs:
+            for number in multiples(runs.start + 1, runs.stop, round_step(len(runs), size / room)):
+                start = timeline.starts[round(number) - 1]
+                if not values or start - values[-1] >= gap:
+                    values.append(start)
+            return [(None, values)]
+        step = max(1, round_step(maxVal - minVal, size / room))
+        for index in runs:
+            first, end = timeline.span(index)
+            last = maxVal if index == len(timeline.runs) - 1 else min(maxVal, end - gap)
+            values += [first + v for v in multiples(max(0, minVal - first), last - first, step)]
         return [(None, values)]
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
-        assert self.timeline is not None or not values
-        line = self.timeline
-        return [f"{v - line.starts[line.run_at(v)]:,.0f}" for v in values] if line else []
+        if (line := self.timeline) is None:
+            return []
+        if self._counts_runs:
+            return [f"run {line.runs[line.run_at(value)].number:,}" for value in values]
+        return [f"{value - line.starts[line.run_at(value)]:,.0f}" for value in values]

@@ -10,10 +10,8 @@ from latencygui.analysis.report import RunReport
 from latencygui.records.wording import duration
 from latencygui.ui.plots.annotations import Marks, Note
 from latencygui.ui.plots.axes import Scale
-from latencygui.ui.plots.timeline import Timeline
+from latencygui.ui.plots.timeline import MOST_RUNS, Timeline
 from latencygui.ui.theme import current_theme
-
-MOST_RUNS = 60  # beyond this the marks would be a solid wall
 
 
 def live_marks(
@@ -21,7 +19,11 @@ def live_marks(
 ) -> Marks:
     marks, theme = Marks(), current_theme()
     marks.notes += _series_names(timeline, reports, scale, end - first, min(end, len(timeline)))
-    shown = timeline.runs_between(first, end)[-MOST_RUNS:]
+    shown: Sequence[int] = timeline.runs_between(first, end)
+    if len(shown) > MOST_RUNS:  # then only the wide ones, and the latest
+        lengths = np.diff(timeline.starts[shown[0] : shown[-1] + 1])
+        wide = np.flatnonzero(lengths >= (end - first) / MOST_RUNS) + shown[0]
+        shown = [*wide.tolist(), shown[-1]]
     for index in shown:
         start = timeline.starts[index]
         if start >= first:

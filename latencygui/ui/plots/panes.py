@@ -7,6 +7,7 @@ import pyqtgraph as pg
 from numpy.typing import NDArray
 
 from latencygui.ui.plots.annotations import Annotations, Marks
+from latencygui.ui.plots.area import Area
 from latencygui.ui.plots.axes import IterationAxis, Scale, ValueAxis
 from latencygui.ui.plots.envelope import Columns
 from latencygui.ui.plots.timeline import Timeline
@@ -43,7 +44,7 @@ class Trace:
         self.band, self.line = pg.PlotCurveItem(), pg.PlotCurveItem()
         self.dots = pg.ScatterPlotItem(symbol=symbol, size=size, pen=None)
         for item in (self.band, self.line, self.dots):
-            plot.addItem(item)
+            plot.addItem(item, ignoreBounds=True)
 
     def set_colour(self, colour: str) -> None:
         self.band.setPen(tinted(colour, 0.3))
@@ -78,8 +79,8 @@ class Panes:
             "event_ms": Trace(self.latency, "d", 8),
             "timer_ms": Trace(self.latency, "o", 5),
         }
-        self._stack = [_area(self.parts) for _ in PARTS][::-1]  # the tallest goes behind
-        self._depth = _area(self.queue)
+        self._stack = [Area(self.parts) for _ in PARTS][::-1]  # the tallest goes behind
+        self._depth = Area(self.queue)
         self.annotations = Annotations(self.latency.vb)
         self._dividers = [Annotations(plot.vb) for plot in (self.parts, self.queue)]
         self.columns: dict[str, Columns] = {}
@@ -90,8 +91,8 @@ class Panes:
         self.traces["timer_ms"].set_colour(theme.stopwatch)
         self.traces["event_ms"].set_colour(theme.truth)
         for area, colour in zip(self._stack, part_colours(theme), strict=True):
-            area.setBrush(colour)
-        self._depth.setBrush(tinted(theme.muted, 0.55))
+            area.set_colour(colour)
+        self._depth.set_colour(tinted(theme.muted, 0.55))
 
     def draw(self, timeline: Timeline, first: int, end: int, last: int | None = None) -> None:
         """Shows positions `first` to `end`; samples from `last` on belong to another run."""
@@ -106,14 +107,14 @@ class Panes:
         for name, trace in self.traces.items():
             self.columns[name] = timeline.series[name].columns(first, stop, pixels * 2)
             trace.draw(self.columns[name], self._scale, end - first <= MOST_DOTS)
-        total: NDArray | float = 0.0
+        total: NDArray = np.zeros(())
         for name, area in zip(PARTS, self._stack, strict=True):
             columns = timeline.series[name].columns(first, stop, BARS)
             total = total + columns.mean
-            _fill(area, columns.edges, total)
-        self.columns["total"] = Columns(columns.edges, *[np.asarray(total)] * 3)
+            area.show_steps(columns.edges, total)
+        self.columns["total"] = Columns(columns.edges, total, total, total)
         self.columns["queued"] = queued = timeline.series["queued"].columns(first, stop, BARS)
-        _fill(self._depth, queued.edges, np.nan_to_num(queued.high))
+        self._depth.show_steps(queued.edges, np.nan_to_num(queued.high))
 
     def show_marks(self, marks: Marks) -> None:
         self.annotations.show_marks(marks)
@@ -123,13 +124,3 @@ class Panes:
 
 def part_colours(theme: Theme) -> tuple[str, str, str]:
     return theme.stopwatch, theme.wait, theme.after
-
-
-def _area(plot: pg.PlotItem) -> pg.PlotCurveItem:
-    area = pg.PlotCurveItem(pen=None, fillLevel=0)
-    plot.addItem(area)
-    return area
-
-
-def _fill(area: pg.PlotCurveItem, edges: NDArray, heights: NDArray) -> None:
-    area.setData(np.repeat(edges - 0.5, 2)[1:-1], np.repeat(heights, 2))

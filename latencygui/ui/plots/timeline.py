@@ -14,6 +14,7 @@ from latencygui.records.wording import describe_change, duration
 from latencygui.ui.plots.envelope import Envelope
 
 SERIES = ("timer_ms", "event_ms", "call_ms", "wait_ms", "after_ms", "queued")
+MOST_RUNS = 60  # with more in view, a mark for each would make a solid wall
 
 
 class Series:

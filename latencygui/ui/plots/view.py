@@ -175,6 +175,7 @@ class PlotView(pg.GraphicsLayoutWidget):
         self.live.show_marks(live)
         self.start.show_marks(marks)
         self._write_captions(report, run_first, run_end)
+        self.scene().prepareForPaint()  # left until the paint, it would ask for a second one
 
     def _show_queue(self, shown: bool) -> None:
         if shown != self.queue_caption.isVisible():
