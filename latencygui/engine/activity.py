@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
+from latencygui.engine.host import Host
 from latencygui.engine.machine import MachineWatch
 from latencygui.records import ring as slots
 from latencygui.records.observations import Observations
 from latencygui.records.plain import from_plain
-from latencygui.records.recording import Conditions, Run, Stretch
-from latencygui.records.ring import Ring
+from latencygui.records.recording import Run, Stretch
 from latencygui.records.wire import Message
 
 BACKLOG_S = 10.0
@@ -19,7 +19,7 @@ STOP_GRACE_S = 3.0
 
 @dataclass
 class Activity:
-    ring: Ring
+    host: Host
     is_load: bool
     run: Run | None = None  # once the loop has started
     origin_ns: int = 0
@@ -31,14 +31,15 @@ class Activity:
     standing_still: bool = False
     is_inspecting: bool = False
     _progress: int = 0
+    _gathered_at: float = field(default_factory=time.monotonic)
     _heard_at: float = field(default_factory=time.monotonic)
 
-    def begin_run(self, number: int, load: int, message: Message) -> Run:
-        conditions = from_plain(Conditions, message["conditions"])
-        self.origin_ns, self.parks = message["origin_ns"], message["parks"]
-        self.machine = MachineWatch(conditions.device, message["pid"])
-        self.run = Run(number, replace(conditions, load=load))
-        return self.run
+    def __post_init__(self) -> None:
+        self.host.ring.reset()
+
+    def begin_run(self, run: Run, message: Message) -> None:
+        self.run, self.origin_ns, self.parks = run, message["origin_ns"], message["parks"]
+        self.machine = MachineWatch(run.conditions.device, message["pid"])
 
     def note(self, message: Message) -> None:
         """Takes in what the loop says about its run."""
@@ -62,19 +63,26 @@ class Activity:
 
     def collect(self, unsettled_too: bool = False) -> None:
         if self.run:
-            self.run.samples.extend(self.ring.take(self.origin_ns, unsettled_too))
+            self.run.samples.extend(self.host.ring.take(self.origin_ns, unsettled_too))
 
     def _observe(self, new: Observations) -> None:
         if self.run:
             self.run.observations = self.run.observations.merged(new)
 
-    def watch_machine(self) -> None:
+    def is_due(self, longest_s: float) -> bool:
+        """A loop that parks is gathered while it is parked, unless that is too long ago."""
+        return not self.parks or time.monotonic() - self._gathered_at >= longest_s
+
+    def gather(self) -> None:
+        self._gathered_at = time.monotonic()
+        self.collect()
         if self.machine:
             self.machine.look()
             self._observe(Observations(machine=self.machine.seen))
 
     def silent_s(self) -> float:
-        progress = self.ring.counters[slots.WRITTEN] + self.ring.counters[slots.SETTLED]
+        counters = self.host.ring.counters
+        progress = counters[slots.WRITTEN] + counters[slots.SETTLED]
         if progress != self._progress or self.standing_still:
             self._progress = progress
             self.heard()

@@ -9,11 +9,12 @@ import os
 import shutil
 import signal
 import sys
+import time
 
 
 def kill_with_children(pid: int) -> None:
     with contextlib.suppress(OSError):
-        if sys.platform == "win32":
+        if sys.platform == "win32":  # its children end with its job: see worker/launch.py
             os.kill(pid, signal.SIGTERM)
         else:
             os.killpg(pid, signal.SIGKILL)
@@ -22,4 +23,8 @@ def kill_with_children(pid: int) -> None:
 if __name__ == "__main__":
     sys.stdin.buffer.read()
     kill_with_children(int(sys.argv[1]))
-    shutil.rmtree(sys.argv[2], ignore_errors=True)
+    for _ in range(50):  # Windows keeps the file until the worker has let go of it
+        shutil.rmtree(sys.argv[2], ignore_errors=True)
+        if not os.path.exists(sys.argv[2]):  # noqa: PTH110 - pathlib is slow to import
+            break
+        time.sleep(0.1)

@@ -18,4 +18,4 @@ def on_interrupt(handler: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         for number, old in zip(numbers, before, strict=True):
-            signal.signal(number, old)
+            signal.signal(number, signal.SIG_DFL if old is None else old)  # None: set from C

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import mmap
-import os
-import shutil
+import errno
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from pathlib import Path
 from typing import Any
 
 from latencygui.engine import guard
 from latencygui.engine.host import Deliver
+from latencygui.engine.worker_files import Log, RingFile
 from latencygui.records.errors import Failure
 from latencygui.records.folders import PACKAGE
-from latencygui.records.ring import SIZE_BYTES, Ring
+from latencygui.records.ring import Ring
 from latencygui.records.wire import Message, read_messages, write_message
 
-LOG_TAIL_BYTES = 8000
+WINDOWS_CRASH = 0xC000_0000  # exit statuses from here on name an exception in native code
+SIGKILL = 9  # Windows has no name for it
 
 # Out of the terminal's process group, so that Ctrl-C reaches us alone.
 if sys.platform == "win32":
@@ -37,29 +36,21 @@ class ProcessHost:
 
     def __init__(self, deliver: Deliver, python: str | None = None) -> None:
         self._deliver = deliver
-        self._python = python or sys.executable
+        self._python = _console_python(python or sys.executable)
         self._was_ready = False
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - a pipe would block a model that prints
-        self._folder, self.ring = _create_ring()
-        try:
-            self._process = subprocess.Popen(
-                [self._python, PACKAGE / "worker" / "launch.py", self._folder / "ring"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._log,
-                **_APART,
-            )
-        except OSError as error:
-            self._remove_files()
-            text = f"Could not start {self._python}: {error.strerror}. Name a Python interpreter."
-            raise Failure("usage", text) from error
-        self._guard = subprocess.Popen(
-            [sys.executable, "-I", "-S", guard.__file__, str(self.pid), self._folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            **_APART,
-        )
+        with contextlib.ExitStack() as undo:
+            self._log = Log()
+            undo.callback(self._log.file.close)
+            self._ring_file = RingFile()
+            undo.callback(self._ring_file.remove)
+            ring, launch = self._ring_file.path, PACKAGE / "worker" / "launch.py"
+            self.folder = ring.parent
+            self._process = _start([self._python, launch, ring], subprocess.PIPE, self._log.file)
+            undo.enter_context(self._process)
+            undo.callback(self._process.kill)
+            ours = _console_python(sys.executable)
+            self._guard = _start([ours, "-I", "-S", guard.__file__, str(self.pid), self.folder])
+            undo.pop_all()
         self._reader = threading.Thread(target=self._read, name="worker-reader", daemon=True)
         self._watcher = threading.Thread(target=self._watch, name="worker-watcher", daemon=True)
         self._reader.start()
@@ -69,10 +60,17 @@ class ProcessHost:
     def pid(self) -> int:
         return self._process.pid
 
+    @property
+    def ring(self) -> Ring:
+        return self._ring_file.ring
+
     def send(self, command: Message) -> None:
         assert self._process.stdin is not None
         with contextlib.suppress(OSError, ValueError):  # the watcher reports a dead worker
             write_message(self._process.stdin, command)
+
+    def tidy(self) -> None:
+        self._log.trim()
 
     def close(self, patient: bool = True) -> None:
         self._process.kill()
@@ -81,11 +79,9 @@ class ProcessHost:
             with contextlib.suppress(OSError):
                 assert pipe is not None
                 pipe.close()
-        self._remove_files()
-
-    def _remove_files(self) -> None:
-        self._log.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._log.file.close()
+        self._ring_file.remove()
+        self._deliver = lambda message: None  # it holds us, and so our ring, until a collection
 
     def _read(self) -> None:
         assert self._process.stdout is not None
@@ -99,47 +95,50 @@ class ProcessHost:
         code = self._process.wait()
         self._guard.kill()  # before the system can give the worker's number to another process
         self._guard.wait()
-        if sys.platform != "win32":
+        if sys.platform != "win32":  # there its job ends them: see worker/launch.py
             guard.kill_with_children(self.pid)
         self._reader.join(timeout=1)
         self._deliver({"type": "died", "failure": self._explain_death(code).to_plain()})
 
     def _explain_death(self, code: int) -> Failure:
-        self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - LOG_TAIL_BYTES))
-        log = self._log.read().decode(errors="replace").strip()
+        log = self._log.tail()
         if not self._was_ready and code >= 0:
             said = log.splitlines()[-1] if log else f"exit status {code}"
             text = (
                 f"The worker could not start in {self._python} ({said}). "
                 "It needs Python 3.10 or later, with torch 2.6 or later and numpy."
             )
-        elif code >= 0:
+        elif 0 <= code < WINDOWS_CRASH:
             text = f"The model ended its process with exit status {code}. Look for an exit call."
-        elif -code == signal.SIGKILL:
+        elif -code == SIGKILL:
             text = (
                 "The model's process was killed (SIGKILL), as a system does when memory runs out. "
                 "Try a smaller input."
             )
         else:
-            name = signal.strsignal(-code) or f"signal {-code}"
+            name = f"{code:#x}" if code > 0 else signal.strsignal(-code) or f"signal {-code}"
             text = (
                 f"The model crashed its process: {name}. The fault is in native code that it calls."
             )
         return Failure("worker-died", text, log)
 
 
-def _create_ring() -> tuple[Path, Ring]:
-    cause: OSError | None = None
-    for parent in ("/dev/shm", None):  # memory first, so that no disk write can stall the loop
-        folder = None
-        try:
-            folder = Path(tempfile.mkdtemp(prefix="latencygui-", dir=parent))
-            with (folder / "ring").open("w+b") as file:
-                file.write(bytes(SIZE_BYTES))  # claim the space now: a fault later would be fatal
-                file.flush()
-                return folder, Ring(mmap.mmap(file.fileno(), 0))
-        except OSError as error:
-            cause = error
-            if folder:
-                shutil.rmtree(folder, ignore_errors=True)
-    raise Failure("worker-died", f"Could not create a temporary file ({cause}). Free some space.")
+def _start(
+    words: list[str | Path], stdout: int = subprocess.DEVNULL, stderr: Any = subprocess.DEVNULL
+) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            words, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, **_APART
+        )
+    except OSError as error:
+        is_busy = error.errno in (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM)
+        cure = "Close some programs and try again." if is_busy else "Name a Python interpreter."
+        raise Failure("usage", f"Could not start {words[0]}: {error.strerror}. {cure}") from error
+
+
+def _console_python(python: str) -> str:
+    """Under pythonw.exe the standard handles would stay ours after the worker has moved them."""
+    path = Path(python)
+    if path.name.lower() == "pythonw.exe" and path.with_name("python.exe").is_file():
+        return str(path.with_name("python.exe"))
+    return python

@@ -41,7 +41,9 @@ class ThreadHost:
         """Be the loop's thread until `close`."""
         try:
             self._session.serve(self._start_thread)
-        except Exception as error:
+        except KeyboardInterrupt:  # on the caller's thread it is the caller's
+            raise
+        except BaseException as error:
             failure = Failure("worker-died", f"The timed loop could not go on: {error!r}")
             self._deliver({"type": "died", "failure": failure.to_plain()})
         finally:
@@ -49,6 +51,9 @@ class ThreadHost:
 
     def send(self, command: Message) -> None:
         self._session.deliver(command)
+
+    def tidy(self) -> None:
+        """It has no files."""
 
     def close(self, patient: bool = True) -> None:
         self.ring.counters[slots.REQUEST] = slots.STOP

@@ -34,6 +34,13 @@ class Workers:
         """Whether the current one has imported torch."""
         return self.current in self._ready
 
+    def replace(self, make_host: HostFactory) -> None:
+        """With processes of another environment, of which nothing is known yet."""
+        self.drop_current(patient=True)
+        self.drop_spare()
+        self._make_host, self._in_process = make_host, False
+        self.environment, self.devices, self.cannot_start = None, (), False
+
     def take(self) -> Host:
         if self.current is None:
             self.current, self._spare = self._spare or self._start(self._make_host), None

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import faulthandler
 import importlib.util
+import io
 import itertools
 import mmap
 import os
 import sys
 import threading
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +28,29 @@ def import_own_package() -> None:
     spec.loader.exec_module(module)
 
 
+def end_children_with_us() -> None:
+    """Windows has no process group to kill, but ends a job when its last handle is closed."""
+    if sys.platform == "win32":
+        import ctypes
+
+        kernel = ctypes.WinDLL("kernel32")
+        kernel.CreateJobObjectW.restype = ctypes.c_void_p
+        job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
+        limits = (ctypes.c_uint32 * 36)()  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, which is class 9
+        limits[4] = 0x2000  # LimitFlags: JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+        if kernel.SetInformationJobObject(job, 9, limits, ctypes.sizeof(limits)):
+            kernel.AssignProcessToJobObject(job, ctypes.c_void_p(-1))  # -1 is this process
+
+
 def main() -> None:
+    end_children_with_us()
     # Keep the channel for ourselves: the model reads from nothing and prints to the log.
     commands, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    for stream in (sys.stdout, sys.stderr):  # what a terminal would show must not fail in the log
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     faulthandler.enable()
     with Path(sys.argv.pop()).open("r+b") as file:  # a model's argparse must not see it
         memory = mmap.mmap(file.fileno(), 0)
@@ -67,4 +87,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)  # without waiting for threads that the model has started

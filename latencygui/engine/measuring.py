@@ -1,0 +1,252 @@
+"""The open model: its loads and runs in a worker, and what is to happen next.
+
+There is one load or run at a time. A change of settings ends the run and only then starts the
+next, so no sample can land under the wrong settings.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from latencygui.analysis.summary import is_precise
+from latencygui.engine.activity import Activity
+from latencygui.engine.ledger import Ledger
+from latencygui.engine.status import Phase
+from latencygui.engine.workers import Workers
+from latencygui.records import ring as slots
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelInfo, ModelRequest
+from latencygui.records.plain import from_plain, to_plain
+from latencygui.records.recording import Conditions
+from latencygui.records.settings import Limits, Settings
+from latencygui.records.wire import Message
+
+START_UP_S = 600.0  # importing torch is not the model's time
+
+
+class Measuring:
+    def __init__(
+        self,
+        workers: Workers,
+        ledger: Ledger,
+        settings: Settings,
+        limits: Limits,
+        park_every_s: float,
+    ) -> None:
+        self.settings = settings
+        self.request: ModelRequest | None = None
+        self.chosen: Conditions | None = None
+        self.activity: Activity | None = None
+        self.stage = ""
+        self.failure: Failure | None = None
+        self.failed_request: ModelRequest | None = None
+        self._workers, self._ledger = workers, ledger
+        self._limits, self._park_every_s = limits, park_every_s
+        self._fallback: tuple[ModelRequest | None, Settings] | None = None  # if the load fails
+        self._is_loaded = self._wants_run = self._paused = False
+        self._loads = 0
+
+    @property
+    def phase(self) -> Phase:
+        activity = self.activity
+        if activity is None:
+            return "idle"
+        if activity.is_load:
+            return "loading"
+        if activity.ending:
+            return "starting" if self._wants_run else "stopping"
+        if self._paused:
+            return "paused"
+        return "measuring" if activity.run else "starting"
+
+    def report(self, failure: Failure | None, request: ModelRequest | None = None) -> None:
+        self.failure, self.failed_request = failure, request
+
+    def open(self, request: ModelRequest, changes: dict[str, Any]) -> None:
+        self.drop_worker("stopped")
+        self._fallback = self._fallback or (self.request, self.settings)
+        self.request, self.settings = request, dataclasses.replace(self.settings, **changes)
+        self._want_run()
+
+    def forget_model(self) -> None:
+        self.drop_worker("stopped")
+        self.request = self._fallback = None
+        self.report(None)
+
+    def change(self, changes: dict[str, Any]) -> None:
+        settings = dataclasses.replace(self.settings, **changes).check()
+        if settings != self.settings:
+            self.settings = settings
+            self.restart()
+            if self.failure and self.failure.is_bad_input and self._is_loaded:
+                self._want_run()  # the change is probably the cure
+
+    def start(self) -> None:
+        if self.activity and not self.activity.ending:
+            self._paused = False
+        elif self.request:
+            self._want_run()
+
+    def pause(self) -> None:
+        self._paused = self.activity is not None
+        if self.activity and self.activity.ending:  # between two runs: do not begin the next
+            self._wants_run = False
+
+    def restart(self) -> None:
+        """End the run, and begin another unless it was paused."""
+        activity = self.activity
+        if activity and not activity.is_load and not activity.ending:
+            activity.ending, activity.outcome = True, "finished"
+            self._wants_run, self._paused = not self._paused, False
+
+    def make_way(self) -> None:
+        self.restart()
+        self._wants_run = False
+        self.report(None)
+
+    def stop(self) -> None:
+        self._wants_run = self._paused = False
+        if not (activity := self.activity):
+            return
+        activity.ending = True
+        if not activity.host.can_be_killed:
+            return
+        if activity.is_load:
+            self.drop_worker("stopped")
+            self._fall_back()
+        elif activity.kill_at:
+            self._give_up_on_call()
+        else:
+            activity.start_countdown(self._ledger.known_cost_ms(self.settings, self._loads))
+
+    def drop_worker(self, outcome: str) -> None:
+        self._is_loaded = self._wants_run = False
+        self._workers.drop_current(patient=outcome != "failed")
+        self._end_activity(outcome)
+
+    def begin(self) -> None:
+        """The next load or run, if one is wanted."""
+        if not self._wants_run or self.request is None:
+            return
+        self._wants_run = False  # stays so if there is no worker to be had, or no room
+        if not self._is_loaded:
+            self.activity = Activity(self._workers.take(), is_load=True)
+            self.stage = "Loading" if self._workers.is_ready else "Importing torch"
+            self._wants_run = True
+            self.activity.host.send({"type": "load", "request": to_plain(self.request)})
+            return
+        if not (room := self._ledger.room):
+            raise self._ledger.explain_fullness()
+        # The loop counts for itself, so that the limit is exact and no sample is thrown away.
+        calls = min(room, self._limits.iterations or room)
+        self.activity, self.stage = Activity(self._workers.take(), is_load=False), ""
+        self.activity.host.send(
+            {
+                "type": "start",
+                "settings": to_plain(self.settings),
+                "limits": to_plain(dataclasses.replace(self._limits, iterations=calls)),
+                "park_every_s": self._park_every_s,
+                "known_cost_ms": self._ledger.known_cost_ms(self.settings, self._loads),
+            }
+        )
+
+    def steer(self, is_held: bool) -> None:
+        if activity := self.activity:
+            word = slots.PAUSE if self._paused or is_held else slots.GO
+            activity.host.ring.counters[slots.REQUEST] = slots.STOP if activity.ending else word
+
+    def gather(self) -> None:
+        activity, keeper = self.activity, self._ledger.keeper
+        if activity and activity.run and not activity.standing_still:
+            activity.gather()
+            keeper.refresh()
+            if self._limits.until_precise and is_precise(keeper.reports[-1].summary):
+                activity.ending, activity.outcome = True, "finished"
+
+    def watch(self) -> None:
+        if not (activity := self.activity):
+            return
+        limit_s = self._limits.timeout_s if self._workers.is_ready else START_UP_S
+        if activity.silent_s() > limit_s + activity.backlog_s:
+            what = "Loading the model" if activity.is_load else "A call of the model"
+            text = f"{what} took over {limit_s:g} s. If it is only slow, raise --timeout."
+            self._fail(Failure("timeout", text))
+        elif activity.is_overdue():
+            self._give_up_on_call()
+
+    def receive(self, message: Message) -> None:
+        """From the current worker."""
+        kind, activity = message["type"], self.activity
+        if kind in ("failed", "died"):
+            self._fail(Failure(**message["failure"]))
+        elif activity and kind == "stage":
+            self.stage = message["text"]
+        elif activity:
+            activity.heard()
+            self._follow(activity, kind, message)
+
+    def _follow(self, activity: Activity, kind: str, message: Message) -> None:
+        if kind == "loaded":
+            earlier = self._fallback[0] if self._fallback else self.request
+            is_same = bool(earlier and self.request and earlier.source == self.request.source)
+            model = from_plain(ModelInfo, message["model"])
+            self._ledger.add_model(model, self._workers.environment, is_same)
+            self._is_loaded, self._loads = True, self._loads + 1
+            self.activity = self._fallback = self.chosen = None
+        elif kind == "started":
+            conditions = from_plain(Conditions, message["conditions"])
+            self.chosen = dataclasses.replace(conditions, load=self._loads)
+            activity.begin_run(self._ledger.add_run(self.chosen), message)
+        elif kind == "parked":
+            self.gather()
+        elif kind == "paused":
+            activity.collect()
+            self._ledger.keeper.refresh(now=True)
+            activity.standing_still = True
+        elif kind == "ended":
+            self._end_activity(activity.outcome or message["outcome"], message["wall_ms"])
+            made = len(activity.run.samples) if activity.run else 0
+            if not self._ledger.room and not activity.ending and made != self._limits.iterations:
+                raise self._ledger.explain_fullness()
+        else:
+            activity.note(message)
+
+    def _want_run(self) -> None:
+        self._wants_run, self._paused = True, False
+        self.report(None)
+
+    def _end_activity(self, outcome: str, wall_ms: float | None = None) -> None:
+        activity, self.activity, self._paused = self.activity, None, False
+        if activity and activity.run:
+            activity.collect(unsettled_too=True)
+            activity.run.wall_ms = wall_ms
+            activity.run.outcome = outcome
+            self._ledger.keeper.refresh(now=True)
+
+    def _give_up_on_call(self) -> None:
+        text = "A call did not return after Stop, so its worker was ended. The model may be hung."
+        self._fail(Failure("timeout", text))
+
+    def _fail(self, failure: Failure) -> None:
+        was_load = self.activity is not None and self.activity.is_load
+        assert self._workers.current is not None
+        # After anything but bad input the device may be poisoned, and only a new process is sure.
+        tainted = self._workers.current.can_be_killed and (was_load or not failure.is_bad_input)
+        if tainted or failure.id in ("timeout", "worker-died"):
+            self.drop_worker("failed")
+        else:
+            self._end_activity("failed")
+            if self._wants_run and not was_load:
+                return  # the settings that failed have been changed meanwhile
+        self._wants_run = False
+        self.report(failure, self.request if was_load else None)
+        if was_load:
+            self._fall_back()
+
+    def _fall_back(self) -> None:
+        if self._fallback:
+            self.request = self._fallback[0]
+            if self.request:
+                self.settings = self._fallback[1]
+        self._fallback = None
