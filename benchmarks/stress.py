@@ -1,0 +1,99 @@
+"""Random use of the real window while it measures, with killed workers among it. For Linux.
+
+    python benchmarks/stress.py [--seed N] [--steps 1000] [--kills 50] [--device cuda] [--windows N]
+
+The model logs its own calls, and every sample is held against that log. The seed fixes the
+order of the actions, but not where in a call each of them falls. Exits with 1 if a check fails.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from benchmarks.stressing.checks import CHECKS
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--device", choices=("cpu-queue", "cuda"), default="cpu-queue")
+    parser.add_argument("--windows", type=int, default=1, help="processes that share the steps")
+    parser.add_argument("--one-window-in", type=Path, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if folder := arguments.one_window_in:
+        from benchmarks.stressing.trial import Trial
+
+        trial = Trial(arguments.device, folder, arguments.seed)
+        (folder / "result").write_text(json.dumps(trial.run(arguments.steps, arguments.kills)))
+        return 0
+    if arguments.windows < 1 or not 0 <= arguments.kills <= arguments.steps:
+        parser.error("give at least one window, and no more kills than steps")
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="latencygui stress é ") as name:
+        results = run_windows(arguments, Path(name))
+    print(f"{arguments.device}, seed {arguments.seed}, {time.monotonic() - began:.0f} s")
+    return report(results)
+
+
+def run_windows(arguments: argparse.Namespace, root: Path) -> list[dict[str, Any]]:
+    """They share one state folder, as one user's windows do."""
+    defaults = {"QT_QPA_PLATFORM": "offscreen", "OMP_NUM_THREADS": "1"}
+    environment = {**defaults, **os.environ, "LATENCYGUI_HOME": str(root / "state")}
+    count, started = arguments.windows, []
+    for index in range(count):
+        (folder := root / f"window {index + 1}").mkdir()
+        share = {
+            "--seed": arguments.seed * 1000 + index,
+            "--steps": len(range(index, arguments.steps, count)),
+            "--kills": len(range(index, arguments.kills, count)),
+            "--device": arguments.device,
+            "--one-window-in": folder,
+        }
+        words = [sys.executable, __file__, *(f"{key}={value}" for key, value in share.items())]
+        started.append((subprocess.Popen(words, env=environment), folder / "result"))
+    results = []
+    for process, path in started:
+        code = process.wait()
+        result = json.loads(path.read_text()) if path.exists() else {"problems": []}
+        if code or not path.exists():
+            result["problems"].append(["error", f"the window ended with status {code}"])
+        results.append(result)
+    return results
+
+
+def report(results: list[dict[str, Any]]) -> int:
+    for key in ("actions", "totals"):
+        total: Counter[str] = sum((Counter(result.get(key, {})) for result in results), Counter())
+        title = f"{total.total()} steps" if key == "actions" else "checked"
+        print(f"{title}: " + ", ".join(f"{count:,} {name}" for name, count in total.items()))
+    for number, result in enumerate(results, 1):
+        if rests := result.get("rests"):
+            held = (f"{name} {'/'.join(str(rest[name]) for rest in rests)}" for name in rests[0])
+            longest = f"longest step {result['longest_step_s']:.1f} s"
+            print(f"window {number} at rest: {', '.join(held)} MB; {longest}")
+    problems = [problem for result in results for problem in result["problems"]]
+    broke_off = any(name in ("hang", "error") for name, _ in problems)
+    for check in CHECKS:
+        found = [text for name, text in problems if name == check]
+        verdict = f"FAILED ({len(found)})" if found else "unfinished" if broke_off else "ok"
+        print(f"{check:11}{verdict}")
+        for text in found[:5]:
+            print(f"    {text}")
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
