@@ -56,12 +56,14 @@ class Thinned:
     calls: int
     parts: list[Series]  # consecutive stretches of those calls, each thinned by itself
 
-    def blocks(self, count: int) -> list[Series]:
-        groups = np.array_split(np.arange(len(self.parts)), count)
-        return [np.concatenate([self.parts[index] for index in group]) for group in groups]
+    def sizes(self, count: int) -> NDArray:
+        """Of `count` consecutive blocks of whole parts."""
+        parts = _even_sizes(len(self.parts), min(count, len(self.parts)))
+        return np.add.reduceat([len(part) for part in self.parts], parts.cumsum() - parts)
 
     def medians(self, count: int) -> Series:
-        return np.array([median_of(block) for block in self.blocks(min(count, len(self.parts)))])
+        blocks = np.split(np.concatenate(self.parts), self.sizes(count).cumsum()[:-1])
+        return np.array([median_of(block) for block in blocks])
 
 
 def block_medians(values: Series, blocks: int) -> Series:
@@ -123,7 +125,7 @@ def _mser_cut(values: Series) -> int:
 def _levels_differ(early: Series, late: Series, least: float = 0.005) -> bool:
     """Whether `early` lies further from `late` than stretches of `late` lie from each other."""
     blocks = min(10, max(4, len(late) // len(early)), len(late))
-    spread = float(np.std(block_medians(late, blocks), ddof=1))
+    spread = _deviation(block_medians(late, blocks))
     return bool(abs(median_of(early) - median_of(late)) > max(least, 4 * spread))
 
 
@@ -165,20 +167,28 @@ def _logs(times_ms: Series) -> Series:
 def _share_margin(times_ms: Series, median: float, thinned: Thinned | None) -> float:
     """From how much the share of calls below the median varies between consecutive blocks."""
     # The widest of three, since a command that stops at a narrow interval picks the lucky ones.
-    margins = [0.98 / np.sqrt(thinned.calls if thinned else len(times_ms))]  # if independent
+    margins = [0.98 / math.sqrt(thinned.calls if thinned else len(times_ms))]  # if independent
+    in_order = np.concatenate(thinned.parts) if thinned else times_ms
+    halves = (in_order < median).astype(np.int8) + (in_order <= median)  # a tie counts half
     for count in (10, 5):
-        blocks = thinned.blocks(count) if thinned else np.array_split(times_ms, count)
-        below = [
-            (np.count_nonzero(block < median) + np.count_nonzero(block <= median)) / 2 / len(block)
-            for block in blocks
-        ]
-        margins.append(margin_of(np.array(below)))
-    return float(min(0.5, max(margins)))
+        sizes = thinned.sizes(count) if thinned else _even_sizes(len(in_order), count)
+        below = np.add.reduceat(halves, sizes.cumsum() - sizes, dtype=np.int32)
+        margins.append(margin_of(below / (2 * sizes)))
+    return min(0.5, max(margins))
+
+
+def _even_sizes(total: int, count: int) -> NDArray:
+    return total // count + (np.arange(count) < total % count)
+
+
+def _deviation(values: Series) -> float:
+    centred = values - values.sum() / len(values)
+    return math.sqrt(centred @ centred / (len(values) - 1))
 
 
 def margin_of(blocks: Series) -> float:
     """Half the 95% interval of the mean of 2 to 10 independent values."""
-    return float(t_975(len(blocks) - 1) * np.std(blocks, ddof=1) / np.sqrt(len(blocks)))
+    return t_975(len(blocks) - 1) * _deviation(blocks) / math.sqrt(len(blocks))
 
 
 def interval(centre_ms: float, log_margin: float, source: Source) -> tuple[float, float]:

@@ -28,6 +28,7 @@ def bare_plot(left: pg.AxisItem, bottom: pg.AxisItem | None = None) -> pg.PlotIt
     plot.layout.setContentsMargins(0, 0, 0, 0)
     for axis in axes.values():
         axis.setStyle(tickFont=font(0.85), maxTextLevel=0)
+        axis.enableAutoSIPrefix(False)  # it would lay out a label at each change of range
     return plot
 
 
