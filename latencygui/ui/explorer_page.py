@@ -154,7 +154,7 @@ class ExplorerPage(QWidget):
         before, self._status = self._status, status
         afresh = status.recording is not before.recording
         if afresh or status.reports is not before.reports:
-            self.table.runs.show_reports(status.reports, afresh)
+            self.table.show_reports(status.reports, afresh)
         if afresh:
             self.plots.show_runs(status.recording, (), None)
             self.plots.set_mode("all" if self.is_recorded else "follow")

@@ -12,6 +12,7 @@ from latencygui.engine.engine import Engine
 
 FRAME_MS = 33
 SLOW_FRAME_MS = 100
+SOON_MS = 10
 
 
 class Frames(QObject):
@@ -19,6 +20,7 @@ class Frames(QObject):
         super().__init__(parent)
         self._engine, self._refresh = engine, refresh
         self._reports = engine.status.reports
+        self._has_changed = False
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._next)
         self._timer.start(FRAME_MS)
@@ -26,7 +28,14 @@ class Frames(QObject):
     def stop(self) -> None:
         self._timer.stop()
 
+    def paint_soon(self) -> None:
+        """A toggle changes the state several times in a row, and one frame does for them all."""
+        self._has_changed = True
+        if self._timer.remainingTime() > SOON_MS:
+            self._timer.start(SOON_MS)
+
     def paint_while_parked(self) -> None:
+        self._has_changed = False
         try:
             self._refresh()
         finally:
@@ -40,8 +49,9 @@ class Frames(QObject):
     def _next(self) -> None:
         began, status = time.perf_counter(), self._engine.status
         is_moving = status.phase in ("starting", "measuring", "stopping")
-        if (is_moving or status.reports is not self._reports) and not status.parks:
-            self._reports = status.reports
+        is_due = (is_moving or status.reports is not self._reports) and not status.parks
+        if is_due or self._has_changed:
+            self._reports, self._has_changed = status.reports, False
             self._refresh()
         shares_cores = status.chosen is not None and status.chosen.device.emulated
         pace_ms = SLOW_FRAME_MS if shares_cores or status.phase == "idle" else FRAME_MS

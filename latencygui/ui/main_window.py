@@ -72,7 +72,7 @@ class MainWindow(QMainWindow):
         self._connect_parts()
         self._apply_theme()
         self.refresh()
-        self.start_page.setFocus()
+        self.start_page.open.setFocus()
         self._thread.start()
         QTimer.singleShot(EXPLORER_AFTER_MS, self, lambda: self.explorer)
 
@@ -108,7 +108,7 @@ class MainWindow(QMainWindow):
         return self.pages.count() > 1
 
     def _connect_parts(self) -> None:
-        self._thread.changed.connect(self.refresh)
+        self._thread.changed.connect(self._frames.paint_soon)
         self._thread.parked.connect(self._frames.paint_while_parked)
         self.start_page.browse.connect(self.opener.browse)
         self.start_page.chosen.connect(self.opener.open)
@@ -137,7 +137,7 @@ class MainWindow(QMainWindow):
         page = self.explorer if has_content else self.start_page
         if page is not self.pages.currentWidget():
             self.pages.setCurrentWidget(page)
-            (self.explorer.plots if has_content else page).setFocus()
+            (self.explorer.plots if has_content else self.start_page.open).setFocus()
         self.saver.show_status(status)
         self.tabs.show_status(status)
         if self._has_explorer:

@@ -43,9 +43,9 @@ def _words(report: RunReport) -> str:
 # Title, width in digits (0 takes the rest), whether it is a figure, and its text.
 COLUMNS: tuple[tuple[str, int, bool, Callable[[RunReport], str]], ...] = (
     ("Run", 4, True, lambda r: str(r.summary.number)),
-    ("Name and note", 0, False, _words),
+    ("Name and note", 13, False, _words),
     ("Loop", 0, False, lambda r: describe_settings(r.summary.conditions)),
-    ("Input", 18, False, lambda r: describe_inputs(r.summary.conditions.workload.inputs)),
+    ("Input", 20, False, lambda r: describe_inputs(r.summary.conditions.workload.inputs)),
     ("Device", 9, False, _device),
     ("Calls", 9, True, lambda r: f"{r.summary.iterations:,}"),
     ("First call", 9, True, lambda r: duration(r.summary.first_call_ms)),
@@ -117,6 +117,7 @@ class RunsTable(QTableView):
     def __init__(self) -> None:
         super().__init__()
         self.runs = RunsModel(self)
+        self._has_words = False
         self.setModel(self.runs)
         self.setAccessibleName("Runs")
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
@@ -136,6 +137,14 @@ class RunsTable(QTableView):
                 header.resizeSection(index, width * digit)
             else:
                 header.setSectionResizeMode(index, QHeaderView.ResizeMode.Stretch)
+
+    def show_reports(self, reports: Sequence[RunReport], afresh: bool) -> None:
+        self.runs.show_reports(reports, afresh)
+        has_words = any(each.summary.name or each.summary.note for each in reports)
+        if has_words != self._has_words:  # an empty column leaves its room to the loop
+            self._has_words = has_words
+            digits = COLUMNS[WORDS_COLUMN][1] + 7 * has_words
+            self.setColumnWidth(WORDS_COLUMN, digits * self.fontMetrics().horizontalAdvance("0"))
 
     def keyboardSearch(self, search: str) -> None:
         """Off: letters and digits are shortcuts here."""

@@ -79,7 +79,6 @@ class StartPage(QWidget):
         content.setLayout(column(heading, choices, spacing=20))
         content.setMaximumSize(self.fontMetrics().height() * 74, self.fontMetrics().height() * 42)
         self.setLayout(column(STRETCH, (row(STRETCH, (content, 20), STRETCH), 20), STRETCH))
-        self.setFocusProxy(self.open)
 
     def showEvent(self, event: QShowEvent) -> None:
         self.recent.reload()

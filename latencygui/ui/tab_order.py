@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QScrollArea, QWidget
+from PySide6.QtWidgets import QScrollArea, QTabWidget, QWidget
 
 
 def order_tabbing(window: QWidget) -> None:
@@ -14,14 +14,15 @@ def order_tabbing(window: QWidget) -> None:
 
 
 def _stops(widget: QWidget) -> list[QWidget]:
+    if isinstance(widget, QTabWidget):  # or Tab would stop at its bar twice, once out of turn
+        widget.setFocusProxy(None)  # type: ignore[arg-type]
+        widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     own = [widget] if widget.focusPolicy() & Qt.FocusPolicy.TabFocus else []
     children = [
         child
         for child in widget.findChildren(QWidget, options=Qt.FindChildOption.FindDirectChildrenOnly)
         if child.isVisible() and not child.isWindow()
     ]
-    if widget.inherits("QTabWidget"):  # its bar takes the focus for it
-        own = []
     if own and not isinstance(widget, QScrollArea):
         return own  # its insides, such as a spin box's field, are Qt's business
     return own + [stop for child in _as_read(children) for stop in _stops(child)]
