@@ -1,8 +1,10 @@
 """Real models for the tests, including ones that fail in each way. Loaded as FILE.py:NAME."""
 
+import asyncio
 import ctypes
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -76,3 +78,25 @@ def spinner(ms):
     """One long kernel a call, so that the launch queue alone would let minutes pile up."""
     cycles = int(torch.cuda.get_device_properties(0).clock_rate * ms)
     return (lambda x: torch.cuda._sleep(cycles)), torch.ones(1)
+
+
+def rude(crash_if):
+    """Has a Qt application of its own, and prints a megabyte and reads stdin in every call."""
+    from PySide6.QtCore import QCoreApplication
+
+    application = QCoreApplication([])
+
+    def model(x):
+        print("é" * 500_000, sys.stdin.read(), application.applicationPid(), flush=True)
+        if Path(crash_if).exists():
+            print("last words", flush=True)
+            threading.Thread(target=time.sleep, args=[600]).start()
+            raise asyncio.CancelledError  # which is no Exception
+        return x + 1
+
+    return model, torch.ones(4)
+
+
+def exits_when_built():
+    sys.exit(5)
+    return tiny()

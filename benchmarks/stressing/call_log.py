@@ -13,7 +13,7 @@ SEEN = ("grad", "threads", "batch", "bits", "cudnn_benchmark", "kind")
 LINES = {"synchronize": 2, "cuda_events": 2, "empty_cache": 1, "read_output": 1}
 CALL = np.dtype([(name, "<i8") for name in ("turn", "enter_ns", "exit_ns", *SEEN, *LINES)])
 CALLS, TURNS_ENDED, HELPER_PID = range(3)  # the header; a turn is one pass through the loop
-HEADER_BYTES, MOST_CALLS = 24, 2_000_000
+HEADER_BYTES, MOST_CALLS = 24, 500_000
 
 
 class CallLog:

@@ -32,7 +32,7 @@ def drive(engine: Engine, progress: Callable[[Status], str]) -> bool:
 
 
 def _show_progress(text: str) -> None:
-    if sys.stderr and sys.stderr.isatty():
+    if sys.stderr.isatty():
         width = shutil.get_terminal_size().columns - 1
         print(f"\r{printable(text)[:width]:{width}}\r", end="", file=sys.stderr, flush=True)
 
@@ -40,10 +40,6 @@ def _show_progress(text: str) -> None:
 @contextlib.contextmanager
 def _stdout_to_stderr() -> Iterator[None]:
     """A model that runs in this process must not print into our JSON."""
-    if sys.stdout is None or sys.stderr is None:  # under pythonw, or closed by the shell
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-        return
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)

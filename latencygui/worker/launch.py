@@ -51,6 +51,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):  # what a terminal would show must not fail in the log
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if os.environ.get("PYQTGRAPH_QT_LIB") == "PySide6":  # the window's choice, not the model's
+        del os.environ["PYQTGRAPH_QT_LIB"]
     faulthandler.enable()
     with Path(sys.argv.pop()).open("r+b") as file:  # a model's argparse must not see it
         memory = mmap.mmap(file.fileno(), 0)
