@@ -8,44 +8,59 @@ import io
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
+from latencygui.cli import no_terminal
 from latencygui.cli.arguments import limits_of, parse, request_of, settings_of
 from latencygui.cli.output import INTERRUPTED, check_outputs, print_result, write_files
 from latencygui.cli.probe import run_probe_command
 from latencygui.cli.probe_commands import PROBE_COMMANDS
 from latencygui.engine.host import HostFactory
+from latencygui.engine.interpreter import find_interpreter
 from latencygui.engine.process_host import ProcessHost
-from latencygui.records.errors import Failure
+from latencygui.records.errors import Failure, one_line
 from latencygui.records.recording import Recording
 from latencygui.records.threads import StartThread, start_plain_thread
 
 
 def main(words: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
+    is_unseen = no_terminal.has_no_terminal()
+    if is_unseen:
+        no_terminal.print_to_log()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # for terminals that have no µ
-    try:
-        code = _dispatch(parse(words))
-        if sys.stdout:
-            sys.stdout.flush()
-    except Failure as failure:
+
+    def tell(failure: Failure) -> int:
         code = print_result("--json" in words, Recording(), [], failure)
+        if is_unseen:
+            no_terminal.alert(failure.text)
+        return code
+
+    try:
+        code = _dispatch(parse(words), lambda failure: _exit_at_once(tell(failure)))
+        sys.stdout.flush()
+    except Failure as failure:
+        code = tell(failure)
     except KeyboardInterrupt:
         code = INTERRUPTED
     except BrokenPipeError:  # as after `| head`; the files were written before anything was printed
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
+    except Exception as error:
+        if is_unseen:
+            no_terminal.alert(f"{one_line(error)}. The details go to {no_terminal.log_path()}.")
+        raise
     if any(thread.name == "timed-loop" and not _ends(thread) for thread in threading.enumerate()):
         _exit_at_once(code)
     return code
 
 
-def _exit_at_once(code: int) -> None:
-    """Shutting Python down under a hung call would abort."""
-    if sys.stdout:
-        sys.stdout.flush()
+def _exit_at_once(code: int) -> NoReturn:
+    """Shutting Python down under a hung call would abort, as would going back into Qt."""
+    sys.stdout.flush()
     os._exit(code)
 
 
@@ -54,7 +69,7 @@ def _ends(thread: threading.Thread) -> bool:
     return not thread.is_alive()
 
 
-def _dispatch(arguments: argparse.Namespace) -> int:
+def _dispatch(arguments: argparse.Namespace, give_up: Callable[[Failure], NoReturn]) -> int:
     # Each command imports only what it needs: `run` no Qt, the window and `report` no torch.
     if arguments.command == "report":
         from latencygui.cli.report import report
@@ -64,26 +79,45 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         from latencygui.cli.run import run
 
         return run(arguments, _host_factory(arguments, start_plain_thread))
+    if arguments.command == "doctor":
+        from latencygui.cli.doctor import doctor
+
+        return doctor(arguments)
+    if arguments.command == "launcher":
+        from latencygui.cli.launcher import launcher
+
+        return launcher(arguments)
     if arguments.command in PROBE_COMMANDS:
-        return run_probe_command(arguments, functools.partial(ProcessHost, python=arguments.python))
-    return _open_window(arguments)
+        return run_probe_command(arguments, _process_hosts(arguments))
+    return _open_window(arguments, give_up)
 
 
-def _open_window(arguments: argparse.Namespace) -> int:
+def _open_window(arguments: argparse.Namespace, give_up: Callable[[Failure], NoReturn]) -> int:
     settings, limits = settings_of(arguments), limits_of(arguments)
     check_outputs(arguments, [arguments.model])
     if arguments.in_process:
         import torch  # noqa: F401 - before Qt, which has broken its DLL loading on Windows
+    from latencygui.ui.startup import start_qt
+
+    start_qt(give_up)
     from latencygui.ui.application import show_window
+    from latencygui.ui.interpreter import hosts_in, remembered_interpreter
     from latencygui.ui.threads import loop_is_hung, start_qthread
 
+    if arguments.in_process:
+        python, hosts = None, _host_factory(arguments, start_qthread)
+    else:
+        named = arguments.python
+        python = remembered_interpreter() if named is None else find_interpreter(named)
+        hosts = hosts_in(python)
     status = show_window(
-        _host_factory(arguments, start_qthread),
+        hosts,
         settings,
         limits,
         request_of(arguments) if arguments.model else None,
         arguments.save,
         in_process=arguments.in_process,
+        python=python,
     )
     failure = write_files(arguments, status.recording, status.reports)
     code = print_result(False, status.recording, [], failure)
@@ -92,9 +126,13 @@ def _open_window(arguments: argparse.Namespace) -> int:
     return code
 
 
+def _process_hosts(arguments: argparse.Namespace) -> HostFactory:
+    return functools.partial(ProcessHost, python=find_interpreter(arguments.python))
+
+
 def _host_factory(arguments: argparse.Namespace, start_thread: StartThread) -> HostFactory:
     if not arguments.in_process:
-        return functools.partial(ProcessHost, python=arguments.python)
+        return _process_hosts(arguments)
     if arguments.python:
         raise Failure("usage", "--python names a worker, and --in-process has none. Drop one.")
     from latencygui.api import thread_hosts

@@ -8,10 +8,8 @@ Both make .venv and install into it, unless that is already done.
 
 from __future__ import annotations
 
-import ctypes
 import hashlib
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -20,26 +18,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
-
-# What Qt's wheels leave to the system: each library with its Debian, Fedora and Arch package.
-QT_LIBRARIES = {
-    "libEGL.so.1": ("libegl1", "libglvnd-egl", "libglvnd"),
-    "libGL.so.1": ("libgl1", "libglvnd-glx", "libglvnd"),
-    "libglib-2.0.so.0": ("libglib2.0-0", "glib2", "glib2"),
-    "libdbus-1.so.3": ("libdbus-1-3", "dbus-libs", "dbus"),
-    "libfontconfig.so.1": ("libfontconfig1", "fontconfig", "fontconfig"),
-    "libxkbcommon.so.0": ("libxkbcommon0", "libxkbcommon", "libxkbcommon"),
-    "libxkbcommon-x11.so.0": ("libxkbcommon-x11-0", "libxkbcommon-x11", "libxkbcommon-x11"),
-    "libxcb-cursor.so.0": ("libxcb-cursor0", "xcb-util-cursor", "xcb-util-cursor"),
-    "libxcb-icccm.so.4": ("libxcb-icccm4", "xcb-util-wm", "xcb-util-wm"),
-    "libxcb-keysyms.so.1": ("libxcb-keysyms1", "xcb-util-keysyms", "xcb-util-keysyms"),
-    "libxcb-shape.so.0": ("libxcb-shape0", "libxcb", "libxcb"),
-}
-INSTALLERS = (
-    ("apt-get", "install", "-y"),
-    ("dnf", "install", "-y"),
-    ("pacman", "-S", "--noconfirm", "--needed"),
-)
 
 
 def say(text: str) -> None:
@@ -52,30 +30,24 @@ def step(*command: str | Path) -> bool:
     return subprocess.run(command, stdout=sys.stderr, env=environment).returncode == 0
 
 
-def can_load(library: str) -> bool:
-    try:
-        ctypes.CDLL(library)
-    except OSError:
-        return False
-    return True
-
-
 def provide_qt_libraries() -> None:
     """Only warns, since the commands that print need no Qt."""
-    missing = [library for library in QT_LIBRARIES if not can_load(library)]
+    sys.path.insert(0, str(ROOT))
+    from latencygui.records import system_libraries
+
+    missing, installer = system_libraries.missing_libraries(), system_libraries.find_installer()
     if not missing:
         return
-    for index, installer in enumerate(INSTALLERS):
-        if shutil.which(installer[0]):
-            command = [*installer, *dict.fromkeys(QT_LIBRARIES[name][index] for name in missing)]
-            if os.geteuid() == 0:
-                if installer[0] == "apt-get":
-                    step("apt-get", "update", "-qq")
-                if step(*command):
-                    return
-            say(f"the window needs system libraries. Run:\n\n    sudo {' '.join(command)}\n")
+    if not installer:
+        say(f"the window needs these system libraries: {', '.join(missing)}")
+        return
+    command = system_libraries.install_command(installer, missing)
+    if os.geteuid() == 0:
+        if installer == "apt-get":
+            step("apt-get", "update", "-qq")
+        if step(*command):
             return
-    say(f"the window needs these system libraries: {', '.join(missing)}")
+    say(f"the window needs system libraries. Run:\n\n    sudo {' '.join(command)}\n")
 
 
 def install(extras: str) -> None:

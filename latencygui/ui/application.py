@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
@@ -11,15 +9,14 @@ from PySide6.QtWidgets import QApplication
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.host import HostFactory
+from latencygui.engine.interpreter import own_interpreter
 from latencygui.engine.interrupts import on_interrupt
 from latencygui.engine.status import Status
-from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import Limits, Settings
-from latencygui.records.version import VERSION
+from latencygui.ui.interpreter import InterpreterSign
 from latencygui.ui.main_window import MainWindow
-from latencygui.ui.preferences import recall
-from latencygui.ui.theme import apply_scheme
+from latencygui.ui.startup import start_qt
 
 PARK_EVERY_S = 0.1
 
@@ -30,11 +27,15 @@ def create_window(
     limits: Limits,
     save_path: Path | None = None,
     in_process: bool = False,
+    python: str | None = None,
 ) -> MainWindow:
+    """`python` is the interpreter that `make_host` starts, if that is not our own."""
     if QApplication.instance() is None:
-        _start_qt()
+        start_qt()
     engine = Engine(make_host, settings, limits, save_path, True, PARK_EVERY_S, in_process)
-    return MainWindow(engine)
+    window = MainWindow(engine)
+    _add_interpreter(window, python or own_interpreter(), in_process)
+    return window
 
 
 def show_window(
@@ -44,8 +45,9 @@ def show_window(
     request: ModelRequest | None,
     save_path: Path | None = None,
     in_process: bool = False,
+    python: str | None = None,
 ) -> Status:
-    window = create_window(make_host, settings, limits, save_path, in_process)
+    window = create_window(make_host, settings, limits, save_path, in_process, python)
     engine = window.engine
     window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     window.show()
@@ -61,16 +63,9 @@ def show_window(
     return engine.status
 
 
-def _start_qt() -> None:
-    screens = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
-    if sys.platform == "linux" and not any(map(os.environ.get, screens)):
-        raise Failure(
-            "usage",
-            "There is no display for the window. Measure with `latencygui run MODEL --save "
-            "FILE.latency`, and open that file on a desktop.",
-        )
-    application = QApplication(["latencygui"])
-    application.setOrganizationName("latencygui")
-    application.setApplicationVersion(VERSION)
-    apply_scheme(recall("scheme"))
-    application.styleHints().colorSchemeChanged.connect(lambda: apply_scheme(recall("scheme")))
+def _add_interpreter(window: MainWindow, python: str, in_process: bool) -> None:
+    choose, check = window.commands["interpreter"], window.commands["doctor"]
+    if in_process:
+        choose.setEnabled(False)
+        choose.setText("The model runs in this process, so its interpreter is fixed")
+    window.statusBar().addPermanentWidget(InterpreterSign(window.engine, python, choose, check))

@@ -1,0 +1,32 @@
+"""`latencygui doctor`."""
+
+from __future__ import annotations
+
+import argparse
+
+from latencygui.cli.output import to_json
+from latencygui.cli.table import printable
+from latencygui.engine.doctor import examine
+from latencygui.engine.interpreter import find_interpreter
+from latencygui.records.plain import to_plain
+from latencygui.records.recording import Recording
+from latencygui.records.version import VERSION
+from latencygui.storage.json_export import header
+
+
+def doctor(arguments: argparse.Namespace) -> int:
+    """What it finds is its result, and no failure: a server without a display is in order."""
+    found = examine(find_interpreter(arguments.python))
+    if arguments.json:
+        document = {
+            **header(Recording(), None),
+            "latencygui": VERSION,
+            "devices": found.devices,
+            "opens_window": found.opens_window,
+            "checks": [to_plain(check) for check in found.checks],
+            "facts": {"worker": to_plain(found.worker), "desktop": to_plain(found.desktop)},
+        }
+        print(to_json(document))
+    else:
+        print(printable(found.as_text()))
+    return 0
