@@ -1,6 +1,6 @@
 """Our figures beside other timers, on a GPU, interleaved in one process.
 
-    python benchmarks/timers.py [--rounds N]
+    python benchmarks/timers.py [--rounds N] [--only TEXT]
 
 Latency is compared with latency, and busy time with graph replay and the profiler's kernel time.
 The profiler goes last, since it leaves the process slower.
@@ -44,6 +44,9 @@ from latencygui.worker.probes.witness import Known, Witness
 
 Call = Callable[[], object]
 TURN_MS = 15
+# A run reads its memory after calls 2, 4, 8 and so on, which slows the next. Those are few in a
+# real run, but would be half of a short turn.
+WARM_UP, FEWEST_TIMED = 9, 7
 LATENCY = (
     "ours",
     "shown code",
@@ -89,14 +92,14 @@ def stopwatches(call: Call) -> dict[str, Callable[[], float]]:
     """One short turn of our timed loop, and of the text of its Code tab, run alone."""
     device, ring = open_device("cuda"), Ring(bytearray(SIZE_BYTES))
     conditions, prepared = prepare(adopt(call, ()), device, Settings(), torch.get_num_threads())
-    calls = min(500, max(4, int(TURN_MS / do_bench(call, warmup=5, rep=5))))
+    calls = WARM_UP + min(500, max(FEWEST_TIMED, int(TURN_MS / do_bench(call, warmup=5, rep=5))))
     link = Link(ring, send=lambda message: None, park=lambda: None)
 
     def ours() -> float:
         ring.reset()
         witness = Witness(conditions, prepared, device, link.send, Known(looked=True))
         TimedLoop(conditions, prepared, device, link, witness, Limits(calls)).run()
-        return float(statistics.median(stopwatch_ms(ring.take(0), synchronize=True)[1:]))
+        return float(statistics.median(stopwatch_ms(ring.take(0), synchronize=True)[WARM_UP:]))
 
     bare = dataclasses.replace(conditions, workload=Workload(arguments_code=""))
     code = compile(loop_code(bare, calls), "shown", "exec")
@@ -105,7 +108,7 @@ def stopwatches(call: Call) -> dict[str, Callable[[], float]]:
         variables: dict[str, Any] = {"model": call}
         with contextlib.redirect_stdout(io.StringIO()):
             exec(code, variables)
-        return float(statistics.median(variables["times"][1:]) * 1e3)
+        return float(statistics.median(variables["times"][WARM_UP:]) * 1e3)
 
     return {"ours": ours, "shown code": alone, "control": alone}  # twice, to show the noise
 
@@ -153,10 +156,13 @@ def time_all_ways(call: Call, can_capture: bool, rounds: int) -> dict[str, float
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=200, help="for launch-bound work")
-    rounds, missed = parser.parse_args().rounds, False
+    parser.add_argument("--rounds", type=int, default=100, help="for launch-bound work")
+    parser.add_argument("--only", default="", help="the workloads with this in their title")
+    arguments = parser.parse_args()
+    rounds, missed = arguments.rounds, False
     with torch.no_grad(), tempfile.TemporaryDirectory() as name:
-        folder, cases = Path(name), workloads()
+        folder = Path(name)
+        cases = {title: case for title, case in workloads().items() if arguments.only in title}
         table = {
             title: time_all_ways(call, "uncapturable" not in title, rounds if is_noisy else 10)
             for title, (call, is_noisy) in cases.items()

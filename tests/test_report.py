@@ -15,7 +15,7 @@ from latencygui.records.recording import Result
 from latencygui.records.samples import SAMPLE, GrowingArray
 from latencygui.storage.html_report import write_html
 from latencygui.storage.markdown_summary import summary
-from latencygui.storage.recording_file import load_recording
+from latencygui.storage.recording_file import load_recording, save_recording
 from latencygui.storage.svg_plot import TOP
 
 NASTY = '</title></pre><script>document.title="ran"</script><img src=x> *é* | `a` [b](c) _d_ &lt;'
@@ -83,6 +83,17 @@ def test_one_spike_in_many_calls_reaches_its_height(tmp_path):
     tops = np.array(re.findall(r" ([\d.]+)V", band), float)
     assert tops.min() < TOP + 15 and tops.argmin() / len(tops) == pytest.approx(0.75, abs=0.005)
     assert (tmp_path / "r.html").stat().st_size < 60_000
+
+
+def test_report_writes_the_page_prints_the_summary_and_gets_past_a_damaged_result(
+    recording, command, tmp_path
+):
+    save_recording(recording, saved := tmp_path / "saved.latency")
+    done = command("report", saved, "--html", tmp_path / "r.html", "--markdown")
+    assert done.returncode == 0 and done.stdout == summary(recording, report_recording(recording))
+    assert NASTY in Page((tmp_path / "r.html").read_text("utf-8")).text
+    assert "tune: This result is damaged" in command("report", saved).stdout
+    assert "named twice" in command("report", saved, "--html", saved).stderr
 
 
 def test_the_summary_renders_with_names_as_text(recording):

@@ -17,10 +17,13 @@ from latencygui.records.speedups import SPEEDUPS, split_names
 from latencygui.records.version import VERSION
 
 _MODEL = "a checkpoint, FILE.py:NAME, torchvision:NAME, timm:NAME, hf:REPO or demo:rollout"
+_PYTHON = "the worker's interpreter, or its environment's folder; it needs torch and numpy"
 _COMMANDS = {
     "run": "Measure a model with no window.",
     "report": "Summarise or export a recording.",
     **PROBE_COMMANDS,
+    "doctor": "What this machine can do, and what is missing.",
+    "launcher": "Put latencygui in this user's Linux desktop menu.",
 }
 
 
@@ -47,6 +50,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             f"latencygui {command}", description=_COMMANDS[command], allow_abbrev=False
         )
         words = words[1:]
+    if command in ("doctor", "launcher"):
+        _add_machine_options(parser, command)
+        return parser.parse_args(words, argparse.Namespace(command=command))
     if command in PROBE_COMMANDS:
         _add_probe_options(parser, probe_command(command))
         # Options may stand between its models.
@@ -130,7 +136,15 @@ def _add_worker_options(add: Callable[..., object]) -> None:
     add(
         "--timeout", type=float, default=600.0, metavar="S", help="limit for one call or load (600)"
     )
-    add("--python", metavar="PATH", help="the worker's interpreter; it needs torch and numpy")
+    add("--python", metavar="PATH", help=_PYTHON)
+
+
+def _add_machine_options(parser: argparse.ArgumentParser, command: str) -> None:
+    if command == "launcher":
+        parser.add_argument("--remove", action="store_true", help="take it out again")
+    else:
+        parser.add_argument("--python", metavar="PATH", help=_PYTHON)
+        parser.add_argument("--json", action="store_true", help="print one JSON document")
 
 
 def _add_probe_options(parser: argparse.ArgumentParser, probe: ProbeCommand) -> None:
@@ -152,9 +166,12 @@ def _add_output_options(parser: argparse.ArgumentParser, command: str) -> None:
     else:
         add("--csv", type=_path, metavar="FILE", help="write one row per iteration")
         add("--summary-csv", type=_path, metavar="FILE", help="write one row per run")
+    add("--html", type=_path, metavar="FILE", help="write a self-contained report")
     add("--decimal-comma", action="store_true", help="use semicolons and decimal commas in CSV")
     if command != "report":
         add("--save", type=_path, metavar="FILE.latency", help="write the recording as it grows")
+    else:
+        add("--markdown", action="store_true", help="print a summary to paste into a bug report")
     if command != "window":
         add("--json", action="store_true", help="print one JSON document, and nothing else")
 

@@ -9,10 +9,8 @@ from typing import Any
 
 from latencygui.analysis import audit
 from latencygui.cli.probe_commands import ProbeCommand
-from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
 from latencygui.records.wording import count, duration
-from latencygui.storage.atomic import check_writable
 from latencygui.storage.audit_diff import write_diff
 
 WIDTH = 96
@@ -36,11 +34,6 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _options(arguments: argparse.Namespace) -> dict[str, Any]:
-    if path := arguments.diff:
-        check_writable(path)
-        others = filter(None, (arguments.script, arguments.csv, arguments.save))
-        if path.resolve() in (Path(other).expanduser().resolve() for other in others):
-            raise Failure("usage", f"{path} is named twice. Give each output a file of its own.")
     return audit.audit_options(arguments.script, arguments.script_arguments)
 
 

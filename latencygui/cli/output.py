@@ -22,13 +22,14 @@ from latencygui.storage.csv_export import write_iterations, write_runs
 from latencygui.storage.json_export import document
 
 BAD_INPUT, MODEL_FAILED, INTERRUPTED = 2, 3, 130
+OUTPUTS = ("csv", "summary_csv", "html", "save", "trace", "diff")
 
 
 def check_outputs(arguments: argparse.Namespace, sources: Sequence[str | Path | None]) -> None:
     """Refuse, before measuring, paths that cannot be written or that would destroy a source."""
     named = [*sources, vars(arguments).get("arch"), *vars(arguments).get("inputs", ())]
     taken = {file.resolve() for source in named if source for file in _files_in(str(source))}
-    for path in filter(None, map(vars(arguments).get, ("csv", "summary_csv", "save", "trace"))):
+    for path in filter(None, map(vars(arguments).get, OUTPUTS)):
         check_writable(path)
         if path.resolve() in taken:
             raise Failure("usage", f"{path} is named twice. Give each output a file of its own.")
@@ -53,7 +54,20 @@ def write_files(
                 write(path, recording, reports, arguments.decimal_comma)
             except Failure as error:
                 failure = error
-    return failure
+    return write_report(arguments, recording, reports) or failure
+
+
+def write_report(
+    arguments: argparse.Namespace, recording: Recording, reports: Sequence[RunReport]
+) -> Failure | None:
+    try:
+        if arguments.html and not recording.is_empty:
+            from latencygui.storage.html_report import write_html  # kept out of the window's start
+
+            write_html(arguments.html, recording, reports)
+    except Failure as failure:
+        return failure
+    return None
 
 
 def to_json(values: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ import argparse
 
 from latencygui.cli.arguments import request_of, settings_of
 from latencygui.cli.driving import drive
-from latencygui.cli.output import INTERRUPTED, check_outputs, print_failure, to_json
+from latencygui.cli.output import INTERRUPTED, check_outputs, print_failure, to_json, write_report
 from latencygui.cli.probe_commands import probe_command
 from latencygui.cli.table import printable
 from latencygui.engine.engine import Engine
@@ -30,6 +30,8 @@ def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> 
     status = engine.status
     result, failure = status.recording.latest(kind), status.failure or status.storage_failure
     if result:
+        unwritten = write_report(arguments, status.recording, ())
+        failure = failure or unwritten
         try:
             if arguments.csv:
                 write_table(arguments.csv, command.table(result), arguments.decimal_comma)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 
+from latencygui.analysis.outline.results import MALFORMED, UNREADABLE
 from latencygui.analysis.report import report_recording
-from latencygui.cli.output import check_outputs, print_result, write_files
+from latencygui.cli.output import check_outputs, print_failure, print_result, write_files
 from latencygui.cli.probe_commands import PROBE_COMMANDS, probe_command
 from latencygui.cli.table import printable
+from latencygui.records.recording import Result
+from latencygui.storage import markdown_summary
 from latencygui.storage.recording_file import load_recording
 
 
@@ -16,8 +20,17 @@ def report(arguments: argparse.Namespace) -> int:
     recording = load_recording(arguments.recording)
     reports = report_recording(recording)
     failure = write_files(arguments, recording, reports)
+    if arguments.markdown and not arguments.json:
+        print(printable(markdown_summary.summary(recording, reports)), end="")
+        return print_failure(failure)
     code = print_result(arguments.json, recording, reports, failure)
-    for result in recording.results:
-        if not arguments.json and result.kind in PROBE_COMMANDS:
-            print(f"\n{printable(probe_command(result.kind).format(result))}")
+    for result in [] if arguments.json else recording.results:
+        print(f"\n{printable(_format(result))}")
     return code
+
+
+def _format(result: Result) -> str:
+    if result.kind in PROBE_COMMANDS:
+        with contextlib.suppress(*MALFORMED):
+            return probe_command(result.kind).format(result)
+    return f"{result.kind}: {UNREADABLE}"

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +11,11 @@ from typing import Any
 import numpy as np
 
 from latencygui.records.plain import to_plain
-from latencygui.records.ratio import Ratio
+from latencygui.records.ratio import Ratio, margin_of, paired_ratio, with_margins
 from latencygui.records.recording import Conditions, Environment
-from latencygui.records.student import t_975
 from latencygui.records.wording import describe_inputs
 
 FEWEST_ROUNDS = 10
-BLOCKS = 10
 MOST_SAMPLES = 500  # of a side, for its distribution
 COPY_SPREAD = 0.005  # two copies of one model differ for good, by where they lie in memory
 # How far a median may move from one run to another, as 95% margins of its logarithm.
@@ -93,36 +89,9 @@ def thinned(times_ms: Any) -> tuple[float, ...]:
     return tuple(max(1e-6, round(value, 6)) for value in ordered[ranks].tolist())
 
 
-def centre_of(values: Sequence[float]) -> Ratio:
-    """Of one value for each round, with a t interval for a trimmed mean (Tukey and McLaughlin).
-
-    The medians of consecutive blocks are nearer to independent than neighbouring rounds are.
-    Trimming the two extreme blocks keeps one burst of other work from hiding a difference.
-    """
-    blocks = np.array_split(np.log(values), min(BLOCKS, len(values)))
-    medians = sorted(statistics.median(block.tolist()) for block in blocks)
-    kept = medians[1:-1] if len(medians) == BLOCKS else medians
-    clipped = [min(max(each, kept[0]), kept[-1]) for each in medians]
-    error = statistics.stdev(clipped) * math.sqrt(len(medians)) / len(kept)
-    return _with_margins(math.exp(statistics.fmean(kept)), t_975(len(kept) - 1) * error)
-
-
-def margin_of(ratio: Ratio) -> float:
-    return math.log(ratio.high / ratio.value)
-
-
-def interleaved_ratio(times: Sequence[float], against: Sequence[float]) -> Ratio:
-    return centre_of([mine / theirs for mine, theirs in zip(times, against, strict=True)])
-
-
 def separate_ratio(side: Measured, first: Measured) -> Ratio:
     value = side.latency_ms / first.latency_ms
-    return _with_margins(value, side.margin, first.margin, side.spread, first.spread)
-
-
-def _with_margins(value: float, *independent: float) -> Ratio:
-    factor = math.exp(math.hypot(*independent))
-    return Ratio(value, value / factor, value * factor)
+    return with_margins(value, side.margin, first.margin, side.spread, first.spread)
 
 
 def conclusion(sides: Sequence[Measured], took_turns: bool, notes: Sequence[str]) -> dict[str, Any]:
@@ -132,8 +101,8 @@ def conclusion(sides: Sequence[Measured], took_turns: bool, notes: Sequence[str]
     for side, name in zip(sides[1:], names[1:], strict=True):
         interleaved = not (took_turns or side.recording or first.recording)
         if interleaved:
-            ratio = interleaved_ratio(side.rounds_ms, first.rounds_ms)
-            ratio = _with_margins(ratio.value, margin_of(ratio), COPY_SPREAD)
+            ratio = paired_ratio(side.rounds_ms, first.rounds_ms)
+            ratio = with_margins(ratio.value, margin_of(ratio), COPY_SPREAD)
         else:
             ratio = separate_ratio(side, first)
         comparisons.append(

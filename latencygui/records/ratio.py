@@ -8,10 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from latencygui.records.student import t_975
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 
+BLOCKS = 10
 MARGIN = 1.01  # a smaller difference counts as none
 
 
@@ -36,8 +39,28 @@ class Ratio:
 
 
 def paired_ratio(times: Sequence[float], against: Sequence[float]) -> Ratio:
-    """A t interval on the log ratios of two or more rounds; drift that both sides share cancels."""
-    logs = [math.log(mine / theirs) for mine, theirs in zip(times, against, strict=True)]
-    centre = statistics.fmean(logs)
-    half = t_975(len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
-    return Ratio(math.exp(centre), math.exp(centre - half), math.exp(centre + half))
+    """Round by round, so that drift which both sides share cancels. Needs two rounds."""
+    return centre_of([mine / theirs for mine, theirs in zip(times, against, strict=True)])
+
+
+def centre_of(values: Sequence[float]) -> Ratio:
+    """Of one value for each round, with a t interval for a trimmed mean (Tukey and McLaughlin).
+
+    The medians of consecutive blocks are nearer to independent than neighbouring rounds are.
+    Trimming the two extreme blocks keeps one burst of other work from hiding a difference.
+    """
+    blocks = np.array_split(np.log(values), min(BLOCKS, len(values)))
+    medians = sorted(statistics.median(block.tolist()) for block in blocks)
+    kept = medians[1:-1] if len(medians) == BLOCKS else medians
+    clipped = [min(max(each, kept[0]), kept[-1]) for each in medians]
+    error = statistics.stdev(clipped) * math.sqrt(len(medians)) / len(kept)
+    return with_margins(math.exp(statistics.fmean(kept)), t_975(len(kept) - 1) * error)
+
+
+def margin_of(ratio: Ratio) -> float:
+    return math.log(ratio.high / ratio.value)
+
+
+def with_margins(value: float, *independent: float) -> Ratio:
+    factor = math.exp(math.hypot(*independent))
+    return Ratio(value, value / factor, value * factor)

@@ -40,11 +40,13 @@ def test_each_way_of_going_wrong_is_one_row_and_the_winner_holds_alone(command, 
     assert alone["latency_ms"] == pytest.approx(best["latency_ms"], rel=0.15)
 
 
-def test_nothing_helps_a_sleep_and_the_budget_ends_the_search(command, small):
-    done = command("tune", small("sleeper(20)"), "--device", "cpu", "--budget", 1)
+def test_nothing_helps_a_sleep_and_the_budget_ends_the_search(command, small, tmp_path):
+    words = ("--device", "cpu", "--budget", 1, "--html", tmp_path / "tune.html")
+    done = command("tune", small("sleeper(20)"), *words)
     assert done.returncode == 0, done.stderr
     text = " ".join(done.stdout.split())
     assert "Nothing helps." in text and "The budget of 1 s ran out" in text
+    assert "<b>Nothing helps</b>" in (tmp_path / "tune.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

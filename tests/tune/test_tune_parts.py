@@ -39,14 +39,14 @@ def test_steps_that_only_help_together_are_found_before_any_compiling():
         return kernels * (0.8 if compiles(recipe) else 1) if "cuda-graph" in recipe else 5.0
 
     order, leader = search(RESNET, cost)
-    assert order[0] == "cuda-graph" and "compile" in order
+    assert order[:2] == ["cuda-graph", "fold-bn+cuda-graph"] and {"fp16", "compile"} <= {*order}
     first_compiled = next(i for i, name in enumerate(order) if "compile" in name)
     assert "fp16+channels-last+cuda-graph" in order[:first_compiled]
     assert recipe_id(leader) == "fp16+channels-last+compile+cuda-graph"
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_any_search_ends_tries_nothing_twice_and_builds_on_no_rejected_step(seed):
+def test_any_search_ends_tries_nothing_twice_and_drops_a_step_that_fails_alone(seed):
     chance = random.Random(seed)
     flags = [chance.random() < 0.7 for _ in range(7)]
     facts = Facts(chance.choice(["cpu", "cuda", "mps"]), "float32", *flags, threads=4, cores=8)
@@ -57,11 +57,11 @@ def test_any_search_ends_tries_nothing_twice_and_builds_on_no_rejected_step(seed
 
     order, _ = search(facts, cost)
     assert len(order) == len(set(order)) < 80 and "compile" in order
-    bad = {min(r) for r, ms in costs.items() if len(r) == 1 and isinstance(ms, str)} - {"compile"}
-    combined = [set(name.split("+")) for name in order if "+" in name]
-    assert not any(
-        steps & bad - {"compile-max-autotune"} for steps in combined if not compiles(steps)
-    )
+    for index, name in enumerate(order):
+        if "+" not in name and isinstance(costs[frozenset([name])], str):
+            led = {step for each in order[:index] for step in each.split("+")}
+            later = (each.split("+") for each in order[index + 1 :] if "compile" not in each)
+            assert name in led or not any(name in steps for steps in later)
 
 
 def checker(model, *inputs, feedback=False):

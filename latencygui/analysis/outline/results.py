@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator
 
 from latencygui.analysis import audit, coldstart, compare, layers, sweep, tune
@@ -11,6 +12,9 @@ from latencygui.records.recording import Result
 from latencygui.records.wording import UNKNOWN, describe_inputs, duration, significant
 
 MOST_LAYERS = 15
+# What a result from a file can raise while it is put into words.
+MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError)
+UNREADABLE = "This result is damaged, or from a newer latencygui."
 
 
 def result_blocks(result: Result) -> list[Block]:
@@ -22,12 +26,10 @@ def result_blocks(result: Result) -> list[Block]:
         blocks.append(Paragraph(measured, is_aside=True))
     if result.outcome != "finished":
         blocks.append(Paragraph(f"{result.outcome}.", "Incomplete:"))
-    try:
-        if describe:
+    if describe:
+        with contextlib.suppress(*MALFORMED):
             return [*blocks, *describe(result)]
-    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError):
-        pass  # it comes from a file
-    return [*blocks, Paragraph("This result is damaged, or from a newer latencygui.")]
+    return [*blocks, Paragraph(UNREADABLE)]
 
 
 def _layers(result: Result) -> Iterator[Block]:

@@ -34,7 +34,7 @@ class Child:
     def __init__(self, context: ProbeContext, kind: str, options: dict[str, Any]) -> None:
         self._context = context
         self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._folder = tempfile.TemporaryDirectory(prefix="latencygui-")
+        self._folder = tempfile.TemporaryDirectory(prefix="latencygui-", ignore_cleanup_errors=True)
         ring = Path(self._folder.name, "ring")
         with ring.open("wb") as file:
             file.truncate(SIZE_BYTES)

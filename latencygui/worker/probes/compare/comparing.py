@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from latencygui.records import compare
-from latencygui.records.compare import BLOCKS, FEWEST_ROUNDS, Measured
+from latencygui.records.compare import FEWEST_ROUNDS, Measured
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.plain import from_plain
+from latencygui.records.ratio import BLOCKS, centre_of, margin_of, paired_ratio
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import Settings
 from latencygui.worker.probes.child import Cancelled
@@ -45,8 +46,8 @@ def is_enough(medians: Sequence[Sequence[float]], elapsed_s: float, seconds: flo
         return False
     if rounds >= USUAL_ROUNDS and elapsed_s >= USUAL_S:
         return True
-    ratios = [compare.interleaved_ratio(each, medians[0]) for each in medians[1:]]
-    return bool(ratios) and max(map(compare.margin_of, ratios)) <= PRECISE
+    ratios = [paired_ratio(each, medians[0]) for each in medians[1:]]
+    return bool(ratios) and max(map(margin_of, ratios)) <= PRECISE
 
 
 class Comparison:
@@ -177,7 +178,7 @@ class Comparison:
             conditions,
             self._environment,
             latency_ms=statistics.median(samples),
-            margin=compare.margin_of(compare.centre_of(medians)),
+            margin=margin_of(centre_of(medians)),
             calls=len(samples),
             samples_ms=compare.thinned(samples),
             rounds_ms=tuple(medians),

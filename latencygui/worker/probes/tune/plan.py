@@ -37,17 +37,20 @@ class Standing:
         return self.leaders[-1] if self.leaders else Recipe()
 
     def works(self, step: str) -> bool:
-        return self.outcomes.get(Recipe([step])) == "accepted"
+        """Alone, or until it has been tried alone, with others."""
+        if alone := self.outcomes.get(Recipe([step])):
+            return alone == "accepted"
+        return any(step in each and how == "accepted" for each, how in self.outcomes.items())
 
 
 def recipes(facts: Facts, standing: Standing, may_compile: bool) -> Iterator[Recipe]:
     """The caller updates `standing` before it asks for the next."""
     quick, slow = _single_steps(facts)
     stages = [
-        _singles(quick, standing),
+        _first_steps(quick, standing),
         _combinations(standing),
         (standing.leader | {step} for step in slow if step == BENCHMARK),
-        _singles(slow, standing),
+        _singles(quick + slow, standing),
         _climb(standing),
         _compiled(standing, facts) if may_compile else iter(()),
     ]
@@ -60,18 +63,30 @@ def _single_steps(facts: Facts) -> tuple[list[str], list[str]]:
     on_gpu, is_single = facts.device == "cuda", facts.dtype == "float32"
     prefix = "" if facts.is_module else "autocast-"
     fp16, bf16 = ([f"{prefix}{name}"] * is_single for name in ("fp16", "bf16"))
-    shapes = [LAYOUT] * facts.has_images + [FOLD] * (facts.has_batch_norm and facts.has_convolution)
+    layout = [LAYOUT] * facts.has_images
+    folding = [FOLD] * (facts.has_batch_norm and facts.has_convolution)
     if facts.device == "cpu":
         counts = {1, max(1, facts.cores // 4), max(1, facts.cores // 2), facts.cores}
         threads = [f"{THREADS}{count}" for count in sorted(counts - {facts.threads}, reverse=True)]
         is_oversubscribed = facts.threads > facts.cores
-        others = [INFERENCE, *shapes]
+        others = [INFERENCE, *layout, *folding]
         return (threads + others if is_oversubscribed else others + threads), bf16 + fp16
-    arithmetic = [*fp16, *shapes, *["tf32"] * (facts.has_tf32 and is_single)]
+    # New kernels can take seconds to load, and these two need the fewest.
+    light = [*folding, *["tf32"] * (facts.has_tf32 and is_single)]
     launching = [*[GRAPH] * on_gpu, INFERENCE]
     tuning = [BENCHMARK] * (on_gpu and facts.has_convolution and not facts.cudnn_benchmark)
-    quick = launching + arithmetic if facts.is_launch_bound else arithmetic + launching
-    return quick, tuning + bf16
+    if facts.is_launch_bound:
+        return launching + light + fp16 + layout, tuning + bf16
+    return fp16 + layout + light + launching, tuning + bf16
+
+
+def _first_steps(steps: list[str], standing: Standing) -> Iterator[Recipe]:
+    """Where a graph wins at once, launching hides every other gain, so the rest go on top of it."""
+    yield from _singles(steps[:1], standing)
+    if standing.leader == {GRAPH}:
+        yield from (_toggled(standing.leader, step) for step in steps[1:] if step != INFERENCE)
+    else:
+        yield from _singles(steps[1:], standing)
 
 
 def _singles(steps: list[str], standing: Standing) -> Iterator[Recipe]:
@@ -97,7 +112,7 @@ def _combinations(standing: Standing) -> Iterator[Recipe]:
 
 def _climb(standing: Standing) -> Iterator[Recipe]:
     """Add or drop one step at a time, until the leader stays."""
-    steps = [min(each) for each in standing.outcomes if len(each) == 1]
+    steps = list(dict.fromkeys(step for each in standing.outcomes for step in sorted(each)))
     led_by, seen = standing.leader, set()
     while led_by and led_by not in seen:
         seen.add(led_by)
