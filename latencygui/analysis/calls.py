@@ -51,12 +51,13 @@ class Calls:
     def with_events(self) -> int:
         return self._tally("events", 0, lambda rows: ~np.isnan(rows["event_ms"]))
 
-    def in_order(self, first: int) -> NDArray:
-        """Where to look to see how the run changes: everywhere, or at its start and all over."""
+    def in_order(self, clock: Clock, first: int) -> tuple[Series, range | NDArray]:
+        """Times that show how the run changes, and their positions: all, or from all over."""
         if len(self) <= LONG_RUN:
-            return np.arange(first, len(self))
+            return self.times(clock, slice(first, None)), range(first, len(self))
         rest = scattered(first + LEADING, len(self), MOST_IN_ORDER)
-        return np.concatenate([np.arange(first, first + LEADING), rest])
+        positions = np.concatenate([np.arange(first, first + LEADING), rest])
+        return self.times(clock, positions), positions
 
     def counted(self, clock: Clock, first: int) -> Series:
         """The times that count, from `first` on. For a long run, only their quantiles hold."""

@@ -140,6 +140,7 @@ def estimate(
     if count >= FEWEST_FOR_INTERVAL:
         margin = _share_margin(times_ms, median, thinned)
         low, high = quantile(ranked, 0.5 - margin), quantile(ranked, 0.5 + margin)
+        del ranked  # the next step makes two more of its size
         if thinned:
             fine = _logs(thinned.medians(FINE_BLOCKS))
         else:
@@ -161,7 +162,8 @@ def estimate(
 
 
 def _logs(times_ms: Series) -> Series:
-    return np.log(np.maximum(times_ms, TINY_MS))
+    positive = np.maximum(times_ms, TINY_MS)
+    return np.log(positive, out=positive)
 
 
 def _share_margin(times_ms: Series, median: float, thinned: Thinned | None) -> float:

@@ -115,8 +115,8 @@ def _steady_state(
     calls: Calls, clock: Clock, source: Source, first_calls: int
 ) -> tuple[Latency, int, bool, Levels | None]:
     """The cost, the calls of warm-up, whether the rest is steady, and if not, its levels."""
-    positions = calls.in_order(first_calls)
-    cut, steady = find_warmup(calls.times(clock, positions))
+    times_ms, positions = calls.in_order(clock, first_calls)
+    cut, steady = find_warmup(times_ms)
     warmup = int(positions[cut])
     times_ms, thinned = calls.counted(clock, warmup), calls.thinned(clock, warmup)
     latency = estimate(times_ms, source, steady, thinned)

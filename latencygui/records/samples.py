@@ -38,7 +38,7 @@ class GrowingArray:
     def extend(self, values: NDArray) -> None:
         end = self._count + len(values)
         if end > len(self._array):
-            larger = np.empty(max(end, len(self._array) * 2), self._array.dtype)
+            larger = np.empty(_room_for(end), self._array.dtype)
             _copy(self.view(), larger[: self._count])
             self._array = larger
         _copy(values, self._array[self._count : end])
@@ -47,6 +47,14 @@ class GrowingArray:
     def view(self, first: int = 0, end: int | None = None) -> NDArray:
         count = self._count  # read first: whichever array follows holds at least this many
         return self._array[:count][first:end]
+
+
+def _room_for(count: int) -> int:
+    """In few, large steps: room not yet written takes no memory, and a copy doubles it."""
+    room = 512
+    while room < count:
+        room *= 8 if room < 1 << 24 else 2
+    return room
 
 
 def _copy(source: NDArray, target: NDArray) -> None:
@@ -71,4 +79,6 @@ def scattered(first: int, end: int, most: int) -> NDArray[np.int64]:
 def stopwatch_ms(rows: Rows, synchronize: bool) -> NDArray[np.float64]:
     """What the user's own stopwatch would print."""
     call = rows["call_ms"].astype(np.float64)
-    return call + rows["wait_ms"] if synchronize else call
+    if synchronize:
+        call += rows["wait_ms"]
+    return call
