@@ -1,9 +1,8 @@
-"""On a GPU: go through lessons in the real window, and keep their recordings and pictures.
+"""On a GPU: go through lessons in the real window, and keep their recordings.
 
     python packaging/record_lessons.py FOLDER LESSON...
 
-Copy the recordings to resources/, and illusion.png to docs/. The cold-start lesson has a
-script of its own.
+Copy the recordings to resources/. The cold-start lesson has a script of its own.
 """
 
 from __future__ import annotations
@@ -66,7 +65,7 @@ def record(window: MainWindow, lesson: Lesson, folder: Path) -> None:
             index + 1 == len(lesson.steps) or lesson.steps[index + 1].model != step.model
         ):
             if lesson.id == "queue":
-                flip_further(window, seen, folder)
+                flip_further(window, seen)
             window.engine.stop()
             wait(window, lambda: window.status.phase == "idle")
     whole = Recording(seen[-1].environment, seen[-1].model, results=seen[-1].results)
@@ -76,13 +75,11 @@ def record(window: MainWindow, lesson: Lesson, folder: Path) -> None:
     save_recording(whole, folder / lesson.recording)
 
 
-def flip_further(window: MainWindow, seen: list[Recording], folder: Path) -> None:
+def flip_further(window: MainWindow, seen: list[Recording]) -> None:
     window.lessons.finish()
     for keys in FURTHER_FLIPS:
         window.engine.change(**{key: not getattr(window.status.settings, key) for key in keys})
         wait_for_run(window, seen)
-        if keys is FURTHER_FLIPS[0]:
-            window.grab().save(str(folder / "illusion.png"))
 
 
 def main(folder: Path, names: list[str]) -> None:
