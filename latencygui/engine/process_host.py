@@ -13,13 +13,14 @@ from typing import Any
 
 from latencygui.engine import guard
 from latencygui.engine.host import Deliver
+from latencygui.engine.interpreter import own_interpreter
+from latencygui.engine.side_process import WINDOWS_CRASHES
 from latencygui.engine.worker_files import Log, RingFile
 from latencygui.records.errors import Failure
 from latencygui.records.folders import PACKAGE
 from latencygui.records.ring import Ring
 from latencygui.records.wire import Message, read_messages, write_message
 
-WINDOWS_CRASH = 0xC000_0000  # exit statuses from here on name an exception in native code
 SIGKILL = 9  # Windows has no name for it
 
 # Out of the terminal's process group, so that Ctrl-C reaches us alone.
@@ -36,7 +37,7 @@ class ProcessHost:
 
     def __init__(self, deliver: Deliver, python: str | None = None) -> None:
         self._deliver = deliver
-        self._python = _console_python(python or sys.executable)
+        self._python = python or own_interpreter()
         self._was_ready = False
         with contextlib.ExitStack() as undo:
             self._log = Log()
@@ -48,7 +49,7 @@ class ProcessHost:
             self._process = _start([self._python, launch, ring], subprocess.PIPE, self._log.file)
             undo.enter_context(self._process)
             undo.callback(self._process.kill)
-            ours = _console_python(sys.executable)
+            ours = own_interpreter()
             self._guard = _start([ours, "-I", "-S", guard.__file__, str(self.pid), self.folder])
             undo.pop_all()
         self._reader = threading.Thread(target=self._read, name="worker-reader", daemon=True)
@@ -108,7 +109,7 @@ class ProcessHost:
                 f"The worker could not start in {self._python} ({said}). "
                 "It needs Python 3.10 or later, with torch 2.6 or later and numpy."
             )
-        elif 0 <= code < WINDOWS_CRASH:
+        elif 0 <= code < WINDOWS_CRASHES:
             text = f"The model ended its process with exit status {code}. Look for an exit call."
         elif -code == SIGKILL:
             text = (
@@ -134,11 +135,3 @@ def _start(
         is_busy = error.errno in (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM)
         cure = "Close some programs and try again." if is_busy else "Name a Python interpreter."
         raise Failure("usage", f"Could not start {words[0]}: {error.strerror}. {cure}") from error
-
-
-def _console_python(python: str) -> str:
-    """Under pythonw.exe the standard handles would stay ours after the worker has moved them."""
-    path = Path(python)
-    if path.name.lower() == "pythonw.exe" and path.with_name("python.exe").is_file():
-        return str(path.with_name("python.exe"))
-    return python
