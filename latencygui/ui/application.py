@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
-from PySide6.QtWidgets import QApplication
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.host import HostFactory
@@ -30,8 +29,7 @@ def create_window(
     python: str | None = None,
 ) -> MainWindow:
     """`python` is the interpreter that `make_host` starts, if that is not our own."""
-    if QApplication.instance() is None:
-        start_qt()
+    start_qt()
     engine = Engine(make_host, settings, limits, save_path, True, PARK_EVERY_S, in_process)
     window = MainWindow(engine)
     _add_interpreter(window, python or own_interpreter(), in_process)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import importlib
 import sys
 from collections.abc import Callable
 from typing import NoReturn
@@ -20,13 +21,14 @@ def start_qt(give_up: GiveUp | None = None) -> None:
 
     A process that is not ours to end passes none, and waits while Qt is tried in another.
     """
+    widgets = sys.modules.get("PySide6.QtWidgets")
+    if widgets and widgets.QApplication.instance():
+        return
     with display_at_hand():
         try:
-            from PySide6.QtWidgets import QApplication
+            importlib.import_module("PySide6.QtWidgets")
         except Exception as error:
             raise explain_qt(one_line(error)) from error
-        if QApplication.instance():
-            return
         if give_up is None and not (facts := try_qt()).started:
             raise no_window(facts)
         _create_application(give_up)
