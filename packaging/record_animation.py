@@ -64,7 +64,7 @@ def save(frames: list[Image.Image], path: Path) -> None:
 
 def main(path: Path, device: str = "cuda") -> None:
     window = create_window(ProcessHost, Settings(device, synchronize=False), Limits())
-    window.resize(1200, 700)
+    window.resize(1280, 720)
     window.show()
     try:
         window.opener.open_request(ModelRequest("demo:rollout"), {})
