@@ -118,6 +118,7 @@ NANS = f"x'{'ff' * 32}'"
         "UPDATE runs SET conditions = json_remove(conditions, '$.settings.synchronize')",
         f"UPDATE runs SET conditions = replace(conditions, '0.0', '{'9' * 400}')",
         "UPDATE stretches SET calls = 'many'",
+        "UPDATE stretches SET ms = -5",
         "UPDATE facts SET json = '[]' WHERE key = 'annotations'",
         """UPDATE facts SET json = '{"1": {"name": 3, "note": ""}}' WHERE key = 'annotations'""",
         "UPDATE facts SET json = printf('%.100000c', '[') WHERE key = 'model'",
@@ -141,8 +142,14 @@ def test_what_a_later_version_may_add_is_passed_over(tmp_path):
     assert load_recording(altered(tmp_path, harm)).sample_count == 359
 
 
-def test_values_that_break_the_analysis_are_called_damage(tmp_path):
-    harm = """UPDATE runs SET observations = '{"inspection": {"synchronized_ms": []}}'"""
+@pytest.mark.parametrize(
+    "harm",
+    [
+        """UPDATE runs SET observations = '{"inspection": {"synchronized_ms": []}}'""",
+        "UPDATE stretches SET ms = 0",
+    ],
+)
+def test_values_that_break_the_analysis_are_called_damage(tmp_path, harm):
     path = altered(tmp_path, harm)
     keeper = Keeper(load_recording(path), path, keep_unsaved=True)
     keeper.was_opened = True

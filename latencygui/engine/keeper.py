@@ -99,7 +99,10 @@ class Keeper:
     def _report_on_opened(self) -> tuple[RunReport, ...]:
         """A file can hold values that no measurement gives, and they must not end the engine."""
         try:
-            return self._report()
+            reports = self._report()
+            for report in reports:
+                _ = report.sentence, report.busy_note  # these divide, and the window would ask
+            return reports
         except Exception as error:
             failure = damaged(self.path or "The recording", one_line(error))
             self.recording, self._file.path, self._summaries = Recording(), None, {}

@@ -44,7 +44,12 @@ def read_tables(database: sqlite3.Connection, path: Path) -> Recording:
         "SELECT run, first, calls, ms, lag_ms FROM stretches ORDER BY run, first"
     ):
         names = ("first", "calls", "ms", "lag_ms")
-        runs[number].stretches.append(from_plain(Stretch, dict(zip(names, values, strict=True))))
+        stretch = from_plain(Stretch, dict(zip(names, values, strict=True)))
+        if not all(
+            0 <= value < _LONGEST_MS for value in (stretch.first, stretch.calls, stretch.ms)
+        ):
+            raise ValueError(f"run {number} has impossible times")
+        runs[number].stretches.append(stretch)
     for number, words in _typed(facts.get("annotations", {}), dict).items():
         run = runs[int(number)]
         run.name, run.note = _typed(words["name"], str), _typed(words["note"], str)

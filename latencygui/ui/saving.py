@@ -56,7 +56,8 @@ class Saver(QObject):
             )
 
     def ask(self) -> None:
-        model, own = self._status.recording.model, self._status.path or self._opened_from
+        model = self._status.recording.model
+        own = None if self._status.path else self._opened_from  # it lacks the names and notes
         name = Path(model.name).stem if model else "recording"
         recording = self._status.recording
 
