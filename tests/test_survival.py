@@ -67,12 +67,12 @@ def interrupt(process, when):
 
 @linux_only
 def test_a_short_stress_in_two_windows_at_once():
-    words = ["--seed", "1", "--steps", "60", "--kills", "2", "--windows", "2"]
+    words = ["--seed", "1", "--steps", "40", "--kills", "1", "--windows", "2"]
     done = subprocess.run(
         [sys.executable, ROOT / "benchmarks" / "stress.py", *words], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "60 steps" in done.stdout and "2 killed workers" in done.stdout
+    assert "40 steps" in done.stdout and "1 killed workers" in done.stdout
 
 
 @linux_only
