@@ -117,6 +117,9 @@ def measure(
 def explore(model: Any, inputs: Any = None, **settings: Any) -> Recording:
     """Open the window on a live callable, and return what was measured when it closes."""
     chosen, live = _settings(settings), _adopt(model, inputs)
+    from latencygui.ui.startup import start_qt
+
+    start_qt()  # first, since it explains a Qt that cannot be imported
     from latencygui.ui.application import show_window
     from latencygui.ui.threads import start_qthread
 

@@ -75,6 +75,8 @@ def test_every_format_has_a_sample_and_opening_needs_no_torch():
         "import sys; sys.modules.update(torch=None, pynvml=None)\n"
         "from latencygui.__main__ import main\n"
         "assert all(main(['report', path]) == 0 for path in sys.argv[1:])\n"
+        "import os; os.environ['PYQTGRAPH_QT_LIB'] = 'PyQt5'\n"  # as for the user's own programs
+        "from PySide6.QtWidgets import QApplication\n"
         "from latencygui.ui.application import *\n"
         "window = create_window(None, Settings(), Limits())\n"
         "window.opener.open(sys.argv[1])\n"
@@ -149,13 +151,15 @@ def test_what_a_later_version_may_add_is_passed_over(tmp_path):
         "UPDATE stretches SET ms = 0",
     ],
 )
-def test_values_that_break_the_analysis_are_called_damage(tmp_path, harm):
+def test_values_that_break_the_analysis_are_called_damage(tmp_path, harm, command):
     path = altered(tmp_path, harm)
     keeper = Keeper(load_recording(path), path, keep_unsaved=True)
     keeper.was_opened = True
     with pytest.raises(Failure, match="is damaged"):
         keeper.analyse()
     assert keeper.recording.is_empty and keeper.path is None
+    done = command("report", path)
+    assert done.returncode == 2 and "is damaged" in done.stderr
 
 
 def test_a_writer_killed_in_a_commit_loses_only_that_commit(tmp_path):

@@ -47,6 +47,8 @@ def test_a_recording_comes_back_whole_as_it_grows(tmp_path):
         ("PRAGMA user_version = 2", "Upgrade"),
         ("UPDATE samples SET data = zeroblob(length(data))", "altered"),
         ("UPDATE runs SET conditions = '{\"settings\": 3}'", "damaged"),
+        ("UPDATE runs SET conditions = replace(conditions, 'true', 'false')", "runs were altered"),
+        ("UPDATE facts SET json = replace(json, '20', '21')", "facts were altered"),
         ("DROP TABLE facts", "damaged"),
     ],
 )

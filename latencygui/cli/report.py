@@ -10,6 +10,7 @@ from latencygui.analysis.report import report_recording
 from latencygui.cli.output import check_outputs, print_failure, print_result, write_files
 from latencygui.cli.probe_commands import PROBE_COMMANDS, probe_command
 from latencygui.cli.table import printable
+from latencygui.engine.keeper import vetted
 from latencygui.records.recording import Result
 from latencygui.storage import markdown_summary
 from latencygui.storage.recording_file import load_recording
@@ -18,7 +19,7 @@ from latencygui.storage.recording_file import load_recording
 def report(arguments: argparse.Namespace) -> int:
     check_outputs(arguments, [arguments.recording])
     recording = load_recording(arguments.recording)
-    reports = report_recording(recording)
+    reports = vetted(lambda: report_recording(recording), arguments.recording)
     failure = write_files(arguments, recording, reports)
     if arguments.markdown and not arguments.json:
         print(printable(markdown_summary.summary(recording, reports)), end="")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -18,6 +18,17 @@ from latencygui.storage.recording_file import damaged
 ANALYSE_EVERY_S = 0.25
 STORE_EVERY_S = 0.3  # with the half second that the engine may sleep, still under a second
 RETRY_AFTER_S = 3.0  # a try on a full disk may write the whole recording in vain
+
+
+def vetted(report: Callable[[], Sequence[RunReport]], path: Path | str) -> tuple[RunReport, ...]:
+    """A file can hold values that no measurement gives, and what they break is damage."""
+    try:
+        reports = tuple(report())
+        for each in reports:
+            _ = each.sentence, each.busy_note  # these divide, and any view would ask
+    except Exception as error:
+        raise damaged(path, one_line(error)) from error
+    return reports
 
 
 class Keeper:
@@ -97,16 +108,11 @@ class Keeper:
         return tuple(report_runs(list(self._summaries.values()), self.reports))
 
     def _report_on_opened(self) -> tuple[RunReport, ...]:
-        """A file can hold values that no measurement gives, and they must not end the engine."""
         try:
-            reports = self._report()
-            for report in reports:
-                _ = report.sentence, report.busy_note  # these divide, and the window would ask
-            return reports
-        except Exception as error:
-            failure = damaged(self.path or "The recording", one_line(error))
+            return vetted(self._report, self.path or "The recording")
+        except Failure:
             self.recording, self._file.path, self._summaries = Recording(), None, {}
-            raise failure from error
+            raise
 
     def _store(self) -> None:
         if self._has_changed or not self.was_opened:

@@ -15,7 +15,7 @@ from latencygui.records.plain import to_plain
 from latencygui.records.recording import Recording, Run
 from latencygui.storage.atomic import cannot_write, replacing
 from latencygui.storage.claims import Claim
-from latencygui.storage.recording_tables import read_tables
+from latencygui.storage.recording_tables import read_tables, row_crc
 
 # Raise it for any change that an older reader would misread, and add a sample to tests/data.
 FORMAT = 1
@@ -28,15 +28,17 @@ _SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 BEGIN;
-CREATE TABLE facts (key TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE facts (key TEXT PRIMARY KEY, json TEXT NOT NULL, crc32 INTEGER);
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY, conditions TEXT NOT NULL, outcome TEXT NOT NULL, wall_ms REAL,
-    observations TEXT NOT NULL);
+    observations TEXT NOT NULL, crc32 INTEGER);
 CREATE TABLE samples (
     run INTEGER, first INTEGER, crc32 INTEGER NOT NULL, data BLOB NOT NULL,
     PRIMARY KEY (run, first));
-CREATE TABLE stretches (run INTEGER, first INTEGER, calls INTEGER, ms REAL, lag_ms REAL);
-CREATE TABLE results (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, json TEXT NOT NULL);
+CREATE TABLE stretches (
+    run INTEGER, first INTEGER, calls INTEGER, ms REAL, lag_ms REAL, crc32 INTEGER);
+CREATE TABLE results (
+    id INTEGER PRIMARY KEY, kind TEXT NOT NULL, json TEXT NOT NULL, crc32 INTEGER);
 COMMIT;
 """
 
@@ -83,21 +85,15 @@ class RecordingWriter:
         }
         with database:
             if facts != self._facts_written:
-                database.executemany(
-                    "INSERT OR REPLACE INTO facts VALUES (?, ?)",
-                    [(key, json.dumps(value)) for key, value in facts.items()],
-                )
+                for key, value in facts.items():
+                    _put(database, "facts", key, json.dumps(value))
             for run in recording.runs:
                 written[run.number] = (len(run.samples), len(run.stretches), run.outcome)
                 if written[run.number] != self._written.get(run.number):
                     self._write_run(database, run)
-            database.executemany(
-                "INSERT INTO results (kind, json) VALUES (?, ?)",
-                [
-                    (result.kind, json.dumps(to_plain(result)))
-                    for result in recording.results[self._results_written :]
-                ],
-            )
+            for number, result in enumerate(recording.results, 1):
+                if number > self._results_written:
+                    _put(database, "results", number, result.kind, json.dumps(to_plain(result)))
         self._written, self._results_written = written, len(recording.results)
         self._facts_written = facts
 
@@ -106,10 +102,7 @@ class RecordingWriter:
             json.dumps(to_plain(p)) for p in (run.conditions, run.observations)
         )
         samples, stretches, _ = self._written.get(run.number, (0, 0, ""))
-        database.execute(
-            "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?)",
-            (run.number, conditions, run.outcome, run.wall_ms, observations),
-        )
+        _put(database, "runs", run.number, conditions, run.outcome, run.wall_ms, observations)
         rows = run.samples.view()
         for first in range(samples, len(rows), ROWS_PER_BATCH):
             data = rows[first : first + ROWS_PER_BATCH].tobytes()
@@ -117,10 +110,15 @@ class RecordingWriter:
                 "INSERT INTO samples VALUES (?, ?, ?, ?)",
                 (run.number, first, zlib.crc32(data), data),
             )
-        database.executemany(
-            "INSERT INTO stretches VALUES (?, ?, ?, ?, ?)",
-            [(run.number, s.first, s.calls, s.ms, s.lag_ms) for s in run.stretches[stretches:]],
-        )
+        for each in run.stretches[stretches:]:
+            _put(database, "stretches", run.number, each.first, each.calls, each.ms, each.lag_ms)
+
+
+def _put(database: sqlite3.Connection, table: str, *values: object) -> None:
+    places = ", ".join("?" * (len(values) + 1))
+    database.execute(
+        f"INSERT OR REPLACE INTO {table} VALUES ({places})", (*values, row_crc(values))
+    )
 
 
 def save_recording(recording: Recording, path: Path) -> None:

@@ -7,6 +7,7 @@ import json
 import sqlite3
 import zlib
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +38,11 @@ def read_tables(database: sqlite3.Connection, path: Path) -> Recording:
     database.execute("PRAGMA cell_size_check = ON")
     database.execute("BEGIN")  # one consistent view of a file that may be growing
     _check_tables(database)
-    facts = {key: json.loads(text) for key, text in database.execute("SELECT key, json FROM facts")}
+    facts = {key: json.loads(text) for key, text in _rows(database, "facts", "key, json", "key")}
     runs = _read_runs(database)
     _read_samples(database, runs, path.stat().st_size)
-    for number, *values in database.execute(
-        "SELECT run, first, calls, ms, lag_ms FROM stretches ORDER BY run, first"
+    for number, *values in _rows(
+        database, "stretches", "run, first, calls, ms, lag_ms", "run, first"
     ):
         names = ("first", "calls", "ms", "lag_ms")
         stretch = from_plain(Stretch, dict(zip(names, values, strict=True)))
@@ -61,9 +62,27 @@ def read_tables(database: sqlite3.Connection, path: Path) -> Recording:
         _typed(facts["created"], str),
         [
             from_plain(Result, json.loads(text))
-            for (text,) in database.execute("SELECT json FROM results ORDER BY id")
+            for _, _, text in _rows(database, "results", "id, kind, json", "id")
         ],
     )
+
+
+def row_crc(values: Sequence[object]) -> int:
+    """SQLite keeps no checksums, and would hand over a flipped digit as a wrong figure."""
+    # Numbers as doubles, with one zero: a column may turn 2 into 2.0, or -0.0 into 0.
+    plain = [value + 0.0 if isinstance(value, int | float) else value for value in values]
+    return zlib.crc32(json.dumps(plain).encode())
+
+
+def _rows(
+    database: sqlite3.Connection, table: str, columns: str, order: str
+) -> Iterator[list[Any]]:
+    has_crc = any(row[1] == "crc32" for row in database.execute(f"PRAGMA table_info({table})"))
+    query = f"SELECT {columns}, {'crc32' if has_crc else 'NULL'} FROM {table} ORDER BY {order}"
+    for *values, crc32 in database.execute(query):
+        if crc32 is not None and crc32 != row_crc(values):
+            raise ValueError(f"its {table} were altered")
+        yield values
 
 
 def _check_tables(database: sqlite3.Connection) -> None:
@@ -80,8 +99,8 @@ def _check_tables(database: sqlite3.Connection) -> None:
 def _read_runs(database: sqlite3.Connection) -> dict[int, Run]:
     runs: dict[int, Run] = {}
     parse = functools.cache(_conditions)  # most runs repeat another's
-    for number, conditions, outcome, wall_ms, observations in database.execute(
-        "SELECT number, conditions, outcome, wall_ms, observations FROM runs ORDER BY number"
+    for number, conditions, outcome, wall_ms, observations in _rows(
+        database, "runs", "number, conditions, outcome, wall_ms, observations", "number"
     ):
         if _typed(number, int) != len(runs) + 1:
             raise ValueError(f"run {len(runs) + 1} is missing")

@@ -144,7 +144,7 @@ class MainWindow(QMainWindow):
             self.explorer.show_status(status)
         self._enable_commands()
         self.lessons.show_status(status)
-        self.start_page.show_devices(status.devices)
+        self.start_page.show_devices(status.devices, status.has_no_worker)
         self.status_line.show_status(status)
         self._update_banner()
         model = status.recording.model

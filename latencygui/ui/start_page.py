@@ -84,8 +84,11 @@ class StartPage(QWidget):
         self.recent.reload()
         self._recent_section.setVisible(bool(self.recent.entries))
 
-    def show_devices(self, devices: Sequence[DeviceInfo]) -> None:
+    def show_devices(self, devices: Sequence[DeviceInfo], has_no_worker: bool) -> None:
         if not devices:
+            if has_no_worker:
+                text = "torch did not start, so only recordings open."
+                self.machine.setText(f"{text} Help > Check this machine says why.")
             return
         gpu = next((each for each in devices if each.queues_work and not each.emulated), None)
         self.machine.setText(
