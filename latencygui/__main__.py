@@ -110,7 +110,7 @@ def _open_window(arguments: argparse.Namespace, give_up: Callable[[Failure], NoR
         named = arguments.python
         python = remembered_interpreter() if named is None else find_interpreter(named)
         hosts = hosts_in(python)
-    status = show_window(
+    status, was_interrupted = show_window(
         hosts,
         settings,
         limits,
@@ -120,7 +120,7 @@ def _open_window(arguments: argparse.Namespace, give_up: Callable[[Failure], NoR
         python=python,
     )
     failure = write_files(arguments, status.recording, status.reports)
-    code = print_result(False, status.recording, [], failure)
+    code = print_result(False, status.recording, [], failure) or INTERRUPTED * was_interrupted
     if loop_is_hung():
         _exit_at_once(code)
     return code

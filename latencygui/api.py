@@ -124,7 +124,8 @@ def explore(model: Any, inputs: Any = None, **settings: Any) -> Recording:
     from latencygui.ui.threads import start_qthread
 
     hosts, request = thread_hosts(start_qthread, live), ModelRequest(LIVE_SOURCE)
-    return Recording(show_window(hosts, chosen, Limits(), request, in_process=True))
+    status, _ = show_window(hosts, chosen, Limits(), request, in_process=True)
+    return Recording(status)
 
 
 def thread_hosts(start_thread: StartThread, live: LoadedModel | None = None) -> HostFactory:

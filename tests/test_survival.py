@@ -145,7 +145,7 @@ def test_ctrl_c_closes_the_window_and_keeps_the_recording(launch, checkout):
     table = checkout / "fenêtre 1.csv"
     window = launch("-m", "latencygui", "réseau 1.py:sleeper(5)", "--device", "cpu", "--csv", table)
     interrupt(window, when=recordings)
-    assert window.returncode in (0, 130)
+    assert window.returncode == 130
     (run,) = load_recording(*recordings()).runs
     assert run.outcome == "stopped" and len(run.samples) == len(read_csv(table)) > 0
 

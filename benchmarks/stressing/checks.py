@@ -16,8 +16,10 @@ from latencygui.records.samples import Rows
 from latencygui.storage.recording_file import load_recording
 
 Problem = tuple[str, str]  # the check, and what it found
-CHECKS = ("hang", "error", "samples", "settings", "export", "save")
-CHECKS += ("process", "thread", "descriptor", "folder", "memory")
+CHECKS = (
+    *("hang", "error", "samples", "settings", "export", "save"),
+    *("process", "thread", "descriptor", "folder", "memory"),
+)
 QUEUE_DEPTH = 12  # of cpu-queue, whose launched calls may not have run yet
 SLACK_MS = 0.005  # for float32
 OPEN_RACE_NS = 500_000_000

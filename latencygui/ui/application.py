@@ -44,7 +44,8 @@ def show_window(
     save_path: Path | None = None,
     in_process: bool = False,
     python: str | None = None,
-) -> Status:
+) -> tuple[Status, bool]:
+    """The last status, and whether Ctrl-C closed the window."""
     window = create_window(make_host, settings, limits, save_path, in_process, python)
     engine = window.engine
     window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -55,10 +56,16 @@ def show_window(
         QTimer.singleShot(0, window, engine.warm_up)
     loop = QEventLoop()
     window.destroyed.connect(loop.quit)
-    # Python sees a signal when the frame timer next runs.
-    with on_interrupt(lambda: QTimer.singleShot(0, window, window.close)):
+    was_interrupted = False
+
+    def interrupt() -> None:
+        nonlocal was_interrupted
+        was_interrupted = True
+        QTimer.singleShot(0, window, window.close)
+
+    with on_interrupt(interrupt):  # Python sees a signal when the frame timer next runs
         loop.exec()
-    return engine.status
+    return engine.status, was_interrupted
 
 
 def _add_interpreter(window: MainWindow, python: str, in_process: bool) -> None:
