@@ -7,12 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from latencygui.analysis.compare_layers import difference
-from latencygui.analysis.layers import size
 from latencygui.records.compare import FEWEST_ROUNDS, Measured, settings_in_words
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Result
 from latencygui.records.speedups import compiles
-from latencygui.records.wording import UNKNOWN, caveats, count, describe_inputs, duration
+from latencygui.records.wording import UNKNOWN, byte_size, caveats, count, describe_inputs, duration
 
 Data = dict[str, Any]
 
@@ -83,7 +82,7 @@ def side_by_side(data: Data) -> list[list[str]]:
         each("Slow calls, p90", lambda side: duration(p90_ms(side))),
         each("First call", lambda side: duration(side.first_call_ms)),
         each("GPU busy", lambda side: duration(side.busy_ms)),
-        each("Peak of tensors", lambda side: size(side.peak_bytes)),
+        each("Peak of tensors", lambda side: _memory(side)),
         each("Parameters", lambda side: f"{side.conditions.model.parameters:,}"),
         each("Input", lambda side: describe_inputs(side.conditions.workload.inputs) or "none"),
         each("Device", _device),
@@ -95,6 +94,10 @@ def side_by_side(data: Data) -> list[list[str]]:
 def p90_ms(side: Measured) -> float | None:
     samples = side.samples_ms
     return samples[round(0.9 * (len(samples) - 1))] if len(samples) >= FEWEST_FOR_P90 else None
+
+
+def _memory(side: Measured) -> str:
+    return UNKNOWN if side.peak_bytes is None else byte_size(side.peak_bytes)
 
 
 def _device(side: Measured) -> str:
@@ -115,6 +118,9 @@ def notes(data: Data) -> list[str]:
         )
     elif any(each["interleaved"] for each in data["comparisons"]):
         found.append(f"Interleaved in {rounds} of random order; every call is synchronized.")
+    pairs = zip(sides[1:], data["comparisons"], strict=True)
+    if not all(c["low"] <= side.latency_ms / first.latency_ms <= c["high"] for side, c in pairs):
+        found.append("The ratio is taken round by round, so drift moves it less than the medians.")
     if 0 < data["rounds"] < FEWEST_ROUNDS:
         found.append(f"A verdict needs {FEWEST_ROUNDS} rounds.")
     for side in sides:

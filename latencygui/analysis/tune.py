@@ -6,25 +6,26 @@ from typing import Any
 
 from latencygui.records.recording import Result
 from latencygui.records.tune import title
-from latencygui.records.wording import UNKNOWN, byte_size, count, duration, significant
+from latencygui.records.wording import (
+    UNKNOWN,
+    byte_size,
+    count,
+    duration,
+    duration_range,
+    significant,
+)
 
 Entry = dict[str, Any]
 
+NOTABLE_DRIFT = 1.1
 TITLES = (
     *("Candidate", "Speed-up", "95% interval", "Latency", "Error"),
     *("One-off", "Repaid after", "Memory", "Verdict"),
 )
 _COLUMNS = (
     *("id", "accepted", "outcome", "verdict", "speedup", "low", "high", "latency_ms"),
-    *(
-        "original_ms",
-        "output_error",
-        "one_off_ms",
-        "repay_calls",
-        "peak_bytes",
-        "is_fresh",
-        "reason",
-    ),
+    *("original_ms", "output_error", "one_off_ms", "repay_calls", "peak_bytes", "is_fresh"),
+    "reason",
 )
 
 
@@ -81,10 +82,20 @@ def headline(data: Entry) -> tuple[str, str]:
     if leader := candidate(data, data["leader"]):
         text = f"so far, with {title(leader['id'])}. It has not been measured afresh, "
         return factor(leader["speedup"]), f"{text}and the best of many readings tends to flatter."
-    tried = count(len(data["candidates"]), "candidate")
+    tried = sum(each["outcome"] != "unfinished" for each in data["candidates"])
     if not data["is_complete"]:
-        return UNKNOWN, f"Nothing has helped so far, of {tried}."
-    return "Nothing helps", f"Of {tried}, none gave the same outputs and was surely faster."
+        so_far = f"Nothing has helped so far, of {count(tried, 'candidate')}."
+        return UNKNOWN, so_far if tried else "No candidate has been measured yet."
+    if any(each["is_fresh"] for each in data["candidates"]):
+        text = "What led the search did not hold up when it was checked and timed afresh."
+        return "No sure gain", text
+    if tried == 1:
+        text = "The one candidate tried was not both right and surely faster."
+    else:
+        text = f"Of {tried} candidates, none was both right and surely faster."
+    if data["ran_out_of_budget"]:
+        return "Nothing found yet", text if tried else "No candidate was ready in time."
+    return "Nothing helps", text
 
 
 def explain(each: Entry) -> str:
@@ -95,6 +106,8 @@ def explain(each: Entry) -> str:
         f"{duration(each['latency_ms'])} against {duration(each['original_ms'])}, measured {where} "
         f"(95%: {_interval(each)})."
     )
+    if not each["low"] <= each["original_ms"] / each["latency_ms"] <= each["high"]:
+        text += " The speed-up is taken round by round, so drift moves it less than these medians."
     if each["repay_calls"]:
         text += f" Setting it up costs {duration(each['one_off_ms'])}, "
         text += f"repaid after {count(each['repay_calls'], 'call')}."
@@ -114,14 +127,32 @@ def notes(result: Result) -> list[str]:
         found.append(
             "The model's output is all zeros, so that proves nothing: use trained weights."
         )
+    elif check["inputs"] == 1:
+        found.append("No other input could be tried, so that check is weak.")
     elif not check["output_varies"]:
         found.append("The output hardly depends on the input, so that check is weak.")
+    if check.get("writes_to_input"):
+        found.append(
+            "The model writes to its input. A speed-up that converts inputs, or a CUDA graph, "
+            "writes to a copy instead: do not use one if your code reads what was written."
+        )
+    if check.get("hides_tensors"):
+        found.append(
+            "The model takes or returns a class whose tensors the speed-ups cannot convert or "
+            "copy, so several cannot pass. Use a tuple or a dict."
+        )
     if result.conditions and result.conditions.model.random_weights:
         found.append("Trained weights will give other errors than these random ones.")
     if data["launch_bound"] and original["busy_ms"]:
         found.append(
             f"The GPU was busy for only {duration(original['busy_ms'])} of the original's "
             f"{duration(original['latency_ms'])}, so fewer launches were tried first."
+        )
+    beside = [each["original_ms"] for each in data["candidates"] if each["accepted"]]
+    if beside and max(beside) > NOTABLE_DRIFT * min(beside):
+        found.append(
+            f"The original drifted from {duration_range(min(beside), max(beside))}, so compare "
+            "the speed-ups and not the latencies: each is against the original in its own rounds."
         )
     if data["ran_out_of_budget"]:
         found.append(f"The budget of {data['budget_s']:g} s ran out; a longer one would try more.")

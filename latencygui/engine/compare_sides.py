@@ -22,7 +22,8 @@ from latencygui.storage.recording_file import is_recording, load_recording
 
 LOOP_KEYS = ("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "vary_shapes")
 _OPTIONS = {each.flag.removeprefix("--"): each for each in OPTIONS if each.key in LOOP_KEYS}
-KEYS = ("device", "dtype", "input", "speedups", *_OPTIONS, "arch", "weights", "trust", "run")
+MODEL_KEYS = ("arch", "weights", "trust")  # part of the request, and not of the settings
+KEYS = ("device", "dtype", "input", "speedups", *_OPTIONS, *MODEL_KEYS, "run")
 UNKNOWN_MARGIN = 0.25  # for a run too short to have an interval
 _STATES = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
 
@@ -60,7 +61,7 @@ def _live(
     for key, text in pairs:
         if key == "run":
             raise Failure("usage", f"run= is for recordings, and {request.source} is none.")
-        if key in ("arch", "weights", "trust"):
+        if key in MODEL_KEYS:
             asked[key] = _state(key, text) if key == "trust" else text or None
         elif key == "input":
             values["inputs"] = (*values.get("inputs", ()), *filter(None, [text]))

@@ -61,7 +61,10 @@ class Probing:
         elif kind in ("failed", "died"):
             if "side" in (message["failure"].get("facts") or {}):
                 self.request = None  # or the window would ask to trust the wrong file
-            self.end("failed", Failure(**message["failure"]))
+            failure = dict(message["failure"])
+            if kind == "died" and self.result.environment:  # which side or step, it could not say
+                failure["text"] += f" The last stage was “{self.stage}”."
+            self.end("failed", Failure(**failure))
 
     def cancel(self) -> None:
         """With nothing to hand in, or at the second asking, there is no reason to wait."""

@@ -112,6 +112,8 @@ class ProbeTab(QWidget):
             inputs = describe_inputs(conditions.workload.inputs) or "no input"
             parts += [f"{conditions.model.name}, {inputs}, on {conditions.device.label}."]
             parts += caveats(conditions)
+            if self._status.settings.speedups and not conditions.settings.speedups:
+                parts.append("This is the model without the speed-ups of the Latency tab.")
         return " ".join(parts)
 
     def _ask_to_export(self) -> None:

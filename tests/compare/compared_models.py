@@ -32,6 +32,10 @@ def greedy(ms):
     return model, torch.ones(1)
 
 
+def rectified(rows):
+    return nn.Sequential(nn.ReLU()), torch.ones(rows, 4)
+
+
 def convolutions():
     blocks = ((nn.Conv2d(32, 32, 3, padding=1), nn.ReLU()) for _ in range(30))
     return nn.Sequential(*(part for block in blocks for part in block)), torch.randn(1, 32, 14, 14)

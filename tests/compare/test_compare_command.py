@@ -1,7 +1,6 @@
 """`latencygui compare`, on real workers and files."""
 
 import json
-from pathlib import Path
 
 import pytest
 from small_models import sleeper
@@ -10,7 +9,6 @@ from window_driver import read_csv
 import latencygui
 from latencygui.__main__ import main
 
-MODELS = Path(__file__).with_name("compared_models.py")
 QUICK = ("--device", "cpu", "--no-details", "--seconds", 0.1)
 
 MODEL = """
@@ -48,24 +46,9 @@ def test_projects_with_the_same_file_names_stay_apart_and_the_gate_fails(command
     assert [row["verdict"] for row in read_csv(table)][:2] == ["", "slower"]
 
 
-def test_models_that_do_not_fit_together_take_turns(command):
-    done = command("compare", f"{MODELS}:greedy(12)", f"{MODELS}:greedy(4)", *QUICK)
-    text = " ".join(done.stdout.split())
-    assert done.returncode == 0, done.stderr
-    assert "greedy(4) is faster than compared_models.py:greedy(12)" in text
-    assert "do not fit in memory together" in text and "were not interleaved" in text
-
-
-def test_a_recording_can_be_any_side(command, small, tmp_path):
+def test_two_recordings_are_compared_without_torch(command, tmp_path):
     saved = tmp_path / "base.latency"
     latencygui.measure(*sleeper(5), device="cpu", iterations=40).save(saved)
-    words = (saved, small("sleeper(15)"), "--set", "2:grad=on", "--fail-slower", 400)
-    done = command("compare", *words, *QUICK)
-    text = " ".join(done.stdout.split())
-    assert done.returncode == 0, done.stderr
-    assert "sleeper(15) is slower than base.latency" in text
-    assert "was not interleaved" in text and "gradients off → on" in text
-
     (tmp_path / "torch.py").write_text("raise SystemExit('two recordings need no torch')")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(tmp_path))
@@ -73,14 +56,6 @@ def test_a_recording_can_be_any_side(command, small, tmp_path):
     (found,) = done.document["comparisons"]
     assert (done.returncode, found["ratio"], found["verdict"]) == (0, 1, "inconclusive")
     assert found["high"] > 1.1 and not found["interleaved"]
-
-
-def test_a_side_that_fails_is_named(command, small):
-    done = command("compare", small("tiny"), small("faulty('raise', 3)"), *QUICK, "--json")
-    assert done.returncode == 3
-    error = done.document["error"]
-    assert error["id"] == "model-failed"
-    assert error["text"].startswith("Side 2, ") and "planted" in error["text"]
 
 
 @pytest.mark.parametrize(

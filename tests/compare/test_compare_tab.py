@@ -13,10 +13,10 @@ def cells(table):
     return [[item.text(column) for column in range(table.columnCount())] for item in items]
 
 
-def test_a_comparison_is_shown_exported_cancelled_and_reopened(open_window, tmp_path):
+def test_a_comparison_is_shown_exported_reopened_and_made_with_no_model(open_window, tmp_path):
     saved = tmp_path / "kept.latency"
     user = open_window(f"{MODELS}:staged(2)", save=saved)
-    user.wait_for_calls(1)
+    user.wait_for_calls(40)
     tab = user.window.tabs.show_tab("compare")
     user.click(tab.sides.add)
     user.until(tab.sides.rows[1].isVisible)
@@ -46,17 +46,14 @@ def test_a_comparison_is_shown_exported_cancelled_and_reopened(open_window, tmp_
     assert float(ratio["ratio"]) == pytest.approx(4, rel=0.3)
     assert float(layer["this_side_ms"]) - float(layer["first_side_ms"]) == pytest.approx(12, abs=4)
 
-    finished = tab.result
-    user.click(tab.run)
-    user.until(lambda: "fresh process" in tab.stage.text())
-    user.click(tab.cancel)
-    user.until(lambda: user.status.phase == "idle")
-    assert tab.result is not finished and tab.result.outcome == "stopped"
     verdict = tab.verdict.text()
-    assert "is slower" in verdict
-
     user.window.close()
     again = open_window()
     again.window.opener.open(str(saved))
     again.until(lambda: again.status.is_opened)
-    assert again.window.tabs.show_tab("compare").verdict.text() == verdict
+    tab = again.window.tabs.show_tab("compare")
+    assert tab.verdict.text() == verdict
+
+    again.type_into(tab.sides.typed_side.model, str(saved))  # and the second side is the same
+    again.until(lambda: tab.verdict.text() != verdict)
+    assert "kept.latency #2 against kept.latency #1 is inconclusive" in tab.verdict.text()

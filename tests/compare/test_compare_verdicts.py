@@ -80,6 +80,13 @@ def test_names_say_what_differs_and_unlike_inputs_are_pointed_out():
     )
 
 
+def test_medians_that_drift_has_moved_away_from_the_ratio_are_explained():
+    first = side([1.0] * 5 + [2.0] * 6)
+    steady, drifted = side([1.2] * 5 + [2.4] * 6), side([1.2] * 6 + [2.4] * 5)
+    assert "round by round" not in " ".join(compare.notes(result(first, steady)))
+    assert "round by round" in " ".join(compare.notes(result(first, drifted)))
+
+
 def profiled(*rows, by="module"):
     total = math.fsum(row[2] for row in rows)
     return side([total] * 10, profile=Profile(by, "host", tuple(LayerTime(*row) for row in rows)))

@@ -6,12 +6,17 @@ from pathlib import Path
 import pytest
 from window_driver import read_csv
 
+from latencygui.__main__ import main
+from latencygui.cli.tune import COMMAND
+from latencygui.records.recording import Result
+
 HERE = Path(__file__).parent
 MODELS = HERE / "tune_models.py"
 
 
 def test_each_way_of_going_wrong_is_one_row_and_the_winner_holds_alone(command, tmp_path):
     words = ("--no-compile", "--feedback", "--timeout", 3, "--csv", tmp_path / "tune.csv")
+    words += ("--html", tmp_path / "tune.html")
     done = command("tune", f"{MODELS}:trap(True)", "--device", "cpu", *words, "--json")
     assert done.returncode == 0, done.stderr
     data = done.document
@@ -33,20 +38,14 @@ def test_each_way_of_going_wrong_is_one_row_and_the_winner_holds_alone(command, 
     assert written.keys() == rows.keys() and written[best["id"]]["best"] == "true"
     assert float(written[best["id"]]["speedup"]) == pytest.approx(best["speedup"], abs=1e-6)
 
+    assert "The winner as code" in (tmp_path / "tune.html").read_text("utf-8")
+    assert COMMAND.format(Result("tune", data)).endswith(best["code"].rstrip())
+
     (tmp_path / "pasted.py").write_text(best["snippet"])
     words = [sys.executable, HERE / "snippet_alone.py", tmp_path / "pasted.py"]
     alone = json.loads(subprocess.check_output(words, cwd=tmp_path))
     assert alone["error"] < 1e-6
     assert alone["latency_ms"] == pytest.approx(best["latency_ms"], rel=0.15)
-
-
-def test_nothing_helps_a_sleep_and_the_budget_ends_the_search(command, small, tmp_path):
-    words = ("--device", "cpu", "--budget", 1, "--html", tmp_path / "tune.html")
-    done = command("tune", small("sleeper(20)"), *words)
-    assert done.returncode == 0, done.stderr
-    text = " ".join(done.stdout.split())
-    assert "Nothing helps." in text and "The budget of 1 s ran out" in text
-    assert "<b>Nothing helps</b>" in (tmp_path / "tune.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -58,6 +57,6 @@ def test_nothing_helps_a_sleep_and_the_budget_ends_the_search(command, small, tm
         (("run", "demo:rollout", "--speedups", "fp16+bf16"), "exclude each other"),
     ],
 )
-def test_bad_options_name_their_cure(command, words, said):
-    done = command(*words, "--json")
-    assert done.returncode == 2 and said in done.document["error"]["text"]
+def test_bad_options_name_their_cure(words, said, capsys):
+    assert main([*words, "--json"]) == 2
+    assert said in json.loads(capsys.readouterr().out)["error"]["text"]

@@ -1,5 +1,6 @@
 """The plan, the check and the generated code, without a worker."""
 
+import dataclasses
 import itertools
 import math
 import random
@@ -8,13 +9,19 @@ import pytest
 import torch
 from torch import nn
 
+from latencygui.analysis.tune import headline
 from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
 from latencygui.records.ratio import Ratio, paired_ratio
+from latencygui.records.settings import Settings
 from latencygui.records.speedups import compiles
 from latencygui.records.student import t_975
-from latencygui.records.tune import recipe_id
+from latencygui.records.tune import Recipe, recipe_id
+from latencygui.worker.models import load
 from latencygui.worker.models.speeding import speed_up
 from latencygui.worker.models.synthetic import Arguments
+from latencygui.worker.probes.context import ProbeContext
+from latencygui.worker.probes.tune.bench import Bench
 from latencygui.worker.probes.tune.checking import Checker
 from latencygui.worker.probes.tune.plan import Facts, Standing, recipes
 
@@ -82,7 +89,7 @@ def test_stale_shared_and_misshapen_outputs_are_caught():
     check = checker(torch.sin, x).check
     assert "fresh input 1" in check(lambda _: x.sin()).reason
     assert "own input" in check(lambda each: torch.sin(each, out=kept)).reason
-    assert "shape or dtype" in check(lambda each: each.sin().half()).reason
+    assert "another dtype" in check(lambda each: each.sin().half()).reason
     assert check(lambda each: each.sin_()).error == 0  # writing to an input harms no later call
 
 
@@ -97,6 +104,36 @@ def test_indices_masks_seeds_and_masked_logits_are_respected():
     assert made.description["inputs"] == 5 and made.description["output_varies"]
     assert made.check(model).error == 0
     assert checker(torch.zeros_like).description["output_is_zero"]
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, torch.finfo(torch.float32).min])
+def test_a_mask_s_fill_hides_no_error_in_the_other_values(fill):
+    mask = torch.zeros(50).index_fill(0, torch.arange(20), fill)
+    check = checker(lambda x: x.sin() + mask).check
+    assert "is off by" in check(lambda x: x.cos() + mask).reason
+    assert "is off by" in check(lambda x: x.sin() + mask / 2).reason
+    assert check(lambda x: x.sin() * 1.002 + mask).error == pytest.approx(0.002, rel=1e-2)
+
+
+def test_tensors_that_the_speed_ups_cannot_reach_are_noticed():
+    boxed = dataclasses.make_dataclass("Boxed", ["value"])
+    assert checker(boxed).description["hides_tensors"]
+    assert not checker(lambda x: {"pair": (x, 1)}).description["hides_tensors"]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "changes", "said"),
+    [
+        (["accepted", "failed"], {}, "Nothing helps Of 2 candidates, none"),
+        (["accepted", "unfinished"], {"ran_out_of_budget": True}, "Nothing found yet The one "),
+        (["fresh", "accepted"], {}, "No sure gain What led the search did not hold"),
+        ([], {"is_complete": False}, "No candidate has been measured yet"),
+    ],
+)
+def test_a_search_with_no_winner_claims_no_more_than_it_tried(outcomes, changes, said):
+    rows = [{"id": "fp16", "outcome": each, "is_fresh": each == "fresh"} for each in outcomes]
+    data = {"best": None, "leader": None, "is_complete": True, "ran_out_of_budget": False}
+    assert said in " ".join(headline({**data, "candidates": rows, **changes}))
 
 
 @pytest.mark.parametrize(
@@ -125,6 +162,26 @@ def test_a_sped_up_model_is_a_drop_in_and_leaves_the_original_alone(names):
         assert torch.equal(model(x), expected) and len(model) == 2
     assert output.is_contiguous() and not torch.equal(output, expected)
     torch.testing.assert_close(output, expected, atol=0.05, rtol=0)
+
+
+def test_a_speed_up_does_not_help_a_sleep(small):
+    request, options = ModelRequest(small("sleeper(10)")), {"tolerance": 1e-2}
+    context = ProbeContext(request, Settings("cpu"), options, None, [].append, iter(()))
+    with torch.no_grad():  # which puts back the mode that loading sets
+        row = Bench(context).attempt(Recipe(["inference-mode"]), Recipe(), is_final=False)
+    assert row["outcome"] == "accepted" and row["verdict"] != "faster"
+
+
+def test_a_speed_up_is_made_anew_once_the_weights_have_moved(small):
+    model, cpu = load(ModelRequest(small("tiny")), print), torch.device("cpu")
+
+    def sped_up():
+        return model.sped_up(model.prepare(cpu, None, (), 0), cpu, ["inference-mode"]).call
+
+    first = sped_up()
+    assert sped_up() is first
+    model.prepare(cpu, "float64", (), 0)  # as a run does that then fails
+    assert sped_up() is not first
 
 
 def test_ratios_and_their_verdicts():

@@ -15,6 +15,7 @@ def test_the_winner_is_copied_applied_live_removed_and_kept(open_window, tmp_pat
     user.click(tab.run)
     user.until(lambda: tab.result and user.status.phase == "idle")
     assert tab.candidates.chosen == tab.result.data["best"] == "inference-mode"
+    assert "ran out" in tab.caveats.text()
     user.click(tab.copy)
     assert "torch.inference_mode()(model)" in QGuiApplication.clipboard().text()
 
@@ -22,6 +23,7 @@ def test_the_winner_is_copied_applied_live_removed_and_kept(open_window, tmp_pat
     assert user.page.isVisible() and applied.conditions.settings.speedups == ("inference-mode",)
     assert applied.latency.median < 0.8 * before_ms
     assert "model = speed_up(model)" in user.page.code.text.toPlainText()
+    assert "without the speed-ups" in tab.notes.text()
     removed = user.next_run(lambda: user.click(user.page.settings.remove_speedups), 60)
     assert removed.latency.median > 1.25 * applied.latency.median
     user.window.close()

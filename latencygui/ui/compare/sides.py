@@ -1,4 +1,4 @@
-"""The list of sides: the open model, then a row for each other."""
+"""The list of sides: the open model if there is one, then a row for each other."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QMenu, QPushButton, QWidget
 
-from latencygui.engine.compare_sides import KEYS, plan_side
+from latencygui.engine.compare_sides import KEYS, MODEL_KEYS, plan_side
 from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
@@ -39,7 +39,7 @@ class SideRow(QWidget):
         self.number = _number_label(0)
         self.model, self.settings = QLineEdit(), QLineEdit()
         self.model.setPlaceholderText("The same model; or a file, a recording, torchvision:NAME")
-        self.settings.setPlaceholderText("The same settings; or dtype=float16 threads=2")
+        self.settings.setPlaceholderText("This side's own settings, as dtype=float16 threads=2")
         self.browse = button("Browse…", self._browse)
         self.remove = button("Remove", lambda: self.removed.emit(self))
         self.offers, self.devices = QMenu(self), QMenu("device", self)
@@ -103,15 +103,18 @@ class SideList(QWidget):
         self.rows: list[SideRow] = []
         self.first = ElidedLabel()
         self.add = button("Add a side", lambda: self.add_side().model.setFocus())
-        self._column = column(row(_number_label(1), (self.first, 1), self.add), spacing=3)
+        self.open_side = QWidget()
+        self.open_side.setLayout(row(_number_label(1), (self.first, 1)))
+        self.typed_side = self._new_row()  # the first, while no model is open
+        self.typed_side.set_number(1)
+        self.typed_side.remove.hide()
+        self.typed_side.model.setPlaceholderText("A file, a recording, or torchvision:NAME")
+        self._column = column(row((self.open_side, 1), (self.typed_side, 1), self.add), spacing=3)
         self.setLayout(self._column)
         self.add_side()
 
     def add_side(self) -> SideRow:
-        self.rows.append(side := SideRow())
-        side.removed.connect(self._remove)
-        side.model.returnPressed.connect(self.submitted)
-        side.settings.returnPressed.connect(self.submitted)
+        self.rows.append(side := self._new_row())
         self._column.addWidget(side)
         self.show_status(self._status)
         return side
@@ -120,23 +123,38 @@ class SideList(QWidget):
         self._status = status
         if status.request:
             self.first.setText(f"{status.request.source}, with the settings of the Latency tab")
+        self.open_side.setVisible(status.request is not None)
+        self.typed_side.setVisible(status.request is None)
+        ids = [device.id for device in status.devices]
+        self.typed_side.show_devices(ids)
         self.add.setEnabled(len(self.rows) + 1 < MOST_SIDES)
         for number, side in enumerate(self.rows, 2):
             side.set_number(number)
             side.remove.setEnabled(len(self.rows) > 1)
-            side.show_devices([device.id for device in status.devices])
+            side.show_devices(ids)
 
     def plans(self) -> list[dict[str, Any]]:
         request, settings = self._status.request, self._status.settings
+        changes: list[str] = []
         if request is None:
-            raise Failure("usage", "There is no first side. Open a model.")
-        plans = [plan_side(1, request, settings, ())]
+            if not (source := self.typed_side.model.text().strip()):
+                raise Failure("usage", "There is no first side. Name one, or open a model.")
+            request, changes = ModelRequest(source), self.typed_side.changes
+        plans = [plan_side(1, request, settings, changes)]
         for number, side in enumerate(self.rows, 2):
             # Consent to run one file is no consent to run another.
             source = side.model.text().strip()
             own = ModelRequest(source) if source else request
-            plans.append(plan_side(number, own, settings, side.changes))
+            inherited = [] if source else [c for c in changes if c.startswith(MODEL_KEYS)]
+            plans.append(plan_side(number, own, settings, [*inherited, *side.changes]))
         return plans
+
+    def _new_row(self) -> SideRow:
+        side = SideRow()
+        side.removed.connect(self._remove)
+        side.model.returnPressed.connect(self.submitted)
+        side.settings.returnPressed.connect(self.submitted)
+        return side
 
     def _remove(self, side: SideRow) -> None:
         self.rows.remove(side)

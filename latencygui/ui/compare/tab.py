@@ -1,4 +1,4 @@
-"""The Compare tab: the open model against other models, settings or recordings."""
+"""The Compare tab: models, settings or recordings against the first."""
 
 from __future__ import annotations
 
@@ -39,8 +39,9 @@ class Tab(ProbeTab):
     run_text = "Compare"
     purpose = (
         "Is it really faster? The sides run in short rounds of random order, so that drift falls "
-        "on all alike. Name another model or a recording above, or change a setting of this one."
+        "on all alike. Name models or recordings above, or change a setting of one model."
     )
+    needs_model = False
     describes_itself = True
 
     def __init__(self, engine: Engine) -> None:
@@ -96,7 +97,6 @@ class Tab(ProbeTab):
     def show_status(self, status: Status) -> None:
         super().show_status(status)
         self.sides.show_status(status)
-        self.sides.setVisible(status.request is not None)
 
     def show_result(self, result: Result) -> None:
         data, sides = result.data, compare.sides_of(result.data)

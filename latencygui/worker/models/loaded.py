@@ -59,6 +59,7 @@ class LoadedModel:
         self._own = None if built.own_inputs is None else Arguments.of(built.own_inputs)
         self._guess: tuple[Arguments, str] | None = None
         self._inputs: _Inputs | None = None
+        self._placed: tuple[torch.device, torch.dtype | None] | None = None
         self._faster: tuple[object, Callable[..., Any], str] | None = None
 
         weights = self._placement.weights
@@ -93,14 +94,14 @@ class LoadedModel:
         key = (device, converted, tuple(input_specs), max(vary_shapes, 1))
         inputs = self._inputs
         # A model that writes to its input must not hand the result to the next run.
-        if inputs is None or inputs.key != key or inputs.versions != _versions(inputs.calls):
+        if inputs is None or inputs.key != key or inputs.versions != versions_of(inputs.calls):
             self._inputs = inputs = None  # frees the old tensors first
             plans, origin = self._plan(device, input_specs, vary_shapes)
             self._place(device, converted)
             calls, workload = self._make(plans, device, converted)
             specs = tuple(input_specs) or input_code.input_specs(plans[0])
             workload = dataclasses.replace(workload, input_specs=specs, input_origin=origin)
-            self._inputs = inputs = _Inputs(key, calls, workload, _versions(calls))
+            self._inputs = inputs = _Inputs(key, calls, workload, versions_of(calls))
         variants = [call.map(lambda tensor: tensor) for call in inputs.calls]
         return Prepared(self._model, [(c.args, c.kwargs) for c in variants], inputs.workload)
 
@@ -164,6 +165,8 @@ class LoadedModel:
             self._model = self._built.rebuild(device)
             self._placement = Placement(self._model)
             self._built_for = device
+        if self._placed != (device, converted):  # a speed-up holds the weights as they were
+            self._placed, self._faster = (device, converted), None
         self._placement.place(device, converted)
 
     def _plan(
@@ -227,5 +230,6 @@ def _described(leaf: Synthetic | Stored | torch.Tensor) -> Synthetic | Stored:
     return Synthetic.like(leaf) if isinstance(leaf, torch.Tensor) else leaf
 
 
-def _versions(calls: list[Arguments]) -> list[int]:
+def versions_of(calls: Sequence[Arguments]) -> list[int]:
+    """They change when a tensor is written to."""
     return [t._version for call in calls for t in call.leaves() if not t.is_inference()]

@@ -12,6 +12,7 @@ from latencygui.records.errors import Failure, one_line
 from latencygui.records.speedups import CHANGE_WEIGHTS, speed_up_code
 
 NEED_CUDA = frozenset({"cuda-graph", "tf32"})
+COMPILATIONS, ACCUMULATED_COMPILATIONS = 8, 256  # of one function: what torch allows one user
 
 
 def speed_up(
@@ -41,3 +42,17 @@ def speed_up(
     except Exception as error:
         text = f"{' + '.join(names)} cannot be applied to this model: {one_line(error)}"
         raise Failure("usage", text) from error
+
+
+def compile_each_alone(users: int) -> None:
+    """For that many users of one model's code in one process.
+
+    Else the second shape would be compiled for any size, and the ninth user not at all.
+    """
+    from torch._dynamo import config
+
+    config.automatic_dynamic_shapes = False
+    config.cache_size_limit = max(config.cache_size_limit, COMPILATIONS * users)
+    config.accumulated_cache_size_limit = max(
+        config.accumulated_cache_size_limit, ACCUMULATED_COMPILATIONS * users
+    )

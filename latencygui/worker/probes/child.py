@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import queue
+import shutil
 import signal
 import subprocess
 import sys
@@ -93,10 +94,13 @@ class Child:
         time.sleep(POLL_S)  # its last words may still be in the pipe
         if self._messages.empty():
             how = f"exit status {code}" if code >= 0 else signal.strsignal(-code)
-            raise Failure("worker-died", f"Its process ended: {how}.")
+            facts = {"was_killed": code == -getattr(signal, "SIGKILL", 9)}
+            raise Failure("worker-died", f"Its process ended: {how}.", facts=facts)
 
     def _read(self) -> None:
         assert self._process.stdout
         with self._process.stdout:
-            for message in read_messages(self._process.stdout):
+            for number, message in enumerate(read_messages(self._process.stdout)):
+                if not number:  # it has mapped the ring, and we may be killed before `close`
+                    shutil.rmtree(self._folder.name, ignore_errors=True)
                 self._messages.put(message)

@@ -1,10 +1,12 @@
-"""The memory that one callable needs, also when others share its process."""
+"""The memory that one callable needs, also when others share its process, and what is free."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,17 +18,24 @@ from latencygui.worker.probes.rounds import Side
 DEEPEST_WRAPPER = 8
 
 
-def weights_of(model: Any, depth: int = 0) -> Iterator[Any]:
+def weights_of(model: Any) -> Iterator[Any]:
     """Also of a module inside wrapping functions. Values that are no tensors come along."""
-    for value in held_values(model).values():
+    # Each once: a decorator holds its module twice, and packed weights are unpacked into copies.
+    for value in {id(each): each for each in _held(model, DEEPEST_WRAPPER)}.values():
         if isinstance(value, torch.nn.Module):
             yield from value.parameters()
             yield from value.buffers()
             # Only the state dict shows a quantized module's packed weights.
             if any("quantized" in type(part).__module__ for part in value.modules()):
                 yield from tree_leaves(dict(value.state_dict()))
-        elif getattr(value, "__closure__", None) and depth < DEEPEST_WRAPPER:
-            yield from weights_of(value, depth + 1)
+        else:
+            yield value
+
+
+def _held(model: Any, depth: int) -> Iterator[Any]:
+    for value in held_values(model).values():
+        if depth and getattr(value, "__closure__", None):
+            yield from _held(value, depth - 1)
         else:
             yield value
 
@@ -40,6 +49,19 @@ def storage_sizes(values: Iterable[Any], device: torch.device) -> dict[int, int]
                 storage = value.untyped_storage()
                 sizes[storage.data_ptr()] = storage.nbytes()
     return sizes
+
+
+def free_ram_bytes() -> int | None:
+    """Linux kills a process that takes too much, so there it has to be foreseen."""
+    known = []
+    with contextlib.suppress(OSError, IndexError):
+        memory = Path("/proc/meminfo").read_text()
+        known.append(int(re.findall(r"MemAvailable:\s*(\d+)", memory)[0]) * 1024)
+    with contextlib.suppress(OSError, IndexError, ValueError):  # no container, or no limit
+        group = Path("/sys/fs/cgroup")
+        used = re.findall(r"^anon (\d+)", (group / "memory.stat").read_text(), re.MULTILINE)[0]
+        known.append(int((group / "memory.max").read_text()) - int(used))
+    return min(known, default=None)
 
 
 def graph_pools() -> dict[tuple[int, int], int]:

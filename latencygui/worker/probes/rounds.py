@@ -14,6 +14,8 @@ import torch
 from latencygui.records.settings import Settings
 from latencygui.worker.devices.base import Device
 from latencygui.worker.models import Prepared
+from latencygui.worker.models.loaded import versions_of
+from latencygui.worker.models.synthetic import Arguments
 from latencygui.worker.probes.outputs import as_next_input, fed_back
 from latencygui.worker.probes.preparation import set_threads
 
@@ -36,6 +38,7 @@ class Side:
         self.device = device
         self.settings = settings
         self.call_ms: float | None = None  # of the latest calls; it sizes the next turn
+        self.writes_to_inputs = False  # as far as its calls have shown
         self._thread = ThreadPoolExecutor(1) if own_thread else None
 
     def close(self) -> None:
@@ -50,16 +53,28 @@ class Side:
 
     def time_calls(self, count: int) -> list[float]:
         """In ms, synchronized. Each series starts from the prepared inputs."""
+        inputs = [Arguments(*variant) for variant in self.prepared.variants]
+        before = versions_of(inputs)
         times = self.within(lambda: self._time_calls(count))
+        self.writes_to_inputs |= versions_of(inputs) != before
         self.call_ms = statistics.median_low(times)
         return times
+
+    def fresh_variants(self) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
+        """Inputs that are written to without end can decay to denormals, which slow a CPU."""
+        if not self.writes_to_inputs:
+            return list(self.prepared.variants)
+        copies = (Arguments(*variant).map(torch.clone) for variant in self.prepared.variants)
+        return [(each.args, each.kwargs) for each in copies]
 
     def turn(self, turn_ms: float = TURN_MS) -> list[float]:
         """Whole cycles of shapes. The first call follows another side's, and is left out."""
         call_ms = self.call_ms or self.time_calls(1)[0]
         shapes = len(self.prepared.variants)
         count = min(MOST_CALLS, turn_ms / (call_ms + self.settings.idle_ms))
-        left_out = int(call_ms < SLOW_CALL_MS)
+        # A change of thread count empties oneDNN's caches, which even a slow call feels.
+        changes_threads = self.settings.threads not in (None, torch.get_num_threads())
+        left_out = int(call_ms < SLOW_CALL_MS or changes_threads)
         return self.time_calls(max(1, round(count / shapes)) * shapes + left_out)[left_out:]
 
     def _enter_and_run(self, work: Callable[[], T]) -> T:
@@ -73,7 +88,7 @@ class Side:
         device, clock, idle_s = self.device, time.perf_counter_ns, self.settings.idle_ms / 1e3
         model, synchronize = device.launcher(self.prepared.call), device.synchronize
         feed = device.launcher(as_next_input, is_call=False) if self.settings.feedback else None
-        variants = list(self.prepared.variants)
+        variants = self.fresh_variants()
         times: list[float] = []
         output: Any = None
         for index in range(count):

@@ -17,21 +17,18 @@ from latencygui.records.plain import from_plain
 from latencygui.records.ratio import BLOCKS, centre_of, margin_of, paired_ratio
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import Settings
+from latencygui.records.speedups import compiles
+from latencygui.worker.models.speeding import compile_each_alone
 from latencygui.worker.probes.child import Cancelled
 from latencygui.worker.probes.compare import details, room
 from latencygui.worker.probes.compare.contender import Contender, Plan
 from latencygui.worker.probes.context import ProbeContext
-from latencygui.worker.probes.footprint import storage_sizes, weights_of
 from latencygui.worker.probes.preparation import describe_environment
 from latencygui.worker.probes.rounds import Rounds
 
 PRECISE = 0.005
 USUAL_ROUNDS, USUAL_S, LONGEST_S = 40, 1.5, 10.0
 PUBLISH_EVERY_S = 2.0
-
-
-class NoRoom(Exception):
-    """The next side is unlikely to fit beside those that are loaded."""
 
 
 def is_enough(medians: Sequence[Sequence[float]], elapsed_s: float, seconds: float | None) -> bool:
@@ -66,6 +63,9 @@ class Comparison:
                 settings = from_plain(Settings, side["settings"])
                 self._plans[index] = Plan(request, settings, f"Side {index + 1}")
         self._has_recording = bool(self._sides)
+        compiled = [p.settings for p in self._plans.values() if compiles(p.settings.speedups)]
+        if len(compiled) > 1 and not any(each.vary_shapes > 1 for each in compiled):
+            compile_each_alone(2 * len(compiled))  # taking turns loads each twice
 
     def run(self) -> dict[str, Any]:
         context = self._context
@@ -96,8 +96,8 @@ class Comparison:
 
                 self._play(list(contenders.values()), self._context.options.get("seconds"), keep)
             return True
-        except (Failure, NoRoom) as error:
-            if isinstance(error, Failure) and not (room.ran_out(error) and len(self._plans) > 1):
+        except (Failure, MemoryError) as error:
+            if not (room.ran_out(error) and len(self._plans) > 1):
                 raise
         self._notes.append("The models do not fit in memory together.")
         return False
@@ -131,7 +131,7 @@ class Comparison:
         contenders: dict[int, Contender] = {}
         with contextlib.ExitStack() as stack:
             for index in indices:
-                _check_room(list(contenders.values()))
+                room.check_room(list(contenders.values()))
                 contenders[index] = side = Contender(
                     self._plans[index], self._context.progress, own_threads
                 )
@@ -160,7 +160,7 @@ class Comparison:
                 self._context.publish(self._data())
                 published = time.monotonic()
             for side in sides:
-                side.stage = f"Round {len(rounds) + 1}"
+                side.enter_round(len(rounds) + 1)
             rounds.play()
         if keep:
             keep(rounds)
@@ -194,14 +194,3 @@ class Comparison:
                 self._sides[index] = dataclasses.replace(side, **figures)
         except Failure as failure:
             self._notes.append(f"{plan.label} lacks some figures. {failure.text}")
-
-
-def _check_room(loaded: Sequence[Contender]) -> None:
-    """Takes the next model to be like the largest so far, and to need as much again to load."""
-    sizes = [
-        sum(storage_sizes(weights_of(side.prepared.call), side.device.torch_device).values())
-        for side in loaded
-        if side.device.torch_device.type == "cpu"
-    ]
-    if sizes and (free := room.free_ram_bytes()) is not None and free < 2 * max(sizes):
-        raise NoRoom

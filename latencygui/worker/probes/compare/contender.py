@@ -23,7 +23,7 @@ from latencygui.worker.failures import explain
 from latencygui.worker.probes.compare.isolation import Isolation
 from latencygui.worker.probes.inspection import inspect
 from latencygui.worker.probes.preparation import prepare, wanted_device
-from latencygui.worker.probes.rounds import SLOW_CALL_MS, TURN_MS, Side
+from latencygui.worker.probes.rounds import SLOW_CALL_MS, Side
 
 T = TypeVar("T")
 
@@ -48,6 +48,7 @@ class Contender(Side):
         self._calls: int | None = None
         self._inputs = ""
         self.stage = "Making the first call"
+        self._is_alone = True  # else a report must not name it: another may be the one to hang
         with self._as_itself():
             model = models.load(plan.request, self._report)
             device = open_device(wanted_device(model, plan.settings))
@@ -75,11 +76,10 @@ class Contender(Side):
         self._calls = (self._calls or 0) + count
         return times
 
-    def turn(self, turn_ms: float = TURN_MS) -> list[float]:
-        # A change of thread count empties oneDNN's caches, and a slow turn leaves no call out.
-        if torch.get_num_threads() != self.settings.threads and (self.call_ms or 0) >= SLOW_CALL_MS:
-            self.time_calls(1)
-        return super().turn(turn_ms)
+    def enter_round(self, number: int) -> None:
+        self.stage, self._is_alone = f"Round {number}", False
+        if number == 1:
+            self._report(self.stage)
 
     def warm_up(self) -> float:
         """Returns the first call's time."""
@@ -98,6 +98,7 @@ class Contender(Side):
         if self.device.info.kind != "cuda":
             return None
         self.stage = "Measuring the GPU's busy time"
+        self._report(self.stage)
         # Or the inspection would go on to weigh cuDNN's tuning.
         plain = dataclasses.replace(self.settings, cudnn_benchmark=False)
         conditions = dataclasses.replace(self.conditions, settings=plain)
@@ -106,7 +107,8 @@ class Contender(Side):
 
     def _report(self, stage: str) -> None:
         self._reported_at = time.monotonic()
-        self._progress(f"{self._plan.label}: {stage}" if self._plan.label else stage)
+        label = self._plan.label * self._is_alone
+        self._progress(f"{label}: {stage}" if label else stage)
 
     @contextlib.contextmanager
     def _as_itself(self) -> Iterator[None]:

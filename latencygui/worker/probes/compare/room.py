@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
-import re
-from pathlib import Path
+from collections.abc import Sequence
 
 import torch
 
-from latencygui.records.errors import Failure
-
-_OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|ALLOC_FAILED|MemoryError", re.I)
-
-
-def ran_out(failure: Failure) -> bool:
-    return bool(_OUT_OF_MEMORY.search(f"{failure.text}\n{failure.detail}"))
+from latencygui.worker.failures import is_out_of_memory
+from latencygui.worker.probes.footprint import free_ram_bytes, storage_sizes, weights_of
+from latencygui.worker.probes.rounds import Side
 
 
-def free_ram_bytes() -> int | None:
-    """Linux kills a process that takes too much, so there it has to be foreseen."""
-    known = []
-    with contextlib.suppress(OSError, IndexError):
-        memory = Path("/proc/meminfo").read_text()
-        known.append(int(re.findall(r"MemAvailable:\s*(\d+)", memory)[0]) * 1024)
-    with contextlib.suppress(OSError, IndexError, ValueError):  # no container, or no limit
-        group = Path("/sys/fs/cgroup")
-        used = re.findall(r"^anon (\d+)", (group / "memory.stat").read_text(), re.MULTILINE)[0]
-        known.append(int((group / "memory.max").read_text()) - int(used))
-    return min(known, default=None)
+def ran_out(error: BaseException | None) -> bool:
+    """A loader's failure may keep the allocator's words only in its cause."""
+    return error is not None and (is_out_of_memory(error) or ran_out(error.__cause__))
+
+
+def check_room(loaded: Sequence[Side]) -> None:
+    """Takes the next model to be like the largest so far, and to need as much again to load."""
+    sizes = [
+        sum(storage_sizes(weights_of(side.prepared.call), side.device.torch_device).values())
+        for side in loaded
+        if side.device.torch_device.type == "cpu"
+    ]
+    if sizes and (free := free_ram_bytes()) is not None and free < 2 * max(sizes):
+        raise MemoryError
 
 
 def give_back() -> None:

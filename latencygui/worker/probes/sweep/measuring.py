@@ -20,6 +20,7 @@ from latencygui.records.wording import count, describe_settings
 from latencygui.worker import models
 from latencygui.worker.devices import open_device
 from latencygui.worker.failures import is_out_of_memory, is_wrong_input
+from latencygui.worker.models.speeding import compile_each_alone
 from latencygui.worker.models.synthetic import Arguments
 from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.footprint import graph_pools, peak_bytes
@@ -85,7 +86,7 @@ class Measurement:
         self._settings = self._conditions.settings
         context.describe(self._conditions)
         if compiles(wanted.speedups):
-            _compile_each_point_alone(len(self._values))
+            compile_each_alone(len(self._values))
         # Trials of shapes are not worth a compilation or a graph.
         self._plain = model.prepare(device.torch_device, wanted.dtype, wanted.inputs, 0)
         example = Arguments(*self._plain.variants[0])
@@ -227,15 +228,6 @@ class Measurement:
         if {"cuda-graph", "compile-reduce-overhead"} & set(self._settings.speedups):
             notes.append("Each point's graph stays in memory, so memory runs out early.")
         return notes
-
-
-def _compile_each_point_alone(points: int) -> None:
-    """Else the second shape would be compiled for any size, and the ninth not at all."""
-    from torch._dynamo import config
-
-    config.automatic_dynamic_shapes = False
-    config.cache_size_limit *= points
-    config.accumulated_cache_size_limit *= points
 
 
 def _volunteer_for_the_memory_killer() -> None:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import math
-import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,6 +13,7 @@ from latencygui.records.inputs import format_shape
 from latencygui.records.wording import byte_size, count, describe_inputs
 from latencygui.worker.models.input_code import input_infos
 from latencygui.worker.models.synthetic import Arguments
+from latencygui.worker.probes.footprint import free_ram_bytes
 
 Axes = tuple[int, ...]
 
@@ -125,7 +123,5 @@ def _check_room(leaves: list[torch.Tensor], shapes: list[tuple[int, ...]], copie
         for leaf, shape in zip(leaves, shapes, strict=True)
         if leaf.device.type == "cpu"
     )
-    with contextlib.suppress(OSError):
-        found = needed and re.search(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
-        if found and needed > (free := int(found[1]) * 1024):
-            raise MemoryError(f"The inputs need {byte_size(needed)}; {byte_size(free)} is free.")
+    if needed and (free := free_ram_bytes()) is not None and needed > free:
+        raise MemoryError(f"The inputs need {byte_size(needed)}; {byte_size(free)} is free.")

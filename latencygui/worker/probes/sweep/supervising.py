@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import signal
 import statistics
 import time
 from dataclasses import dataclass, field
@@ -114,8 +113,7 @@ class Supervisor:
         self._publish()
 
     def _note_death(self, value: float, failure: Failure) -> None:
-        killed = hasattr(signal, "SIGKILL") and signal.strsignal(signal.SIGKILL)
-        if killed and killed in failure.text:
+        if failure.facts.get("was_killed"):
             text = "Its process was killed, as the system does when it runs out of memory."
             self._lose(value, "out-of-memory", text)
         else:

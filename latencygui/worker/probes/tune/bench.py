@@ -20,7 +20,7 @@ from latencygui.records.tune import BENCHMARK, THREADS, Recipe, changes
 from latencygui.records.wording import describe_inputs
 from latencygui.worker.failures import explain
 from latencygui.worker.models import Prepared
-from latencygui.worker.models.speeding import speed_up
+from latencygui.worker.models.speeding import compile_each_alone, speed_up
 from latencygui.worker.models.synthetic import Arguments
 from latencygui.worker.probes.busy import busy_ms
 from latencygui.worker.probes.context import ProbeContext
@@ -35,6 +35,7 @@ LAUNCH_BOUND_SHARE = 0.7  # of the latency, for which the GPU is busy
 FEWEST_ROUNDS, USUAL_ROUNDS, MOST_ROUNDS = 3, 10, 30
 PATIENCE_S = 4.0  # for one candidate's rounds
 FINAL_TURN_MS = 30.0
+MOST_COMPILED = 8  # candidates in one search
 
 
 def serve(context: ProbeContext) -> dict[str, Any]:
@@ -85,7 +86,7 @@ class Bench:
         is_launch_bound = bool(self._waits_at) or (busy or 1e9) < LAUNCH_BOUND_SHARE * latency_ms
         return {
             "facts": to_plain(self._facts(is_launch_bound)),
-            "check": self._checker.description,
+            "check": {**self._checker.description, "writes_to_input": original.writes_to_inputs},
             "original": {
                 "latency_ms": latency_ms,
                 "first_call_ms": self._first_call_ms,
@@ -152,6 +153,7 @@ class Bench:
         original, stamps = self._original, []
         settings = dataclasses.replace(original.settings, **changes(recipe, original.settings))
         call, code, workload = original.prepared.call, "", original.prepared.workload
+        variants = original.fresh_variants()
 
         def start_clock() -> None:
             self._device.synchronize()
@@ -162,8 +164,8 @@ class Bench:
             where = self._device.torch_device
             call, code = speed_up(call, settings.speedups, where, workload.dtype, start_clock)
         if compiles(recipe):
-            _isolate_compilations()
-        prepared = Prepared(call, original.prepared.variants, workload)
+            compile_each_alone(MOST_COMPILED)
+        prepared = Prepared(call, variants, workload)
         side = self._built[recipe] = Side(prepared, self._device, settings, BENCHMARK in recipe)
         side.time_calls(SET_UP_CALLS)
         return side, code, (time.perf_counter() - stamps[-1]) * 1e3
@@ -242,9 +244,3 @@ class Bench:
 def _against_leader(rounds: Rounds) -> Ratio:
     """The last side leads: the original, until a candidate has beaten it."""
     return paired_ratio(rounds.medians[0], rounds.medians[-1])
-
-
-def _isolate_compilations() -> None:
-    """Candidates share the model's code, and the compiler must treat each as the only one."""
-    torch._dynamo.config.automatic_dynamic_shapes = False
-    torch._dynamo.config.cache_size_limit = 64

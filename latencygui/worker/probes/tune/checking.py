@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from latencygui.records.errors import Failure
 from latencygui.worker.models.synthetic import Arguments, leaves_of
 from latencygui.worker.probes.outputs import as_next_input, fed_back
 
 FEEDBACK_STEPS = 8
+# A mask's fill, such as -1e9, is at least this low, and that many times any other value's size.
+LEAST_FILL, MASK_GAP = -1e3, 100
 # Signs and means differ from one to the next, to take a data-dependent branch both ways.
 _RESHAPINGS: tuple[Callable[[torch.Tensor], torch.Tensor], ...] = (
     lambda values: values,
@@ -36,7 +39,9 @@ class Checker:
     def __init__(self, original: Model, own: Arguments, feedback: bool, tolerance: float) -> None:
         self._tolerance = tolerance
         self._inputs = [own.map(torch.clone)]
-        self._expected = [_output_of(original, own)]
+        first = _call(original, own)
+        self._expected = [_kept(first)]
+        self._hides_tensors = _hides_tensors((first, own.args, own.kwargs))
         if not self._expected[0]:
             raise _unfit("returns no tensor", "Make it return what it computes.")
         if _has_nan(self._expected[0]):
@@ -45,7 +50,7 @@ class Checker:
         for reshape in _RESHAPINGS if own.leaves() else ():
             fresh = own.map(lambda each, how=reshape: _like(each, how, generator))  # type: ignore[misc]
             try:
-                output = _output_of(original, fresh)
+                output = _kept(_call(original, fresh))
             except Exception:  # the model need not accept what we made up
                 continue
             if not _has_nan(output):
@@ -68,6 +73,7 @@ class Checker:
         return {
             "inputs": len(self._inputs),
             "feedback_steps": len(self._steps),
+            "hides_tensors": self._hides_tensors,
             "output_is_zero": not any(each.any() for output in self._expected for each in output),
             "output_varies": any(
                 not _compare(each, first)[0] <= self._tolerance for each in others
@@ -112,8 +118,13 @@ def _call(model: Model, inputs: Arguments) -> Any:
     return model(*own.args, **own.kwargs)
 
 
-def _output_of(model: Model, inputs: Arguments) -> Output:
-    return [each.detach().to("cpu", copy=True) for each in leaves_of(_call(model, inputs))]
+def _kept(output: Any) -> Output:
+    return [each.detach().to("cpu", copy=True) for each in leaves_of(output)]
+
+
+def _hides_tensors(value: Any) -> bool:
+    """From the speed-ups' code, which finds them as torch does: not in a plain dataclass."""
+    return sum(map(torch.is_tensor, tree_leaves(value))) < len(leaves_of(value))
 
 
 def _rollout(model: Model, inputs: Arguments, steps: int) -> Iterator[torch.Tensor]:
@@ -146,8 +157,10 @@ def _has_nan(output: Output) -> bool:
 
 def _compare(output: Output, expected: Output) -> tuple[float, str | None]:
     """The worst tensor's error, or what is wrong beyond measure."""
-    if [(each.shape, each.dtype) for each in output] != [(e.shape, e.dtype) for e in expected]:
-        return math.inf, "has another shape or dtype"
+    if [each.shape for each in output] != [each.shape for each in expected]:
+        return math.inf, "has another shape"
+    if [each.dtype for each in output] != [each.dtype for each in expected]:
+        return math.inf, "has another dtype"
     worst = 0.0
     for mine, theirs in zip(output, expected, strict=True):
         mine, theirs = mine.detach().to_dense(), theirs.to(mine.device).to_dense()
@@ -161,8 +174,23 @@ def _compare(output: Output, expected: Output) -> tuple[float, str | None]:
             return math.inf, "is not finite"
         wide = torch.promote_types(theirs.dtype, torch.float32)
         mine, theirs = (torch.where(is_finite, each, 0).to(wide) for each in (mine, theirs))
-        difference, size = float((mine - theirs).abs().max()), float(theirs.abs().max())
-        if difference and not size:
-            return math.inf, "is not zero, as the original's is,"
-        worst = max(worst, difference and difference / size)
+        is_masked = _masked(theirs)
+        for part in (is_masked, ~is_masked):
+            difference, size = _largest(mine - theirs, part), _largest(theirs, part)
+            if difference and not size:
+                return math.inf, "is not zero, as the original's is,"
+            worst = max(worst, difference and difference / size)
     return worst, None
+
+
+def _masked(values: torch.Tensor) -> torch.Tensor:
+    """Beside a mask's fill any error in the other values would look like none."""
+    if values.is_complex():
+        return torch.zeros_like(values, dtype=torch.bool)
+    lowest = float(values.min())
+    is_huge = values < lowest / 2  # a fill may have been added to a value
+    return is_huge & (lowest <= LEAST_FILL and 0 < _largest(values, ~is_huge) * MASK_GAP < -lowest)
+
+
+def _largest(values: torch.Tensor, where: torch.Tensor) -> float:
+    return float(torch.where(where, values.abs(), 0).max())

@@ -112,6 +112,8 @@ class Search:
             if row["verdict"] == "faster":
                 self._best = recipe
                 return
+            self._standing.leaders.remove(recipe)
+            self._context.publish(self._data())
 
     def _attempt(self, recipe: Recipe, leader: Recipe, prefix: str) -> Row:
         label = f"{prefix}{title(recipe_id(recipe))}: "
