@@ -9,6 +9,7 @@ from typing import Any
 from latencygui.analysis.compare_layers import difference
 from latencygui.records.compare import FEWEST_ROUNDS, Measured, settings_in_words
 from latencygui.records.plain import from_plain, to_plain
+from latencygui.records.ratio import is_far_from
 from latencygui.records.recording import Result
 from latencygui.records.speedups import compiles
 from latencygui.records.wording import UNKNOWN, byte_size, caveats, count, describe_inputs, duration
@@ -119,7 +120,7 @@ def notes(data: Data) -> list[str]:
     elif any(each["interleaved"] for each in data["comparisons"]):
         found.append(f"Interleaved in {rounds} of random order; every call is synchronized.")
     pairs = zip(sides[1:], data["comparisons"], strict=True)
-    if not all(c["low"] <= side.latency_ms / first.latency_ms <= c["high"] for side, c in pairs):
+    if any(is_far_from(each["ratio"], side.latency_ms / first.latency_ms) for side, each in pairs):
         found.append("The ratio is taken round by round, so drift moves it less than the medians.")
     if 0 < data["rounds"] < FEWEST_ROUNDS:
         found.append(f"A verdict needs {FEWEST_ROUNDS} rounds.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from latencygui.records.ratio import is_far_from
 from latencygui.records.recording import Result
 from latencygui.records.tune import title
 from latencygui.records.wording import (
@@ -106,7 +107,7 @@ def explain(each: Entry) -> str:
         f"{duration(each['latency_ms'])} against {duration(each['original_ms'])}, measured {where} "
         f"(95%: {_interval(each)})."
     )
-    if not each["low"] <= each["original_ms"] / each["latency_ms"] <= each["high"]:
+    if is_far_from(each["speedup"], each["original_ms"] / each["latency_ms"]):
         text += " The speed-up is taken round by round, so drift moves it less than these medians."
     if each["repay_calls"]:
         text += f" Setting it up costs {duration(each['one_off_ms'])}, "

@@ -57,6 +57,11 @@ def centre_of(values: Sequence[float]) -> Ratio:
     return with_margins(math.exp(statistics.fmean(kept)), t_975(len(kept) - 1) * error)
 
 
+def is_far_from(ratio: float, quotient: float) -> bool:
+    """Whether a reader who divides the two medians would wonder at the ratio."""
+    return abs(math.log(ratio / quotient)) > 0.05
+
+
 def margin_of(ratio: Ratio) -> float:
     return math.log(ratio.high / ratio.value)
 

@@ -105,19 +105,6 @@ def side_of(model, x, **settings):
     return rounds.Side(prepared, open_device("cpu"), Settings(**settings))
 
 
-def test_what_a_model_writes_to_its_input_does_not_pile_up_over_turns():
-    seen = []
-    side = side_of(lambda x: seen.append(float(x.div_(2))), torch.ones(()))
-    for count in (1, 3, 3):
-        side.time_calls(count)
-    assert seen[1:4] == seen[4:] == [1 / 4, 1 / 8, 1 / 16]
-
-    reader = side_of(lambda x: seen.append(x), x := torch.ones(()))
-    reader.time_calls(1)
-    reader.time_calls(1)
-    assert seen[-1] is x
-
-
 def test_even_a_slow_call_is_left_out_after_a_change_of_threads(monkeypatch):
     monkeypatch.setattr(rounds, "SLOW_CALL_MS", 0)
     threads, calls = torch.get_num_threads(), []

@@ -119,6 +119,8 @@ def test_tensors_that_the_speed_ups_cannot_reach_are_noticed():
     boxed = dataclasses.make_dataclass("Boxed", ["value"])
     assert checker(boxed).description["hides_tensors"]
     assert not checker(lambda x: {"pair": (x, 1)}).description["hides_tensors"]
+    writes = [checker(each).description["writes_to_input"] for each in (torch.sin_, torch.sin)]
+    assert writes == [True, False]
 
 
 @pytest.mark.parametrize(

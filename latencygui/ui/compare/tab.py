@@ -82,7 +82,8 @@ class Tab(ProbeTab):
         self.pages.addTab(layers_page, "Layers")
         charts = card(column((self.distributions, 1), self.ratios, margin=4))
         right = column((self.pages, 1), self.remarks)
-        content.setLayout(column(self.verdict, (row((charts, 1), (right, 1)), 1)))
+        self._halves = row((charts, 4), (right, 4))
+        content.setLayout(column(self.verdict, (self._halves, 1)))
 
     def options(self) -> dict[str, Any]:
         return {
@@ -105,6 +106,7 @@ class Tab(ProbeTab):
         self.distributions.show_sides(sides)
         self.ratios.show_ratios(data["comparisons"])
         self.remarks.setPlainText(keep_units(" ".join(compare.notes(data))))
+        self._halves.setStretch(1, min(max(4, len(sides) + 1), 6))  # a column for each side
         self._show_figures(compare.side_by_side(data))
         with QSignalBlocker(self.against):
             chosen = self.against.currentIndex()

@@ -94,14 +94,14 @@ class LoadedModel:
         key = (device, converted, tuple(input_specs), max(vary_shapes, 1))
         inputs = self._inputs
         # A model that writes to its input must not hand the result to the next run.
-        if inputs is None or inputs.key != key or inputs.versions != versions_of(inputs.calls):
+        if inputs is None or inputs.key != key or inputs.versions != _versions(inputs.calls):
             self._inputs = inputs = None  # frees the old tensors first
             plans, origin = self._plan(device, input_specs, vary_shapes)
             self._place(device, converted)
             calls, workload = self._make(plans, device, converted)
             specs = tuple(input_specs) or input_code.input_specs(plans[0])
             workload = dataclasses.replace(workload, input_specs=specs, input_origin=origin)
-            self._inputs = inputs = _Inputs(key, calls, workload, versions_of(calls))
+            self._inputs = inputs = _Inputs(key, calls, workload, _versions(calls))
         variants = [call.map(lambda tensor: tensor) for call in inputs.calls]
         return Prepared(self._model, [(c.args, c.kwargs) for c in variants], inputs.workload)
 
@@ -230,6 +230,5 @@ def _described(leaf: Synthetic | Stored | torch.Tensor) -> Synthetic | Stored:
     return Synthetic.like(leaf) if isinstance(leaf, torch.Tensor) else leaf
 
 
-def versions_of(calls: Sequence[Arguments]) -> list[int]:
-    """They change when a tensor is written to."""
+def _versions(calls: list[Arguments]) -> list[int]:
     return [t._version for call in calls for t in call.leaves() if not t.is_inference()]

@@ -14,8 +14,6 @@ import torch
 from latencygui.records.settings import Settings
 from latencygui.worker.devices.base import Device
 from latencygui.worker.models import Prepared
-from latencygui.worker.models.loaded import versions_of
-from latencygui.worker.models.synthetic import Arguments
 from latencygui.worker.probes.outputs import as_next_input, fed_back
 from latencygui.worker.probes.preparation import set_threads
 
@@ -38,7 +36,6 @@ class Side:
         self.device = device
         self.settings = settings
         self.call_ms: float | None = None  # of the latest calls; it sizes the next turn
-        self.writes_to_inputs = False  # as far as its calls have shown
         self._thread = ThreadPoolExecutor(1) if own_thread else None
 
     def close(self) -> None:
@@ -53,19 +50,9 @@ class Side:
 
     def time_calls(self, count: int) -> list[float]:
         """In ms, synchronized. Each series starts from the prepared inputs."""
-        inputs = [Arguments(*variant) for variant in self.prepared.variants]
-        before = versions_of(inputs)
         times = self.within(lambda: self._time_calls(count))
-        self.writes_to_inputs |= versions_of(inputs) != before
         self.call_ms = statistics.median_low(times)
         return times
-
-    def fresh_variants(self) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
-        """Inputs that are written to without end can decay to denormals, which slow a CPU."""
-        if not self.writes_to_inputs:
-            return list(self.prepared.variants)
-        copies = (Arguments(*variant).map(torch.clone) for variant in self.prepared.variants)
-        return [(each.args, each.kwargs) for each in copies]
 
     def turn(self, turn_ms: float = TURN_MS) -> list[float]:
         """Whole cycles of shapes. The first call follows another side's, and is left out."""
@@ -88,7 +75,7 @@ class Side:
         device, clock, idle_s = self.device, time.perf_counter_ns, self.settings.idle_ms / 1e3
         model, synchronize = device.launcher(self.prepared.call), device.synchronize
         feed = device.launcher(as_next_input, is_call=False) if self.settings.feedback else None
-        variants = self.fresh_variants()
+        variants = list(self.prepared.variants)
         times: list[float] = []
         output: Any = None
         for index in range(count):

@@ -86,7 +86,7 @@ class Bench:
         is_launch_bound = bool(self._waits_at) or (busy or 1e9) < LAUNCH_BOUND_SHARE * latency_ms
         return {
             "facts": to_plain(self._facts(is_launch_bound)),
-            "check": {**self._checker.description, "writes_to_input": original.writes_to_inputs},
+            "check": self._checker.description,
             "original": {
                 "latency_ms": latency_ms,
                 "first_call_ms": self._first_call_ms,
@@ -153,7 +153,6 @@ class Bench:
         original, stamps = self._original, []
         settings = dataclasses.replace(original.settings, **changes(recipe, original.settings))
         call, code, workload = original.prepared.call, "", original.prepared.workload
-        variants = original.fresh_variants()
 
         def start_clock() -> None:
             self._device.synchronize()
@@ -165,7 +164,7 @@ class Bench:
             call, code = speed_up(call, settings.speedups, where, workload.dtype, start_clock)
         if compiles(recipe):
             compile_each_alone(MOST_COMPILED)
-        prepared = Prepared(call, variants, workload)
+        prepared = Prepared(call, original.prepared.variants, workload)
         side = self._built[recipe] = Side(prepared, self._device, settings, BENCHMARK in recipe)
         side.time_calls(SET_UP_CALLS)
         return side, code, (time.perf_counter() - stamps[-1]) * 1e3

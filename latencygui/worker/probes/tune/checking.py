@@ -39,7 +39,10 @@ class Checker:
     def __init__(self, original: Model, own: Arguments, feedback: bool, tolerance: float) -> None:
         self._tolerance = tolerance
         self._inputs = [own.map(torch.clone)]
-        first = _call(original, own)
+        given = own.map(torch.clone)
+        versions = [each._version for each in given.leaves()]
+        first = _call_seeded(original, given)
+        self._writes_to_input = [each._version for each in given.leaves()] != versions
         self._expected = [_kept(first)]
         self._hides_tensors = _hides_tensors((first, own.args, own.kwargs))
         if not self._expected[0]:
@@ -73,6 +76,7 @@ class Checker:
         return {
             "inputs": len(self._inputs),
             "feedback_steps": len(self._steps),
+            "writes_to_input": self._writes_to_input,
             "hides_tensors": self._hides_tensors,
             "output_is_zero": not any(each.any() for output in self._expected for each in output),
             "output_varies": any(
@@ -113,9 +117,12 @@ def _unfit(cause: str, cure: str) -> Failure:
 
 
 def _call(model: Model, inputs: Arguments) -> Any:
-    own = inputs.map(torch.clone)  # a model may write to its input
+    return _call_seeded(model, inputs.map(torch.clone))  # a model may write to its input
+
+
+def _call_seeded(model: Model, inputs: Arguments) -> Any:
     torch.manual_seed(0)
-    return model(*own.args, **own.kwargs)
+    return model(*inputs.args, **inputs.kwargs)
 
 
 def _kept(output: Any) -> Output:
