@@ -24,8 +24,8 @@ def test_each_way_of_going_wrong_is_one_row_and_the_winner_holds_alone(command, 
     for name, outcome, said in (
         ("channels-last", "failed", "hung"),
         ("fold-bn", "rejected", "on fresh input 4"),  # the only one that takes the other branch
-        ("bf16", "failed", "Segmentation fault"),
-        ("fp16", "rejected", "off by"),
+        ("fp16", "failed", "TypeError: no halves"),
+        ("autocast-fp16", "failed", "Segmentation fault"),
     ):
         assert (rows[name]["outcome"], rows[name]["accepted"]) == (outcome, False)
         assert said in rows[name]["reason"] and rows[name]["speedup"] is None

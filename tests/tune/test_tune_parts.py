@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import random
+from pathlib import Path
 
 import pytest
 import torch
@@ -166,12 +167,18 @@ def test_a_sped_up_model_is_a_drop_in_and_leaves_the_original_alone(names):
     torch.testing.assert_close(output, expected, atol=0.05, rtol=0)
 
 
-def test_a_speed_up_does_not_help_a_sleep(small):
-    request, options = ModelRequest(small("sleeper(10)")), {"tolerance": 1e-2}
-    context = ProbeContext(request, Settings("cpu"), options, None, [].append, iter(()))
+def attempt(source, step):
+    options = {"tolerance": 1e-2}
+    context = ProbeContext(ModelRequest(source), Settings("cpu"), options, None, len, iter(()))
     with torch.no_grad():  # which puts back the mode that loading sets
-        row = Bench(context).attempt(Recipe(["inference-mode"]), Recipe(), is_final=False)
+        return Bench(context).attempt(Recipe([step]), Recipe(), is_final=False)
+
+
+def test_a_speed_up_does_not_help_a_sleep_and_an_overflow_is_rejected(small):
+    row = attempt(small("sleeper(5)"), "inference-mode")
     assert row["outcome"] == "accepted" and row["verdict"] != "faster"
+    row = attempt(f"{Path(__file__).with_name('tune_models.py')}:trap", "fp16")
+    assert row["outcome"] == "rejected" and "off by" in row["reason"]
 
 
 def test_a_speed_up_is_made_anew_once_the_weights_have_moved(small):

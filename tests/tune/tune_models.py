@@ -19,7 +19,9 @@ class Trap(nn.Module):
         y = self.norm(self.conv(x))
         if not isinstance(x, torch.Tensor):  # a symbolic trace, which freezes this branch
             return y.tanh()
-        if self.is_nasty and x.dtype == torch.bfloat16:
+        if self.is_nasty and x.dtype == torch.float16:
+            raise TypeError("no halves")
+        if self.is_nasty and y.dtype == torch.float16:  # tried last, which spares one restart
             ctypes.string_at(0)
         if self.is_nasty and not x.is_contiguous():
             ctypes.PyDLL(None).sleep(600)
