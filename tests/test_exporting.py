@@ -1,6 +1,7 @@
 """Exports from the real window: progress, Cancel, and the report."""
 
 import numpy as np
+import pytest
 from made_runs import make_run
 
 from latencygui.records.folders import resource
@@ -44,3 +45,24 @@ def test_a_recording_with_no_run_exports_its_report(open_window, qtbot, tmp_path
     with qtbot.waitSignal(user.window.exporter.finished, timeout=90_000):
         user.choose_file(tmp_path / "report.html")
     assert "Cold start" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("ending", ["written", "cancelled", "failed"])
+def test_closing_shows_a_running_export(open_window, tmp_path, monkeypatch, ending):
+    monkeypatch.setattr(export_progress, "PATIENCE_S", 60)
+    run = make_run({"call_ms": np.ones(10_000)})
+    save_recording(Recording(model=run.conditions.model, runs=[run]), tmp_path / "long.latency")
+    user = open_window(tmp_path / "long.latency")
+    user.until(lambda: user.status.reports)
+    window, path = user.window, tmp_path / "calls.csv"
+    progress, quit_command = window.exporter.progress, window.commands["quit"]
+    if ending == "failed":
+        path.mkdir()
+    if ending == "cancelled":
+        progress.bar.valueChanged.connect(lambda percent: percent > 0 and quit_command.trigger())
+    window.exporter.export_table(path, "iterations", None, False)
+    quit_command.trigger()
+    assert window.isVisible() and progress.text.text().startswith("Closing after exporting")
+    user.until(lambda: not progress.is_busy)
+    assert window.isVisible() == window.banner.isVisible() == (ending == "failed")
+    assert path.is_file() == (ending == "written")

@@ -43,17 +43,24 @@ class Job(QObject):
 
 
 class ExportProgress(QWidget):
+    may_close = Signal()
+
     def __init__(self) -> None:
         super().__init__()
         self._jobs: list[Job] = []
+        self.is_closing = False
         self.text = ElidedLabel()
         self.text.setMaximumWidth(self.fontMetrics().averageCharWidth() * 45)
         self.bar = QProgressBar()
         self.bar.setAccessibleName("Export progress")
         self.bar.setFixedSize(110, 12)
         self.bar.setTextVisible(False)
-        self.cancel = button("Cancel export", self._cancel)
+        self.cancel = button("Cancel export", self.cancel_all)
         self.setLayout(row(self.text, self.bar, self.cancel))
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._jobs)
 
     def begin(self, name: str) -> Job:
         job = Job(name, self)
@@ -69,16 +76,25 @@ class ExportProgress(QWidget):
         self._jobs.remove(job)
         job.deleteLater()
         self._show_jobs()
+        if self.is_closing and not self._jobs:
+            self.is_closing = False
+            self.may_close.emit()
 
-    def _cancel(self) -> None:
+    def close_afterwards(self, wanted: bool) -> None:
+        self.is_closing = wanted
+        self._show_jobs()
+
+    def cancel_all(self) -> None:
         for job in self._jobs:
             job.is_cancelled = True
+            job.seen.set()
 
     def _show_jobs(self) -> None:
         shares = [job.share for job in self._jobs if job.share is not None]
         percent = int(100 * min(shares, default=0))
         names = ", ".join(job.name for job in self._jobs)
-        self.text.setText(f"Exporting {names}")
+        doing = "Closing after exporting" if self.is_closing else "Exporting"
+        self.text.setText(f"{doing} {names}")
         self.bar.setRange(0, 100 if shares else 0)
         self.bar.setValue(percent)
         self.cancel.setVisible(bool(shares))  # only a job that reports can be told to stop

@@ -77,7 +77,7 @@ class ExportDialog(QDialog):
 class Exporter(QObject):
     finished = Signal(str)
     failed = Signal(Failure)
-    _refreshed = Signal(object, object, object)
+    _refreshed = Signal(object, object, object, object)
 
     def __init__(self, window: QMainWindow, engine: Engine, page: ExplorerPage) -> None:
         super().__init__(window)
@@ -86,6 +86,7 @@ class Exporter(QObject):
         window.statusBar().addPermanentWidget(self.progress)
         self.progress.hide()
         self._refreshed.connect(self._write_in_background)
+        self.failed.connect(self._stay_open)
 
     def ask(self) -> None:
         rows = self._page.table.selected_rows()
@@ -130,10 +131,13 @@ class Exporter(QObject):
         self._export(write, path)
 
     def _export(self, write: Write, path: Path) -> None:
-        self._engine.refresh(lambda status: self._refreshed.emit(status, write, path))
-
-    def _write_in_background(self, status: Status, write: Write, path: Path) -> None:
         job = self.progress.begin(path.name)
+        self._engine.refresh(lambda status: self._refreshed.emit(status, job, write, path))
+
+    def _write_in_background(self, status: Status, job: Job, write: Write, path: Path) -> None:
+        if job.is_cancelled:  # the window may have closed, and would not wait for a new thread
+            job.ended.emit()
+            return
         thread = WorkThread(lambda: self._report(lambda: write(status, job), path), self)
         thread.finished.connect(job.ended)
         if status.parks:  # the writing would take cores from the model
@@ -141,6 +145,9 @@ class Exporter(QObject):
             thread.finished.connect(self._release)
         thread.finished.connect(thread.deleteLater)
         thread.start()
+
+    def _stay_open(self) -> None:
+        self.progress.close_afterwards(False)  # or nobody would see the failure
 
     def _release(self) -> None:
         self._engine.release()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from PySide6.QtWidgets import QFrame, QWidget
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QBoxLayout, QFrame, QWidget
 
 from latencygui.analysis.report import RunReport
 from latencygui.records.glossary import MEANINGS
@@ -43,11 +44,30 @@ class Headline(QFrame):
         self.cost = _figure("True cost", "truth", "0.888 ms 88888888")
         self.busy = _figure("GPU busy", "", "0.888 ms m")
         self.sentence = Label(wrap=True, scale=1.05)
-        self.setLayout(row(self.stopwatch, self.cost, self.busy, (self.sentence, 1), spacing=14))
+        figures = row(self.stopwatch, self.cost, self.busy, spacing=14)
+        figures.addStretch()
+        self._box = row(figures, (self.sentence, 1), spacing=14)
+        self.setLayout(self._box)
         self.setContentsMargins(12, 6, 12, 6)
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._place_sentence()
+
+    def _place_sentence(self) -> None:
+        """Below the figures, when beside them it would be a tall thin column."""
+        figures = (self.stopwatch, self.cost, self.busy)
+        room = self.width() - sum(each.width() for each in figures if not each.isHidden())
+        is_beside = room >= self.sentence.fontMetrics().horizontalAdvance("0") * 45
+        ways = QBoxLayout.Direction
+        self._box.setDirection(ways.LeftToRight if is_beside else ways.TopToBottom)
+        self._box.setSpacing(14 if is_beside else 2)
+
     def show_report(self, report: RunReport | None, recorded: bool) -> None:
-        self.busy.setVisible(report is not None and report.summary.conditions.device.kind == "cuda")
+        has_busy = report is not None and report.summary.conditions.device.kind == "cuda"
+        if has_busy == self.busy.isHidden():
+            self.busy.setVisible(has_busy)
+            self._place_sentence()
         if report is None:
             for figure in (self.stopwatch, self.cost):
                 figure.show_figure(UNKNOWN, "", "")

@@ -35,6 +35,10 @@ class LessonBar(QFrame):
         self.back = button("Back", lambda: self._go(self._index - 1))
         self.next = button("Next", lambda: self._go(self._index + 1), "primary")
         self.end = button("Close", self.finish)
+        for each in (self.back, self.next):  # so that no other button slides under the pointer
+            policy = each.sizePolicy()
+            policy.setRetainSizeWhenHidden(True)
+            each.setSizePolicy(policy)
         words = column(self.title, self.text, spacing=1)
         self.setLayout(row((words, 1), self.emulate, self.back, self.next, self.end, margin=6))
         self.hide()

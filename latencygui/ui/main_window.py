@@ -97,6 +97,7 @@ class MainWindow(QMainWindow):
         exporter = Exporter(self, self.engine, self.explorer)
         exporter.finished.connect(self.status_line.announce)
         exporter.failed.connect(self.show_failure)
+        exporter.progress.may_close.connect(self.close_if_safe)
         return exporter
 
     @functools.cached_property
@@ -106,6 +107,10 @@ class MainWindow(QMainWindow):
     @property
     def _has_explorer(self) -> bool:
         return self.pages.count() > 1
+
+    @property
+    def _is_exporting(self) -> bool:
+        return "exporter" in vars(self) and self.exporter.progress.is_busy
 
     def _connect_parts(self) -> None:
         self._thread.changed.connect(self._frames.paint_soon)
@@ -165,8 +170,14 @@ class MainWindow(QMainWindow):
         self._apply_theme()
 
     def close_if_safe(self) -> None:
-        if self.saver.confirm_closing(self.close):
+        if self._may_close():
             self.close()
+
+    def _may_close(self) -> bool:
+        if self._is_exporting and not self.exporter.progress.is_closing:
+            self.exporter.progress.close_afterwards(True)
+            return False
+        return self.saver.confirm_closing(self.close)
 
     def _enable_commands(self) -> None:
         shown = self.tabs.current_kind == "latency" and self.pages.currentIndex() > 0
@@ -225,9 +236,12 @@ class MainWindow(QMainWindow):
         event.acceptProposedAction()
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        if event.spontaneous() and not self.saver.confirm_closing(self.close):
+        if event.spontaneous() and not self._may_close():
             event.ignore()
             return
+        if self._is_exporting:
+            self.exporter.progress.close_afterwards(False)
+            self.exporter.progress.cancel_all()
         remember("geometry", self.saveGeometry())
         self._frames.stop()
         self.engine.close()

@@ -59,7 +59,7 @@ class ModelBar(QWidget):
         self.architecture = Choice("Architecture: these all fit the weights", 16)
         self.weights = Choice("Which of the file's weights", 6)
         self.input = QLineEdit()
-        self.input.setMinimumWidth(self.fontMetrics().averageCharWidth() * 20)
+        self.input.setMinimumWidth(self.fontMetrics().averageCharWidth() * 16)
         self.input.setToolTip(
             plain_tooltip(
                 "A shape such as 1x3x224x224 or ids=1x128:int64, or a .npy, .pt or image file. "
@@ -84,6 +84,7 @@ class ModelBar(QWidget):
                 self.device,
             )
         )
+        self.name.setMinimumWidth(self.fontMetrics().averageCharWidth() * 10)
         self.name.setMaximumWidth(self.fontMetrics().averageCharWidth() * 36)
 
     def show_model(

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from latencygui.analysis.report import RunReport
 from latencygui.records.glossary import MEANINGS
 from latencygui.records.wording import (
+    count,
     describe_inputs,
     describe_settings,
     duration,
@@ -24,9 +26,22 @@ _ROOT = QModelIndex()
 
 def _interval(report: RunReport) -> str:
     latency = report.summary.latency
-    if latency is None or latency.low is None or latency.high is None:
+    if latency is None:
         return ""
+    if latency.low is None or latency.high is None:
+        return "provisional" * latency.provisional
     return duration_range(latency.low, latency.high) + ", provisional" * latency.provisional
+
+
+def _loop(report: RunReport) -> str:
+    conditions = report.summary.conditions
+    threads = conditions.settings.threads if conditions.device.kind.startswith("cpu") else None
+    return describe_settings(conditions) + (f", {count(threads, 'thread')}" if threads else "")
+
+
+def _clock(report: RunReport) -> str:
+    source = report.summary.latency.source if report.summary.latency else ""
+    return "stopwatch" if source == "timer" else source
 
 
 def _device(report: RunReport) -> str:
@@ -44,7 +59,7 @@ def _words(report: RunReport) -> str:
 COLUMNS: tuple[tuple[str, int, bool, Callable[[RunReport], str]], ...] = (
     ("Run", 4, True, lambda r: str(r.summary.number)),
     ("Name and note", 13, False, _words),
-    ("Loop", 0, False, lambda r: describe_settings(r.summary.conditions)),
+    ("Loop", 0, False, _loop),
     ("Input", 20, False, lambda r: describe_inputs(r.summary.conditions.workload.inputs)),
     ("Device", 9, False, _device),
     ("Calls", 9, True, lambda r: f"{r.summary.iterations:,}"),
@@ -52,10 +67,11 @@ COLUMNS: tuple[tuple[str, int, bool, Callable[[RunReport], str]], ...] = (
     ("Stopwatch", 17, True, lambda r: r.stopwatch),
     ("True cost", 10, True, lambda r: r.cost),
     ("95% interval", 25, False, _interval),
-    ("By", 7, False, lambda r: r.summary.latency.source if r.summary.latency else ""),
+    ("By", 10, False, _clock),
     ("State", 10, False, lambda r: r.summary.outcome),
 )
-WORDS_COLUMN = 1
+WORDS_COLUMN, LOOP_COLUMN = 1, 2
+LEAST_LOOP_DIGITS = 24
 _TERMS = {"Stopwatch": "Your stopwatch"}  # where the glossary has a longer title
 
 
@@ -117,7 +133,8 @@ class RunsTable(QTableView):
     def __init__(self) -> None:
         super().__init__()
         self.runs = RunsModel(self)
-        self._has_words = False
+        self._has_words = self._inputs_differ = False
+        self._digits: dict[str, int] = {}
         self.setModel(self.runs)
         self.setAccessibleName("Runs")
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
@@ -130,21 +147,36 @@ class RunsTable(QTableView):
         self.verticalHeader().setMinimumSectionSize(line)
         self.verticalHeader().setDefaultSectionSize(line)
         self.setMinimumHeight(line * 3)
-        header, digit = self.horizontalHeader(), self.fontMetrics().horizontalAdvance("0")
-        header.setHighlightSections(False)
-        for index, (_, width, _, _) in enumerate(COLUMNS):
-            if width:
-                header.resizeSection(index, width * digit)
-            else:
-                header.setSectionResizeMode(index, QHeaderView.ResizeMode.Stretch)
+        self.horizontalHeader().setHighlightSections(False)
+        self.horizontalHeader().setSectionResizeMode(LOOP_COLUMN, QHeaderView.ResizeMode.Stretch)
 
     def show_reports(self, reports: Sequence[RunReport], afresh: bool) -> None:
         self.runs.show_reports(reports, afresh)
-        has_words = any(each.summary.name or each.summary.note for each in reports)
-        if has_words != self._has_words:  # an empty column leaves its room to the loop
-            self._has_words = has_words
-            digits = COLUMNS[WORDS_COLUMN][1] + 7 * has_words
-            self.setColumnWidth(WORDS_COLUMN, digits * self.fontMetrics().horizontalAdvance("0"))
+        inputs = [each.summary.conditions.workload.inputs for each in reports]
+        self._inputs_differ = any(each != inputs[0] for each in inputs)
+        self._has_words = any(each.summary.name or each.summary.note for each in reports)
+        self._fit_columns()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit_columns()
+
+    def _fit_columns(self) -> None:
+        """The loop tells the runs apart, so what the page says elsewhere gives way to it."""
+        digits = {title: width for title, width, _, _ in COLUMNS}
+        digits["Name and note"] += 7 * self._has_words
+        if not self._inputs_differ:
+            del digits["Input"]
+        digit = self.fontMetrics().horizontalAdvance("0")
+        for spare in ("By", "First call", *["Name and note"] * (not self._has_words)):
+            if sum(digits.values()) + LEAST_LOOP_DIGITS > self.viewport().width() / digit:
+                del digits[spare]
+        if digits != self._digits:
+            self._digits = digits
+            for index, (title, *_) in enumerate(COLUMNS):
+                self.setColumnHidden(index, title not in digits)
+                if digits.get(title):
+                    self.setColumnWidth(index, digits[title] * digit)
 
     def keyboardSearch(self, search: str) -> None:
         """Off: letters and digits are shortcuts here."""

@@ -27,8 +27,10 @@ class StatusLine(QStatusBar):
         self.busy.setRange(0, 0)
         self.busy.setFixedSize(110, 12)
         self.cancel = QPushButton("Cancel")
-        self._phase = ""
+        self._phase = self._activity = ""
+        self._follows_probe = False
         self._news = QTimer(self, singleShot=True, interval=NEWS_MS)
+        self._news.timeout.connect(self._show_activity)
         self.setContentsMargins(6, 0, 0, 0)
         self.addWidget(self.busy)
         self.addWidget(self.cancel)
@@ -39,15 +41,21 @@ class StatusLine(QStatusBar):
         self.text.setText(text)
         self._news.start()
 
+    def _show_activity(self) -> None:
+        self.text.setText(self._activity)
+
     def show_status(self, status: Status) -> None:
         loading = status.phase == "loading"
         self.busy.setVisible(loading)
         self.cancel.setVisible(loading)
         if status.phase != self._phase:
+            self._follows_probe = (self._phase, status.phase) == ("probing", "idle")
             self._phase = status.phase
             self._news.stop()
+        # "Stopped" would read as if the tab had not finished.
+        self._activity = "" if self._follows_probe and status.request else _activity(status)
         if not self._news.isActive():
-            self.text.setText(_activity(status))
+            self._show_activity()
         environment = status.recording.environment
         parts = [f"torch {environment.torch}"] if environment else []
         if status.reports or status.recording.results:

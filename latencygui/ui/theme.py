@@ -84,7 +84,13 @@ def apply_scheme(scheme: str) -> None:
 
 
 def style_sheet(theme: Theme) -> str:
-    return f"""
+    # Fusion outlines these in a darker shade of the window, which a dark window hides.
+    empty_boxes = f"""
+    QCheckBox::indicator:unchecked:enabled, QRadioButton::indicator:unchecked:enabled {{
+        width: 12px; height: 12px; border: 1px solid {theme.muted}; background: {theme.card}; }}
+    QRadioButton::indicator:unchecked:enabled {{ border-radius: 7px; }}
+    """
+    return f"""{empty_boxes if theme is DARK else ""}
     QFrame[role=card] {{
         background: {theme.card}; border: 1px solid {theme.line}; border-radius: 6px; }}
     QFrame[role=alert] {{

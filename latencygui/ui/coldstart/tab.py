@@ -67,6 +67,9 @@ class Tab(ProbeTab):
         which.addItem("None", [])
         for name, (title, _) in REMEDIES.items():
             which.addItem(title, [name])
+        which.currentIndexChanged.connect(
+            lambda _: remedy_repeats.setEnabled(bool(which.currentData()))
+        )
         controls = [
             *captioned("Processes", repeats),
             *captioned("Remedies", which),

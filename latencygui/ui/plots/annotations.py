@@ -6,6 +6,7 @@ collector might destroy it on another thread.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,7 @@ class Note:
     below: bool = False
     leftwards: bool = False
     until_x: float | None = None  # it wraps to end before this; with no room, its first word shows
+    brief: str = ""  # for when the text finds no place
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Annotations(pg.GraphicsObject):
         super().__init__(box)
         self._box = box
         self.marks = Marks()
+        self.written: list[tuple[str, QRectF]] = []
         self.setZValue(10)
         self.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
         box.sigResized.connect(self._resized)
@@ -84,29 +87,41 @@ class Annotations(pg.GraphicsObject):
     def _paint_notes(self, painter: QPainter, theme: Theme, area: QRectF) -> None:
         painter.setFont(font(0.9))
         metrics = QFontMetricsF(painter.font())
-        taken: list[QRectF] = []
+        self.written = []
         for note in self.marks.notes:
-            anchor = self._pixel(note.x, note.y or 0)
-            room = (
-                area.width()
-                if note.until_x is None
-                else self._pixel(note.until_x, 0).x() - anchor.x()
-            )
-            text = _fitted(note.text, metrics, room - 8)
-            box = QRectF(QPointF(), metrics.size(0, text)).adjusted(0, 0, 6, 0)
-            left = anchor.x() - box.width() - 2 if note.leftwards else anchor.x() + 2
-            top = anchor.y() + 5 if note.below else anchor.y() - box.height() - 5
-            box.moveLeft(min(max(left, 1), area.width() - box.width() - 1))
-            box.moveTop(1 if note.y is None else min(max(top, 1), area.height() - box.height() - 1))
-            step = (metrics.height() + 1) * (1 if note.below or note.y is None else -1)
-            for _ in range(4):  # a note with no room is left out, never overprinted
-                if area.contains(box) and not any(box.intersects(other) for other in taken):
-                    taken.append(box)
+            for text in self._wordings(note, metrics, area):
+                if (box := self._place(note, text, metrics, area)) is not None:
+                    self.written.append((text, box))
                     painter.fillRect(box, tinted(theme.card, 0.85))
                     painter.setPen(QColor(note.colour))
                     painter.drawText(box.translated(3, 0), text)
                     break
-                box = box.translated(0, step)
+
+    def _wordings(self, note: Note, metrics: QFontMetricsF, area: QRectF) -> Iterator[str]:
+        """The fullest first."""
+        if note.until_x is None:
+            yield _fitted(note.text, metrics, area.width() - 8)
+            yield from filter(None, [note.brief])
+            return
+        left = self._pixel(note.x, 0).x()
+        room = self._pixel(note.until_x, 0).x() - left
+        for width in (min(room, area.width()), min(room, area.width() - left), 0):
+            yield _fitted(note.text, metrics, width - 8)
+
+    def _place(self, note: Note, text: str, metrics: QFontMetricsF, area: QRectF) -> QRectF | None:
+        """A note with no room is left out, never overprinted."""
+        anchor = self._pixel(note.x, note.y or 0)
+        box = QRectF(QPointF(), metrics.size(0, text)).adjusted(0, 0, 6, 0)
+        left = anchor.x() - box.width() - 2 if note.leftwards else anchor.x() + 2
+        top = anchor.y() + 5 if note.below else anchor.y() - box.height() - 5
+        box.moveLeft(min(max(left, 1), area.width() - box.width() - 1))
+        box.moveTop(1 if note.y is None else min(max(top, 1), area.height() - box.height() - 1))
+        step = (metrics.height() + 1) * (1 if note.below or note.y is None else -1)
+        for _ in range(4):
+            if area.contains(box) and not any(box.intersects(other) for _, other in self.written):
+                return box
+            box = box.translated(0, step)
+        return None
 
     def _pixel(self, x: float, y: float) -> QPointF:
         (left, right), (bottom, top) = self._box.viewRange()

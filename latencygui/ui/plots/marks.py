@@ -31,7 +31,7 @@ def live_marks(
         if start >= first or len(shown) == 1:
             label = f"{timeline.runs[index].number}: {timeline.labels[index]}"
             # The latest run has no neighbour to run into, and its label matters most.
-            until = None if index == shown[-1] else timeline.span(index)[1] - 0.5
+            until = np.inf if index == shown[-1] else timeline.span(index)[1] - 0.5
             marks.notes.append(Note(label, start - 0.5, None, theme.text, until_x=until))
     for index in shown:
         if index < len(reports):
@@ -73,8 +73,8 @@ def _mark_run(
         marks.levels.append((start - 0.5, end - 0.5, float(scale.place(summary.latency.median))))
     first_ms = max(summary.first_call_ms or 0, summary.first_call_true_ms or 0)
     if start >= first and scale.place(first_ms) > top:
-        note = Note(f"↑ first call {duration(first_ms)}", start, None, current_theme().muted)
-        marks.notes.append(note)
+        took, colour = duration(first_ms), current_theme().muted
+        marks.notes.append(Note(f"↑ first call {took}", start, None, colour, brief=f"↑ {took}"))
 
 
 def _series_names(

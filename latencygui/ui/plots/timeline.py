@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import bisect
 import weakref
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from latencygui.analysis.calls import are_pauses_left_out
 from latencygui.records.recording import Recording, Run
-from latencygui.records.samples import SAMPLE, Rows, stopwatch_ms
+from latencygui.records.samples import AFTER_PAUSE, SAMPLE, Rows, stopwatch_ms
 from latencygui.records.wording import describe_change, duration
 from latencygui.ui.plots.envelope import Envelope
 
@@ -85,6 +87,15 @@ class Timeline:
         lengths = np.diff([first, *self.starts[low + 1 : high + 1], end])
         synchronized = np.repeat(self._synchronized[low : high + 1], lengths)
         return np.concatenate(parts).view(SAMPLE), synchronized
+
+    def medians(self, names: Sequence[str], first: int, end: int) -> dict[str, float]:
+        """Over the calls that the true cost would count, or a part could exceed the whole."""
+        rows, synchronized = self.rows(first, end)
+        if not len(rows):
+            return dict.fromkeys(names, np.nan)
+        paused = (rows["flags"] & AFTER_PAUSE) != 0
+        counts = ~(paused & are_pauses_left_out(int(paused.sum()), len(rows)))
+        return {name: float(np.median(reading(name, rows, synchronized)[counts])) for name in names}
 
     def span(self, index: int) -> tuple[int, int]:
         end = self.starts[index + 1] if index + 1 < len(self.starts) else len(self)

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
-from PySide6.QtCore import QPointF, QTimer, Signal
+from PySide6.QtCore import QEvent, QPointF, QTimer, Signal
 from PySide6.QtGui import QResizeEvent
 
 from latencygui.analysis.report import RunReport
@@ -22,12 +22,13 @@ from latencygui.ui.plots.distribution import Distribution
 from latencygui.ui.plots.envelope import Columns
 from latencygui.ui.plots.marks import live_marks, start_marks
 from latencygui.ui.plots.panes import PARTS, Panes, part_colours
-from latencygui.ui.plots.timeline import Timeline, reading
+from latencygui.ui.plots.timeline import Timeline
 from latencygui.ui.theme import Theme, current_theme
 
 FOLLOWED_S = 20
 FEWEST_SHOWN = 60
 START_CALLS = 30
+RECENT = 200
 Mode = Literal["follow", "all", "free"]
 
 
@@ -84,6 +85,10 @@ class PlotView(pg.GraphicsLayoutWidget):
             self.ci.layout.setColumnFixedWidth(0, max(190, self.width() * 0.3))
             QTimer.singleShot(0, self, self._redraw_all)
 
+    def leaveEvent(self, event: QEvent) -> None:
+        super().leaveEvent(event)
+        self.hovered.emit("")
+
     def apply_theme(self, theme: Theme) -> None:
         self.setBackground(theme.card)
         for part in (self.start, self.live, self.distribution):
@@ -138,6 +143,7 @@ class PlotView(pg.GraphicsLayoutWidget):
     ) -> None:
         if recording is not self.timeline.recording:
             self.timeline = Timeline(recording)
+            self.hovered.emit("")
         self.timeline.pull()
         self._reports, self._focus = reports, focus
         self._draw()
@@ -222,11 +228,8 @@ class PlotView(pg.GraphicsLayoutWidget):
         emulated = " (emulated)" * bool(device and device.emulated)
         self.titles[1].show_lines((f"Latency by iteration{emulated}", None))
         self.titles[2].show_lines((f"Spread of {run}", None))
-        recent = self.timeline.rows(max(first + 1, end - 200), end)
-        now = {
-            name: float(np.median(reading(name, *recent))) if len(recent[0]) else math.nan
-            for name in (*PARTS, "queued")
-        }
+        warmup = report.summary.warmup_iterations if report else 1
+        now = self.timeline.medians((*PARTS, "queued"), max(first + warmup, end - RECENT), end)
         depth = (
             "needs events" if report and not report.summary.conditions.is_on("cuda_events") else ""
         )
