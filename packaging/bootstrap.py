@@ -79,7 +79,14 @@ def main(words: list[str]) -> int:
     install("[dev]" if words[0] == "test" else "[torchvision]")
     if words[0] == "test":
         os.chdir(ROOT)
-        command = [str(PYTHON), "-m", "pytest", *words[1:]]
+        command = [
+            str(PYTHON),
+            "-m",
+            "pytest",
+            "--numprocesses=auto",
+            "--dist=worksteal",
+            *words[1:],
+        ]
     else:
         command = [str(PYTHON.with_name(f"latencygui{PYTHON.suffix}")), *words[1:]]
     if sys.platform != "win32":

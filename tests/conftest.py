@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,12 @@ def private_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("LATENCYGUI_HOME", str(home))
     return home
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Most tests wait for a worker, so two can overlap. Those on a GPU must have it alone."""
+    return 0 if shutil.which("nvidia-smi") else 2
 
 
 def pytest_runtest_setup(item):

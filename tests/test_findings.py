@@ -34,6 +34,8 @@ def test_slow_warmup():
         in findings(models.paced(150, 150, 150, then_ms=20), iterations=20)["slow-warmup"]
     )
     assert "slow-warmup" not in findings(models.paced(150, then_ms=20), iterations=20)
+    noisy = make_run({"call_ms": [900, *[70, 20, 20, 20] * 50]}, cold=True)
+    assert "slow-warmup" not in ids(report_of(noisy))
 
 
 def test_idle_penalty():

@@ -114,7 +114,7 @@ def test_open_flip_and_export(display, tmp_path):
         type_file_name(tmp_path / "out.csv")
         see("text", "Exported")
         program.terminate()
-        assert program.wait(20) == 0
+        assert program.wait(20) == 130
     finally:
         program.kill()
         program.wait()

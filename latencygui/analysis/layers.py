@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from latencygui.records.recording import Result
-from latencygui.records.wording import UNKNOWN, describe_inputs, duration, significant, times
+from latencygui.records.wording import byte_size, describe_inputs, duration, significant, times
 
 Data = dict[str, Any]
 
@@ -58,15 +58,6 @@ def short_name(rows: list[Data], number: int) -> str:
     if prefix and path.startswith((f"{prefix}.", f"{prefix}/")):
         return str(path[len(prefix) + 1 :])
     return str(path)
-
-
-def size(number: int | None) -> str:
-    if number is None:
-        return UNKNOWN
-    for shift, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if number >= 1 << shift:
-            return f"{significant(number / (1 << shift))} {unit}"
-    return f"{number} B"
 
 
 def amount(number: int | None) -> str:
@@ -197,12 +188,12 @@ def memory_parts(data: Data) -> list[Part]:
 
 def memory_sentence(data: Data) -> str:
     memory, on_gpu = data["memory"], data["clock"] == "device"
-    text = f"You need {size(memory['needed_bytes'])} of {'GPU memory' if on_gpu else 'RAM'}"
+    text = f"You need {byte_size(memory['needed_bytes'])} of {'GPU memory' if on_gpu else 'RAM'}"
     if memory["context_bytes"] is None:
         rest = "the CUDA context" if on_gpu else "Python and its libraries"
         text += f", plus {rest}, which could not be measured here"
     reported = ", which is what max_memory_allocated() reports" * on_gpu
-    return f"{text}. Tensors take {size(memory['peak_bytes'])} at their peak{reported}."
+    return f"{text}. Tensors take {byte_size(memory['peak_bytes'])} at their peak{reported}."
 
 
 def paid_for(paid_ms: dict[str, float], most: int = 3) -> str:

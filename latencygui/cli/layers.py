@@ -10,7 +10,7 @@ from latencygui.analysis import layers
 from latencygui.cli.probe_commands import ProbeCommand
 from latencygui.cli.table import columns, heading, wrapped
 from latencygui.records.recording import Result
-from latencygui.records.wording import count, duration
+from latencygui.records.wording import byte_size, count, duration
 from latencygui.storage.chrome_trace import write_chrome_trace
 
 MOST_ROWS, MOST_FIRST_CALL_ROWS = 40, 5
@@ -51,7 +51,7 @@ def _format(result: Result) -> str:
     )
     lines += ["", *wrapped(layers.memory_sentence(data))]
     parts = layers.memory_parts(data)
-    lines += columns([[f"  {p.name}", layers.size(p.value), p.meaning] for p in parts], (0, 2))
+    lines += columns([[f"  {p.name}", byte_size(p.value), p.meaning] for p in parts], (0, 2))
     return "\n".join(lines)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import shlex
+import subprocess
 from collections.abc import Sequence
 
 from latencygui.records.model import InputInfo
@@ -43,7 +45,9 @@ def duration_range(low_ms: float, high_ms: float) -> str:
     return f"{low} to {high} {unit}"
 
 
-def byte_size(number: float) -> str:
+def byte_size(number: float | None) -> str:
+    if number is None:
+        return UNKNOWN
     for size, unit in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
         if abs(number) >= size * 0.9995:
             return f"{significant(number / size)} {unit}"
@@ -121,3 +125,10 @@ def caveats(conditions: Conditions) -> list[str]:
     if conditions.in_process:
         notes.append("Measured in process: the loop shares Python's lock with whatever else runs.")
     return notes
+
+
+def pip_install(interpreter: str, words: str) -> str:
+    """For that very environment: a bare `pip` may belong to another."""
+    is_windows = interpreter.lower().endswith(".exe")
+    quoted = subprocess.list2cmdline([interpreter]) if is_windows else shlex.quote(interpreter)
+    return f"{quoted} -m pip install {words}"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from latencygui.analysis.doctor import pip_install
 from latencygui.records.doctor import Check, DesktopFacts
 from latencygui.records.system_libraries import ALWAYS, install_command
+from latencygui.records.wording import pip_install
 
 PATH_VARIABLES = ("QT_PLUGIN_PATH", "QT_QPA_PLATFORM_PLUGIN_PATH")
 WITHOUT_WINDOW = (

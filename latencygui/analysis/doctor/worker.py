@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from latencygui.analysis.doctor import pip_install
 from latencygui.records.doctor import Card, Check, WorkerFacts
+from latencygui.records.wording import pip_install
 
 OLDEST_PYTHON, OLDEST_TORCH = (3, 10), (2, 6)
 NVML_VERSION_MISMATCH = 18

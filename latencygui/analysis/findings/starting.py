@@ -54,10 +54,12 @@ def slow_warmup(evidence: Evidence) -> Finding | None:
     }
     if not summary.conditions.cold or not cost or summary.conditions.settings.vary_shapes > 1:
         return None
+    # On a noisy machine later calls are as slow; one of them may be a stray.
+    usual_spike_ms = sorted((0, 0, *summary.early_ms[10:]))[-2]
     slow = [
         (index, ms)
         for index, ms in enumerate(summary.early_ms[1:3], start=1)
-        if ms > max(2 * cost, cost + 1) and index not in explained
+        if ms > max(2 * cost, cost + 1, 1.25 * usual_spike_ms) and index not in explained
     ]
     if not slow or summary.iterations < 10:
         return None

@@ -57,10 +57,12 @@ def _runs_table(reports: Sequence[RunReport]) -> Table:
     rows = [["Run", "Loop", "Calls", "Your stopwatch", "True cost", ""]]
     inputs_differ = len({each.summary.conditions.workload.inputs for each in reports}) > 1
     devices_differ = len({each.summary.conditions.device.id for each in reports}) > 1
+    threads_differ = len({each.summary.conditions.settings.threads for each in reports}) > 1
     for report in reports:
         summary, conditions = report.summary, report.summary.conditions
         loop = [describe_settings(conditions)]
         loop += [describe_inputs(conditions.workload.inputs)] * inputs_differ
+        loop += [count(conditions.settings.threads or 0, "thread")] * threads_differ
         loop += (
             ["emulated"] if conditions.device.emulated else [conditions.device.id] * devices_differ
         )

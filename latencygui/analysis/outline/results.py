@@ -9,7 +9,7 @@ from latencygui.analysis import audit, coldstart, compare, layers, sweep, tune
 from latencygui.analysis.compare_layers import difference
 from latencygui.analysis.outline.blocks import Bars, Block, Code, Heading, Paragraph, Table
 from latencygui.records.recording import Result
-from latencygui.records.wording import UNKNOWN, describe_inputs, duration, significant
+from latencygui.records.wording import UNKNOWN, byte_size, describe_inputs, duration, significant
 
 MOST_LAYERS = 15
 # What a result from a file can raise while it is put into words.
@@ -44,7 +44,7 @@ def _layers(result: Result) -> Iterator[Block]:
     )
     yield Paragraph(layers.first_call_sentence(data))
     yield Paragraph(layers.memory_sentence(data))
-    parts = [[p.name, layers.size(p.value), p.meaning] for p in layers.memory_parts(data)]
+    parts = [[p.name, byte_size(p.value), p.meaning] for p in layers.memory_parts(data)]
     yield Table([["Memory", "Size", ""], *parts], figures=(1,))
     yield from _asides(data["notes"])
 

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QLineEdit, QSplitter, QWidget
 
 from latencygui.analysis import layers
 from latencygui.analysis.layers import Data
-from latencygui.records.wording import count, duration
+from latencygui.records.wording import byte_size, count, duration
 from latencygui.ui.layers.bars import Bar, Bars
 from latencygui.ui.layers.boxes import draw_icicle, draw_timeline
 from latencygui.ui.layers.span_chart import SpanChart
@@ -185,8 +185,8 @@ class MemoryPage(QWidget):
         for name, size, meaning in layers.memory_parts(data):
             is_tensors = used + (size or 0) <= memory["peak_bytes"]
             pieces.append((used, used := used + (size or 0), "truth" if is_tensors else "muted"))
-            bars.append(Bar(name, layers.size(size), meaning, pieces[-1:]))
-        bars.append(Bar("Needed", layers.size(memory["needed_bytes"]), "", pieces, is_total=True))
+            bars.append(Bar(name, byte_size(size), meaning, pieces[-1:]))
+        bars.append(Bar("Needed", byte_size(memory["needed_bytes"]), "", pieces, is_total=True))
         self.sentence.setText(layers.memory_sentence(data))
         self.bars.show_bars(bars)
 

@@ -12,7 +12,7 @@ from latencygui.analysis import layers
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.records.recording import Result
-from latencygui.records.wording import count, duration
+from latencygui.records.wording import byte_size, count, duration
 from latencygui.storage.chrome_trace import write_chrome_trace
 from latencygui.ui.file_dialogs import ask_to_save
 from latencygui.ui.headline import Figure
@@ -91,8 +91,8 @@ class Tab(ProbeTab):
         quickest = f"quickest of {count(data['profiled_calls'], 'call')}"
         self.total.show_figure(duration(data["total_ms"]), quickest, "")
         self.naive.show_figure(duration(naive.value), f"sum of “{naive.name}”", "")
-        tensors = f"tensors: {layers.size(memory['peak_bytes'])}"
-        self.memory.show_figure(layers.size(memory["needed_bytes"]), tensors, "")
+        tensors = f"tensors: {byte_size(memory['peak_bytes'])}"
+        self.memory.show_figure(byte_size(memory["needed_bytes"]), tensors, "")
         sentences = [layers.sum_sentence(data), layers.overhead_sentence(data), *data["notes"]]
         self.sentence.setText(keep_units(" ".join(sentences)))
         # The first call arrives later, and must not undo what the user has opened meanwhile.

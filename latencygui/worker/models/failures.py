@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 
 from latencygui.records.errors import Failure, FailureId
+from latencygui.records.wording import pip_install
 
 RANDOM_WEIGHTS = (
     "The weights are random. That times like trained weights, unless the model's work depends "
@@ -46,7 +48,7 @@ def require(package: str, purpose: str) -> Any:
         raise Failure(
             "unreadable",
             f"{purpose} needs {package}, which {state}. "
-            f"Install it with: pip install {package} {keep}",
+            f"Install it with: {pip_install(sys.executable, f'{package} {keep}')}",
             traceback.format_exc(),
         ) from error
 
