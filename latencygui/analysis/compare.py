@@ -83,7 +83,7 @@ def side_by_side(data: Data) -> list[list[str]]:
         each("Slow calls, p90", lambda side: duration(p90_ms(side))),
         each("First call", lambda side: duration(side.first_call_ms)),
         each("GPU busy", lambda side: duration(side.busy_ms)),
-        each("Peak of tensors", lambda side: _memory(side)),
+        each("Peak of tensors", lambda side: byte_size(side.peak_bytes)),
         each("Parameters", lambda side: f"{side.conditions.model.parameters:,}"),
         each("Input", lambda side: describe_inputs(side.conditions.workload.inputs) or "none"),
         each("Device", _device),
@@ -95,10 +95,6 @@ def side_by_side(data: Data) -> list[list[str]]:
 def p90_ms(side: Measured) -> float | None:
     samples = side.samples_ms
     return samples[round(0.9 * (len(samples) - 1))] if len(samples) >= FEWEST_FOR_P90 else None
-
-
-def _memory(side: Measured) -> str:
-    return UNKNOWN if side.peak_bytes is None else byte_size(side.peak_bytes)
 
 
 def _device(side: Measured) -> str:

@@ -132,7 +132,7 @@ def rows(data: Entry) -> list[list[str]]:
             duration(point["latency_ms"]),
             UNKNOWN if point["low"] is None else duration_range(point["low"], point["high"]),
             UNKNOWN if point["items_per_s"] is None else significant(point["items_per_s"]),
-            UNKNOWN if point["peak_bytes"] is None else byte_size(point["peak_bytes"]),
+            byte_size(point["peak_bytes"]),
             re.sub(r":\w+|\w+=", "", point["inputs"] or ""),  # names and dtypes do not change
             _note(data, point),
         ]

@@ -65,7 +65,7 @@ def cells(data: Entry, each: Entry) -> list[str]:
         UNKNOWN if error is None else f"{error:.1e}" if error else "0",
         duration(each["one_off_ms"] or None),
         UNKNOWN if calls is None else count(calls, "call"),
-        _memory(each),
+        byte_size(each["peak_bytes"]),
         verdict(data, each),
     ]
 
@@ -73,7 +73,7 @@ def cells(data: Entry, each: Entry) -> list[str]:
 def original_cells(data: Entry) -> list[str]:
     original = data["original"]
     latency = duration(original["latency_ms"])
-    return ["The original", "", "", latency, "", "", "", _memory(original), ""]
+    return ["The original", "", "", latency, "", "", "", byte_size(original["peak_bytes"]), ""]
 
 
 def headline(data: Entry) -> tuple[str, str]:
@@ -171,7 +171,3 @@ def table(result: Result) -> list[list[Any]]:
 
 def _interval(each: Entry) -> str:
     return f"{significant(each['low'])} to {significant(each['high'])}"
-
-
-def _memory(each: Entry) -> str:
-    return UNKNOWN if each["peak_bytes"] is None else byte_size(each["peak_bytes"])

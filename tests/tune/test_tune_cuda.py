@@ -39,3 +39,6 @@ def test_the_winner_drops_the_live_plot(open_window, tmp_path):
     print(user.report.findings)
     assert after_ms < before_ms / 2
     assert after_ms == pytest.approx(best["latency_ms"], rel=0.15)
+    flipped = user.flip("cudnn_benchmark", 3000)
+    print(f"with cudnn.benchmark: first {flipped.first_call_ms}, then {flipped.latency.median}")
+    assert flipped.first_call_ms > 50 * after_ms  # the graph was captured again

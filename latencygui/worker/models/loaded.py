@@ -107,7 +107,9 @@ class LoadedModel:
 
     def sped_up(self, prepared: Prepared, device: torch.device, names: Sequence[str]) -> Prepared:
         """Kept from one run to the next, so that a toggle does not compile again."""
-        key = (device, prepared.workload.dtype, tuple(names))
+        # A graph keeps the algorithms that it was captured with.
+        tuning = "cuda-graph" in names and torch.backends.cudnn.benchmark
+        key = (device, prepared.workload.dtype, tuple(names), tuning)
         if self._faster and self._faster[0] != key:
             self._faster = None
         if not names:

@@ -71,7 +71,7 @@ def _lacks_bytecode() -> bool:
 
 def _examine(context: ProbeContext, environment: dict[str, str]) -> Subject:
     assert context.request is not None
-    settings = dataclasses.replace(context.settings, vary_shapes=1)
+    settings = dataclasses.replace(context.settings, vary_shapes=1, speedups=())
     model = models.load(context.request, context.progress)
     wanted = wanted_device(model, settings)
     device = open_device("cpu" if wanted == "cpu-queue" else wanted)
