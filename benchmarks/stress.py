@@ -19,9 +19,10 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
 
-from benchmarks.stressing.checks import CHECKS
+from benchmarks.stressing.checks import CHECKS  # noqa: E402
 
 
 def main() -> int:
@@ -52,6 +53,8 @@ def run_windows(arguments: argparse.Namespace, root: Path) -> list[dict[str, Any
     """They share one state folder, as one user's windows do."""
     defaults = {"QT_QPA_PLATFORM": "offscreen", "OMP_NUM_THREADS": "1"}
     environment = {**defaults, **os.environ, "LATENCYGUI_HOME": str(root / "state")}
+    # The model imports its log from this checkout, which need not be installed.
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")]))
     count, started = arguments.windows, []
     for index in range(count):
         (folder := root / f"window {index + 1}").mkdir()

@@ -1,3 +1,4 @@
+import builtins
 import json
 import os
 import shutil
@@ -20,6 +21,13 @@ def private_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("LATENCYGUI_HOME", str(home))
     return home
+
+
+@pytest.fixture(autouse=True)
+def imports_as_in_a_worker(request, monkeypatch):
+    """PySide6 replaces `__import__`, and torch 2.6's export cannot trace its replacement."""
+    if "qtbot" not in request.fixturenames and hasattr(builtins, "__orig_import__"):
+        monkeypatch.setattr(builtins, "__import__", builtins.__orig_import__)
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -91,7 +91,9 @@ def test_our_own_time_inside_a_timer_is_owned_up_to(command, tmp_path):
             inner = time()
             time() - inner
         time() - outer
-        quiet = time(); sleep(0.01); time() - quiet
+        quiet = time()
+        sleep(0.01)
+        time() - quiet
     """
     outer, inner, quiet = command("audit", "--json", write_script(tmp_path, text)).document[
         "timers"

@@ -2,6 +2,7 @@ import csv
 import os
 
 import pytest
+import torch
 from coldstart_helpers import model_words
 from planted_delays import DELAYS_MS
 
@@ -40,7 +41,8 @@ def test_planted_delays_land_in_their_phases(command, tmp_path, device):
 
     (meta,) = data["remedies"]
     assert meta["outputs_match"] is True
-    assert meta["trials"][0]["phases_ms"]["construct"] < 290
+    if torch.__version__ >= "2.11":  # the first use of meta takes 2.6 as long as the planted delay
+        assert meta["trials"][0]["phases_ms"]["construct"] < 290
     assert [each["id"] for each in data["not_applicable"]] == ["lazy-modules"]
     assert not list(scratch.glob("latencygui-*"))
 

@@ -40,7 +40,7 @@ class Source:
             calls = [c for c in calls if (c.end_lineno, c.end_col_offset) == (span[1], span[3])]
         elif len(calls) > 1:
             words = ("time", "perf_counter", "monotonic")
-            calls = [c for c in calls if any(word in ast.unparse(c) for word in words)]
+            calls = [c for c in calls if any(word in _name(c.func) for word in words)]
         return calls[0] if len(calls) == 1 else None
 
 
