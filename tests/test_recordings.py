@@ -28,6 +28,7 @@ from latencygui.storage.unsaved import new_unsaved_path, unsaved_recordings
 
 DATA = Path(__file__).parent / "data"
 SAMPLE = DATA / "format-1.latency"  # measured on an NVIDIA H100; never write it again
+RESULTS = DATA / "format-1-results.latency"  # measured on an AMD EPYC; the same
 
 
 def test_format_1_opens_whole():
@@ -66,6 +67,25 @@ def test_format_1_opens_whole():
     (result,) = recording.results
     assert (result.kind, result.conditions.model.name) == ("coldstart", "vgg16")
     assert result.data["total_ms"] == 9445.564298
+
+
+def test_format_1_keeps_a_result_of_each_kind(command, open_window):
+    figures = {
+        "layers": "Layers 1.15 ms + unattributed 20.5 µs = 1.17 ms.",
+        "coldstart": "From launch to first result: 2.36 s",
+        "compare": "it takes 4.65 times as long",
+        "sweep": "batch 1: 1.25 ms a call, 797 items/s",
+        "tune": "0.648 ms against 0.999 ms",
+        "audit": "reads 0.985 ms, true cost 0.985 ms (20 readings)",
+    }
+    printed = command("report", RESULTS, encoding="utf-8").stdout
+    assert [text for text in figures.values() if text not in printed] == []
+    user = open_window(RESULTS)
+    user.until(lambda: user.status.reports)
+    assert user.report.cost == "1.09 ms"
+    for kind in figures:
+        tab = user.window.tabs.show_tab(kind)
+        assert tab.result.kind == kind and len(tab.table(tab.result)) > 1
 
 
 def test_every_format_has_a_sample_and_opening_needs_no_torch():
