@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from PySide6.QtCore import QEventLoop, Qt, QTimer
+from PySide6.QtCore import QEvent, QEventLoop, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractItemView, QApplication, QFileDialog, QLineEdit, QMessageBox
 
@@ -59,6 +59,8 @@ class User:
         loop = QEventLoop()
         QTimer.singleShot(int(seconds * 1e3), loop.quit)
         loop.exec()
+        # We act between event loops, and Qt 6.6 would keep what we close until an outer one ran.
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
     def until(self, condition: Callable[[], object], what: str) -> None:
         end = time.monotonic() + PATIENCE_S
