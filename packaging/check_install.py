@@ -22,6 +22,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 MODEL = ("demo:rollout", "--device", "cpu", "--input", "1x4x16x16")
 WINDOW_LIMIT_S = 180
+INTERRUPTED = 130  # the status of a window that closed in good order on a signal
 RESOURCES = """
 import sys
 from latencygui.records.folders import PACKAGE, resource
@@ -104,7 +105,7 @@ def measure_in_window(programs: Path, saved: Path) -> bool:
             run("xdotool", "search", "--onlyvisible", "--name", "latencygui")
         finally:
             window.terminate()
-    return is_done and window.returncode == 0
+    return is_done and window.returncode == INTERRUPTED
 
 
 def main() -> None:
