@@ -41,7 +41,7 @@ def test_planted_delays_land_in_their_phases(command, tmp_path, device):
 
     (meta,) = data["remedies"]
     assert meta["outputs_match"] is True
-    if torch.__version__ >= "2.11":  # the first use of meta takes 2.6 as long as the planted delay
+    if torch.__version__ >= "2.11":  # on torch 2.6, the first use of meta takes half a second
         assert meta["trials"][0]["phases_ms"]["construct"] < 290
     assert [each["id"] for each in data["not_applicable"]] == ["lazy-modules"]
     assert not list(scratch.glob("latencygui-*"))
