@@ -19,6 +19,7 @@ VERDICTS = {
     "wrong": "wrong outputs",
     "failed": "failed",
 }
+REMEDY_TITLES = ("Remedy", "Saved, 95% interval", "Only moved", "Outputs", "Verdict")
 _FIGURES = ("saved_ms", "saved_low_ms", "saved_high_ms", "moved_ms")
 _FACTS = ("moved_from", "moved_to", "verdict", "outputs_match", "output_error")
 COLUMNS = (
@@ -66,6 +67,12 @@ def outputs(remedy: Entry) -> str:
     if not remedy["outputs_match"]:
         return "differ"
     return f"within {remedy['output_error']:.1e}" if remedy["output_error"] else "identical"
+
+
+def remedy_cells(remedy: Entry) -> list[str]:
+    """Under REMEDY_TITLES."""
+    verdict = VERDICTS.get(remedy["verdict"], UNKNOWN)
+    return [title(remedy), saving(remedy), moved(remedy), outputs(remedy), verdict]
 
 
 def headline(data: Entry) -> str:

@@ -92,6 +92,13 @@ def sum_sentence(data: Data) -> str:
     return text
 
 
+def totals_sentence(data: Data) -> str:
+    return (
+        f"Profiled call {duration(data['total_ms'])}; "
+        f"without the profiler {duration(data['latency_ms'])}. {overhead_sentence(data)}"
+    )
+
+
 def overhead_sentence(data: Data) -> str:
     extra_ms = data["total_ms"] - data["latency_ms"]
     share = extra_ms / data["latency_ms"]

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from latencygui.records.recording import Result
-from latencygui.records.sweep import VARIABLES, figure, name_value
+from latencygui.records.sweep import CURVE_ENDS, VARIABLES, figure, name_value
 from latencygui.records.wording import (
     UNKNOWN,
     byte_size,
@@ -19,7 +19,6 @@ from latencygui.records.wording import (
 
 Entry = dict[str, Any]
 
-CURVE_ENDS = {"out-of-memory": "out of memory", "crashed": "crashed"}
 _AGAINST_BUDGET = {"within": "within budget", "unsure": "too close to call", "over": "over budget"}
 _KNEES = {
     "batch": "Throughput levels off at {}.",

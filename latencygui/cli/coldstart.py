@@ -15,7 +15,7 @@ from latencygui.records.coldstart import (
     probe_options,
 )
 from latencygui.records.recording import Result
-from latencygui.records.wording import UNKNOWN, duration
+from latencygui.records.wording import duration
 
 BAR_WIDTH = 30
 
@@ -66,13 +66,10 @@ def _waterfall(data: dict[str, Any]) -> list[str]:
 
 
 def _remedies(data: dict[str, Any]) -> list[str]:
-    rows = [("Remedy", "Saved, 95% interval", "Only moved", "Outputs", "Verdict")]
+    rows = [list(words.REMEDY_TITLES)]
     reasons = []
     for each in data["remedies"]:
-        verdict = words.VERDICTS.get(each["verdict"], UNKNOWN)
-        rows.append(
-            (each["id"], words.saving(each), words.moved(each), words.outputs(each), verdict)
-        )
+        rows.append([each["id"], *words.remedy_cells(each)[1:]])
         reasons += [_wrap(f"{each['id']}: {each['reason']}")] * bool(each["reason"])
     lines = ["", *(f"{a:14} {b:>21}  {c:>10}  {d:15} {e}" for a, b, c, d, e in rows), *reasons]
     by_reason: dict[str, list[str]] = {}

@@ -36,8 +36,7 @@ def _format(result: Result) -> str:
     data, lines = result.data, heading(result)
     lines += [*wrapped(*data["notes"]), "", *_tree(data), ""]
     lines += wrapped(
-        f"Profiled call {duration(data['total_ms'])}; "
-        f"without the profiler {duration(data['latency_ms'])}. {layers.overhead_sentence(data)}",
+        layers.totals_sentence(data),
         layers.sum_sentence(data),
         layers.profiler_sentence(data),
     )

@@ -14,6 +14,7 @@ from latencygui.records.wording import (
     count,
     describe_inputs,
     describe_settings,
+    describe_subject,
     duration,
     parameter_count,
 )
@@ -92,9 +93,7 @@ def heading(result: Result) -> list[str]:
     """What a probe measured, and what a reader must know of it."""
     lines = [] if result.outcome == "finished" else [f"Incomplete: {result.outcome}."]
     if conditions := result.conditions:
-        inputs = describe_inputs(conditions.workload.inputs) or "no input"
-        measured = f"{conditions.model.name}, {inputs}, on {conditions.device.label}"
-        return [measured, *wrapped(*caveats(conditions)), *lines]
+        return [describe_subject(conditions), *wrapped(*caveats(conditions)), *lines]
     return lines
 
 

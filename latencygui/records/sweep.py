@@ -11,6 +11,8 @@ from latencygui.records.errors import Failure
 
 MOST_VALUES = 64
 DEFAULT_SECONDS = 10.0
+# The states of a point past which no value is tried, each in words.
+CURVE_ENDS = {"out-of-memory": "out of memory", "crashed": "crashed"}
 
 
 @dataclass(frozen=True)

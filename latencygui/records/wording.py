@@ -76,6 +76,12 @@ def describe_inputs(inputs: Sequence[InputInfo]) -> str:
     )
 
 
+def describe_subject(conditions: Conditions) -> str:
+    """What was measured, and where."""
+    inputs = describe_inputs(conditions.workload.inputs) or "no input"
+    return f"{conditions.model.name}, {inputs}, on {conditions.device.label}"
+
+
 def describe_settings(conditions: Conditions) -> str:
     """What is switched on, in a few words."""
     settings, parts = conditions.settings, []

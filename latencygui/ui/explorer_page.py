@@ -16,7 +16,12 @@ from latencygui.engine.status import Status
 from latencygui.records.model import Workload
 from latencygui.records.recording import Conditions, DeviceInfo
 from latencygui.records.settings import TOGGLES, Settings
-from latencygui.records.wording import caveats, describe_inputs, describe_settings, parameter_count
+from latencygui.records.wording import (
+    caveats,
+    describe_settings,
+    describe_subject,
+    parameter_count,
+)
 from latencygui.ui.code_panel import CodePanel
 from latencygui.ui.findings_panel import FindingsPanel
 from latencygui.ui.headline import Headline
@@ -189,9 +194,8 @@ class ExplorerPage(QWidget):
         if report is None:
             return ""
         conditions = report.summary.conditions
-        inputs = describe_inputs(conditions.workload.inputs) or "no input"
         return (
-            f"{conditions.model.name}, {inputs}, on {conditions.device.label}. "
+            f"{describe_subject(conditions)}. "
             f"Run {report.summary.number} ({describe_settings(conditions)}): "
             f"stopwatch {report.stopwatch}, true cost {report.cost}. {self.notes.text()}"
         )

@@ -13,7 +13,7 @@ from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
-from latencygui.records.wording import caveats, describe_inputs
+from latencygui.records.wording import caveats, describe_subject
 from latencygui.storage.csv_export import write_table
 from latencygui.ui.file_dialogs import ask_to_save
 from latencygui.ui.preferences import recall
@@ -29,6 +29,7 @@ class ProbeTab(QWidget):
 
     announced = Signal(str)
     failed = Signal(Failure)
+    live_wanted = Signal()  # asks for the Latency tab
 
     def __init__(self, engine: Engine, content: QWidget, controls: Sequence[Any] = ()) -> None:
         """`controls` stand beside the Run button, as `row` takes them."""
@@ -109,9 +110,7 @@ class ProbeTab(QWidget):
         if self._status.is_opened:
             parts.append(f"Recorded {self._status.recording.created[:10]}.")
         if (conditions := result.conditions) and not self.describes_itself:
-            inputs = describe_inputs(conditions.workload.inputs) or "no input"
-            parts += [f"{conditions.model.name}, {inputs}, on {conditions.device.label}."]
-            parts += caveats(conditions)
+            parts += [f"{describe_subject(conditions)}.", *caveats(conditions)]
             if self._status.settings.speedups and not conditions.settings.speedups:
                 parts.append("This is the model without the speed-ups of the Latency tab.")
         return " ".join(parts)

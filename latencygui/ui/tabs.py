@@ -106,8 +106,7 @@ class Tabs(QTabWidget):
         self._built[kind] = tab = module.Tab(self._engine)
         tab.announced.connect(self.announced)
         tab.failed.connect(self.failed)
-        if kind == "tune":
-            tab.live_wanted.connect(lambda: self.show_tab("latency"))
+        tab.live_wanted.connect(lambda: self.show_tab("latency"))
         for index, splitter in enumerate(tab.findChildren(QSplitter)):
             keep_position(splitter, f"{kind}-{index}")
         self._place(kind, tab)

@@ -9,7 +9,12 @@ from latencygui.analysis import audit, coldstart, compare, layers, sweep, tune
 from latencygui.analysis.compare_layers import difference
 from latencygui.analysis.outline.blocks import Bars, Block, Code, Heading, Paragraph, Table
 from latencygui.records.recording import Result
-from latencygui.records.wording import UNKNOWN, byte_size, describe_inputs, duration, significant
+from latencygui.records.wording import (
+    byte_size,
+    describe_subject,
+    duration,
+    significant,
+)
 
 MOST_LAYERS = 15
 # What a result from a file can raise while it is put into words.
@@ -21,9 +26,7 @@ def result_blocks(result: Result) -> list[Block]:
     title, describe = _KINDS.get(result.kind, (result.kind, None))
     blocks: list[Block] = [Heading(title)]
     if conditions := result.conditions:
-        inputs = describe_inputs(conditions.workload.inputs) or "no input"
-        measured = f"{conditions.model.name}, {inputs}, on {conditions.device.label}."
-        blocks.append(Paragraph(measured, is_aside=True))
+        blocks.append(Paragraph(f"{describe_subject(conditions)}.", is_aside=True))
     if result.outcome != "finished":
         blocks.append(Paragraph(f"{result.outcome}.", "Incomplete:"))
     if describe:
@@ -34,9 +37,7 @@ def result_blocks(result: Result) -> list[Block]:
 
 def _layers(result: Result) -> Iterator[Block]:
     data = result.data
-    totals = f"Profiled call {duration(data['total_ms'])}; "
-    totals += f"without the profiler {duration(data['latency_ms'])}."
-    yield Paragraph(f"{totals} {layers.overhead_sentence(data)} {layers.sum_sentence(data)}")
+    yield Paragraph(f"{layers.totals_sentence(data)} {layers.sum_sentence(data)}")
     longest = sorted(layers.all_rows(data), key=lambda row: -row["self_ms"])[:MOST_LAYERS]
     yield Bars(
         "The longest, by self time",
@@ -58,12 +59,7 @@ def _coldstart(result: Result) -> Iterator[Block]:
             (phase["id"], start, start := start + phase["ms"], duration(phase["ms"] or None))
         )
     yield Bars("Phase", bars)
-    rows = [["Remedy", "Saved, 95% interval", "Only moved", "Outputs", "Verdict"]]
-    for each in data["remedies"]:
-        figures = (coldstart.saving(each), coldstart.moved(each), coldstart.outputs(each))
-        rows.append(
-            [coldstart.title(each), *figures, coldstart.VERDICTS.get(each["verdict"], UNKNOWN)]
-        )
+    rows = [coldstart.REMEDY_TITLES, *map(coldstart.remedy_cells, data["remedies"])]
     yield Table(rows, figures=(1, 2))
     yield from _asides(data["notes"])
     yield from (

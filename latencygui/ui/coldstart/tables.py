@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QTreeWidget
 
 from latencygui.analysis import coldstart as words
 from latencygui.analysis.coldstart import Entry
-from latencygui.records.wording import UNKNOWN, duration
+from latencygui.records.wording import duration
 from latencygui.ui.tables import PlainTable
 from latencygui.ui.theme import current_theme, font
 
@@ -31,8 +31,7 @@ class ImportsTable(PlainTable):
 
 class RemediesTable(PlainTable):
     def __init__(self) -> None:
-        titles = ("Remedy", "Saved, 95% interval", "Only moved", "Outputs", "Verdict")
-        super().__init__(titles, figures=(1, 2))
+        super().__init__(words.REMEDY_TITLES, figures=(1, 2))
 
     def show_remedies(self, data: Entry, chosen: str) -> None:
         theme = current_theme()
@@ -41,9 +40,7 @@ class RemediesTable(PlainTable):
             self.clear()
             usual = self.add_row("None: the usual loader", name=USUAL)
             for each in data["remedies"]:
-                figures = (words.saving(each), words.moved(each), words.outputs(each))
-                verdict = words.VERDICTS.get(each["verdict"], UNKNOWN)
-                item = self.add_row(words.title(each), *figures, verdict, name=each["id"])
+                item = self.add_row(*words.remedy_cells(each), name=each["id"])
                 if colour := colours.get(each["verdict"]):
                     item.setForeground(4, QColor(colour))
                     item.setFont(4, font(bold=True))

@@ -10,7 +10,7 @@ import pyqtgraph as pg
 
 from latencygui.analysis import sweep
 from latencygui.analysis.sweep import Entry
-from latencygui.records.sweep import VARIABLES, figure
+from latencygui.records.sweep import CURVE_ENDS, VARIABLES, figure
 from latencygui.records.wording import byte_size, duration
 from latencygui.ui.plots.annotations import Annotations, Marks, Note
 from latencygui.ui.plots.axes import Scale, Ticks, ValueAxis, multiples, round_step
@@ -158,9 +158,7 @@ def _marks(data: Entry, places: dict[float, float], right: float, theme: Theme) 
         place = places[end["value"]]
         marks.shades.append((place, right))
         marks.lines.append(place)
-        marks.notes.append(
-            Note(sweep.CURVE_ENDS[end["state"]], place, None, theme.alert, leftwards=True)
-        )
+        marks.notes.append(Note(CURVE_ENDS[end["state"]], place, None, theme.alert, leftwards=True))
     if data["knee"] is not None:
         marks.lines.append(places[data["knee"]])
         marks.notes.append(Note("knee", places[data["knee"]], None, theme.text, leftwards=True))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QSpinBox, QSplitter, QWidget
 
@@ -28,8 +28,6 @@ class Tab(ProbeTab):
         "This tries fp16, channels_last, CUDA graphs, torch.compile and more, alone and together, "
         "cheap ones first. Each must give the original's outputs. Results appear as they come."
     )
-
-    live_wanted = Signal()
 
     def __init__(self, engine: Engine) -> None:
         content = QWidget()

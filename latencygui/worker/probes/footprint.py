@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -62,6 +63,12 @@ def free_ram_bytes() -> int | None:
         used = re.findall(r"^anon (\d+)", (group / "memory.stat").read_text(), re.MULTILINE)[0]
         known.append(int((group / "memory.max").read_text()) - int(used))
     return min(known, default=None)
+
+
+def give_back_memory() -> None:
+    """For the next model or process, which needs the room."""
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def graph_pools() -> dict[tuple[int, int], int]:

@@ -23,6 +23,7 @@ from latencygui.worker.probes.child import Cancelled
 from latencygui.worker.probes.compare import details, room
 from latencygui.worker.probes.compare.contender import Contender, Plan
 from latencygui.worker.probes.context import ProbeContext
+from latencygui.worker.probes.footprint import give_back_memory
 from latencygui.worker.probes.preparation import describe_environment
 from latencygui.worker.probes.rounds import Rounds
 
@@ -75,7 +76,7 @@ class Comparison:
                 self._take_turns()
             for index, plan in self._plans.items() if context.options.get("details") else ():
                 context.publish(self._data())
-                room.give_back()
+                give_back_memory()
                 self._add_details(index, plan)
         return self._data()
 
@@ -119,7 +120,7 @@ class Comparison:
                 self._keep(index, side.conditions, medians[index], samples[index], side.busy_ms())
 
         for number, index in enumerate(visits, 1):
-            room.give_back()
+            give_back_memory()
             visit(index)
             if number >= len(self._plans):
                 self._context.publish(self._data())

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Sequence
-
-import torch
 
 from latencygui.worker.failures import is_out_of_memory
 from latencygui.worker.probes.footprint import free_ram_bytes, storage_sizes, weights_of
@@ -26,8 +23,3 @@ def check_room(loaded: Sequence[Side]) -> None:
     ]
     if sizes and (free := free_ram_bytes()) is not None and free < 2 * max(sizes):
         raise MemoryError
-
-
-def give_back() -> None:
-    gc.collect()
-    torch.cuda.empty_cache()

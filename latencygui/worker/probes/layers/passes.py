@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import statistics
 import time
 from typing import Any
-
-import torch
 
 from latencygui.records.errors import Failure
 from latencygui.records.wording import describe_inputs
 from latencygui.worker.failures import explain
 from latencygui.worker.probes.child import Cancelled, Child
 from latencygui.worker.probes.context import ProbeContext
+from latencygui.worker.probes.footprint import give_back_memory
 from latencygui.worker.probes.layers import first_call
 from latencygui.worker.probes.layers.layout import to_ms
 from latencygui.worker.probes.layers.memory import MemoryWatch, gpu_memory_used, with_cpu_peak
@@ -32,7 +30,7 @@ def measure(context: ProbeContext) -> dict[str, Any]:
     if not context.options.get("first_call", True) or context.should_stop:
         return data
     context.publish(data)
-    _free_device()
+    give_back_memory()
     child = Child(context, "layers", {"only_first_call": True, "by": data["by"]})
     with contextlib.closing(child), contextlib.suppress(Cancelled):
         try:
@@ -122,9 +120,3 @@ def _time_calls(context: ProbeContext, subject: Subject, times: list[float]) -> 
         times.append(subject.time_call())
         if times[-1] > SLOW_CALL_MS:
             context.progress("Timing without the profiler")  # --timeout is for one call
-
-
-def _free_device() -> None:
-    """The second process needs the room."""
-    gc.collect()
-    torch.cuda.empty_cache()

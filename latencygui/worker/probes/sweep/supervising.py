@@ -9,13 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from latencygui.records.errors import Failure
-from latencygui.records.sweep import name_value
+from latencygui.records.sweep import CURVE_ENDS, name_value
 from latencygui.worker.probes.child import Cancelled, Child
 from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.sweep import curve
 
 PUBLISH_EVERY_S = 1.0  # drawing takes a core from the model
-CURVE_ENDS = ("out-of-memory", "crashed")
 
 
 @dataclass
