@@ -253,6 +253,20 @@ def test_a_file_that_cannot_be_ours_gives_way_to_an_unsaved_one(tmp_path, monkey
     files[0].close()
 
 
+@pytest.mark.parametrize("folder", ["database is locked", "another latencygui"])
+def test_a_folders_name_is_not_taken_for_the_cause_of_a_failure(tmp_path, folder):
+    recording, path = load_recording(SAMPLE), tmp_path / folder / "r.latency"
+    window, command = LiveFile(recording, path, True), LiveFile(recording, path, False)
+    window.store()
+    command.store()
+    assert [load_recording(each).sample_count for each in unsaved_recordings()] == [359]
+    path.parent.mkdir()
+    command.store()
+    assert load_recording(path).sample_count == 359
+    window.close()
+    command.close()
+
+
 def test_only_our_own_idle_unsaved_recordings_expire():
     old, in_use, young = (new_unsaved_path("a/b net") for _ in range(3))
     theirs = old.with_name("mine.latency")

@@ -52,4 +52,5 @@ def check_writable(path: Path) -> None:
 
 
 def cannot_write(path: Path, cause: str) -> Failure:
-    return Failure("usage", f"Could not write {path}: {cause}. Choose another place or name.")
+    text = f"Could not write {path}: {cause}. Choose another place or name."
+    return Failure("usage", text, facts={"cause": cause})

@@ -16,6 +16,7 @@ from latencygui.records.errors import Failure
 from latencygui.records.folders import state_folder
 from latencygui.storage.atomic import cannot_write
 
+CLAIMED = "another latencygui is recording into it"
 _NOTE = ".note"
 
 
@@ -35,7 +36,7 @@ class Claim:
         except (OSError, sqlite3.Error) as error:
             self._unlock()
             if "locked" in str(error):
-                raise cannot_write(path, "another latencygui is recording into it") from error
+                raise cannot_write(path, CLAIMED) from error
 
     def leave_note(self) -> None:
         """Have the next window offer this file, unless the claim is released first."""

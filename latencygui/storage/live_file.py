@@ -10,9 +10,11 @@ from latencygui.records.errors import Failure
 from latencygui.records.folders import resource
 from latencygui.records.recording import Recording
 from latencygui.storage.atomic import cannot_write
-from latencygui.storage.claims import Claim
+from latencygui.storage.claims import CLAIMED, Claim
 from latencygui.storage.recording_file import RecordingWriter
 from latencygui.storage.unsaved import new_unsaved_path
+
+_BEING_READ = "database is locked"  # SQLite's words; it passes
 
 
 def is_shipped(path: Path) -> bool:
@@ -45,7 +47,7 @@ class LiveFile:
             self.failure, self._is_behind = self._given_up, False
         except Failure as failure:
             self.failure, self._is_behind = self.failure or failure, True
-            if self.path and "database is locked" not in failure.text:  # by a reader, briefly
+            if self.path and failure.facts.get("cause") != _BEING_READ:
                 self._give_up_on_path(failure)
 
     def save_as(self, path: Path) -> None:
@@ -70,7 +72,7 @@ class LiveFile:
             with contextlib.suppress(Failure):
                 self._move_to(self._new_unsaved_path())
                 self.path = None
-        if "another latencygui" in failure.text:  # a later try would replace its work
+        if failure.facts.get("cause") == CLAIMED:  # a later try would replace its work
             self.path = None
         if self.path is None:
             self.failure = self._given_up = failure
