@@ -1,5 +1,6 @@
 """Real models that each earn one finding, and their near misses. Loaded as FILE.py:NAME."""
 
+import ctypes
 import gc
 import itertools
 import time
@@ -72,6 +73,17 @@ def hoarding(most):
         del kept[:-most]
 
     return model, torch.ones(250_000)
+
+
+def paging():
+    """Its 40 MB are past the most that glibc ever keeps of its own accord."""
+    ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)  # PR_SET_THP_DISABLE: huge pages fault seldom
+    return (lambda x: (x.expand(1000, *x.shape) + 1)[0].clone()), torch.ones(1, 10_000)
+
+
+def paging_unless_inferring():
+    model, x = paging()
+    return (lambda x: x + 1 if torch.is_inference_mode_enabled() else model(x)), x
 
 
 def masking(sync):

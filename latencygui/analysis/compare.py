@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from latencygui.analysis.compare_layers import difference
+from latencygui.analysis.paging import paging_notes
 from latencygui.records.compare import FEWEST_ROUNDS, Measured, settings_in_words
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.ratio import is_far_from
@@ -144,6 +145,7 @@ def notes(data: Data) -> list[str]:
             found.append(f"cudnn.benchmark has no effect on {conditions.device.id}.")
         if side.first_call_ms and not side.recording and compiles(conditions.settings.speedups):
             found.append(f"The first call of {side.name} found the compiler's cache warm.")
+    found += paging_notes({side["name"]: side for side in data["sides"]})
     own = [caveats(side.conditions) for side in sides]
     for side, remarks in zip(sides, own, strict=True):
         found += [r if all(r in other for other in own) else f"{side.name}: {r}" for r in remarks]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from latencygui.analysis.paging import paging_notes
 from latencygui.records.recording import Result
 from latencygui.records.sweep import CURVE_ENDS, VARIABLES, figure, name_value
 from latencygui.records.wording import (
@@ -101,11 +102,12 @@ def details(data: Entry) -> list[str]:
     elif len(judged) >= 3:
         sentences.append("These values show no clear knee.")
     if end := curve_end(data):
-        what = "The model crashed" if end["state"] == "crashed" else "Memory ran out"
+        is_memory = end["state"] == "out-of-memory"
+        what = "Memory ran out" if is_memory else f"The model {CURVE_ENDS[end['state']]}"
         sentences.append(f"{what} at {name_value(over, end['value'])}.")
     if rejected := sum(point["state"] == "rejected" for point in data["points"]):
         sentences.append(f"The model failed on {count(rejected, 'value')}.")
-    return sentences
+    return sentences + paging_notes({name_value(over, each["value"]): each for each in judged})
 
 
 def method(data: Entry) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from latencygui.analysis.paging import paging_notes
 from latencygui.records.ratio import is_far_from
 from latencygui.records.recording import Result
 from latencygui.records.tune import title
@@ -155,6 +156,9 @@ def notes(result: Result) -> list[str]:
             f"The original drifted from {duration_range(min(beside), max(beside))}, so compare "
             "the speed-ups and not the latencies: each is against the original in its own rounds."
         )
+    if best := candidate(data, data["best"]):
+        beside_best = {"paging": best.get("original_paging")}
+        found += paging_notes({"the original": beside_best, "the winner": best})
     if data["ran_out_of_budget"]:
         found.append(f"The budget of {data['budget_s']:g} s ran out; a longer one would try more.")
     return found

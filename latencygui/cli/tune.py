@@ -23,9 +23,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return probe_options(
-        arguments.tolerance, arguments.budget, arguments.compile, arguments.timeout
-    )
+    return probe_options(arguments.tolerance, arguments.budget, arguments.compile)
 
 
 def _format(result: Result) -> str:

@@ -125,6 +125,7 @@ class Engine:
         _refuse_live_object(request)
         self._end_probe()
         self._measuring.make_way()
+        options = {**options, "timeout_s": self._timeout_s}  # for those that watch a child
         self._probing = Probing(kind, request, self._measuring.settings, options)
 
     @command

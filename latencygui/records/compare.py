@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from latencygui.records.paging import Paging
 from latencygui.records.plain import to_plain
 from latencygui.records.ratio import Ratio, margin_of, paired_ratio, with_margins
 from latencygui.records.recording import Conditions, Environment
@@ -71,6 +72,7 @@ class Measured:
     busy_ms: float | None = None
     peak_bytes: int | None = None
     profile: Profile | None = None
+    paging: Paging | None = None
 
     @property
     def spread(self) -> float:

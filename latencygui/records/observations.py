@@ -5,6 +5,8 @@ from __future__ import annotations
 import statistics
 from dataclasses import dataclass
 
+from latencygui.records.paging import Usage
+
 
 @dataclass(frozen=True)
 class SyncSite:
@@ -56,6 +58,7 @@ class Interruption:
 class MemoryPoint:
     calls: int
     bytes: int  # tensors on a GPU; otherwise all that the process holds
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from latencygui.records.errors import Failure
 MOST_VALUES = 64
 DEFAULT_SECONDS = 10.0
 # The states of a point past which no value is tried, each in words.
-CURVE_ENDS = {"out-of-memory": "out of memory", "crashed": "crashed"}
+CURVE_ENDS = {"out-of-memory": "out of memory", "crashed": "crashed", "timed-out": "timed out"}
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ def probe_options(
     tolerance: float = DEFAULT_TOLERANCE,
     budget_s: float = DEFAULT_BUDGET_S,
     may_compile: bool = True,
-    timeout_s: float = 600.0,
 ) -> dict[str, Any]:
     if not (math.isfinite(tolerance) and tolerance >= 0):
         raise Failure("usage", f"The tolerance cannot be {tolerance:g}. Give 0 or more, as 0.01.")
@@ -31,7 +30,6 @@ def probe_options(
         "tolerance": tolerance,
         "budget_s": budget_s,
         "may_compile": may_compile,
-        "timeout_s": timeout_s,
     }
 
 

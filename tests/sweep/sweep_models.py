@@ -23,6 +23,11 @@ def staircase(fatal=64):
     return model, (torch.ones(1, WIDTH), torch.ones(1, WIDTH))
 
 
+def stuck():
+    """Never returns from batch 4 on."""
+    return (lambda x: time.sleep(0.002 if len(x) < 4 else 1e6)), torch.ones(1, 2)
+
+
 def late_shortage():
     """Size 64 runs out of memory only in the rounds, after a larger size has been warmed up."""
     seen = set()

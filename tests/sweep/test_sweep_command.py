@@ -31,7 +31,7 @@ def sweep_here(monkeypatch):
             last = measuring.Measurement(context).run()
             self.news = [*(each["data"] for each in sent if each["type"] == "partial"), last]
 
-        def answer(self, on_stage, describe):
+        def answer(self, on_stage, on_tick, describe):
             return self.news.pop(0)
 
         def close(self):
@@ -40,7 +40,7 @@ def sweep_here(monkeypatch):
     def run(name, over, values):
         request, options = (
             ModelRequest(f"{MODELS}:{name}"),
-            probe_options(over, values, seconds=0.01),
+            probe_options(over, values, seconds=0.01) | {"timeout_s": 600},
         )
         context = ProbeContext(request, Settings("cpu"), options, None, [].append, iter(()))
         return supervising.Supervisor(context).run()["points"]
@@ -86,6 +86,17 @@ def test_a_killed_process_ends_the_curve_and_a_refused_value_is_one_point(comman
     text = COMMAND.format(Result("sweep", done.document))
     assert "Memory ran out at batch 64." in text
     assert "Left unchanged: weight." in " ".join(sweep.method(done.document))
+
+
+def test_a_value_that_hangs_ends_the_curve_and_not_the_sweep(command):
+    done = command("sweep", f"{MODELS}:stuck", "--over", "batch=1,2,4,8", "--timeout", 3, *QUICK)
+    assert done.returncode == 0, done.stderr
+    points = done.document["points"]
+    assert [(point["state"], point["rounds"]) for point in points] == [
+        *(("measured", 6), ("measured", 6), ("timed-out", 0), ("not-tried", 0))
+    ]
+    assert "raise --timeout" in points[2]["error"]
+    assert "The model timed out at batch 4." in COMMAND.format(Result("sweep", done.document))
 
 
 def test_memory_that_runs_out_in_a_round_leaves_the_smaller_sizes_fully_measured(sweep_here):

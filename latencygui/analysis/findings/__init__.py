@@ -29,6 +29,7 @@ RULES: tuple[Callable[[Evidence], Finding | None], ...] = (
     device.idle_penalty,
     starting.autotune,
     device.launch_bound,
+    host.page_faults,
     host.recompile,
     host.gc_pause,
     starting.first_call,

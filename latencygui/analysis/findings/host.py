@@ -5,10 +5,12 @@ from __future__ import annotations
 from itertools import pairwise
 
 from latencygui.analysis.findings.base import Evidence, Finding
+from latencygui.analysis.paging import KEEP_MEMORY, paging_text
 from latencygui.records.observations import Interruption
 from latencygui.records.wording import byte_size, count, duration
 
 MEMORY_POINTS = 4
+SMALLEST_PAGE_BYTES = 4096
 
 
 def oversubscribed(evidence: Evidence) -> Finding | None:
@@ -103,6 +105,29 @@ def memory_growth(evidence: Evidence) -> Finding | None:
         f"{byte_size(per_call)} a call. {cause}",
         advice,
         {"grad": False} if settings.grad else {},
+    )
+
+
+def page_faults(evidence: Evidence) -> Finding | None:
+    summary = evidence.summary
+    points = summary.observations.memory[-3:]
+    counts = [point.usage for point in points if point.usage]
+    # In our own process, the counts hold our work too.
+    if len(counts) < 3 or summary.conditions.in_process:
+        return None
+    # Twice running, so neither warm-up nor the separate pass. A leak faults too, but grows.
+    earlier, latest = counts[1] - counts[0], counts[2] - counts[1]
+    is_kept = points[2].bytes - points[1].bytes > latest.faults * SMALLEST_PAGE_BYTES / 2
+    if not (earlier.paging and (paging := latest.paging)) or is_kept:
+        return None
+    return Finding(
+        "page-faults",
+        "Each call gets its memory from the system again",
+        f"From call {points[1].calls:,} to call {points[2].calls:,}, page faults slowed the model: "
+        f"{paging_text(paging)}. glibc gives large freed tensors back, so the next call faults "
+        "their pages in again. That cost can differ from one process to the next.",
+        f"To keep the memory, start your program, and this one, with {KEEP_MEMORY}.",
+        iterations=((points[0].calls, points[2].calls),),
     )
 
 

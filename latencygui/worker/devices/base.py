@@ -1,17 +1,23 @@
-"""What the timed loop needs from a device; the CPU needs to add nothing to it."""
+"""What the timed loop needs from a device, and the CPU."""
 
 from __future__ import annotations
 
 import importlib.util
 import mmap
 import platform
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from latencygui.records.paging import Usage
 from latencygui.records.recording import DeviceInfo
+
+_HAS_GLIBC = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
+if _HAS_GLIBC:
+    import resource
 
 
 class Device:
@@ -50,6 +56,10 @@ class Device:
             psutil = importlib.util.find_spec("psutil") and importlib.import_module("psutil")
             return int(psutil.Process().memory_info().rss) if psutil else None
 
+    def usage(self, calls: int) -> Usage | None:
+        """The process's counts after `calls` calls, where glibc holds the model's tensors."""
+        return None
+
     def new_event(self) -> Any:
         """An object like `torch.cuda.Event`, or None where the device cannot stamp time."""
         return None
@@ -77,6 +87,12 @@ class Cpu(Device):
             "empty_cache": "torch caches no memory on a CPU.",
         }
         return [DeviceInfo("cpu", cpu_name(), inert=inert)]
+
+    def usage(self, calls: int) -> Usage | None:
+        if not _HAS_GLIBC:
+            return None
+        used = resource.getrusage(resource.RUSAGE_SELF)
+        return Usage(calls, used.ru_minflt, used.ru_stime * 1e3, used.ru_utime * 1e3)
 
 
 def cpu_name() -> str:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from latencygui.records.paging import Usage
 from latencygui.records.settings import Settings
 from latencygui.worker.devices.base import Device
 from latencygui.worker.models import Prepared
@@ -36,6 +37,7 @@ class Side:
         self.device = device
         self.settings = settings
         self.call_ms: float | None = None  # of the latest calls; it sizes the next turn
+        self.usage = Usage()  # of the latest calls
         self._thread = ThreadPoolExecutor(1) if own_thread else None
 
     def close(self) -> None:
@@ -78,7 +80,10 @@ class Side:
         variants = list(self.prepared.variants)
         times: list[float] = []
         output: Any = None
+        before = device.usage(0)
         for index in range(count):
+            if index == 1:  # the first call finds the heap as another side left it
+                before = device.usage(1)
             args, kwargs = variants[index % len(variants)]
             if idle_s:
                 time.sleep(idle_s)
@@ -90,6 +95,8 @@ class Side:
             if feed:
                 variants[index % len(variants)] = fed_back(feed, output, args, kwargs)
         synchronize()
+        if before and (after := device.usage(count)):
+            self.usage = after - before
         return times
 
 
@@ -98,6 +105,7 @@ class Rounds:
         self.sides = list(sides)
         self.medians: list[list[float]] = [[] for _ in sides]  # for each side, one for each round
         self.samples: list[list[float]] = [[] for _ in sides]
+        self.usage = [Usage() for _ in sides]
         self._turn_ms = turn_ms
         self._order = random.Random()  # not the shared one, which a model may seed
 
@@ -111,3 +119,4 @@ class Rounds:
         for index, times in turns.items():
             self.medians[index].append(statistics.median(times))
             self.samples[index] += times
+            self.usage[index] += self.sides[index].usage

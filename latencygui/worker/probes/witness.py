@@ -79,7 +79,7 @@ class Witness:
 
     def note_memory(self, calls: int) -> None:
         if (used := self._device.memory_bytes()) is not None:
-            self._report(memory=[to_plain(MemoryPoint(calls, used))])
+            self._report(memory=[to_plain(MemoryPoint(calls, used, self._device.usage(calls)))])
 
     def look(self, calls: int, output: Any) -> None:
         """Waits for the device and may call the model: the loop must be standing still."""

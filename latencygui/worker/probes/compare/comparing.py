@@ -13,6 +13,7 @@ from latencygui.records import compare
 from latencygui.records.compare import FEWEST_ROUNDS, Measured
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
+from latencygui.records.paging import Usage
 from latencygui.records.plain import from_plain
 from latencygui.records.ratio import BLOCKS, centre_of, margin_of, paired_ratio
 from latencygui.records.recording import Conditions
@@ -92,7 +93,7 @@ class Comparison:
 
                 def keep(rounds: Rounds) -> None:
                     for place, (index, each) in enumerate(contenders.items()):
-                        times = (rounds.medians[place], rounds.samples[place])
+                        times = (rounds.medians[place], rounds.samples[place], rounds.usage[place])
                         self._keep(index, each.conditions, *times, busy.get(index))
 
                 self._play(list(contenders.values()), self._context.options.get("seconds"), keep)
@@ -108,6 +109,7 @@ class Comparison:
         self._took_turns = True
         medians: dict[int, list[float]] = {index: [] for index in self._plans}
         samples: dict[int, list[float]] = {index: [] for index in self._plans}
+        usage = dict.fromkeys(self._plans, Usage())
         visits = [*self._plans, *reversed(self._plans)]
         seconds = (self._context.options.get("seconds") or 2 * USUAL_S) / len(visits)
 
@@ -117,7 +119,9 @@ class Comparison:
                 rounds = self._play([side], seconds)
                 medians[index] += rounds.medians[0]
                 samples[index] += rounds.samples[0]
-                self._keep(index, side.conditions, medians[index], samples[index], side.busy_ms())
+                usage[index] += rounds.usage[0]
+                times = (medians[index], samples[index], usage[index])
+                self._keep(index, side.conditions, *times, side.busy_ms())
 
         for number, index in enumerate(visits, 1):
             give_back_memory()
@@ -173,6 +177,7 @@ class Comparison:
         conditions: Conditions,
         medians: Sequence[float],
         samples: Sequence[float],
+        usage: Usage,
         busy_ms: float | None,
     ) -> None:
         self._sides[index] = Measured(
@@ -184,6 +189,7 @@ class Comparison:
             samples_ms=compare.thinned(samples),
             rounds_ms=tuple(medians),
             busy_ms=busy_ms,
+            paging=usage.paging,
         )
 
     def _add_details(self, index: int, plan: Plan) -> None:

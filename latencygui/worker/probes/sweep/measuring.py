@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from latencygui.records.errors import Failure, one_line
+from latencygui.records.plain import to_plain
 from latencygui.records.speedups import compiles
 from latencygui.records.sweep import VARIABLES, name_value
 from latencygui.records.wording import count, describe_settings
@@ -172,7 +173,8 @@ class Measurement:
             if self._guarded(rounds.play, way):
                 played += 1
                 medians = [median for (median,) in rounds.medians]
-                self._context.publish({"round": list(zip(self._values, medians, strict=True))})
+                turns = zip(self._values, medians, map(to_plain, rounds.usage), strict=True)
+                self._context.publish({"round": list(turns)})
 
     def _announce(self, value: float, doing: str = "") -> None:
         """The supervisor must know which value to blame, should this process die."""

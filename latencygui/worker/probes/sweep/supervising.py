@@ -1,4 +1,4 @@
-"""Gathers the points from a child, and starts another when a value kills it. Imports no torch."""
+"""Gathers the points from a child, and replaces one that dies or hangs. Imports no torch."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from latencygui.records.errors import Failure
+from latencygui.records.paging import Usage
+from latencygui.records.plain import to_plain
 from latencygui.records.sweep import CURVE_ENDS, name_value
-from latencygui.worker.probes.child import Cancelled, Child
+from latencygui.worker.probes.child import IMPORT_S, Cancelled, Child
 from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.sweep import curve
 
@@ -27,6 +29,7 @@ class _Point:
     peak_bytes: int | None = None
     warm_ms: float | None = None  # stands in until the first round
     rounds_ms: list[float] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
 
     def describe(self, budget_ms: float | None) -> curve.Point:
         latency = statistics.median(self.rounds_ms) if self.rounds_ms else self.warm_ms
@@ -43,6 +46,7 @@ class _Point:
             "state": self.state,
             "inputs": self.inputs,
             "rounds": len(self.rounds_ms),
+            "paging": self.usage.paging and to_plain(self.usage.paging),
         }
         return {**point, "budget": curve.against_budget(point, budget_ms)}
 
@@ -54,7 +58,8 @@ class Supervisor:
         self._points = {value: _Point(value) for value in context.options["values"]}
         self._about: dict[str, Any] = {"changes": "", "item": "", "notes": []}
         self._at: float | None = None  # the value that the child is working on
-        self._published_at = self._heard_at = 0.0
+        self._timeout_s: float = context.options["timeout_s"]
+        self._published_at = self._told_at = self._heard_at = 0.0
         self._stage = ""
         self._is_bad_input = True
 
@@ -76,27 +81,45 @@ class Supervisor:
     def _follow_child(self) -> bool:
         """Whether it finished. If not, it has cost a value, so the restarts come to an end."""
         options = {**self._context.options, "values": self._remaining(), "is_child": True}
-        self._at = None
+        self._at, self._stage, self._heard_at = None, "Starting", time.monotonic()
         child = Child(self._context, "sweep", options)
         try:
-            while "finished" not in (news := child.answer(self._context.progress, describe=True)):
+            while "finished" not in (news := child.answer(self._hear, self._watch, describe=True)):
                 self._take(news)
             return bool(news["finished"])
         except Failure as failure:
-            if failure.id != "worker-died" or self._at is None:
+            if failure.id not in ("worker-died", "timeout") or self._at is None:
                 raise
             self._note_death(self._at, failure)
             return False
         finally:
             child.close()
 
+    def _hear(self, stage: str) -> None:
+        self._heard_at = time.monotonic()
+        self._tell(stage)
+
+    def _tell(self, stage: str) -> None:
+        self._stage, self._told_at = stage, time.monotonic()
+        self._context.progress(stage)
+
+    def _watch(self) -> None:
+        """Also tells the engine that we are alive, or it would end the whole sweep for a hang."""
+        now, is_loading = time.monotonic(), self._at is None
+        if now - self._heard_at > self._timeout_s + IMPORT_S * is_loading:
+            what = f"“{self._stage}”" if is_loading else "It"
+            text = f"{what} took over {self._timeout_s:g} s. If it is only slow, raise --timeout."
+            raise Failure("timeout", text)
+        if now - self._told_at > self._timeout_s / 4:
+            self._tell(self._stage)
+
     def _take(self, news: dict[str, Any]) -> None:
-        now = time.monotonic()
+        now = self._heard_at = time.monotonic()
         if "at" in news:
             self._at = news["at"]
-            if news["stage"] != self._stage or now - self._heard_at > PUBLISH_EVERY_S:
-                self._stage, self._heard_at = news["stage"], now
-                self._context.progress(news["stage"])
+            if news["stage"] != self._stage:
+                self._tell(news["stage"])
+            self._watch()
             return
         if "about" in news:
             self._about = news["about"]
@@ -105,14 +128,17 @@ class Supervisor:
         elif "lost" in news:
             self._lose(**news["lost"])
         else:
-            for value, ms in news["round"]:
+            for value, ms, usage in news["round"]:
                 self._points[value].rounds_ms.append(ms)
+                self._points[value].usage += Usage(**usage)
             if now - self._published_at < PUBLISH_EVERY_S:
                 return
         self._publish()
 
     def _note_death(self, value: float, failure: Failure) -> None:
-        if failure.facts.get("was_killed"):
+        if failure.id == "timeout":
+            self._lose(value, "timed-out", failure.text)
+        elif failure.facts.get("was_killed"):
             text = "Its process was killed, as the system does when it runs out of memory."
             self._lose(value, "out-of-memory", text)
         else:
@@ -129,7 +155,7 @@ class Supervisor:
         self._is_bad_input &= is_bad_input
         self._points[value] = _Point(value, state, error, inputs)
         if state in CURVE_ENDS:
-            what = "crashed" if state == "crashed" else "ran out of memory"
+            what = "ran out of memory" if state == "out-of-memory" else CURVE_ENDS[state]
             text = f"Not tried, since {name_value(self._over, value)} {what}."
             for larger in self._remaining():
                 if larger > value:

@@ -133,6 +133,7 @@ class Bench:
         )
         mine, original = rounds.medians[:2]
         speedup, latency_ms = paired_ratio(original, mine), statistics.median(mine)
+        paging, original_paging = (u.paging and to_plain(u.paging) for u in rounds.usage[:2])
         return {
             **row,
             "outcome": "accepted",
@@ -143,6 +144,8 @@ class Bench:
             "latency_ms": latency_ms,
             "original_ms": statistics.median(original),
             "rounds": len(rounds),
+            "paging": paging,
+            "original_paging": original_paging,
             "one_off_ms": max(0.0, set_up_ms - SET_UP_CALLS * latency_ms),
             "peak_bytes": peak_bytes(side, pools),
             "against_leader": to_plain(_against_leader(rounds)),

@@ -12,19 +12,18 @@ from latencygui.records.errors import Failure
 from latencygui.records.plain import from_plain
 from latencygui.records.ratio import MARGIN, Ratio
 from latencygui.records.speedups import compiles
-from latencygui.records.tune import BENCHMARK, Recipe, probe_options, recipe_id, title
-from latencygui.worker.probes.child import Cancelled, Child
+from latencygui.records.tune import BENCHMARK, Recipe, recipe_id, title
+from latencygui.worker.probes.child import IMPORT_S, Cancelled, Child
 from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.tune.plan import GRAPH, Facts, Standing, recipes
 
 Row = dict[str, Any]
 
 LEAST_SILENCE_S = 15.0  # before a step that compiles nothing counts as hung
-IMPORT_S = 120.0  # on top of --timeout
 MOST_FINALISTS = 2
 _FIGURES = (
     *("speedup", "low", "high", "verdict", "latency_ms", "original_ms", "rounds", "output_error"),
-    *("one_off_ms", "peak_bytes", "reason", "code", "snippet"),
+    *("one_off_ms", "peak_bytes", "reason", "code", "snippet", "paging", "original_paging"),
 )
 
 
@@ -35,7 +34,7 @@ class _OutOfBudget(Exception):
 class Search:
     def __init__(self, context: ProbeContext) -> None:
         self._context = context
-        self._options = {**probe_options(), **context.options}
+        self._options = context.options
         self._bench: Child | None = None
         self._about: dict[str, Any] = {}  # what the first bench found of the original
         self._standing = Standing()
