@@ -141,7 +141,8 @@ def notes(result: Result) -> list[str]:
     if check.get("hides_tensors"):
         found.append(
             "The model takes or returns a class whose tensors the speed-ups cannot convert or "
-            "copy, so several cannot pass. Use a tuple or a dict."
+            "copy. They are checked, but stay in the speed-up's precision, and a graph cannot "
+            "pass. A tuple or a dict avoids that."
         )
     if result.conditions and result.conditions.model.random_weights:
         found.append("Trained weights will give other errors than these random ones.")
@@ -159,6 +160,8 @@ def notes(result: Result) -> list[str]:
     if best := candidate(data, data["best"]):
         beside_best = {"paging": best.get("original_paging")}
         found += paging_notes({"the original": beside_best, "the winner": best})
+        if "fold-bn" in best["id"]:
+            found.append("Folding traces the model: pass it the same arguments, optional ones too.")
     if data["ran_out_of_budget"]:
         found.append(f"The budget of {data['budget_s']:g} s ran out; a longer one would try more.")
     return found

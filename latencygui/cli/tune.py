@@ -38,7 +38,7 @@ def _format(result: Result) -> str:
     answer = f"{figure} {sentence}" if data["best"] or data["leader"] else f"{figure}. {sentence}"
     lines += [*wrapped(*words.notes(result)), "", *wrapped(answer.removeprefix("–. "))]
     if best := words.candidate(data, data["best"]):
-        lines += ["", "# After your model is loaded, on its device and in eval mode:"]
+        lines += ["", "# With your model on its device and in eval mode, before its first call:"]
         lines.append(best["code"].rstrip())
     return "\n".join(lines)
 

@@ -203,3 +203,13 @@ def test_nested_inputs_and_bound_methods_are_converted():
     assert call(prepared).dtype == torch.float64
     assert inputs[0].rows[0].dtype == torch.float32
     assert_code_rebuilds(prepared, model=model.encode, inputs=inputs)
+
+
+def test_a_tensor_that_is_passed_twice_stays_one_when_it_is_converted():
+    x = torch.ones(1, 2)
+    prepared = adopt(torch.add, (x, x)).prepare(torch.device("cpu"), "float64", (), 0)
+    first, second = prepared.variants[0][0]
+    assert first is second and first.dtype == torch.float64
+    shown = {"torch": torch, "inputs": (x, x), "device": "cpu"}
+    exec(prepared.workload.setup_code, shown)
+    assert shown["x1"] is shown["x2"] and shown["x1"].dtype == torch.float64

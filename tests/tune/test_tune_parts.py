@@ -4,6 +4,8 @@ import dataclasses
 import itertools
 import math
 import random
+import types
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -124,6 +126,41 @@ def test_tensors_that_the_speed_ups_cannot_reach_are_noticed():
     assert writes == [True, False]
 
 
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    value: torch.Tensor
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda y: y.topk(5),
+        lambda y: torch.distributions.Normal(y, 1.0),
+        lambda y: types.SimpleNamespace(parts={"a": [y]}),
+        lambda y: y.numpy(),
+        Slotted,
+    ],
+    ids=["return type", "distribution", "object", "array", "slots"],
+)
+def test_a_tensor_is_checked_whatever_it_is_returned_in(wrap):
+    check = checker(lambda x: (x, wrap(x.sin()))).check
+    assert check(lambda x: (x, wrap(x.sin()))).error == 0
+    assert "is off by" in check(lambda x: (x, wrap(x.cos()))).reason
+
+
+def test_only_a_tensor_that_cannot_be_converted_back_may_stay_in_half():
+    assert 0 < checker(Slotted).check(lambda x: Slotted(x.half())).error < 1e-3
+    assert "another dtype" in checker(lambda x: (x,)).check(lambda x: (x.half(),)).reason
+
+
+def test_with_gradients_on_a_candidate_must_record_them():
+    layer = nn.Linear(50, 2)
+    with torch.enable_grad():
+        check = checker(layer).check
+        assert check(layer).error == 0
+        assert "records no gradients" in check(torch.inference_mode()(layer)).reason
+
+
 @pytest.mark.parametrize(
     ("outcomes", "changes", "said"),
     [
@@ -170,7 +207,7 @@ def test_a_sped_up_model_is_a_drop_in_and_leaves_the_original_alone(names):
 def attempt(source, step):
     options = {"tolerance": 1e-2}
     context = ProbeContext(ModelRequest(source), Settings("cpu"), options, None, len, iter(()))
-    with torch.no_grad():  # which puts back the mode that loading sets
+    with torch.enable_grad():  # which puts back the mode that loading sets
         return Bench(context).attempt(Recipe([step]), Recipe(), is_final=False)
 
 
@@ -179,6 +216,28 @@ def test_a_speed_up_does_not_help_a_sleep_and_an_overflow_is_rejected(small):
     assert row["outcome"] == "accepted" and row["verdict"] != "faster"
     row = attempt(f"{Path(__file__).with_name('tune_models.py')}:trap", "fp16")
     assert row["outcome"] == "rejected" and "off by" in row["reason"]
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+@pytest.mark.parametrize(
+    ("name", "step", "outcome"),
+    [
+        ("positions", "bf16", "rejected"),
+        ("positions", "inference-mode", "accepted"),
+        ("positions", "fold-bn", "failed"),
+        ("normed", "fold-bn", "failed"),
+        ("normed", "channels-last", "accepted"),
+        ("late_weights", "inference-mode", "accepted"),
+    ],
+)
+def test_a_candidate_fares_as_its_code_would_on_a_model_never_called(name, step, outcome):
+    source = f"{Path(__file__).with_name('tune_models.py')}:{name}"
+    row = attempt(source, step)
+    assert row["outcome"] == outcome, row["reason"]
+    model, cpu = load(ModelRequest(source), print), torch.device("cpu")
+    prepared = model.prepare(cpu, None, (), 0)
+    with torch.no_grad(), pytest.raises(Failure) if outcome == "failed" else nullcontext():
+        model.sped_up(prepared, cpu, [step]).call(*prepared.variants[0][0])
 
 
 def test_a_speed_up_is_made_anew_once_the_weights_have_moved(small):

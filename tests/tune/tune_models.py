@@ -34,6 +34,40 @@ def trap(is_nasty=False):
     return Trap(is_nasty), torch.randn(1, 3, 8, 8)
 
 
+class Positions(nn.Module):
+    """Makes its table at the first call, in its own precision, which bf16 cannot count in."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("rate", torch.ones(1))
+        self.table = None
+
+    def forward(self, x):
+        if self.table is None:
+            self.table = (torch.tensor(list(range(x.shape[0]))).to(self.rate) * self.rate).sin()
+        return x + self.table.to(x.dtype)
+
+
+def positions():
+    return Positions(), torch.randn(1000)
+
+
+def normed():
+    layers = (nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3), nn.utils.weight_norm(nn.Conv2d(3, 3, 1)))
+    return nn.Sequential(*layers), torch.randn(1, 3, 8, 8)
+
+
+class LateWeights(nn.Module):
+    def forward(self, x):
+        if not hasattr(self, "layer"):
+            self.layer = nn.Linear(x.shape[-1], 4)
+        return self.layer(x)
+
+
+def late_weights():
+    return LateWeights(), torch.randn(2, 8)
+
+
 class Branching(nn.Module):
     """Reads its flag in a way that torch's sync detector misses, and a capture survives."""
 

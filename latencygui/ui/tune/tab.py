@@ -57,7 +57,9 @@ class Tab(ProbeTab):
         self.code = CodeView("The speed-up as code")
         self.apply = button("Apply to the live plot", self._apply, "primary")
         self.copy = button("Copy", self.code.copy_all)
-        self.copy.setToolTip("To paste after your model is loaded, on its device and in eval mode.")
+        self.copy.setToolTip(
+            "To paste once your model is on its device and in eval mode, but not yet called."
+        )
         self.copy_script = button("Copy as a script", self._copy_script)
         self.copy_script.setToolTip("With the lines that load the model and call it.")
         self._lay_out(content)

@@ -77,10 +77,12 @@ def own_code(inputs: Any, converted: torch.dtype | None) -> Workload:
     call = Arguments.of(inputs)
     names = _variable_names(call)
     is_single = not call.kwargs and not isinstance(inputs, tuple)
-    lines = []
+    lines, named = [], dict[int, str]()
     for index, (name, (key, value)) in enumerate(zip(names, call.items(), strict=True)):
         source = "inputs" if is_single else f"inputs[{index if key is None else key!r}]"
-        lines.append(f"{name} = {_moved(source, value, converted)}")
+        lines.append(f"{name} = {named.get(id(value)) or _moved(source, value, converted)}")
+        if isinstance(value, torch.Tensor):
+            named.setdefault(id(value), name)
     return Workload(
         setup_code="\n".join(lines),
         arguments_code=_arguments_code(call, names),

@@ -196,7 +196,7 @@ class LoadedModel:
         floating = converted or self._stored or own_dtype or torch.float32
         lines = [self._built.code.rstrip(), *self._placement_code(converted)]
         if len(plans) == 1 and plans[0] is self._own:
-            calls = [self._own.map(lambda tensor: _moved(tensor, device, converted))]
+            calls = [self._own.map_once(lambda tensor: _moved(tensor, device, converted))]
             workload = input_code.own_code(self._built.own_inputs, converted)
         else:
             plans = [plan.map(_described) for plan in plans]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import torch
 
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.speedups import CHANGE_WEIGHTS, speed_up_code
+from latencygui.worker.models.reaching import copy_sharing, tensors_of
 
 NEED_CUDA = frozenset({"cuda-graph", "tf32"})
 COMPILATIONS, ACCUMULATED_COMPILATIONS = 8, 256  # of one function: what torch allows one user
@@ -35,7 +35,9 @@ def speed_up(
     code = speed_up_code(names, device.type, dtype)
     variables: dict[str, Any] = {"torch": torch, "__name__": "speed_up"}
     try:
-        own = copy.deepcopy(model) if changing else model
+        own = model
+        if changing:  # torch cannot copy a computed tensor, such as weight_norm's
+            own = copy_sharing(model, (each for each in tensors_of(model) if not each.is_leaf))
         on_copied()
         exec(compile(code, "<speed_up>", "exec"), variables)
         return variables["speed_up"](own), f"{code}\nmodel = speed_up(model)"

@@ -100,6 +100,12 @@ class Arguments:
     def map(self, change: Callable[[Any], Any]) -> Arguments:
         return Arguments(map_leaves(self.args, change), map_leaves(self.kwargs, change))
 
+    def map_once(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Arguments:
+        """A tensor that is passed twice stays one: attention has a faster path for `q is k`."""
+        changed = {id(tensor): tensor for tensor in self.leaves()}
+        changed = {key: change(tensor) for key, tensor in changed.items()}
+        return self.map(lambda tensor: changed[id(tensor)])
+
     def leaves(self) -> list[Any]:
         return leaves_of((self.args, self.kwargs))
 

@@ -27,8 +27,9 @@ from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.footprint import graph_pools, peak_bytes
 from latencygui.worker.probes.inspection import find_sync_sites
 from latencygui.worker.probes.rounds import Rounds, Side
-from latencygui.worker.probes.tune.checking import Checker
+from latencygui.worker.probes.tune.checking import NO_GRADIENTS, Checker
 from latencygui.worker.probes.tune.plan import GRAPH, Facts
+from latencygui.worker.probes.tune.uncalled import Uncalled
 
 SET_UP_CALLS = 3  # torch's own graphs are recorded in the second
 LAUNCH_BOUND_SHARE = 0.7  # of the latency, for which the GPU is busy
@@ -57,13 +58,15 @@ class Bench:
         self._waits_at: str | None = None
         self._progress("Timing the original")
         own = Arguments(*prepared.variants[0])
-        untouched = own.map(torch.clone)
+        untouched = own.map_once(torch.clone)
+        self._uncalled = Uncalled(prepared.call)
         try:
             self._first_call_ms = self._original.time_calls(1)[0]
             self._original.time_calls(SET_UP_CALLS)
             self._progress("Computing the original's outputs")
             feedback, tolerance = self._original.settings.feedback, context.options["tolerance"]
             self._checker = Checker(prepared.call, untouched, bool(feedback), tolerance)
+            self._uncalled.settle(lambda model: not self._checker.check(model).reason)
         except (Exception, SystemExit) as error:
             calls = 0 if self._original.call_ms is None else 1
             raise explain(error, calls, describe_inputs(prepared.workload.inputs)) from error
@@ -96,6 +99,8 @@ class Bench:
         }
 
     def attempt(self, recipe: Recipe, leader: Recipe, is_final: bool) -> dict[str, Any]:
+        if GRAPH in recipe and self._original.settings.grad:  # its output only seems to have them
+            return {"outcome": "rejected", "reason": NO_GRADIENTS}
         if GRAPH in recipe and self._waits_at:
             reason = (
                 f"The model waits for a value from the GPU ({self._waits_at}). A graph cannot "
@@ -155,7 +160,7 @@ class Bench:
         """Also gives its code, and the ms from applying it to the end of its first calls."""
         original, stamps = self._original, []
         settings = dataclasses.replace(original.settings, **changes(recipe, original.settings))
-        call, code, workload = original.prepared.call, "", original.prepared.workload
+        call, code, workload = self._uncalled.model(), "", original.prepared.workload
 
         def start_clock() -> None:
             self._device.synchronize()

@@ -11,10 +11,12 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from latencygui.records.errors import Failure
-from latencygui.worker.models.synthetic import Arguments, leaves_of
+from latencygui.worker.models.reaching import tensors_in
+from latencygui.worker.models.synthetic import Arguments
 from latencygui.worker.probes.outputs import as_next_input, fed_back
 
 FEEDBACK_STEPS = 8
+NO_GRADIENTS = "It records no gradients. If you need none, tune with gradients off."
 # A mask's fill, such as -1e9, is at least this low, and that many times any other value's size.
 LEAST_FILL, MASK_GAP = -1e3, 100
 # Signs and means differ from one to the next, to take a data-dependent branch both ways.
@@ -38,20 +40,22 @@ class Check:
 class Checker:
     def __init__(self, original: Model, own: Arguments, feedback: bool, tolerance: float) -> None:
         self._tolerance = tolerance
-        self._inputs = [own.map(torch.clone)]
-        given = own.map(torch.clone)
+        self._inputs = [own.map_once(torch.clone)]
+        given = own.map_once(torch.clone)
         versions = [each._version for each in given.leaves()]
         first = _call_seeded(original, given)
         self._writes_to_input = [each._version for each in given.leaves()] != versions
         self._expected = [_kept(first)]
-        self._hides_tensors = _hides_tensors((first, own.args, own.kwargs))
+        self._hides_output = _hides_tensors(first)
+        self._hides_tensors = self._hides_output or _hides_tensors((own.args, own.kwargs))
+        self._has_gradients = _has_gradients(tensors_in(first))
         if not self._expected[0]:
             raise _unfit("returns no tensor", "Make it return what it computes.")
         if _has_nan(self._expected[0]):
             raise _unfit("returns NaN", "Give it trained weights, or a real input with --input.")
         generator = torch.Generator().manual_seed(1)
         for reshape in _RESHAPINGS if own.leaves() else ():
-            fresh = own.map(lambda each, how=reshape: _like(each, how, generator))  # type: ignore[misc]
+            fresh = own.map_once(lambda each, how=reshape: _like(each, how, generator))  # type: ignore[misc]
             try:
                 output = _kept(_call(original, fresh))
             except Exception:  # the model need not accept what we made up
@@ -63,7 +67,7 @@ class Checker:
         for step in _rollout(original, own, FEEDBACK_STEPS * feedback):
             if not step.isfinite().all():
                 break
-            self._steps.append([step.to("cpu", copy=True)])
+            self._steps.append(_kept(step))
         if self.check(original).reason:
             raise _unfit(
                 "gives different outputs for the same input",
@@ -87,7 +91,9 @@ class Checker:
     def check(self, model: Model) -> Check:
         worst = 0.0
         for where, output, expected in self._outputs(model):
-            error, fault = _compare(output, expected)
+            if self._has_gradients and not _has_gradients(output):
+                return Check(None, NO_GRADIENTS)
+            error, fault = _compare(output, expected, any_precision=self._hides_output)
             if fault:
                 return Check(None, f"Its output {fault} {where}.")
             worst = max(worst, error)
@@ -100,7 +106,7 @@ class Checker:
         """Each is looked at after the next call, which must not have overwritten it."""
         waiting = None
         for index, (inputs, expected) in enumerate(zip(self._inputs, self._expected, strict=True)):
-            output = leaves_of(_call(model, inputs))
+            output = tensors_in(_call(model, inputs))
             if waiting:
                 yield waiting
             where = f"on fresh input {index}" if index else "on the model's own input"
@@ -117,7 +123,7 @@ def _unfit(cause: str, cure: str) -> Failure:
 
 
 def _call(model: Model, inputs: Arguments) -> Any:
-    return _call_seeded(model, inputs.map(torch.clone))  # a model may write to its input
+    return _call_seeded(model, inputs.map_once(torch.clone))  # a model may write to its input
 
 
 def _call_seeded(model: Model, inputs: Arguments) -> Any:
@@ -126,19 +132,23 @@ def _call_seeded(model: Model, inputs: Arguments) -> Any:
 
 
 def _kept(output: Any) -> Output:
-    return [each.detach().to("cpu", copy=True) for each in leaves_of(output)]
+    return [each.detach().to("cpu", copy=True) for each in tensors_in(output)]
+
+
+def _has_gradients(output: Output) -> bool:
+    return any(each.grad_fn for each in output)
 
 
 def _hides_tensors(value: Any) -> bool:
-    """From the speed-ups' code, which finds them as torch does: not in a plain dataclass."""
-    return sum(map(torch.is_tensor, tree_leaves(value))) < len(leaves_of(value))
+    """From the speed-ups' code, which finds them as torch does: not in a plain class."""
+    return sum(map(torch.is_tensor, tree_leaves(value))) < len(tensors_in(value))
 
 
 def _rollout(model: Model, inputs: Arguments, steps: int) -> Iterator[torch.Tensor]:
     for _ in range(steps):
         output = _call(model, inputs)
         inputs = Arguments(*fed_back(as_next_input, output, inputs.args, inputs.kwargs))
-        yield output.detach()
+        yield output
 
 
 def _like(
@@ -162,11 +172,17 @@ def _has_nan(output: Output) -> bool:
     return any(bool(each.isnan().any()) for each in output)
 
 
-def _compare(output: Output, expected: Output) -> tuple[float, str | None]:
+def _compare(
+    output: Output, expected: Output, any_precision: bool = False
+) -> tuple[float, str | None]:
     """The worst tensor's error, or what is wrong beyond measure."""
+
+    def kinds(tensors: Output) -> list[torch.dtype | None]:
+        return [None if any_precision and t.is_floating_point() else t.dtype for t in tensors]
+
     if [each.shape for each in output] != [each.shape for each in expected]:
         return math.inf, "has another shape"
-    if [each.dtype for each in output] != [each.dtype for each in expected]:
+    if kinds(output) != kinds(expected):
         return math.inf, "has another dtype"
     worst = 0.0
     for mine, theirs in zip(output, expected, strict=True):
