@@ -93,7 +93,7 @@ def _figures(point: Entry) -> str:
 
 def details(data: Entry) -> list[str]:
     """What else the curve shows."""
-    over, sentences = data["over"], []
+    over, sentences = data["over"], [data["doubt"]] if data.get("doubt") else []
     judged = [point for point in measured(data) if point["low"] is not None]
     if unsure := [figure(point["value"]) for point in judged if point["budget"] == "unsure"]:
         sentences.append(f"Too close to the budget to call: {', '.join(unsure)}.")

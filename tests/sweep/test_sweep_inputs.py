@@ -27,6 +27,18 @@ def anything(*args, **kwargs):
     return None
 
 
+class Recurrent(nn.Module):
+    """Its recurrent layer wants the sequence first, and is not its first layer."""
+
+    def __init__(self, first, transposes=False):
+        super().__init__()
+        self.first, self.transposes, self.gru = first, transposes, nn.GRU(4, 3)
+
+    def forward(self, x):
+        y = self.first(x)
+        return self.gru(y.transpose(0, 1) if self.transposes else y)
+
+
 TOKENS = {"ids": ones(1, 5).long(), "mask": ones(1, 1, 5, 5).bool(), "at": torch.arange(5)}
 
 
@@ -46,6 +58,9 @@ TOKENS = {"ids": ones(1, 5).long(), "mask": ones(1, 1, 5, 5).bool(), "at": torch
         (lambda a, b: a @ b, (ones(4, 2, 4), ones(4, 4)), "7x2x4 4x4", "4x7x4 4x4"),
         (nn.Conv1d(4, 2, 1), ones(1, 4, 9), "7x4x9", "1x4x7"),
         (nn.GRU(4, 3), ones(9, 2, 4), "9x7x4", "7x2x4"),
+        (Recurrent(nn.Linear(5, 4)), ones(2, 9, 5), "2x7x5", "7x9x5"),
+        (Recurrent(nn.Linear(5, 4), transposes=True), ones(9, 2, 5), "7x2x5", "9x7x5"),
+        (Recurrent(nn.Embedding(2, 4)), ones(9, 1).long(), "9x7", "7x1"),
         (
             nn.GRU(4, 3, batch_first=True),
             (ones(1, 9, 4), ones(1, 1, 3)),
@@ -58,6 +73,40 @@ TOKENS = {"ids": ones(1, 5).long(), "mask": ones(1, 1, 5, 5).bool(), "at": torch
 def test_what_batch_and_size_change(model, inputs, batch, size):
     assert accepted_shapes(model, inputs, "batch") == batch
     assert accepted_shapes(model, inputs, "size") == size
+
+
+def test_an_input_that_looks_sequence_first_is_doubted_unless_the_model_shows_it():
+    x = ones(9, 1, 4)
+    assert "--axes 1" in ways(anything, x, "batch")[0].doubt
+    assert not ways(anything, x, "batch", [1])[0].doubt
+    assert not ways(nn.GRU(4, 3), x, "batch")[0].doubt
+    assert not ways(anything, ones(1, 9, 4), "batch")[0].doubt
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "at_20"),
+    [
+        ("n", torch.tensor([8, 3]), [20, 8]),
+        ("src_lengths", torch.tensor([6, 1], dtype=torch.int32), [15, 3]),
+        ("lens", [8, 4], [20, 10]),
+        ("seq_len", 8, 20),
+        ("speaker", torch.tensor([6, 1]), [6, 1]),
+        ("max_len", 5, 5),
+        ("beams", 8, 8),
+        ("lengths", torch.tensor([1.0, 0.5]), [1.0, 0.5]),  # shares of the whole
+    ],
+)
+def test_lengths_follow_the_size_and_other_numbers_do_not(name, given, at_20):
+    way = ways(anything, {"x": ones(2, 8, 4), name: given}, "size")[0]
+    assert torch.as_tensor(way.inputs(20).kwargs[name]).tolist() == at_20
+    is_scaled = torch.as_tensor(given).tolist() != at_20
+    assert (f"Scaled with it: {name}." in way.changes()) == is_scaled
+
+
+def test_a_tensor_that_is_passed_twice_stays_one():
+    x = ones(1, 5, 4)
+    query, key, weight = ways(lambda q, k, weight: 0, (x, x, x), "batch")[0].inputs(3).args
+    assert query is key and len(query) == 3 and weight is x
 
 
 def test_axes_can_be_named():

@@ -97,7 +97,7 @@ class Measurement:
         try:
             way = self._choose_way()
             about = {"changes": way.changes(), "item": way.item(), "notes": self._notes()}
-            self._context.publish({"about": about})
+            self._context.publish({"about": {**about, "doubt": way.doubt}})
             sides = [self._side(way, value) for value in self._values]
             for side in sides:
                 if side.value in self._values:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from latencygui.records.wording import byte_size, count, describe_inputs
 from latencygui.worker.models.input_code import input_infos
 from latencygui.worker.models.synthetic import Arguments
 from latencygui.worker.probes.footprint import free_ram_bytes
+from latencygui.worker.probes.sweep.sequences import NO_LENGTHS, Lengths
 
 Axes = tuple[int, ...]
 
@@ -29,13 +31,17 @@ class Resizing:
     example_items: int
     batch_place: str  # where the example's items lie, in words; empty if a call is one item
     image_list: list[torch.Tensor] | None = None  # the argument whose length is the batch
+    lengths: Lengths = NO_LENGTHS
+    doubt: str = ""  # about the axes, for the user
 
     def inputs(self, value: float) -> Arguments:
         shapes = self._shapes(value)
         _check_room(self.example.leaves(), shapes, self._copies(value))
-        remaining = iter(shapes)
         if (images := self.image_list) is None or self.over != "batch":
-            return self.example.map(lambda tensor: _tiled(tensor, next(remaining)))
+            # A tensor that is passed twice stays one.
+            tiled, remaining = functools.cache(_tiled), iter(shapes)
+            resized = self.example.map(lambda tensor: tiled(tensor, next(remaining)))
+            return self.lengths.scaled(resized, int(value))
 
         def lengthened(argument: Any) -> Any:
             if argument is not images:
@@ -64,7 +70,8 @@ class Resizing:
         by_axes: dict[Axes, list[str]] = {}
         for name, axes in zip(self.names, self.axes, strict=True):
             by_axes.setdefault(axes, []).append(name)
-        kept = by_axes.pop((), [])
+        scaled = list(self.lengths.names.values())
+        kept = [name for name in by_axes.pop((), []) if name not in scaled]
         changed = " and ".join(
             f"{'axes' if len(axes) > 1 else 'axis'} {' and '.join(map(str, axes))} of {_few(names)}"
             for axes, names in by_axes.items()
@@ -72,7 +79,8 @@ class Resizing:
         if not changed:
             return ""
         text = f"The {self.over} sets {changed}, by repeating or cutting the example."
-        return text + (f" Left unchanged: {_few(kept)}." if kept else "")
+        text += f" Scaled with it: {_few(scaled)}." * bool(scaled)
+        return text + f" Left unchanged: {_few(kept)}." * bool(kept)
 
     def item(self) -> str:
         if self.over == "batch":

@@ -56,7 +56,7 @@ class Supervisor:
         self._context = context
         self._over = context.options["over"]
         self._points = {value: _Point(value) for value in context.options["values"]}
-        self._about: dict[str, Any] = {"changes": "", "item": "", "notes": []}
+        self._about: dict[str, Any] = {"changes": "", "item": "", "notes": [], "doubt": ""}
         self._at: float | None = None  # the value that the child is working on
         self._timeout_s: float = context.options["timeout_s"]
         self._published_at = self._told_at = self._heard_at = 0.0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import inspect
 import itertools
 import re
@@ -15,15 +16,19 @@ from latencygui.records.errors import Failure
 from latencygui.records.inputs import format_shape
 from latencygui.worker.models.synthetic import Arguments, leaves_of
 from latencygui.worker.probes.sweep.resizing import Axes, Resizing
+from latencygui.worker.probes.sweep.sequences import Lengths, find_batch_axis
 
 MOST_COMBINATIONS = 12  # for each choice of the main input's axes
+_CURES = {"batch": "name axis 1 under Axes (--axes 1)", "size": "name it under Axes (--axes 0)"}
 _WEIGHT = re.compile(r"(?:^|_)(weights?|w|kernels?|filters?|bias|gamma|beta)\d*(?:$|_)", re.I)
 
 
 def ways_to_resize(
     model: Any, example: Arguments, over: str, given_axes: Sequence[int]
 ) -> list[Resizing]:
-    tensors, names = example.leaves(), _names(model, example)
+    tensors, arguments = example.leaves(), _argument_names(model, example)
+    pairs = zip(arguments, example.items(), strict=True)
+    names = tuple(name for name, (_, value) in pairs for _ in leaves_of(value))
     unchanged: tuple[Axes, ...] = ((),) * len(tensors)
     free = [
         index
@@ -45,7 +50,11 @@ def ways_to_resize(
             f"{max(given_axes)}. Count from 0.",
         )
     images = None if given_axes and over == "batch" else _image_list(example, main)
-    batch_axis = 1 if _is_sequence_first(model, main) else 0
+    found_axis = find_batch_axis(model, example, main)
+    batch_axis, doubt = found_axis or 0, ""
+    looks_sequence_first = main.ndim == 3 and main.shape[1] == 1 < main.shape[0]
+    if found_axis is None and looks_sequence_first and over in _CURES and not given_axes:
+        doubt = f"Axis 0 is taken as the batch. If it is the sequence, {_CURES[over]}."
 
     def resizing(axes: tuple[Axes, ...]) -> Resizing:
         items, place = main.shape[batch_axis], f"axis {batch_axis} of {names[lead]}"
@@ -53,7 +62,7 @@ def ways_to_resize(
             items, place = len(images), f"the list {names[lead]}"
         elif main.ndim == 1 or batch_axis in axes[lead] or (main.ndim, len(axes[lead])) == (3, 2):
             items, place = 1, ""
-        return Resizing(example, over, names, axes, items, place, images)
+        return Resizing(example, over, names, axes, items, place, images, doubt=doubt)
 
     if over not in ("batch", "size") or (images and over == "batch"):
         return [resizing(unchanged)]
@@ -64,7 +73,12 @@ def ways_to_resize(
         for index in free:
             is_main = index == lead or any(tensors[index] is image for image in images or ())
             choices[index] = [axes] if is_main else _following(tensors[index], main, axes, over)
-        ways += map(resizing, itertools.islice(itertools.product(*choices), MOST_COMBINATIONS))
+        combinations = itertools.islice(itertools.product(*choices), MOST_COMBINATIONS)
+        plain = list(map(resizing, combinations))
+        if over == "size" and len(axes) == 1:
+            lengths = Lengths.among(example, arguments, main.shape[axes[0]], main.shape[batch_axis])
+            ways += (dataclasses.replace(way, lengths=lengths) for way in plain if lengths.names)
+        ways += plain
     return ways
 
 
@@ -104,17 +118,15 @@ def _following(other: torch.Tensor, main: torch.Tensor, axes: Axes, over: str) -
     return list(dict.fromkeys(options))
 
 
-def _names(model: Any, example: Arguments) -> tuple[str, ...]:
-    """For each tensor, the argument that holds it."""
+def _argument_names(model: Any, example: Arguments) -> list[str]:
     declared: list[str] = []
     with contextlib.suppress(TypeError, ValueError):  # a built-in may have no signature
         parameters = inspect.signature(getattr(model, "forward", model)).parameters.values()
         declared = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
-    return tuple(
+    return [
         str(key or (declared[index] if index < len(declared) else f"argument {index + 1}"))
-        for index, (key, value) in enumerate(example.items())
-        for _ in leaves_of(value)
-    )
+        for index, (key, _) in enumerate(example.items())
+    ]
 
 
 def _image_list(example: Arguments, main: torch.Tensor) -> list[torch.Tensor] | None:
@@ -124,14 +136,3 @@ def _image_list(example: Arguments, main: torch.Tensor) -> list[torch.Tensor] | 
             are_images = all(getattr(each, "ndim", 0) == 3 and len(each) == 3 for each in value)
             return value if are_images else None
     return None
-
-
-def _is_sequence_first(model: Any, main: torch.Tensor) -> bool:
-    """A model may transpose for such a layer itself; its first axis is then the short one."""
-    if main.ndim != 3 or not isinstance(model, torch.nn.Module):
-        return False
-    first = next((part for part in model.modules() if list(part.parameters(False))), None)
-    is_bare = type(model).__module__.startswith("torch.nn.")
-    return getattr(first, "batch_first", True) is False and (
-        is_bare or main.shape[0] > main.shape[1]
-    )
