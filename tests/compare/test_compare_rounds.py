@@ -1,5 +1,6 @@
 """The real rounds and the real comparison, with no process around them."""
 
+import types
 from pathlib import Path
 
 import pytest
@@ -123,3 +124,24 @@ def test_a_wrapper_adds_nothing_to_a_quantized_model_s_memory():
     x = torch.ones(1, 128)
     wrapped, _ = speed_up(model, ["inference-mode"], x.device, "float32")
     assert peak_bytes(side_of(wrapped, x)) == peak_bytes(side_of(model, x)) > 128 * 128
+
+
+@pytest.mark.filterwarnings("ignore")  # torch's notices that TorchScript is to go
+def test_memory_counts_weights_and_inputs_however_they_are_held():
+    layer, x = nn.Linear(128, 2, bias=False).eval(), torch.ones(1, 128)
+    plain = peak_bytes(side_of(layer, x))
+    assert plain == 4 * (256 + 128 + 2)
+
+    class Loose(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.banks = {"main": [layer.weight.detach()]}
+
+        def forward(self, batch):
+            return nn.functional.linear(batch.x, self.banks["main"][0])
+
+    assert peak_bytes(side_of(Loose(), types.SimpleNamespace(x=x))) == plain
+    weights = [layer.weight.detach()]
+    assert peak_bytes(side_of(lambda x: nn.functional.linear(x, weights[0]), x)) == plain
+    frozen = torch.jit.freeze(torch.jit.trace(layer, x))
+    assert peak_bytes(side_of(frozen, x)) == plain

@@ -14,6 +14,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from latencygui.worker.models.placement import held_values
+from latencygui.worker.models.reaching import tensors_in, tensors_of
 from latencygui.worker.probes.rounds import Side
 
 DEEPEST_WRAPPER = 8
@@ -21,22 +22,36 @@ DEEPEST_WRAPPER = 8
 
 def weights_of(model: Any) -> Iterator[Any]:
     """Also of a module inside wrapping functions. Values that are no tensors come along."""
+    yield from _constants(model)
     # Each once: a decorator holds its module twice, and packed weights are unpacked into copies.
     for value in {id(each): each for each in _held(model, DEEPEST_WRAPPER)}.values():
         if isinstance(value, torch.nn.Module):
-            yield from value.parameters()
-            yield from value.buffers()
+            yield from tensors_of(value)
             # Only the state dict shows a quantized module's packed weights.
             if any("quantized" in type(part).__module__ for part in value.modules()):
                 yield from tree_leaves(dict(value.state_dict()))
+            if value is not model:
+                yield from _constants(value)
         else:
             yield value
+
+
+def _constants(model: Any) -> Iterator[Any]:
+    """Freezing makes TorchScript's weights part of its graph."""
+    if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+        with contextlib.suppress(AttributeError, RuntimeError):  # it has no forward
+            graph: Any = model.inlined_graph  # in a variable, since its nodes die with it
+            for node in graph.findAllNodes("prim::Constant"):
+                if isinstance(node.output().type(), torch.TensorType):
+                    yield node.output().toIValue()
 
 
 def _held(model: Any, depth: int) -> Iterator[Any]:
     for value in held_values(model).values():
         if depth and getattr(value, "__closure__", None):
             yield from _held(value, depth - 1)
+        elif isinstance(value, list | tuple | dict):  # no deeper: a graph's output is in its pool
+            yield from value.values() if isinstance(value, dict) else value
         else:
             yield value
 
@@ -88,7 +103,7 @@ def peak_bytes(side: Side, pools_before: Iterable[tuple[int, int]] | None = None
     device = side.device.torch_device
     if device.type not in ("cpu", "cuda") or side.device.info.emulated:
         return None
-    held = [*weights_of(side.prepared.call), *tree_leaves(side.prepared.variants)]
+    held = [*weights_of(side.prepared.call), *tensors_in(side.prepared.variants)]
     total = sum(storage_sizes(held, device).values())
     if pools_before is not None:
         total += sum(size for pool, size in graph_pools().items() if pool not in pools_before)

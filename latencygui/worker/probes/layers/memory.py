@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
+from latencygui.worker.models.reaching import tensors_in
 from latencygui.worker.probes.footprint import storage_sizes, weights_of
 from latencygui.worker.probes.layers.tracing import Subject
 
@@ -43,7 +43,7 @@ class MemoryWatch:
         """After the steady calls. On a CPU, `with_cpu_peak` completes it."""
         subject, device = self._subject, self._device
         weights = storage_sizes(weights_of(subject.model), device)
-        inputs = storage_sizes(tree_leaves((subject.args, subject.kwargs)), device)
+        inputs = storage_sizes(tensors_in((subject.args, subject.kwargs)), device)
         memory: dict[str, Any] = {
             "weights_bytes": sum(weights.values()),
             "input_bytes": sum(size for key, size in inputs.items() if key not in weights),
