@@ -137,7 +137,7 @@ def notes(data: Data) -> list[str]:
             )
     inputs = [settings_in_words(side.conditions)["input"] or "none" for side in sides]
     if len(set(inputs)) > 1:
-        listed = " against ".join(inputs)
+        listed = " against ".join(dict.fromkeys(inputs))
         found.append(f"The inputs differ ({listed}), so the calls do different work.")
     for side in sides:
         conditions = side.conditions

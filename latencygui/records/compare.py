@@ -158,8 +158,9 @@ def names_of(sides: Sequence[Measured]) -> list[str]:
     names = []
     for title, own in zip(titles, words, strict=True):
         twins = [each for other, each in zip(titles, words, strict=True) if other == title]
+        others = twins if own == twins[0] else twins[:1]  # later ones, by what they change
         apart = [
-            text for key, text in own.items() if text and any(t.get(key) != text for t in twins)
+            text for key, text in own.items() if text and any(t.get(key) != text for t in others)
         ]
         names.append(f"{title} ({', '.join(apart)})" if apart else title)
     return [

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QStackedWidget, QWidget
+from PySide6.QtWidgets import QComboBox, QStackedWidget, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
@@ -42,6 +42,11 @@ class ProbeTab(QWidget):
         self.export = button("Export CSV…", self._ask_to_export)
         self.stage = ElidedLabel(role="muted")
         self.notes = Label(role="muted", scale=0.92, wrap=True)
+        self.history = QComboBox()
+        self.history.setAccessibleName("Which result is shown")
+        self.history.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.history.activated.connect(lambda: self.show_status(self._status))
+        self._kept: list[Result] = []
         self.empty = Label(role="muted", scale=1.15, wrap=True)
         self.empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.empty.setContentsMargins(200, 0, 200, 0)
@@ -49,7 +54,7 @@ class ProbeTab(QWidget):
         self._pages.addWidget(self.empty)
         self._pages.addWidget(content)
         top = row(self.run, self.cancel, *controls, (self.stage, 1), self.export)
-        self.setLayout(column(top, self.notes, (self._pages, 1)))
+        self.setLayout(column(top, row((self.notes, 1), self.history), (self._pages, 1)))
 
     def options(self) -> dict[str, Any]:
         """For the probe. May raise Failure."""
@@ -81,10 +86,13 @@ class ProbeTab(QWidget):
         self.stage.setText(f"{status.stage}…" if running else "")
         hint = "" if has_model else "\n\nOpen a model first."
         self.empty.setText(self.purpose + hint)
-        result = running if running and running.data else status.recording.latest(self.kind)
+        chosen = self._choose_result(status)
+        result = running if running and running.data else chosen
+        self.history.setVisible(len(self._kept) > 1)
+        self.history.setEnabled(running is None)
         self.export.setEnabled(result is not None)
         self.notes.setText(self._describe(result) if result else "")
-        self.notes.setVisible(bool(self.notes.text()))
+        self.notes.setVisible(bool(self.notes.text()) or len(self._kept) > 1)
         if result is not self.result:
             self.result = result
             self._pages.setCurrentIndex(result is not None)
@@ -100,6 +108,18 @@ class ProbeTab(QWidget):
             self.announced.emit(f"Exported {path}")
         except Failure as failure:
             self.failed.emit(failure)
+
+    def _choose_result(self, status: Status) -> Result | None:
+        """The latest, until the user picks another."""
+        kept = [each for each in status.recording.results if each.kind == self.kind]
+        if kept != self._kept:
+            self._kept = kept
+            self.history.clear()
+            for number, each in enumerate(kept, 1):
+                outcome = f", {each.outcome}" * (each.outcome != "finished")
+                self.history.addItem(f"Result {number} of {len(kept)}{outcome}")
+            self.history.setCurrentIndex(len(kept) - 1)
+        return kept[self.history.currentIndex()] if kept else None
 
     def _describe(self, result: Result) -> str:
         parts = (

@@ -80,6 +80,13 @@ def test_names_say_what_differs_and_unlike_inputs_are_pointed_out():
     )
 
 
+def test_later_sides_are_named_by_what_they_change():
+    data = result(side(), side(dtype="float16"), side(batch=4))
+    names = [each["name"] for each in data["sides"]]
+    assert names == ["net.pth (float32, 1x8)", "net.pth (float16)", "net.pth (4x8)"]
+    assert "inputs differ (1x8 against 4x8)" in " ".join(compare.notes(data))
+
+
 def test_medians_that_drift_has_moved_away_from_the_ratio_are_explained():
     first = side([1.0] * 5 + [2.0] * 6)
     steady, drifted = side([1.2] * 5 + [2.4] * 6), side([1.2] * 6 + [2.4] * 5)

@@ -1,8 +1,12 @@
+import dataclasses
 import math
 from pathlib import Path
 
 import pytest
+from PySide6.QtCore import Qt
 from window_driver import read_csv
+
+from latencygui.storage.recording_file import load_recording, save_recording
 
 MODELS = Path(__file__).with_name("sweep_models.py")
 
@@ -47,3 +51,20 @@ def test_a_cancelled_sweep_is_plotted_exported_and_reopened(open_window, tmp_pat
     assert (again.result.data, again.headline.text()) == (data, headline)
     assert (again.values.text(), again.budget.text()) == ("0,30", "500")
     assert again.points.topLevelItemCount() == 2
+
+
+def test_a_later_result_does_not_hide_an_earlier_one(open_window, tmp_path):
+    recording = load_recording(Path(__file__).parents[1] / "data" / "format-1-results.latency")
+    whole = recording.latest("sweep")
+    cut = {**whole.data, "points": whole.data["points"][:1], "knee": None, "best": None}
+    recording.results.append(dataclasses.replace(whole, data=cut, outcome="stopped"))
+    save_recording(recording, tmp_path / "two.latency")
+    user = open_window()
+    user.window.opener.open(str(tmp_path / "two.latency"))
+    user.until(lambda: user.status.is_opened)
+    assert not user.window.tabs.show_tab("tune").history.isVisible()
+    tab = user.window.tabs.show_tab("sweep")
+    assert (tab.result.data, tab.history.currentText()) == (cut, "Result 2 of 2, stopped")
+    user.qtbot.keyClick(tab.history, Qt.Key.Key_Up)
+    assert tab.result.data == whole.data and "Incomplete" not in tab.notes.text()
+    assert tab.points.topLevelItemCount() == len(whole.data["points"]) > 1

@@ -117,10 +117,12 @@ class Distributions(QWidget):
             QPointF(box.left(), box.center().y()), QPointF(box.right(), box.center().y())
         )
         painter.setPen(QColor(current_theme().text))
-        figure = f"{index + 1}: {duration(side.latency_ms)}, "
-        room = int(half) - 46 - metrics.horizontalAdvance(figure)
+        text = f"{index + 1}: {duration(side.latency_ms)}"
+        room = int(half) - 46 - metrics.horizontalAdvance(f"{text}, ")
         name = metrics.elidedText(side.name, Qt.TextElideMode.ElideLeft, room)
-        painter.drawText(box.adjusted(32, 0, half, 0), _LEFT, figure + name)
+        if name == side.name or len(name) >= 16:  # a shorter end tells less than the number
+            text += f", {name}"
+        painter.drawText(box.adjusted(32, 0, half, 0), _LEFT, text)
 
 
 class Ratios(QWidget):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from PySide6.QtCore import QLineF, QModelIndex, QPersistentModelIndex, QRectF, QSignalBlocker, Qt
-from PySide6.QtGui import QColor, QPainter
+from PySide6.QtGui import QColor, QPainter, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem
 
 from latencygui.analysis import tune as words
@@ -14,6 +14,8 @@ from latencygui.ui.theme import current_theme, font, tinted
 from latencygui.ui.widgets import plain_tooltip
 
 BAR_COLUMN = 1
+ROOMY_LINES = 78  # narrower than this many lines are high, the names need the room
+_ALSO_SAID_BELOW = ("One-off", "Repaid after")
 _SPAN = Qt.ItemDataRole.UserRole + 1
 _HELP = {
     "slower | faster": "On a log scale from the original, with the 95% interval.",
@@ -67,6 +69,13 @@ class CandidatesTable(PlainTable):
         self.headerItem().setTextAlignment(BAR_COLUMN, Qt.AlignmentFlag.AlignCenter)
         for column, title in enumerate(titles):
             self.headerItem().setToolTip(column, _HELP.get(title, ""))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        is_narrow = self.width() < ROOMY_LINES * self.fontMetrics().height()
+        for column in range(self.columnCount()):
+            if self.headerItem().text(column) in _ALSO_SAID_BELOW:
+                self.setColumnHidden(column, is_narrow)
 
     def show_candidates(self, data: words.Entry, chosen: str | None) -> None:
         theme, last = current_theme(), self.columnCount() - 1
