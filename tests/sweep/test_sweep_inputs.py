@@ -75,6 +75,13 @@ def test_what_batch_and_size_change(model, inputs, batch, size):
     assert accepted_shapes(model, inputs, "size") == size
 
 
+@pytest.mark.filterwarnings("ignore")  # torch's notices that TorchScript is to go
+def test_a_scripted_model_takes_no_hook_and_is_judged_by_its_first_layer():
+    model = torch.jit.script(Recurrent(nn.Identity()))
+    assert accepted_shapes(model, ones(9, 2, 4), "batch") == "9x7x4"
+    assert accepted_shapes(model, ones(2, 9, 4), "batch") == "7x9x4"
+
+
 def test_an_input_that_looks_sequence_first_is_doubted_unless_the_model_shows_it():
     x = ones(9, 1, 4)
     assert "--axes 1" in ways(anything, x, "batch")[0].doubt

@@ -28,8 +28,11 @@ def find_batch_axis(model: Any, example: Arguments, main: torch.Tensor) -> int |
     axes = [axis for axis in (0, 1) if main.shape[axis] == batch]
     if len(axes) == 1:
         return axes[0]
-    is_bare = type(model).__module__.startswith("torch.nn.") and main.ndim == 3
-    return 1 if is_bare else None
+    # Unseen, so by shape: a model that transposes for its first layer has a short first axis.
+    first = next((part for part in model.modules() if list(part.parameters(False))), None)
+    is_bare = type(model).__module__.startswith("torch.nn.")
+    is_likely = is_bare or (layer is first and main.shape[0] > main.shape[1])
+    return 1 if is_likely and main.ndim == 3 else None
 
 
 def _batch_seen_by(layer: nn.Module, model: nn.Module, example: Arguments) -> int | None:
