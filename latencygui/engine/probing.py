@@ -13,10 +13,8 @@ from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Conditions, Environment, Result
-from latencygui.records.settings import Settings
+from latencygui.records.settings import IMPORT_S, Settings
 from latencygui.records.wire import Message
-
-IMPORT_S = 120.0  # on top of --timeout, until the worker has described itself
 
 
 class Probing:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 from collections import UserDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -102,9 +103,7 @@ class Arguments:
 
     def map_once(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Arguments:
         """A tensor that is passed twice stays one: attention has a faster path for `q is k`."""
-        changed = {id(tensor): tensor for tensor in self.leaves()}
-        changed = {key: change(tensor) for key, tensor in changed.items()}
-        return self.map(lambda tensor: changed[id(tensor)])
+        return self.map(functools.cache(change))
 
     def leaves(self) -> list[Any]:
         return leaves_of((self.args, self.kwargs))

@@ -23,7 +23,6 @@ from latencygui.records.wire import Message, read_messages, write_message
 from latencygui.worker.probes.context import ProbeContext
 
 POLL_S = 0.1
-IMPORT_S = 120.0  # allowed to a new child, on top of --timeout
 
 
 class Cancelled(Exception):

@@ -22,16 +22,14 @@ DEEPEST_WRAPPER = 8
 
 def weights_of(model: Any) -> Iterator[Any]:
     """Also of a module inside wrapping functions. Values that are no tensors come along."""
-    yield from _constants(model)
     # Each once: a decorator holds its module twice, and packed weights are unpacked into copies.
-    for value in {id(each): each for each in _held(model, DEEPEST_WRAPPER)}.values():
+    for value in {id(each): each for each in (model, *_held(model, DEEPEST_WRAPPER))}.values():
+        yield from _constants(value)
         if isinstance(value, torch.nn.Module):
             yield from tensors_of(value)
             # Only the state dict shows a quantized module's packed weights.
             if any("quantized" in type(part).__module__ for part in value.modules()):
                 yield from tree_leaves(dict(value.state_dict()))
-            if value is not model:
-                yield from _constants(value)
         else:
             yield value
 

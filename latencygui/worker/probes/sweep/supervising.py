@@ -11,8 +11,9 @@ from typing import Any
 from latencygui.records.errors import Failure
 from latencygui.records.paging import Usage
 from latencygui.records.plain import to_plain
+from latencygui.records.settings import IMPORT_S
 from latencygui.records.sweep import CURVE_ENDS, name_value
-from latencygui.worker.probes.child import IMPORT_S, Cancelled, Child
+from latencygui.worker.probes.child import Cancelled, Child
 from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.sweep import curve
 

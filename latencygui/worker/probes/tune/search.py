@@ -11,9 +11,10 @@ from typing import Any
 from latencygui.records.errors import Failure
 from latencygui.records.plain import from_plain
 from latencygui.records.ratio import MARGIN, Ratio
+from latencygui.records.settings import IMPORT_S
 from latencygui.records.speedups import compiles
 from latencygui.records.tune import BENCHMARK, Recipe, recipe_id, title
-from latencygui.worker.probes.child import IMPORT_S, Cancelled, Child
+from latencygui.worker.probes.child import Cancelled, Child
 from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.tune.plan import GRAPH, Facts, Standing, recipes
 
