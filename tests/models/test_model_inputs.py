@@ -205,11 +205,36 @@ def test_nested_inputs_and_bound_methods_are_converted():
     assert_code_rebuilds(prepared, model=model.encode, inputs=inputs)
 
 
-def test_a_tensor_that_is_passed_twice_stays_one_when_it_is_converted():
-    x = torch.ones(1, 2)
-    prepared = adopt(torch.add, (x, x)).prepare(torch.device("cpu"), "float64", (), 0)
-    first, second = prepared.variants[0][0]
-    assert first is second and first.dtype == torch.float64
-    shown = {"torch": torch, "inputs": (x, x), "device": "cpu"}
-    exec(prepared.workload.setup_code, shown)
-    assert shown["x1"] is shown["x2"] and shown["x1"].dtype == torch.float64
+def sameness(query, rest):
+    """Its output tells which of its inputs are one tensor."""
+    key, value = rest["pair"]
+    return query + 10 * (query is key) + 100 * (query is value)
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+@pytest.mark.parametrize("options", [{}, {"dtype": "float64"}, {"vary": 3}])
+def test_a_tensor_that_is_passed_twice_stays_one_and_its_equal_does_not(
+    options, from_file, tmp_path
+):
+    x = torch.zeros(1, 4, 2)
+    inputs = (x, {"pair": [x, x.clone()]})
+    torch.save(inputs, tmp_path / "inputs.pt")
+    specs = [str(tmp_path / "inputs.pt")] * from_file
+    prepared = prepare(adopt(sameness, None if from_file else inputs), *specs, **options)
+    for (query, rest), _ in prepared.variants:
+        assert [each is query for each in rest["pair"]] == [True, False]
+    assert_code_rebuilds(prepared, model=sameness, inputs=inputs)
+
+
+def test_typed_shapes_keep_the_example_s_sameness_and_guessed_ones_have_none():
+    x, attention = torch.ones(3, 1, 4), nn.MultiheadAttention(4, 2)
+
+    def tensors(inputs, *specs):
+        prepared = prepare(adopt(attention, inputs), *specs)
+        assert_code_rebuilds(prepared, model=attention)
+        return len({*map(id, prepared.variants[0][0])})
+
+    assert tensors((x, x, x), "5x1x4", "5x1x4", "5x1x4") == 1
+    assert tensors((x, x, x), "2x1x4", "5x1x4", "5x1x4") == 2
+    assert tensors((x, x + 1, x + 1), "5x1x4", "5x1x4", "5x1x4") == 3
+    assert tensors(None) == tensors(None, "5x1x4", "5x1x4", "5x1x4") == 3

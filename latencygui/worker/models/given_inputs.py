@@ -173,7 +173,7 @@ def _read_tensors(path: Path, dtype: torch.dtype | None) -> Any:
 def as_stored(value: Any, code: str, dtype: torch.dtype | None) -> Any:
     """Gives each tensor inside `value` the expression that reaches it from `code`."""
     if isinstance(value, torch.Tensor):
-        return Stored(value.detach(), code, dtype)
+        return Stored(value, code, dtype)
     if isinstance(value, dict):
         return {key: as_stored(item, f"{code}[{key!r}]", dtype) for key, item in value.items()}
     if type(value) in (list, tuple):

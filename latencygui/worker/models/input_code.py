@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import keyword
+from collections import Counter
+from collections.abc import Hashable
 from typing import Any
 
 import torch
@@ -15,12 +17,29 @@ from latencygui.worker.models.synthetic import (
     Stored,
     Synthetic,
     dtype_name,
+    identity,
     leaves_of,
 )
 
 _GENERATOR = "generator = torch.Generator().manual_seed(0)"
 # The loop's code has variables of its own, which an input must not hide.
 _SAFE_ENDINGS = ("_ids", "_mask", "_values", "_features")
+
+
+class _Repeats:
+    """Names a tensor that one call passes twice where it is first made, and then uses the name."""
+
+    def __init__(self, call: Arguments) -> None:
+        self._counts = Counter(map(identity, call.leaves()))
+        self._names: dict[Hashable, str] = {}
+
+    def code(self, leaf: Any, making: str) -> str:
+        if self._counts[key := identity(leaf)] < 2:
+            return making
+        if key in self._names:
+            return self._names[key]
+        self._names[key] = f"shared{len(self._names) + 1}"
+        return f"({self._names[key]} := {making})"
 
 
 def input_infos(call: Arguments) -> tuple[InputInfo, ...]:
@@ -55,7 +74,7 @@ def _spec(name: str | None, value: Any) -> InputSpec | None:
 def planned_code(plans: list[Arguments], floating: torch.dtype) -> Workload:
     """Only the code fields of the result are filled in."""
     names = _variable_names(plans[0])
-    rows = [[_expression(value, floating) for _, value in plan.items()] for plan in plans]
+    rows = [_expressions(plan, floating) for plan in plans]
     lines = [_GENERATOR] if any(isinstance(leaf, Synthetic) for leaf in plans[-1].leaves()) else []
     targets = ", ".join(names)
     if len(plans) == 1:
@@ -77,12 +96,10 @@ def own_code(inputs: Any, converted: torch.dtype | None) -> Workload:
     call = Arguments.of(inputs)
     names = _variable_names(call)
     is_single = not call.kwargs and not isinstance(inputs, tuple)
-    lines, named = [], dict[int, str]()
+    lines, repeats = [], _Repeats(call)
     for index, (name, (key, value)) in enumerate(zip(names, call.items(), strict=True)):
         source = "inputs" if is_single else f"inputs[{index if key is None else key!r}]"
-        lines.append(f"{name} = {named.get(id(value)) or _moved(source, value, converted)}")
-        if isinstance(value, torch.Tensor):
-            named.setdefault(id(value), name)
+        lines.append(f"{name} = {_moved(source, value, converted, repeats)}")
     return Workload(
         setup_code="\n".join(lines),
         arguments_code=_arguments_code(call, names),
@@ -90,38 +107,45 @@ def own_code(inputs: Any, converted: torch.dtype | None) -> Workload:
     )
 
 
-def _moved(source: str, value: Any, converted: torch.dtype | None) -> str:
+def _moved(source: str, value: Any, converted: torch.dtype | None, repeats: _Repeats) -> str:
+    def part(path: str, item: Any) -> str:
+        return _moved(source + path, item, converted, repeats)
+
     if isinstance(value, torch.Tensor):
-        is_converted = converted is not None and value.is_floating_point()
-        return f"{source}.to(device, {converted})" if is_converted else f"{source}.to(device)"
+        dtype = f", {converted}" * (converted is not None and value.is_floating_point())
+        return repeats.code(value, f"{source}.to(device{dtype})")
     if not leaves_of(value):
         return source
     if isinstance(value, list | tuple):
-        items = [_moved(f"{source}[{at}]", item, converted) for at, item in enumerate(value)]
+        items = [part(f"[{at}]", item) for at, item in enumerate(value)]
         if hasattr(value, "_fields"):
             return f"type({source})({', '.join(items)})"
         return _sequence(value, items)
     if hasattr(value, "keys"):
-        pairs = (f"{key!r}: {_moved(f'{source}[{key!r}]', value[key], converted)}" for key in value)
+        pairs = (f"{key!r}: {part(f'[{key!r}]', value[key])}" for key in value)
         return f"{{{', '.join(pairs)}}}"
     fields = (
-        f"{name}={_moved(f'{source}.{name}', getattr(value, name), converted)}"
-        for name in value.__dataclass_fields__
+        f"{name}={part(f'.{name}', getattr(value, name))}" for name in value.__dataclass_fields__
     )
     return f"type({source})({', '.join(fields)})"
 
 
-def _expression(value: Any, floating: torch.dtype) -> str:
-    if isinstance(value, Synthetic):
-        return value.code(floating)
-    if isinstance(value, Stored):
-        return f"{value.code}.to(device, {value.dtype_beside(floating)})"
-    if isinstance(value, list | tuple):
-        return _sequence(value, [_expression(item, floating) for item in value])
-    if isinstance(value, dict):
-        pairs = (f"{key!r}: {_expression(item, floating)}" for key, item in value.items())
-        return f"{{{', '.join(pairs)}}}"
-    return repr(value)
+def _expressions(plan: Arguments, floating: torch.dtype) -> list[str]:
+    repeats = _Repeats(plan)
+
+    def expression(value: Any) -> str:
+        if isinstance(value, Synthetic):
+            return repeats.code(value, value.code(floating))
+        if isinstance(value, Stored):
+            return repeats.code(value, f"{value.code}.to(device, {value.dtype_beside(floating)})")
+        if isinstance(value, list | tuple):
+            return _sequence(value, [expression(item) for item in value])
+        if isinstance(value, dict):
+            pairs = (f"{key!r}: {expression(item)}" for key, item in value.items())
+            return f"{{{', '.join(pairs)}}}"
+        return repr(value)
+
+    return [expression(value) for _, value in plan.items()]
 
 
 def _sequence(like: Any, items: list[str]) -> str:

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import functools
 from collections import UserDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -19,18 +19,19 @@ class Synthetic:
     dtype: torch.dtype | None = None  # None follows the model
     fill: Literal["normal", "uniform", "ones"] = "normal"
     below: int = 2  # for integers
+    example_id: int | None = None  # of the tensor that it stands for
 
     @classmethod
     def like(cls, tensor: torch.Tensor) -> Synthetic:
         """Integers stay inside the example's range, as they may be indices."""
-        shape = tuple(tensor.shape)
+        described = functools.partial(cls, tuple(tensor.shape), example_id=id(tensor))
         if tensor.is_floating_point():
-            return cls(shape)
+            return described()
         if tensor.is_complex() or tensor.is_meta or tensor.numel() == 0:
-            return cls(shape, tensor.dtype)
+            return described(tensor.dtype)
         if bool((tensor == 1).all()):
-            return cls(shape, tensor.dtype, "ones")
-        return cls(shape, tensor.dtype, below=max(int(tensor.max()) + 1, 1))
+            return described(tensor.dtype, "ones")
+        return described(tensor.dtype, below=max(int(tensor.max()) + 1, 1))
 
     def make(
         self, device: torch.device, floating: torch.dtype, generator: torch.Generator
@@ -82,6 +83,14 @@ class Stored:
 LEAVES = (Synthetic, Stored, torch.Tensor)
 
 
+def identity(leaf: Synthetic | Stored | torch.Tensor) -> Hashable:
+    """Equal for a tensor that is passed twice, which must stay one: attention has a faster path
+    for `q is k`. Made-up tensors are all different."""
+    if isinstance(leaf, Synthetic):
+        return object() if leaf.example_id is None else leaf
+    return id(leaf.tensor if isinstance(leaf, Stored) else leaf)
+
+
 @dataclass(frozen=True)
 class Arguments:
     """A call's arguments: tensors or their descriptions, nested in containers or not."""
@@ -101,9 +110,16 @@ class Arguments:
     def map(self, change: Callable[[Any], Any]) -> Arguments:
         return Arguments(map_leaves(self.args, change), map_leaves(self.kwargs, change))
 
-    def map_once(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Arguments:
-        """A tensor that is passed twice stays one: attention has a faster path for `q is k`."""
-        return self.map(functools.cache(change))
+    def map_once(self, change: Callable[[Any], torch.Tensor]) -> Arguments:
+        """A tensor that is passed twice stays one."""
+        made: dict[Hashable, torch.Tensor] = {}
+
+        def changed(leaf: Any) -> torch.Tensor:
+            if (key := identity(leaf)) not in made:
+                made[key] = change(leaf)
+            return made[key]
+
+        return self.map(changed)
 
     def leaves(self) -> list[Any]:
         return leaves_of((self.args, self.kwargs))
@@ -145,10 +161,10 @@ def make_arguments(
 ) -> Arguments:
     def make(leaf: Synthetic | Stored) -> torch.Tensor:
         if isinstance(leaf, Stored):
-            return leaf.tensor.to(leaf.dtype_beside(floating), copy=True).to(device)
+            return leaf.tensor.detach().to(leaf.dtype_beside(floating), copy=True).to(device)
         return leaf.make(device, floating, generator)
 
-    return plan.map(make)
+    return plan.map_once(make)
 
 
 def dtype_name(dtype: torch.dtype) -> str:
