@@ -1,3 +1,4 @@
+import collections
 import dataclasses
 import os
 from unittest import mock
@@ -238,3 +239,16 @@ def test_typed_shapes_keep_the_example_s_sameness_and_guessed_ones_have_none():
     assert tensors((x, x, x), "2x1x4", "5x1x4", "5x1x4") == 2
     assert tensors((x, x + 1, x + 1), "5x1x4", "5x1x4", "5x1x4") == 3
     assert tensors(None) == tensors(None, "5x1x4", "5x1x4", "5x1x4") == 3
+
+
+def test_the_code_for_varied_shapes_keeps_the_example_s_classes_and_objects():
+    batch = dataclasses.make_dataclass("Batch", ["rows"])
+    pair = collections.namedtuple("Pair", ["left", "scale"])
+
+    def model(first, second):
+        return first.rows + second.left * second.scale.value
+
+    inputs = (batch(torch.ones(1, 2)), pair(torch.ones(1, 2), mock.Mock(value=3)))
+    prepared = prepare(adopt(model, inputs), vary=3)
+    assert [len(call(prepared, variant=each)) for each in range(3)] == [1, 2, 3]
+    assert_code_rebuilds(prepared, model=model, inputs=inputs)

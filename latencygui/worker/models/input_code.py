@@ -26,22 +26,6 @@ _GENERATOR = "generator = torch.Generator().manual_seed(0)"
 _SAFE_ENDINGS = ("_ids", "_mask", "_values", "_features")
 
 
-class _Repeats:
-    """Names a tensor that one call passes twice where it is first made, and then uses the name."""
-
-    def __init__(self, call: Arguments) -> None:
-        self._counts = Counter(map(identity, call.leaves()))
-        self._names: dict[Hashable, str] = {}
-
-    def code(self, leaf: Any, making: str) -> str:
-        if self._counts[key := identity(leaf)] < 2:
-            return making
-        if key in self._names:
-            return self._names[key]
-        self._names[key] = f"shared{len(self._names) + 1}"
-        return f"({self._names[key]} := {making})"
-
-
 def input_infos(call: Arguments) -> tuple[InputInfo, ...]:
     return tuple(
         InputInfo(tuple(tensor.shape), dtype_name(tensor.dtype), name)
@@ -71,10 +55,14 @@ def _spec(name: str | None, value: Any) -> InputSpec | None:
     return InputSpec("list" if items is value else "tensor", name, shapes, dtype)
 
 
-def planned_code(plans: list[Arguments], floating: torch.dtype) -> Workload:
-    """Only the code fields of the result are filled in."""
+def calling_code(plans: list[Arguments], own_inputs: Any, floating: torch.dtype | None) -> Workload:
+    """Only the code fields of the result are filled in.
+
+    `own_inputs` is what the model's code has left in the variable `inputs`, if the plans follow it.
+    `floating` is None where its tensors keep their dtypes.
+    """
     names = _variable_names(plans[0])
-    rows = [_expressions(plan, floating) for plan in plans]
+    rows = [_expressions(plan, own_inputs, floating) for plan in plans]
     lines = [_GENERATOR] if any(isinstance(leaf, Synthetic) for leaf in plans[-1].leaves()) else []
     targets = ", ".join(names)
     if len(plans) == 1:
@@ -91,61 +79,51 @@ def planned_code(plans: list[Arguments], floating: torch.dtype) -> Workload:
     )
 
 
-def own_code(inputs: Any, converted: torch.dtype | None) -> Workload:
-    """For inputs that the model's code has left in the variable `inputs`."""
-    call = Arguments.of(inputs)
-    names = _variable_names(call)
-    is_single = not call.kwargs and not isinstance(inputs, tuple)
-    lines, repeats = [], _Repeats(call)
-    for index, (name, (key, value)) in enumerate(zip(names, call.items(), strict=True)):
-        source = "inputs" if is_single else f"inputs[{index if key is None else key!r}]"
-        lines.append(f"{name} = {_moved(source, value, converted, repeats)}")
-    return Workload(
-        setup_code="\n".join(lines),
-        arguments_code=_arguments_code(call, names),
-        feedback_target_code=names[0] if names else "x",
-    )
+def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None) -> list[str]:
+    """One for each argument. A tensor that is passed twice is named where it is first made."""
+    counts, shared = Counter(map(identity, plan.leaves())), dict[Hashable, str]()
 
+    def tensor(leaf: Any, source: str) -> str:
+        if counts[key := identity(leaf)] < 2:
+            return _making(leaf, source, floating)
+        if key in shared:
+            return shared[key]
+        shared[key] = f"shared{len(shared) + 1}"
+        return f"({shared[key]} := {_making(leaf, source, floating)})"
 
-def _moved(source: str, value: Any, converted: torch.dtype | None, repeats: _Repeats) -> str:
-    def part(path: str, item: Any) -> str:
-        return _moved(source + path, item, converted, repeats)
-
-    if isinstance(value, torch.Tensor):
-        dtype = f", {converted}" * (converted is not None and value.is_floating_point())
-        return repeats.code(value, f"{source}.to(device{dtype})")
-    if not leaves_of(value):
-        return source
-    if isinstance(value, list | tuple):
-        items = [part(f"[{at}]", item) for at, item in enumerate(value)]
-        if hasattr(value, "_fields"):
-            return f"type({source})({', '.join(items)})"
-        return _sequence(value, items)
-    if hasattr(value, "keys"):
-        pairs = (f"{key!r}: {part(f'[{key!r}]', value[key])}" for key in value)
-        return f"{{{', '.join(pairs)}}}"
-    fields = (
-        f"{name}={part(f'.{name}', getattr(value, name))}" for name in value.__dataclass_fields__
-    )
-    return f"type({source})({', '.join(fields)})"
-
-
-def _expressions(plan: Arguments, floating: torch.dtype) -> list[str]:
-    repeats = _Repeats(plan)
-
-    def expression(value: Any) -> str:
-        if isinstance(value, Synthetic):
-            return repeats.code(value, value.code(floating))
-        if isinstance(value, Stored):
-            return repeats.code(value, f"{value.code}.to(device, {value.dtype_beside(floating)})")
+    def expression(value: Any, source: str) -> str:
+        if isinstance(value, LEAVES):
+            return tensor(value, source)
+        if not leaves_of(value):
+            return repr(value) if own_inputs is None else source
         if isinstance(value, list | tuple):
-            return _sequence(value, [expression(item) for item in value])
-        if isinstance(value, dict):
-            pairs = (f"{key!r}: {expression(item)}" for key, item in value.items())
+            items = [expression(item, f"{source}[{at}]") for at, item in enumerate(value)]
+            is_named = hasattr(value, "_fields") and own_inputs is not None
+            return f"type({source})({', '.join(items)})" if is_named else _sequence(value, items)
+        if hasattr(value, "keys"):
+            pairs = (f"{key!r}: {expression(value[key], f'{source}[{key!r}]')}" for key in value)
             return f"{{{', '.join(pairs)}}}"
-        return repr(value)
+        fields = (
+            f"{name}={expression(getattr(value, name), f'{source}.{name}')}"
+            for name in value.__dataclass_fields__
+        )
+        return f"type({source})({', '.join(fields)})"
 
-    return [expression(value) for _, value in plan.items()]
+    is_single = not plan.kwargs and not isinstance(own_inputs, tuple)
+    return [
+        expression(value, "inputs" if is_single else f"inputs[{at if key is None else key!r}]")
+        for at, (key, value) in enumerate(plan.items())
+    ]
+
+
+def _making(leaf: Any, source: str, floating: torch.dtype | None) -> str:
+    if isinstance(leaf, torch.Tensor):
+        is_converted = floating is not None and leaf.is_floating_point()
+        return f"{source}.to(device, {floating})" if is_converted else f"{source}.to(device)"
+    assert floating is not None
+    if isinstance(leaf, Stored):
+        return f"{leaf.code}.to(device, {leaf.dtype_beside(floating)})"
+    return str(leaf.code(floating))
 
 
 def _sequence(like: Any, items: list[str]) -> str:

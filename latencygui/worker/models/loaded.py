@@ -195,14 +195,15 @@ class LoadedModel:
         own_dtype = main_dtype(self._own.leaves()) if self._own else None
         floating = converted or self._stored or own_dtype or torch.float32
         lines = [self._built.code.rstrip(), *self._placement_code(converted)]
+        own_inputs = self._built.own_inputs if plans[0] is self._own else None
         if len(plans) == 1 and plans[0] is self._own:
             calls = [self._own.map_once(lambda tensor: _moved(tensor, device, converted))]
-            workload = input_code.own_code(self._built.own_inputs, converted)
+            workload = input_code.calling_code(plans, own_inputs, converted)
         else:
             plans = [plan.map(_described) for plan in plans]
             generator = torch.Generator().manual_seed(0)
             calls = [make_arguments(plan, device, floating, generator) for plan in plans]
-            workload = input_code.planned_code(plans, floating)
+            workload = input_code.calling_code(plans, own_inputs, floating)
         return calls, dataclasses.replace(
             workload,
             inputs=input_code.input_infos(calls[0]),
