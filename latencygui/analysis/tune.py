@@ -142,7 +142,7 @@ def notes(result: Result) -> list[str]:
         found.append(
             "The model takes or returns a class whose tensors the speed-ups cannot convert or "
             "copy. They are checked, but stay in the speed-up's precision, and a graph cannot "
-            "pass. A tuple or a dict avoids that."
+            "pass. A tuple or a dict avoids that; for a transformers model, use_cache=False."
         )
     if result.conditions and result.conditions.model.random_weights:
         found.append("Trained weights will give other errors than these random ones.")

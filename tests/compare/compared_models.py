@@ -46,3 +46,8 @@ def large(rows):
     total = torch.cuda.get_device_properties(0).total_memory
     torch.cuda.set_per_process_memory_fraction(1.6 * 2**30 / total)
     return nn.Linear(2**14, 2**14, bias=False, device="cuda"), torch.ones(rows, 2**14)
+
+
+def wide(is_frozen):
+    layer, x = nn.Linear(1024, 1024, bias=False).cuda().eval(), torch.ones(1, 1024).cuda()
+    return torch.jit.freeze(torch.jit.trace(layer, x)) if is_frozen else layer, x

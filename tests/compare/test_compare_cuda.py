@@ -36,3 +36,10 @@ def test_models_that_overfill_the_gpu_take_turns(command):
     (found,) = data["comparisons"]
     assert data["took_turns"] and found["verdict"] == "slower"
     assert 1.02 < found["high"] / found["ratio"] < 1.1  # device-bound
+
+
+def test_frozen_weights_count_as_memory(command):
+    data = compared(command, f"{MODELS}:wide(False)", f"{MODELS}:wide(True)")
+    for side in compare.sides_of(data):
+        assert side.peak_bytes == pytest.approx(4 * 1024 * 1026, rel=0.01)
+        assert side.conditions.model.parameters == 1024 * 1024

@@ -207,3 +207,11 @@ def test_tensors_larger_than_memory_are_refused_before_building(tmp_path):
 
 def test_a_checkpoint_without_values_is_refused(tmp_path):
     assert "no values" in failure_of(load, saved(tmp_path, vision().to("meta").state_dict())).text
+
+
+@pytest.mark.filterwarnings("ignore")  # torch's notices that TorchScript is to go
+def test_a_frozen_program_s_constants_are_its_parameters(tmp_path):
+    frozen = torch.jit.freeze(torch.jit.trace(torch.nn.Linear(5, 3).eval(), torch.ones(1, 5)))
+    frozen.save(str(tmp_path / "frozen.pt"))
+    assert load(tmp_path / "frozen.pt", trust=True).info.parameters == 18
+    assert models.adopt(frozen, None).info.parameters == 18

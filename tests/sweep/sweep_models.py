@@ -72,3 +72,19 @@ class Greedy(torch.nn.Module):
 
 def greedy():
     return Greedy(), torch.randn(1, 16, 128, 128)
+
+
+class Packed(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.gru = torch.nn.Linear(4, 4), torch.nn.GRU(4, 4)
+
+    def forward(self, x, again, lengths):
+        assert x is again and int(lengths.max()) == len(x)
+        pack = torch.nn.utils.rnn.pack_padded_sequence
+        return self.gru(pack(self.embed(x), lengths.cpu(), enforce_sorted=False))[1]
+
+
+def packed():
+    x = torch.randn(8, 2, 4)
+    return Packed(), (x, x, torch.tensor([8, 3]))

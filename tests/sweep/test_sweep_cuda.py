@@ -7,6 +7,7 @@ import torch
 from sweep_models import greedy
 
 pytestmark = pytest.mark.cuda
+MODELS = Path(__file__).with_name("sweep_models.py")
 
 
 def bare_loop(batch):
@@ -29,7 +30,7 @@ def bare_loop(batch):
 
 
 def test_a_real_shortage_ends_the_curve_and_the_rest_agrees_with_a_bare_loop(command):
-    model = f"{Path(__file__).with_name('sweep_models.py')}:greedy"
+    model = f"{MODELS}:greedy"
     over = "batch=1,4,16,64,256,512,1024"
     done = command("sweep", model, "--over", over, "--device", "cuda", "--seconds", 2, "--json")
     assert done.returncode == 0, done.stderr
@@ -43,3 +44,13 @@ def test_a_real_shortage_ends_the_curve_and_the_rest_agrees_with_a_bare_loop(com
         assert points[batch]["rounds"] >= 6
         assert points[batch]["latency_ms"] == pytest.approx(ms, rel=0.1)
         assert points[batch]["peak_bytes"] == pytest.approx(peak, rel=0.05)
+
+
+@pytest.mark.parametrize(("over", "last"), [("batch=2,5", "8x5x4"), ("size=8,64", "64x2x4")])
+def test_lengths_and_a_tensor_passed_twice_follow_a_sequence_first_input(command, over, last):
+    words = ("--over", over, "--device", "cuda", "--seconds", 0.2, "--json")
+    done = command("sweep", f"{MODELS}:packed", *words)
+    assert done.returncode == 0, done.stderr
+    points = done.document["points"]
+    assert [point["state"] for point in points] == ["measured"] * 2, points
+    assert last in points[-1]["inputs"]

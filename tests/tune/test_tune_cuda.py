@@ -1,5 +1,8 @@
 """`tune` on a real GPU. benchmarks/tune.py has the speed targets."""
 
+import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,16 +12,51 @@ pytestmark = pytest.mark.cuda
 MODELS = Path(__file__).parent / "tune_models.py"
 
 
-@pytest.mark.parametrize("is_hidden", [False, True])
-def test_a_graph_that_would_freeze_a_branch_and_an_overflow_are_rejected(command, is_hidden):
-    done = command("tune", f"{MODELS}:branching({is_hidden})", "--no-compile", "--json")
+def candidates(command, name, *options):
+    done = command("tune", f"{MODELS}:{name}", "--no-compile", *options, "--json")
     assert done.returncode == 0, done.stderr
     rows = {each["id"]: each for each in done.document["candidates"]}
-    print({name: (each["speedup"], each["reason"]) for name, each in rows.items()})
+    print("\nbest:", done.document["best"])
+    print({name: (each["latency_ms"], each["reason"]) for name, each in rows.items()})
+    return rows
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_a_graph_that_would_freeze_a_branch_and_an_overflow_are_rejected(command, is_hidden):
+    rows = candidates(command, f"branching({is_hidden})")
     assert rows["cuda-graph"]["outcome"] == rows["fp16"]["outcome"] == "rejected"
     assert ("is off by" if is_hidden else "tune_models.py:") in rows["cuda-graph"]["reason"]
     assert "not finite" in rows["fp16"]["reason"]
     assert rows["inference-mode"]["accepted"]
+
+
+def test_with_gradients_on_a_graph_is_rejected(command):
+    rows = candidates(command, "ranking", "--grad")
+    assert "records no gradients" in rows["cuda-graph"]["reason"]
+    assert not any(row["accepted"] for name, row in rows.items() if "cuda-graph" in name)
+
+
+@pytest.mark.parametrize("use_cache", [True, False])
+def test_a_graph_is_rejected_where_it_would_overwrite_a_returned_cache(command, use_cache):
+    pytest.importorskip("transformers")
+    graph = candidates(command, f"caching({use_cache})")["cuda-graph"]
+    assert graph["outcome"] == ("rejected" if use_cache else "accepted"), graph["reason"]
+
+
+def test_a_model_that_waits_only_while_it_is_not_captured_gets_its_graph(command):
+    pytest.importorskip("transformers")
+    graph = candidates(command, "masked")["cuda-graph"]
+    assert graph["accepted"] and graph["low"] > 1.5, graph["reason"]
+
+
+def test_a_converted_recurrent_model_is_as_fast_when_pasted(command, tmp_path):
+    row = candidates(command, "ranking")["fp16"]
+    (tmp_path / "pasted.py").write_text(row["snippet"])
+    words = [sys.executable, MODELS.with_name("snippet_alone.py"), tmp_path / "pasted.py"]
+    alone = json.loads(subprocess.check_output(words))
+    print(alone)
+    assert alone["latency_ms"] == pytest.approx(row["latency_ms"], rel=0.15)
+    assert alone["error"] < 1e-2
 
 
 def test_the_winner_drops_the_live_plot(open_window, tmp_path):

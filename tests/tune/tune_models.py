@@ -88,3 +88,36 @@ class Branching(nn.Module):
 
 def branching(is_hidden):
     return Branching(is_hidden), torch.randn(8, 64)
+
+
+def caching(use_cache):
+    """transformers returns its cache in a plain class, where a graph's code cannot copy it."""
+    from transformers import GPT2Config, GPT2Model
+
+    config = GPT2Config(vocab_size=50, n_embd=32, n_layer=2, n_head=2, use_cache=use_cache)
+    return GPT2Model(config), {"input_ids": torch.randint(50, (1, 16))}
+
+
+def masked():
+    """Looks whether its mask is all ones, unless a graph is being captured."""
+    from transformers import BertConfig, BertModel
+
+    sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    ids = torch.randint(50, (1, 16))
+    model = BertModel(BertConfig(vocab_size=50, hidden_size=32, **sizes))
+    return model, {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+
+
+class Ranking(nn.Module):
+    """cuDNN wants its weights in one block, which a copy must not lose."""
+
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(256, 1024, 2)
+
+    def forward(self, x):
+        return self.lstm(x)[0].topk(3).values
+
+
+def ranking():
+    return Ranking(), torch.randn(20, 2, 256)

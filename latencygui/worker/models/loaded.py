@@ -22,6 +22,7 @@ from latencygui.worker.models.placement import (
     held_values,
     main_dtype,
 )
+from latencygui.worker.models.reaching import constants_of
 from latencygui.worker.models.speeding import speed_up
 from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.synthetic import (
@@ -67,6 +68,7 @@ class LoadedModel:
         self._stored = built.fixed_dtype or built.file_dtype or main_dtype(weights)
         loose = [v for v in held_values(built.model).values() if isinstance(v, torch.Tensor)]
         self.home_device = self._find_home(loose) if is_live else None
+        counted = weights or constants_of(built.model)
         notes = list(built.notes)
         if loose and not is_live:
             notes.append("Tensors that this function holds stay on their own device and dtype.")
@@ -74,7 +76,7 @@ class LoadedModel:
             name=built.name,
             source=source,
             architecture=built.architecture,
-            parameters=built.parameters or sum(weight.numel() for weight in weights),
+            parameters=built.parameters or sum(each.numel() for each in counted),
             random_weights=built.random_weights,
             stored_dtype=dtype_name(self._stored) if self._stored else None,
             feedback=built.feedback,

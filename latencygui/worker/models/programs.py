@@ -74,7 +74,6 @@ def open_torchscript(
         if not list(model.parameters()):  # frozen
             constants = list(model.code_with_constants[1].const_mapping.values())
             built.fixed_dtype = main_dtype(constants)
-            built.parameters = sum(c.numel() for c in constants if isinstance(c, torch.Tensor))
     built.cpu_only = b"ops.quantized." in source
     return built
 

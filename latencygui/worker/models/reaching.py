@@ -57,6 +57,16 @@ def tensors_of(module: nn.Module) -> list[torch.Tensor]:
     return list(found.values())
 
 
+def constants_of(model: Any) -> Iterator[torch.Tensor]:
+    """Freezing makes TorchScript's weights part of its graph."""
+    if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+        with contextlib.suppress(AttributeError, RuntimeError):  # it has no forward
+            graph: Any = model.inlined_graph  # in a variable, since its nodes die with it
+            for node in graph.findAllNodes("prim::Constant"):
+                if isinstance(node.output().type(), torch.TensorType):
+                    yield node.output().toIValue()
+
+
 def copy_sharing(module: T, shared: Iterable[torch.Tensor]) -> T:
     return copy.deepcopy(module, {id(tensor): tensor for tensor in shared})
 

@@ -14,7 +14,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from latencygui.worker.models.placement import held_values
-from latencygui.worker.models.reaching import tensors_in, tensors_of
+from latencygui.worker.models.reaching import constants_of, tensors_in, tensors_of
 from latencygui.worker.probes.rounds import Side
 
 DEEPEST_WRAPPER = 8
@@ -24,7 +24,7 @@ def weights_of(model: Any) -> Iterator[Any]:
     """Also of a module inside wrapping functions. Values that are no tensors come along."""
     # Each once: a decorator holds its module twice, and packed weights are unpacked into copies.
     for value in {id(each): each for each in (model, *_held(model, DEEPEST_WRAPPER))}.values():
-        yield from _constants(value)
+        yield from constants_of(value)
         if isinstance(value, torch.nn.Module):
             yield from tensors_of(value)
             # Only the state dict shows a quantized module's packed weights.
@@ -32,16 +32,6 @@ def weights_of(model: Any) -> Iterator[Any]:
                 yield from tree_leaves(dict(value.state_dict()))
         else:
             yield value
-
-
-def _constants(model: Any) -> Iterator[Any]:
-    """Freezing makes TorchScript's weights part of its graph."""
-    if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-        with contextlib.suppress(AttributeError, RuntimeError):  # it has no forward
-            graph: Any = model.inlined_graph  # in a variable, since its nodes die with it
-            for node in graph.findAllNodes("prim::Constant"):
-                if isinstance(node.output().type(), torch.TensorType):
-                    yield node.output().toIValue()
 
 
 def _held(model: Any, depth: int) -> Iterator[Any]:

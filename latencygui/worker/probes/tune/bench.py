@@ -101,12 +101,6 @@ class Bench:
     def attempt(self, recipe: Recipe, leader: Recipe, is_final: bool) -> dict[str, Any]:
         if GRAPH in recipe and self._original.settings.grad:  # its output only seems to have them
             return {"outcome": "rejected", "reason": NO_GRADIENTS}
-        if GRAPH in recipe and self._waits_at:
-            reason = (
-                f"The model waits for a value from the GPU ({self._waits_at}). A graph cannot "
-                "wait, and would freeze whatever depends on that value."
-            )
-            return {"outcome": "rejected", "reason": reason}
         try:
             self._keep_only(leader)
             if leader and leader not in self._built:  # the bench that held it was lost
@@ -118,6 +112,13 @@ class Bench:
             reason = cause.text if isinstance(cause, Failure) else one_line(cause)
         # A capture that broke off leaves the allocator and the generator in a bad state.
         is_spent = GRAPH in recipe or not self._is_healthy()
+        # Only a capture can tell: transformers waits in a usual call, and not while it is captured.
+        if recipe == {GRAPH} and self._waits_at:
+            reason = (
+                f"The model waits for a value from the GPU ({self._waits_at}). A graph cannot "
+                "wait, and would freeze whatever depends on that value."
+            )
+            return {"outcome": "rejected", "reason": reason, "is_spent": is_spent}
         return {"outcome": "failed", "reason": reason, "is_spent": is_spent}
 
     def _measure(self, recipe: Recipe, leader: Recipe, is_final: bool) -> dict[str, Any]:
