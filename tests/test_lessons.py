@@ -1,5 +1,7 @@
 """The lessons: in their recordings without a GPU, on the emulation, and live on a GPU."""
 
+import dataclasses
+
 import pytest
 import torch
 
@@ -66,6 +68,20 @@ def test_the_first_lesson_runs_on_the_emulation(open_window):
     user.click(user.page.findings.cards[0].show_it)
     assert user.page.plots.highlighted() == [(-0.5, user.page.report.summary.knee.iteration - 0.5)]
     assert user.page.plots.shown[1] <= 30
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU the lessons are live")
+@pytest.mark.parametrize("name", [each.id for each in LESSONS if each.steps[-1].probe])
+def test_a_live_lesson_starts_its_probe(open_window, small, name):
+    step = dataclasses.replace(BY_ID[name].steps[-1], model=small("tiny"))
+    user = open_window()
+    user.window.lessons.begin(dataclasses.replace(BY_ID[name], steps=(step,)))
+    user.until(lambda: user.status.is_opened)
+    user.window.lessons._restart("cpu")  # in a GPU's place
+    user.until(lambda: not user.status.is_opened and user.window.tabs.current_kind == step.probe)
+    tab = user.window.tabs.current_probe
+    user.until(lambda: user.status.failure or tab.result)
+    assert not user.status.failure and tab.result.conditions.model.source == step.model
 
 
 @pytest.mark.cuda

@@ -17,6 +17,7 @@ from latencygui.ui.widgets import Label, button, column, row
 class LessonBar(QFrame):
     run_wanted = Signal(int)  # by its row
     tab_wanted = Signal(str)
+    probe_wanted = Signal(str)  # its tab starts it, since that knows the options
 
     def __init__(self, engine: Engine) -> None:
         super().__init__()
@@ -114,7 +115,7 @@ class LessonBar(QFrame):
         if not self._is_on_topic(lesson) or status.phase == "loading":
             return False
         if self._device and step.probe:
-            self._engine.probe(step.probe, {}, status.request)
+            self.probe_wanted.emit(step.probe)
         elif not self._device and not step.probe:
             rows = (
                 i for i, r in enumerate(status.reports) if step.is_shown_by(r.summary.conditions)

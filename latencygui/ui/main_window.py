@@ -121,6 +121,7 @@ class MainWindow(QMainWindow):
         self.start_page.lesson_chosen.connect(self.lessons.begin)
         self.lessons.run_wanted.connect(lambda index: self.explorer.table.selectRow(index))
         self.lessons.tab_wanted.connect(self.tabs.show_lesson)
+        self.lessons.probe_wanted.connect(self.tabs.start_probe)
         self.status_line.cancel.clicked.connect(lambda: self.engine.stop())
         self.banner.dismissed.connect(self._dismiss_failure)
         self.tabs.announced.connect(self.status_line.announce)

@@ -67,6 +67,10 @@ class Tabs(QTabWidget):
         if tab := self.current_probe:
             tab.run.click()
 
+    def start_probe(self, kind: str) -> None:
+        if tab := self.show_tab(kind):
+            tab.start()
+
     def buttons(self) -> list[QPushButton]:
         """Those that the current tab shows."""
         return [each for each in self.currentWidget().findChildren(QPushButton) if each.isVisible()]
