@@ -116,3 +116,9 @@ def test_explore_returns_when_its_window_closes(qapp):
     recording = latencygui.explore(model, torch.ones(1, 4))
     timer.stop()
     assert recording.runs[0]["iterations"] > 20 and model.training
+
+
+@pytest.mark.parametrize("step", ["inference-mode", "cuda-graph"])
+def test_a_speed_up_that_records_no_gradients_is_refused_with_gradients_on(step):
+    with pytest.raises(latencygui.Failure, match=f"{step} records no gradients"):
+        latencygui.measure(nn.Linear(2, 2), grad=True, speedups=step, iterations=3)

@@ -84,6 +84,17 @@ def test_a_live_lesson_starts_its_probe(open_window, small, name):
     assert not user.status.failure and tab.result.conditions.model.source == step.model
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU the lessons are live")
+def test_a_lesson_whose_model_cannot_be_loaded_shows_its_recording(open_window, small):
+    user, lesson = open_window(), BY_ID["first-call"]
+    bar, steps = user.window.lessons, [dataclasses.replace(lesson.steps[0], model=small("absent"))]
+    bar.begin(dataclasses.replace(lesson, steps=tuple(steps)))
+    user.until(lambda: user.status.is_opened)
+    bar._restart("cpu")
+    user.until(lambda: "cannot run live" in bar.text.text() and user.status.is_opened)
+    assert "absent" in bar.text.text() and "recorded on a GPU" in bar.title.text()
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", EXPECTED)
 def test_on_a_gpu_each_lesson_runs_live(open_window, name):

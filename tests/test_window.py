@@ -192,6 +192,22 @@ def test_the_shipped_recording_shows_a_real_gpus_illusion(open_window):
     assert user.wait_for_calls(2).conditions.device.id == "cpu"
 
 
+def test_in_a_recording_a_toggle_leads_to_a_run_that_differs_in_nothing_else(
+    open_window, small, tmp_path
+):
+    user = open_window(small("tiny"), save=tmp_path / "runs.latency")
+    user.wait_for_calls(2)
+    user.next_run(lambda: user.window.engine.change(device="cpu-queue"))
+    user.flip("synchronize")
+    user.window.close()
+    user = open_window()
+    user.window.opener.open(str(tmp_path / "runs.latency"))
+    user.until(lambda: len(user.status.reports) == 3)
+    user.page.table.selectRow(2)
+    user.click(user.page.settings.toggles["synchronize"])
+    assert user.page.report is user.status.reports[1]
+
+
 def test_in_process_the_loop_runs_on_a_qthread(open_window):
     import torch
     from PySide6.QtCore import QThread

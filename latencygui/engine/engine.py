@@ -239,6 +239,7 @@ class Engine:
         if probing := self._probing:
             if probing.host is None and not probing.is_over:
                 self._probing = None  # stays so if there is no worker to be had
+                measuring.free_gpu()
                 probing.begin(self._workers.start_throwaway())
                 self._probing = probing
             probing.watch(self._timeout_s)

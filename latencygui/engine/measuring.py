@@ -23,6 +23,7 @@ from latencygui.records.settings import Limits, Settings
 from latencygui.records.wire import Message
 
 START_UP_S = 600.0  # importing torch is not the model's time
+MOST_GPU_SHARE = 0.1  # of its memory, that a worker may keep beside a probe
 
 
 class Measuring:
@@ -46,6 +47,7 @@ class Measuring:
         self._fallback: tuple[ModelRequest | None, Settings] | None = None  # if the load fails
         self._is_loaded = self._wants_run = self._paused = False
         self._loads = 0
+        self._gpu_share = 0.0  # of its memory, held by the worker after its last run
 
     @property
     def phase(self) -> Phase:
@@ -105,6 +107,14 @@ class Measuring:
         self._wants_run = False
         self.report(None)
 
+    def free_gpu(self) -> None:
+        """For a probe, which loads its own copy. A small model is spared the reload."""
+        host = self._workers.current
+        if self._gpu_share > MOST_GPU_SHARE and host and host.can_be_killed:
+            wanted_run = self._wants_run
+            self.drop_worker("stopped")
+            self._wants_run = wanted_run
+
     def stop(self) -> None:
         self._wants_run = self._paused = False
         if not (activity := self.activity):
@@ -122,6 +132,7 @@ class Measuring:
 
     def drop_worker(self, outcome: str) -> None:
         self._is_loaded = self._wants_run = False
+        self._gpu_share = 0.0
         self._workers.drop_current(patient=outcome != "failed")
         self._end_activity(outcome)
 
@@ -205,6 +216,7 @@ class Measuring:
             self._ledger.keeper.refresh(now=True)
             activity.standing_still = True
         elif kind == "ended":
+            self._gpu_share = message["gpu_share"]
             self._end_activity(activity.outcome or message["outcome"], message["wall_ms"])
             made = len(activity.run.samples) if activity.run else 0
             if not self._ledger.room and not activity.ending and made != self._limits.iterations:

@@ -31,6 +31,7 @@ SPEEDUPS = {
     "inference-mode": Speedup("inference mode", "mode"),
 }
 CHANGE_WEIGHTS = frozenset({"fold-bn", "fp16", "bf16", "channels-last"})
+RECORD_NO_GRADIENTS = frozenset({"cuda-graph", "inference-mode"})
 _HALVES = {"fp16": "torch.float16", "bf16": "torch.bfloat16"}
 _COMPILE_MODES = {
     "compile": "",

@@ -15,7 +15,7 @@ from latencygui.analysis.report import RunReport
 from latencygui.engine.status import Status
 from latencygui.records.model import Workload
 from latencygui.records.recording import Conditions, DeviceInfo
-from latencygui.records.settings import TOGGLES, Settings
+from latencygui.records.settings import Settings
 from latencygui.records.wording import (
     caveats,
     describe_settings,
@@ -257,12 +257,10 @@ class ExplorerPage(QWidget):
         if (report := self.report) is None:
             return None
         conditions = report.summary.conditions
-        wanted = [getattr(conditions.settings, t.key) ^ (t.key == key) for t in TOGGLES]
+        flipped: dict[str, Any] = {key: not getattr(conditions.settings, key)}
+        wanted = dataclasses.replace(conditions.settings, **flipped), conditions.workload
         for index, other in enumerate(self._status.reports):
-            is_alike = other.summary.conditions.workload == conditions.workload
-            if is_alike and wanted == [
-                getattr(other.summary.conditions.settings, t.key) for t in TOGGLES
-            ]:
+            if (other.summary.conditions.settings, other.summary.conditions.workload) == wanted:
                 return index
         return None
 

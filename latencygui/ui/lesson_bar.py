@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QFrame
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
+from latencygui.records.errors import Failure
 from latencygui.records.folders import resource
 from latencygui.records.lessons import Lesson, Step
 from latencygui.records.model import ModelRequest
@@ -30,6 +31,7 @@ class LessonBar(QFrame):
         self._is_decided = self._is_waiting = False
         self._source: str | None = None  # of the model that the lesson has opened
         self._recording: Recording | None = None
+        self._excuse = ""  # for showing the recording after all
         self.title = Label(bold=True)
         self.text = Label(wrap=True)
         self.emulate = button("Emulate it live", lambda: self._restart("cpu-queue"))
@@ -68,14 +70,21 @@ class LessonBar(QFrame):
                 self._is_decided = True
                 gpus = (device.id for device in status.devices if device.kind == "cuda")
                 self._restart(next(gpus, None))
+        elif failure := self._load_failure():
+            self._restart(None, f" It cannot run live here: {failure.text}")
         elif self._is_waiting:
             self._is_waiting = not self._present(self.lesson, self.lesson.steps[self._index])
         elif not self._is_on_topic(self.lesson):
             self.finish()  # the user has opened something else
 
-    def _restart(self, device: str | None) -> None:
+    def _load_failure(self) -> Failure | None:
+        request = self._status.failed_request
+        return self._status.failure if request and request.source == self._source else None
+
+    def _restart(self, device: str | None, excuse: str = "") -> None:
         assert self.lesson is not None
         self._device, self._source, self._recording = device, None, None
+        self._excuse = excuse
         if device is None:
             self._engine.view(resource(self.lesson.recording))
         self._go(0)
@@ -86,12 +95,12 @@ class LessonBar(QFrame):
         self._index, step = index, lesson.steps[index]
         how = {None: " (recorded on a GPU)", "cpu-queue": " (emulated)"}.get(self._device, "")
         self.title.setText(f"{lesson.title}{how}: step {index + 1} of {len(lesson.steps)}")
-        self.text.setText(step.text)
+        self.text.setText(step.text + self._excuse)
         self.emulate.setVisible(lesson.can_be_emulated and self._device is None)
         self.back.setVisible(index > 0)
         self.next.setVisible(index + 1 < len(lesson.steps))
         if self._device:
-            if step.model == self._source:
+            if step.model == self._source and self._is_on_topic(lesson):
                 self._engine.change(**step.changes(self._device))
             else:
                 self._engine.open(ModelRequest(step.model), **step.changes(self._device))

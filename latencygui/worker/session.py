@@ -25,6 +25,7 @@ from latencygui.records.wording import describe_inputs
 from latencygui.worker import models
 from latencygui.worker.devices import list_devices, open_device
 from latencygui.worker.devices.base import Device
+from latencygui.worker.devices.gpu_use import held_share
 from latencygui.worker.devices.modes import current_modes
 from latencygui.worker.failures import explain
 from latencygui.worker.probes.preparation import (
@@ -170,7 +171,8 @@ class Session:
                 calls = self._ring.counters[slots.WRITTEN]
                 self._fail(explain(error, calls, describe_inputs(conditions.workload.inputs)))
         else:
-            self._send({"type": "ended", "outcome": outcome, "wall_ms": wall_ms})
+            ended = {"outcome": outcome, "wall_ms": wall_ms, "gpu_share": held_share()}
+            self._send({"type": "ended", **ended})
 
     def _select_device(self, settings: Settings) -> Device:
         assert self._model is not None

@@ -46,6 +46,13 @@ def test_a_real_shortage_ends_the_curve_and_the_rest_agrees_with_a_bare_loop(com
         assert points[batch]["peak_bytes"] == pytest.approx(peak, rel=0.05)
 
 
+def test_points_that_share_a_graph_each_count_its_memory(command):
+    words = ("--over", "idle-ms=0,1,2", "--speedups", "cuda-graph", "--seconds", 0.2, "--json")
+    done = command("sweep", f"{MODELS}:greedy", *words)
+    peaks = [point["peak_bytes"] for point in done.document["points"]]
+    assert min(peaks) == max(peaks) > 2 * 4 * 64 * 128 * 128
+
+
 @pytest.mark.parametrize(("over", "last"), [("batch=2,5", "8x5x4"), ("size=8,64", "64x2x4")])
 def test_lengths_and_a_tensor_passed_twice_follow_a_sequence_first_input(command, over, last):
     words = ("--over", over, "--device", "cuda", "--seconds", 0.2, "--json")

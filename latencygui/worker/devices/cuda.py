@@ -17,6 +17,7 @@ class Cuda(Device):
         super().__init__(info)
         self.torch_device = torch.device(info.id)
         self._index = self.torch_device.index
+        self._callers_index: int | None = None
         # The user's own line, with no frame of ours around it. Only with several GPUs could a
         # model leave another one current.
         chosen = (self._index,) if torch.cuda.device_count() > 1 else ()
@@ -32,7 +33,13 @@ class Cuda(Device):
         ]
 
     def enter(self) -> None:
+        if self._callers_index is None:
+            self._callers_index = torch.cuda.current_device()
         torch.cuda.set_device(self._index)
+
+    def close(self) -> None:
+        if self._callers_index not in (None, self._index):  # `measure` runs on the user's thread
+            torch.cuda.set_device(self._callers_index)
 
     def is_idle(self) -> bool:
         time.sleep(0.0003)  # for the last kernels of a call that only just keeps ahead of them

@@ -62,6 +62,7 @@ class LoadedModel:
         self._inputs: _Inputs | None = None
         self._placed: tuple[torch.device, torch.dtype | None] | None = None
         self._faster: tuple[object, Callable[..., Any], str] | None = None
+        self._recorded_tuned: bool | None = None  # cudnn.benchmark under torch's own graphs
 
         weights = self._placement.weights
         self._dtypes = {weight.dtype for weight in weights if weight.is_floating_point()}
@@ -110,6 +111,14 @@ class LoadedModel:
     def sped_up(self, prepared: Prepared, device: torch.device, names: Sequence[str]) -> Prepared:
         """Kept from one run to the next, so that a toggle does not compile again."""
         # A graph keeps the algorithms that it was captured with.
+        if "compile-reduce-overhead" in names and device.type == "cuda":
+            if self._recorded_tuned not in (None, torch.backends.cudnn.benchmark):
+                raise Failure(
+                    "usage",
+                    "reduce-overhead keeps the graphs that it recorded before cudnn.benchmark was "
+                    "flipped. Flip it back, or open the model again.",
+                )
+            self._recorded_tuned = torch.backends.cudnn.benchmark
         tuning = "cuda-graph" in names and torch.backends.cudnn.benchmark
         key = (device, prepared.workload.dtype, tuple(names), tuning)
         if self._faster and self._faster[0] != key:

@@ -7,8 +7,10 @@ import platform
 
 import torch
 
+from latencygui.records.errors import Failure
 from latencygui.records.recording import Conditions, Environment
 from latencygui.records.settings import Settings
+from latencygui.records.speedups import RECORD_NO_GRADIENTS
 from latencygui.records.version import VERSION
 from latencygui.worker.devices.base import Device, cpu_name
 from latencygui.worker.devices.cores import usable_cores
@@ -27,6 +29,9 @@ def wanted_device(model: LoadedModel, settings: Settings) -> str | None:
 def prepare(
     model: LoadedModel, device: Device, settings: Settings, default_threads: int
 ) -> tuple[Conditions, Prepared]:
+    if settings.grad and (unfit := RECORD_NO_GRADIENTS.intersection(settings.speedups)):
+        text = f"{min(unfit)} records no gradients. Turn gradients off, or remove that speed-up."
+        raise Failure("usage", text)
     set_threads(settings.threads or device.default_threads(default_threads))
     prepared = model.prepare(
         device.torch_device, settings.dtype, settings.inputs, settings.vary_shapes

@@ -14,6 +14,7 @@ import torch
 from latencygui.records.paging import Usage
 from latencygui.records.settings import Settings
 from latencygui.worker.devices.base import Device
+from latencygui.worker.devices.gpu_use import StrayWork
 from latencygui.worker.models import Prepared
 from latencygui.worker.probes.outputs import as_next_input, fed_back
 from latencygui.worker.probes.preparation import set_threads
@@ -52,7 +53,10 @@ class Side:
 
     def time_calls(self, count: int) -> list[float]:
         """In ms, synchronized. Each series starts from the prepared inputs."""
+        stray = StrayWork(self.device.torch_device) if self.call_ms is None else None
         times = self.within(lambda: self._time_calls(count))
+        if stray:
+            stray.check()
         self.call_ms = statistics.median_low(times)
         return times
 

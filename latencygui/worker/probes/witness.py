@@ -16,6 +16,7 @@ from latencygui.records.plain import to_plain
 from latencygui.records.recording import Conditions
 from latencygui.records.wire import Message
 from latencygui.worker.devices.base import Device
+from latencygui.worker.devices.gpu_use import StrayWork
 from latencygui.worker.models import Prepared
 from latencygui.worker.probes.inspection import inspect, needs_inspection
 from latencygui.worker.probes.outputs import first_tensor
@@ -54,6 +55,7 @@ class Witness:
         self._graphs = _compiled_graphs()
         self._good_calls = 0
         self._watches_output = bool(conditions.settings.feedback)
+        self._stray = StrayWork(device.torch_device)
         if known.looked:
             self._report_known()
 
@@ -69,6 +71,7 @@ class Witness:
 
     def between_calls(self, calls: int, last_call_ms: float) -> None:
         """Cheap, and never waits. It follows every call that is long enough to have compiled."""
+        self._stray.check()
         graphs = _compiled_graphs()
         if graphs > self._graphs and calls > 1:
             self._interrupted(Interruption("recompile", calls - 1, last_call_ms))

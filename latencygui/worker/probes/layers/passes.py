@@ -9,6 +9,7 @@ from typing import Any
 
 from latencygui.records.errors import Failure
 from latencygui.records.wording import describe_inputs
+from latencygui.worker.devices.gpu_use import StrayWork
 from latencygui.worker.failures import explain
 from latencygui.worker.probes.child import Cancelled, Child
 from latencygui.worker.probes.context import ProbeContext
@@ -72,7 +73,9 @@ def _measure_here(context: ProbeContext) -> tuple[dict[str, Any], dict[str, Any]
     times: list[float] = []
     try:
         context.progress("Timing without the profiler")
+        stray = StrayWork(subject.device.torch_device)
         times.append(subject.time_call())
+        stray.check()
         watch.after_first_call()
         _time_calls(context, subject, times)
     except (Exception, SystemExit) as error:

@@ -70,6 +70,7 @@ class Measurement:
         self._over: str = context.options["over"]
         self._values: list[float] = list(context.options["values"])
         self._at, self._stage = self._values[0], ""
+        self._first_pools: dict[tuple[int, int], int] | None = None
 
         model = models.load(context.request, context.progress)
         self._device = device = open_device(wanted_device(model, context.settings))
@@ -148,6 +149,8 @@ class Measurement:
     def _warm_up(self, side: _PointSide, way: Resizing) -> None:
         self._announce(side.value, "Warming up")
         pools = graph_pools()
+        if VARIABLES[self._over].setting:  # one shape, so all points share the first one's graph
+            pools = self._first_pools = pools if self._first_pools is None else self._first_pools
         with side.holding_inputs():
             busy = Side(side.prepared, self._device, dataclasses.replace(side.settings, idle_ms=0))
             busy.time_calls(1)
