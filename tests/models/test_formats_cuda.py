@@ -42,6 +42,14 @@ def test_half_precision_weights_run_as_stored(tmp_path):
     assert (prepared.workload.dtype, call(prepared).dtype) == ("float16", torch.float16)
 
 
+@pytest.mark.parametrize("model", [torch.nn.Conv2d(4, 4, 1), torch.sin])
+def test_a_live_example_on_the_gpu_is_varied(model):
+    x = torch.randn(1, 4, 8, 8, device=CUDA).contiguous(memory_format=torch.channels_last)
+    model = model.to(CUDA) if isinstance(model, torch.nn.Module) else model
+    (made,), _ = prepare(adopt(model, x), device=CUDA, vary=2).variants[1]
+    assert (made.shape, made.device, made.stride(3)) == ((1, 4, 16, 16), CUDA, 4)
+
+
 def test_a_live_module_is_guessed_at_and_returned_to_its_gpu():
     model = digits().to(CUDA)
     address = model[0].weight.data_ptr()

@@ -1,6 +1,7 @@
 import collections
 import dataclasses
 import os
+import typing
 from unittest import mock
 
 import numpy as np
@@ -109,7 +110,7 @@ def test_files_give_their_real_values(tmp_path):
 def test_varied_sizes_use_what_the_model_allows(either_trial):
     def shapes(model, inputs=None):
         prepared = prepare(adopt(model, inputs), vary=3)
-        assert_code_rebuilds(prepared, model=model)
+        assert_code_rebuilds(prepared, model=model, inputs=inputs)
         return [tuple(args[0].shape) for args, _ in prepared.variants]
 
     image = torch.ones(1, 1, 32, 32)
@@ -252,3 +253,62 @@ def test_the_code_for_varied_shapes_keeps_the_example_s_classes_and_objects():
     prepared = prepare(adopt(model, inputs), vary=3)
     assert [len(call(prepared, variant=each)) for each in range(3)] == [1, 2, 3]
     assert_code_rebuilds(prepared, model=model, inputs=inputs)
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+@pytest.mark.parametrize("kind", [torch.tensor, list])
+def test_varied_shapes_keep_the_example_s_values_and_scale_its_lengths(kind, from_file, tmp_path):
+    def model(x, mask, lengths):
+        return nn.utils.rnn.pack_padded_sequence(x * mask[..., None], lengths, True).data
+
+    inputs = (torch.randn(2, 8, 5), torch.arange(8) < torch.tensor([[8], [6]]), kind([8, 6]))
+    torch.save(inputs, tmp_path / "inputs.pt")
+    specs = [str(tmp_path / "inputs.pt")] * from_file
+    prepared = prepare(adopt(model, None if from_file else inputs), *specs, vary=3)
+    assert torch.equal(call(prepared), model(*inputs))
+    for ((_, mask, lengths), _), wanted in zip(prepared.variants, (6, 12, 18), strict=True):
+        assert mask.sum(1).tolist() == list(lengths) == [wanted // 3 * 4, wanted]
+    assert_code_rebuilds(prepared, model=model, inputs=inputs)
+
+
+def test_varied_shapes_keep_channels_last():
+    x = torch.randn(2, 4, 5, 5).contiguous(memory_format=torch.channels_last)
+    prepared = prepare(adopt(torch.sin, x), vary=3)
+    assert [args[0].stride(3) for args, _ in prepared.variants] == [4, 4, 4]
+    assert_code_rebuilds(prepared, model=torch.sin, inputs=x)
+
+
+class Dotted(dict):
+    def __getattr__(self, name):
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+@dataclasses.dataclass(frozen=True)
+class Counted:
+    rows: torch.Tensor
+    count: int = dataclasses.field(init=False, default=1)
+    KIND: typing.ClassVar[str] = "counted"
+
+
+@pytest.mark.parametrize("batch", [Dotted(rows=torch.ones(1, 2)), Counted(torch.ones(1, 2))])
+def test_the_code_passes_the_class_that_was_timed(batch):
+    def model(batch):
+        return batch.rows + 1
+
+    prepared = prepare(adopt(model, (batch,)), dtype="float64")
+    assert call(prepared).dtype == torch.float64
+    assert_code_rebuilds(prepared, model=model, inputs=(batch,))
+
+
+def test_a_factory_may_give_a_dataclass_as_the_one_argument(tmp_path):
+    (tmp_path / "made.py").write_text(
+        "import dataclasses, torch\n"
+        "Batch = dataclasses.make_dataclass('Batch', ['rows'])\n"
+        "def build():\n"
+        "    return (lambda batch: batch.rows + 1), Batch(torch.ones(2))\n"
+    )
+    prepared = prepare(load(f"{tmp_path / 'made.py'}:build"))
+    assert call(prepared).tolist() == [2, 2]
+    assert_code_rebuilds(prepared)

@@ -116,6 +116,22 @@ def test_a_tensor_that_is_passed_twice_stays_one():
     assert query is key and len(query) == 3 and weight is x
 
 
+def test_names_inside_an_argument_count_too():
+    batch = {"x": ones(2, 40, 4), "lengths": torch.tensor([30, 20]), "weight": ones(2, 40)}
+    way = ways(lambda batch: 0, (batch,), "size")[0]
+    (made,) = way.inputs(10).args
+    assert made["lengths"].tolist() == [8, 5] and made["weight"] is batch["weight"]
+    assert "of batch.x," in way.changes() and "unchanged: batch.weight." in way.changes()
+
+
+def test_sorted_lengths_stay_sorted_and_padding_stays_at_the_end():
+    lengths = torch.tensor([4, 3, 1])
+    inputs = (ones(3, 4, 2), torch.arange(4) < lengths[:, None], lengths)
+    assert ways(anything, inputs, "batch")[0].inputs(7).args[2].tolist() == [4, 4, 4, 3, 3, 1, 1]
+    _, mask, longer = ways(anything, inputs, "size", [1])[0].inputs(10).args
+    assert longer.tolist() == [10, 8, 3] and torch.equal(mask, torch.arange(10) < longer[:, None])
+
+
 def test_axes_can_be_named():
     assert accepted_shapes(anything, ones(1, 1, 80, 9), "size", [3]) == "1x1x80x7"
     with pytest.raises(Failure, match="no axis 4"):
@@ -128,7 +144,8 @@ def test_axes_can_be_named():
 def test_values_are_repeated_or_cut_and_the_layout_is_kept(size):
     image = torch.randn(2, 3, 5, 4).contiguous(memory_format=torch.channels_last)
     (made,) = ways(anything, image, "size")[0].inputs(size).args
-    assert torch.equal(made, image.repeat(1, 1, 6, 6)[..., :size, :size])
+    cut = image[..., :size, :size]
+    assert torch.equal(made, nn.functional.interpolate(cut, (size, size), mode="nearest"))
     assert made.is_contiguous(memory_format=torch.channels_last)
 
 

@@ -162,7 +162,8 @@ def _read_tensors(path: Path, dtype: torch.dtype | None) -> Any:
     except OSError:
         raise
     except Exception as error:
-        raise ValueError("it is not a file of plain tensors written by torch.save") from error
+        text = "it is not from torch.save, or holds more than tensors in tuples, lists and dicts"
+        raise ValueError(text) from error
     if not leaves_of(content):
         raise ValueError("it holds no tensor")
 

@@ -11,17 +11,23 @@ import torch
 
 from latencygui.records.inputs import DTYPES, InputSpec
 from latencygui.records.model import InputInfo, Workload
+from latencygui.worker.models.containers import WITH_PARTS_CODE, is_record, parts_of
+from latencygui.worker.models.stretching import STRETCHED_CODE
 from latencygui.worker.models.synthetic import (
     LEAVES,
     Arguments,
+    Leaf,
     Stored,
+    Stretched,
     Synthetic,
+    dtype_beside,
     dtype_name,
     identity,
     leaves_of,
 )
 
 _GENERATOR = "generator = torch.Generator().manual_seed(0)"
+_HELPERS = {"stretched(": STRETCHED_CODE, "with_parts(": WITH_PARTS_CODE}
 # The loop's code has variables of its own, which an input must not hide.
 _SAFE_ENDINGS = ("_ids", "_mask", "_values", "_features")
 
@@ -64,6 +70,7 @@ def calling_code(plans: list[Arguments], own_inputs: Any, floating: torch.dtype 
     names = _variable_names(plans[0])
     rows = [_expressions(plan, own_inputs, floating) for plan in plans]
     lines = [_GENERATOR] if any(isinstance(leaf, Synthetic) for leaf in plans[-1].leaves()) else []
+    lines += [f"\n{code}" for call, code in _HELPERS.items() if call in str(rows)]
     targets = ", ".join(names)
     if len(plans) == 1:
         lines += [f"{name} = {value}" for name, value in zip(names, rows[0], strict=True)]
@@ -94,20 +101,18 @@ def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None)
     def expression(value: Any, source: str) -> str:
         if isinstance(value, LEAVES):
             return tensor(value, source)
-        if not leaves_of(value):
-            return repr(value) if own_inputs is None else source
+        if not leaves_of(value):  # lengths may have been scaled
+            return repr(value) if own_inputs is None or _is_integers(value) else source
+        parts = {
+            key: expression(part, f"{source}.{key}" if is_record(value) else f"{source}[{key!r}]")
+            for key, part in (parts_of(value) or {}).items()
+        }
         if isinstance(value, list | tuple):
-            items = [expression(item, f"{source}[{at}]") for at, item in enumerate(value)]
-            is_named = hasattr(value, "_fields") and own_inputs is not None
+            items = list(parts.values())
+            is_named = is_record(value) and own_inputs is not None
             return f"type({source})({', '.join(items)})" if is_named else _sequence(value, items)
-        if hasattr(value, "keys"):
-            pairs = (f"{key!r}: {expression(value[key], f'{source}[{key!r}]')}" for key in value)
-            return f"{{{', '.join(pairs)}}}"
-        fields = (
-            f"{name}={expression(getattr(value, name), f'{source}.{name}')}"
-            for name in value.__dataclass_fields__
-        )
-        return f"type({source})({', '.join(fields)})"
+        pairs = f"{{{', '.join(f'{key!r}: {code}' for key, code in parts.items())}}}"
+        return pairs if type(value) is dict else f"with_parts({source}, {pairs})"
 
     is_single = not plan.kwargs and not isinstance(own_inputs, tuple)
     return [
@@ -116,14 +121,19 @@ def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None)
     ]
 
 
-def _making(leaf: Any, source: str, floating: torch.dtype | None) -> str:
-    if isinstance(leaf, torch.Tensor):
-        is_converted = floating is not None and leaf.is_floating_point()
-        return f"{source}.to(device, {floating})" if is_converted else f"{source}.to(device)"
-    assert floating is not None
+def _making(leaf: Leaf, source: str, floating: torch.dtype | None) -> str:
+    if isinstance(leaf, Synthetic):
+        return leaf.code(floating or torch.float32)
+    if isinstance(leaf, Stretched):
+        return f"stretched({_making(leaf.example, source, floating)}, {leaf.shape})"
     if isinstance(leaf, Stored):
-        return f"{leaf.code}.to(device, {leaf.dtype_beside(floating)})"
-    return str(leaf.code(floating))
+        return f"{leaf.code}.to(device, {dtype_beside(leaf, floating)})"
+    is_converted = floating is not None and leaf.is_floating_point()
+    return f"{source}.to(device, {floating})" if is_converted else f"{source}.to(device)"
+
+
+def _is_integers(value: Any) -> bool:
+    return all(type(each) is int for each in (value if type(value) in (list, tuple) else [value]))
 
 
 def _sequence(like: Any, items: list[str]) -> str:

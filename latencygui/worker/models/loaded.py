@@ -25,13 +25,7 @@ from latencygui.worker.models.placement import (
 from latencygui.worker.models.reaching import constants_of
 from latencygui.worker.models.speeding import speed_up
 from latencygui.worker.models.steps import Steps
-from latencygui.worker.models.synthetic import (
-    Arguments,
-    Stored,
-    Synthetic,
-    dtype_name,
-    make_arguments,
-)
+from latencygui.worker.models.synthetic import Arguments, dtype_name, make_arguments
 from latencygui.worker.models.varying import vary
 
 
@@ -206,15 +200,11 @@ class LoadedModel:
         own_dtype = main_dtype(self._own.leaves()) if self._own else None
         floating = converted or self._stored or own_dtype or torch.float32
         lines = [self._built.code.rstrip(), *self._placement_code(converted)]
-        own_inputs = self._built.own_inputs if plans[0] is self._own else None
-        if len(plans) == 1 and plans[0] is self._own:
-            calls = [self._own.map_once(lambda tensor: _moved(tensor, device, converted))]
-            workload = input_code.calling_code(plans, own_inputs, converted)
-        else:
-            plans = [plan.map(_described) for plan in plans]
-            generator = torch.Generator().manual_seed(0)
-            calls = [make_arguments(plan, device, floating, generator) for plan in plans]
-            workload = input_code.calling_code(plans, own_inputs, floating)
+        is_own = plans[0] is self._own
+        wanted, generator = converted if is_own else floating, torch.Generator().manual_seed(0)
+        calls = [make_arguments(plan, device, wanted, generator) for plan in plans]
+        own_inputs = self._built.own_inputs if is_own else None
+        workload = input_code.calling_code(plans, own_inputs, wanted)
         return calls, dataclasses.replace(
             workload,
             inputs=input_code.input_infos(calls[0]),
@@ -233,15 +223,6 @@ class LoadedModel:
             f"{path}{conversion}.to(device){'.eval()' if can_eval(module) else ''}"
             for path, module in self._placement.modules.items()
         ]
-
-
-def _moved(tensor: torch.Tensor, device: torch.device, dtype: torch.dtype | None) -> torch.Tensor:
-    """The user's own tensor where it can be, since its strides are part of the workload."""
-    return tensor.to(device, dtype if dtype and tensor.is_floating_point() else tensor.dtype)
-
-
-def _described(leaf: Synthetic | Stored | torch.Tensor) -> Synthetic | Stored:
-    return Synthetic.like(leaf) if isinstance(leaf, torch.Tensor) else leaf
 
 
 def _versions(calls: list[Arguments]) -> list[int]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
 import functools
 from collections import UserDict
 from collections.abc import Callable, Hashable
@@ -11,6 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import torch
+
+from latencygui.worker.models.containers import parts_of, with_parts
+from latencygui.worker.models.stretching import stretched
 
 
 @dataclass(frozen=True)
@@ -76,18 +77,26 @@ class Stored:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.tensor.shape)
 
-    def dtype_beside(self, floating: torch.dtype) -> torch.dtype:
-        return self.dtype or (floating if self.tensor.is_floating_point() else self.tensor.dtype)
+
+@dataclass(frozen=True)
+class Stretched:
+    """The user's tensor at another size, with its values and its layout."""
+
+    example: Stored | torch.Tensor
+    shape: tuple[int, ...]
 
 
-LEAVES = (Synthetic, Stored, torch.Tensor)
+Leaf = Synthetic | Stored | Stretched | torch.Tensor
+LEAVES = (Synthetic, Stored, Stretched, torch.Tensor)
 
 
-def identity(leaf: Synthetic | Stored | torch.Tensor) -> Hashable:
+def identity(leaf: Leaf) -> Hashable:
     """Equal for a tensor that is passed twice, which must stay one: attention has a faster path
     for `q is k`. Made-up tensors are all different."""
     if isinstance(leaf, Synthetic):
         return object() if leaf.example_id is None else leaf
+    if isinstance(leaf, Stretched):
+        return identity(leaf.example), leaf.shape
     return id(leaf.tensor if isinstance(leaf, Stored) else leaf)
 
 
@@ -128,21 +137,9 @@ class Arguments:
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, LEAVES):
         return change(value)
-    if type(value) in (tuple, list):
-        return type(value)(map_leaves(item, change) for item in value)
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return type(value)(*(map_leaves(item, change) for item in value))
-    if isinstance(value, dict | UserDict):
-        changed = copy.copy(value)
-        for key, item in value.items():
-            changed[key] = map_leaves(item, change)
-        return changed
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        record = copy.copy(value)
-        for member in dataclasses.fields(value):
-            object.__setattr__(record, member.name, map_leaves(getattr(value, member.name), change))
-        return record
-    return value
+    if (parts := parts_of(value)) is None:
+        return value
+    return with_parts(value, {key: map_leaves(part, change) for key, part in parts.items()})
 
 
 def leaves_of(value: Any) -> list[Any]:
@@ -157,14 +154,30 @@ def leaves_of(value: Any) -> list[Any]:
 
 
 def make_arguments(
-    plan: Arguments, device: torch.device, floating: torch.dtype, generator: torch.Generator
+    plan: Arguments, device: torch.device, floating: torch.dtype | None, generator: torch.Generator
 ) -> Arguments:
-    def make(leaf: Synthetic | Stored) -> torch.Tensor:
+    """`floating` is None where the user's own tensors keep their dtypes."""
+
+    def make(leaf: Leaf) -> torch.Tensor:
+        if isinstance(leaf, Synthetic):
+            return leaf.make(device, floating or torch.float32, generator)
+        if isinstance(leaf, Stretched):
+            return stretched(make(leaf.example), leaf.shape)
+        tensor = leaf.tensor.detach() if isinstance(leaf, Stored) else leaf
+        if device.type == "meta":  # a forked trial must not touch a GPU
+            return torch.empty(tensor.shape, dtype=dtype_beside(leaf, floating), device=device)
         if isinstance(leaf, Stored):
-            return leaf.tensor.detach().to(leaf.dtype_beside(floating), copy=True).to(device)
-        return leaf.make(device, floating, generator)
+            return tensor.to(dtype_beside(leaf, floating), copy=True).to(device)
+        # The user's own tensor where it can be, since its strides are part of the workload.
+        return tensor.to(device, dtype_beside(leaf, floating))
 
     return plan.map_once(make)
+
+
+def dtype_beside(leaf: Stored | torch.Tensor, floating: torch.dtype | None) -> torch.dtype:
+    if isinstance(leaf, Stored):
+        return leaf.dtype or dtype_beside(leaf.tensor, floating)
+    return floating if floating and leaf.is_floating_point() else leaf.dtype
 
 
 def dtype_name(dtype: torch.dtype) -> str:

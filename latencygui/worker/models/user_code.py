@@ -24,6 +24,7 @@ from torch import nn
 
 from latencygui.records.errors import Failure
 from latencygui.worker.models.built import SEED_CODE, Built, Progress, seeded
+from latencygui.worker.models.containers import is_record
 from latencygui.worker.models.failures import listed, reported_as
 from latencygui.worker.models.guessing import required_arguments
 from latencygui.worker.models.naming import Named, parse_named
@@ -215,4 +216,4 @@ def _call(target: Any, source: UserSource) -> Any:
 def _is_pair(value: Any) -> bool:
     is_two = isinstance(value, tuple | list) and len(value) == 2
     inputs = (torch.Tensor, tuple, list, dict, UserDict, type(None))
-    return is_two and callable(value[0]) and isinstance(value[1], inputs)
+    return is_two and callable(value[0]) and (isinstance(value[1], inputs) or is_record(value[1]))

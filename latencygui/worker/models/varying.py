@@ -10,7 +10,8 @@ import torch
 
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import format_shape
-from latencygui.worker.models.synthetic import Arguments, Stored, Synthetic
+from latencygui.worker.models.lengths import NO_LENGTHS, Lengths, Named, named_values
+from latencygui.worker.models.synthetic import Arguments, Leaf, Stored, Stretched, Synthetic
 from latencygui.worker.models.trial import first_accepted
 
 MAX_VARIANTS = 1000
@@ -20,12 +21,12 @@ def vary(model: Any, base: Arguments, count: int) -> tuple[list[Arguments], str]
     """`count` plans, starting with `base`, and a phrase that says what varies."""
     if count > MAX_VARIANTS:
         raise Failure("usage", f"At most {MAX_VARIANTS} input sizes can be cycled, not {count}.")
-    pattern = base.map(_described)
-    if not pattern.leaves() or not pattern.leaves()[0].shape:
+    if not base.leaves() or not base.leaves()[0].shape:
         raise Failure("usage", "This model has no input whose size could vary. Turn that off.")
+    values = named_values(model, base)
     families = [
-        [base, *(_resized(pattern, axes, step * index) for index in range(1, count))]
-        for axes, step in _ways(pattern.leaves()[0], count)
+        [base, *(_resized(base, values, axes, step * index) for index in range(1, count))]
+        for axes, step in _ways(_described(base.leaves()[0]), count)
     ]
     # An odd step shows a need for divisible sizes, and the last one shows a limit.
     verdict = first_accepted(model, [[family[1], family[-1]] for family in families])
@@ -58,14 +59,24 @@ def _ways(first: Synthetic, count: int) -> Iterator[tuple[tuple[int, ...], int]]
     yield (0,), 1
 
 
-def _resized(pattern: Arguments, axes: tuple[int, ...], change: int) -> Arguments:
+def _resized(base: Arguments, values: Named, axes: tuple[int, ...], change: int) -> Arguments:
     """Other arguments follow where they share the first one's sizes, as a mask does."""
-    first = pattern.leaves()[0].shape
+    first, (axis, *others) = base.leaves()[0].shape, axes
 
-    def resize(leaf: Synthetic) -> Synthetic:
+    def resize(leaf: Synthetic | Stored | torch.Tensor) -> Leaf:
         if any(axis >= len(leaf.shape) or leaf.shape[axis] != first[axis] for axis in axes):
             return leaf
         shape = tuple(size + change * (axis in axes) for axis, size in enumerate(leaf.shape))
-        return dataclasses.replace(leaf, shape=shape)
+        if isinstance(leaf, Synthetic):
+            return dataclasses.replace(leaf, shape=shape)
+        return Stretched(leaf, shape)
 
-    return pattern.map(resize)
+    lengths = NO_LENGTHS
+    if not others and (axis or len(first) == 3):  # a sequence, with its batch first or second
+        lengths = Lengths.among(values, first[axis], first[0 if axis else 1])
+    resized = lengths.scaled(base, first[axis] + change, _written_out)
+    return resized.map(resize)
+
+
+def _written_out(lengths: torch.Tensor) -> Stored:
+    return Stored(lengths.cpu(), f"torch.tensor({lengths.tolist()})", lengths.dtype)

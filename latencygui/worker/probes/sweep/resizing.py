@@ -13,9 +13,10 @@ import torch
 from latencygui.records.inputs import format_shape
 from latencygui.records.wording import byte_size, count, describe_inputs
 from latencygui.worker.models.input_code import input_infos
+from latencygui.worker.models.lengths import NO_LENGTHS, Lengths
+from latencygui.worker.models.stretching import stretched
 from latencygui.worker.models.synthetic import Arguments
 from latencygui.worker.probes.footprint import free_ram_bytes
-from latencygui.worker.probes.sweep.sequences import NO_LENGTHS, Lengths
 
 Axes = tuple[int, ...]
 
@@ -39,8 +40,8 @@ class Resizing:
         _check_room(self.example.leaves(), shapes, self._copies(value))
         if (images := self.image_list) is None or self.over != "batch":
             # A tensor that is passed twice stays one.
-            tiled, remaining = functools.cache(_tiled), iter(shapes)
-            resized = self.example.map(lambda tensor: tiled(tensor, next(remaining)))
+            resize, remaining = functools.cache(_resized), iter(shapes)
+            resized = self.example.map(lambda tensor: resize(tensor, next(remaining)))
             return self.lengths.scaled(resized, int(value))
 
         def lengthened(argument: Any) -> Any:
@@ -104,24 +105,10 @@ def _few(parts: list[str], most: int = 4) -> str:
     return ", ".join(parts[:most]) + (f" and {len(parts) - most} more" * (len(parts) > most))
 
 
-def _tiled(tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
-    """Repeated values keep ids, masks and lengths valid. No more than the result is allocated."""
+def _resized(tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
     if shape == tuple(tensor.shape):
         return tensor
-    last = torch.channels_last
-    is_last = not tensor.is_contiguous() and tensor.is_contiguous(memory_format=last)
-    layout = last if is_last else torch.contiguous_format
-    result = torch.empty(shape, dtype=tensor.dtype, device=tensor.device, memory_format=layout)
-    filled = list(map(min, shape, tensor.shape))
-    corner = tuple(map(slice, filled))
-    result[corner] = tensor.detach()[corner]
-    for axis, size in enumerate(shape):
-        while filled[axis] < size:
-            more = min(filled[axis], size - filled[axis])
-            part = result[tuple(slice(size if a == axis else n) for a, n in enumerate(filled))]
-            part.narrow(axis, filled[axis], more).copy_(part.narrow(axis, 0, more))
-            filled[axis] += more
-    return result.requires_grad_(tensor.requires_grad)
+    return stretched(tensor.detach(), shape).requires_grad_(tensor.requires_grad)
 
 
 def _check_room(leaves: list[torch.Tensor], shapes: list[tuple[int, ...]], copies: float) -> None:

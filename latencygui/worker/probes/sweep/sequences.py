@@ -1,11 +1,8 @@
-"""Where a sequence model's batch lies, and which of its inputs are lengths."""
+"""Where a sequence model's batch lies."""
 
 from __future__ import annotations
 
 import contextlib
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -13,8 +10,6 @@ from torch import nn
 from torch.nn.utils.rnn import PackedSequence
 
 from latencygui.worker.models.synthetic import Arguments
-
-_LENGTH = re.compile(r"(?:^|_)(i?lens?|lengths?|seqlens?)(?:$|_)", re.I)
 
 
 def find_batch_axis(model: Any, example: Arguments, main: torch.Tensor) -> int | None:
@@ -51,46 +46,3 @@ def _batch_seen_by(layer: nn.Module, model: nn.Module, example: Arguments) -> in
         call = example.map_once(torch.clone)
         model(*call.args, **call.kwargs)
     return seen[0] if seen else None
-
-
-@dataclass(frozen=True)
-class Lengths:
-    """Arguments that say how long the sequences are. Left alone, they would keep the work fixed."""
-
-    names: dict[int, str] = field(default_factory=dict)  # by the argument's place
-    example_size: int = 1
-
-    @classmethod
-    def among(cls, example: Arguments, names: Sequence[str], size: int, batch: int) -> Lengths:
-        found = {
-            place: name
-            for place, (name, (_, value)) in enumerate(zip(names, example.items(), strict=True))
-            if _holds_lengths(value, bool(_LENGTH.search(name)), size, batch)
-        }
-        return cls(found, size)
-
-    def scaled(self, call: Arguments, size: int) -> Arguments:
-        def scale(lengths: Any) -> Any:
-            if isinstance(lengths, list | tuple):
-                return type(lengths)(map(scale, lengths))
-            if isinstance(lengths, torch.Tensor):
-                whole = torch.div(-size * lengths.long(), self.example_size, rounding_mode="floor")
-                return (-whole).to(lengths.dtype)
-            return -(-size * lengths // self.example_size)  # rounded up, so that none becomes 0
-
-        values = [scale(v) if at in self.names else v for at, (_, v) in enumerate(call.items())]
-        split = len(call.args)
-        return Arguments(tuple(values[:split]), dict(zip(call.kwargs, values[split:], strict=True)))
-
-
-NO_LENGTHS = Lengths()
-
-
-def _holds_lengths(value: Any, is_named_so: bool, size: int, batch: int) -> bool:
-    if isinstance(value, torch.Tensor):
-        value = value.tolist() if value.ndim <= 1 and value.numel() in (1, batch) else None
-    if type(value) is int:  # such as max_len, which may be a limit of another kind
-        return is_named_so and value == size
-    if type(value) not in (list, tuple) or {*map(type, value)} != {int} or len(value) != batch:
-        return False
-    return min(value) > 0 and (max(value) == size or (is_named_so and max(value) < size))

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import inspect
 import itertools
 import re
 from collections.abc import Sequence
@@ -14,21 +12,21 @@ import torch
 
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import format_shape
-from latencygui.worker.models.synthetic import Arguments, leaves_of
+from latencygui.worker.models.lengths import Lengths, named_values
+from latencygui.worker.models.synthetic import Arguments
 from latencygui.worker.probes.sweep.resizing import Axes, Resizing
-from latencygui.worker.probes.sweep.sequences import Lengths, find_batch_axis
+from latencygui.worker.probes.sweep.sequences import find_batch_axis
 
 MOST_COMBINATIONS = 12  # for each choice of the main input's axes
 _CURES = {"batch": "name axis 1 under Axes (--axes 1)", "size": "name it under Axes (--axes 0)"}
-_WEIGHT = re.compile(r"(?:^|_)(weights?|w|kernels?|filters?|bias|gamma|beta)\d*(?:$|_)", re.I)
+_WEIGHT = re.compile(r"(?:^|[_.])(weights?|w|kernels?|filters?|bias|gamma|beta)\d*(?:$|[_.])", re.I)
 
 
 def ways_to_resize(
     model: Any, example: Arguments, over: str, given_axes: Sequence[int]
 ) -> list[Resizing]:
-    tensors, arguments = example.leaves(), _argument_names(model, example)
-    pairs = zip(arguments, example.items(), strict=True)
-    names = tuple(name for name, (_, value) in pairs for _ in leaves_of(value))
+    tensors, values = example.leaves(), named_values(model, example)
+    names = tuple(name for name, value in values if isinstance(value, torch.Tensor))
     unchanged: tuple[Axes, ...] = ((),) * len(tensors)
     free = [
         index
@@ -76,7 +74,7 @@ def ways_to_resize(
         combinations = itertools.islice(itertools.product(*choices), MOST_COMBINATIONS)
         plain = list(map(resizing, combinations))
         if over == "size" and len(axes) == 1:
-            lengths = Lengths.among(example, arguments, main.shape[axes[0]], main.shape[batch_axis])
+            lengths = Lengths.among(values, main.shape[axes[0]], main.shape[batch_axis])
             ways += (dataclasses.replace(way, lengths=lengths) for way in plain if lengths.names)
         ways += plain
     return ways
@@ -116,17 +114,6 @@ def _following(other: torch.Tensor, main: torch.Tensor, axes: Axes, over: str) -
     else:  # positions, or a square mask
         options = [matching, ()]
     return list(dict.fromkeys(options))
-
-
-def _argument_names(model: Any, example: Arguments) -> list[str]:
-    declared: list[str] = []
-    with contextlib.suppress(TypeError, ValueError):  # a built-in may have no signature
-        parameters = inspect.signature(getattr(model, "forward", model)).parameters.values()
-        declared = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
-    return [
-        str(key or (declared[index] if index < len(declared) else f"argument {index + 1}"))
-        for index, (key, _) in enumerate(example.items())
-    ]
 
 
 def _image_list(example: Arguments, main: torch.Tensor) -> list[torch.Tensor] | None:

@@ -1,0 +1,54 @@
+"""Takes apart and rebuilds the containers that a call's tensors may be nested in."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections import UserDict
+from typing import Any
+
+# What `with_parts` does with a mapping or a dataclass, for the code that the user is shown.
+WITH_PARTS_CODE = """\
+def with_parts(holder, parts):
+    holder = __import__("copy").copy(holder)
+    for key, part in parts.items():
+        if hasattr(holder, "keys"):
+            holder[key] = part
+        else:
+            object.__setattr__(holder, key, part)
+    return holder
+"""
+
+
+def is_record(value: Any) -> bool:
+    """Whether its parts are attributes."""
+    if isinstance(value, dict | UserDict | type):
+        return False
+    is_named_tuple = isinstance(value, tuple) and hasattr(value, "_fields")
+    return is_named_tuple or dataclasses.is_dataclass(value)
+
+
+def parts_of(value: Any) -> dict[Any, Any] | None:
+    """By index, key or field; None if it is no container."""
+    if type(value) in (tuple, list):
+        return dict(enumerate(value))
+    if isinstance(value, dict | UserDict):
+        return dict(value)
+    if not is_record(value):
+        return None
+    if isinstance(value, tuple):
+        return dict(value._asdict())  # type: ignore[attr-defined]
+    return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+
+
+def with_parts(value: Any, parts: dict[Any, Any]) -> Any:
+    """A copy of the same class."""
+    if isinstance(value, tuple | list):
+        return type(value)(*parts.values()) if is_record(value) else type(value)(parts.values())
+    changed = copy.copy(value)
+    for key, part in parts.items():
+        if is_record(value):
+            object.__setattr__(changed, key, part)  # it may be frozen
+        else:
+            changed[key] = part
+    return changed
