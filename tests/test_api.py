@@ -1,12 +1,14 @@
 """latencygui.measure and latencygui.explore."""
 
 import itertools
+import statistics
 import threading
 import time
 
 import pytest
 import torch
 from torch import nn
+from window_driver import read_csv
 
 import latencygui
 
@@ -56,12 +58,15 @@ def test_the_callers_autocast_applies(device):
     assert seen == {torch.bfloat16}
 
 
-def test_our_pauses_do_not_lock_onto_a_periodic_model():
-    seconds = itertools.cycle(
-        (0.002, 0.26, 0.002)
-    )  # each long call outlasts the time between parks
-    (run,) = latencygui.measure(lambda: time.sleep(next(seconds)), (), iterations=45).runs
-    assert run["latency_ms"]["median"] < 20
+def test_our_pauses_do_not_lock_onto_a_periodic_model(tmp_path):
+    seconds = itertools.cycle((0.002, 0.26, 0.002))  # the long one outlasts the time between parks
+    recording = latencygui.measure(lambda: time.sleep(next(seconds)), (), iterations=45)
+    recording.to_csv(tmp_path / "calls.csv")
+    rows = read_csv(tmp_path / "calls.csv")
+    left_out = [int(row["iteration"]) % 3 for row in rows if row["after_pause"] == "true"]
+    assert len(left_out) >= 10 and max(map(left_out.count, range(3))) < 0.7 * len(left_out)
+    counted = [float(row["timer_ms"]) for row in rows if row["after_pause"] == "false"]
+    assert statistics.median(counted) < 20
 
 
 def test_reading_the_output_hides_the_wait():
