@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import os
 import queue
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,11 +89,14 @@ def measure(
     else:
         # No timeout, since a call on the caller's own thread cannot be ended.
         limits = Limits.for_command(iterations, seconds, 1e9)
-        chosen, live = _settings(settings), _adopt(model, inputs)
+        chosen = _settings(settings)
+        # The engine lives on until a collection, and must not keep the user's GPU memory so long.
+        adopted = _adopt(model, inputs)
+        live = weakref.ref(adopted)
         hosts: queue.SimpleQueue[ThreadHost] = queue.SimpleQueue()
 
         def make_host(deliver: Deliver) -> ThreadHost:
-            host = _thread_host(deliver, start_plain_thread, live)
+            host = _thread_host(deliver, start_plain_thread, live())
             hosts.put(host)
             return host
 

@@ -1,9 +1,11 @@
 """latencygui.measure and latencygui.explore."""
 
+import gc
 import itertools
 import statistics
 import threading
 import time
+import weakref
 
 import pytest
 import torch
@@ -31,6 +33,19 @@ def test_measure_leaves_the_model_and_torch_as_they_were(tmp_path):
     assert recording.runs[0]["iterations"] == 50 and "True cost" in repr(recording)
     recording.to_csv(tmp_path / "a.csv")
     assert len((tmp_path / "a.csv").read_text().splitlines()) == 51
+
+
+@pytest.mark.parametrize("settings", [{}, {"speedups": "inference-mode"}, {"vary_shapes": 2}])
+def test_a_measured_model_is_freed_as_soon_as_its_owner_drops_it(settings):
+    model, x = nn.Linear(2, 2), torch.ones(1, 2)
+    references = [weakref.ref(each) for each in (model, model.weight, x)]
+    gc.disable()
+    try:
+        recording = latencygui.measure(model, x, iterations=5, **settings)
+        del model, x
+        assert recording.runs and [each() for each in references] == [None] * 3
+    finally:
+        gc.enable()
 
 
 def test_the_model_is_called_exactly_as_often_as_is_shown():

@@ -98,6 +98,7 @@ class Session:
                 self._device.close()
             if self._live_model:
                 self._live_model.release()
+                self._model = self._live_model = None  # we may outlive it, until a collection
 
     def _serve_here(self) -> None:
         postponed, self._postponed = self._postponed, None

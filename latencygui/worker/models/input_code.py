@@ -89,6 +89,7 @@ def calling_code(plans: list[Arguments], own_inputs: Any, floating: torch.dtype 
 def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None) -> list[str]:
     """One for each argument. A tensor that is passed twice is named where it is first made."""
     counts, shared = Counter(map(identity, plan.leaves())), dict[Hashable, str]()
+    is_own = own_inputs is not None
 
     def tensor(leaf: Any, source: str) -> str:
         if counts[key := identity(leaf)] < 2:
@@ -102,14 +103,14 @@ def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None)
         if isinstance(value, LEAVES):
             return tensor(value, source)
         if not leaves_of(value):  # lengths may have been scaled
-            return repr(value) if own_inputs is None or _is_integers(value) else source
+            return source if is_own and not _is_integers(value) else repr(value)
         parts = {
             key: expression(part, f"{source}.{key}" if is_record(value) else f"{source}[{key!r}]")
             for key, part in (parts_of(value) or {}).items()
         }
         if isinstance(value, list | tuple):
             items = list(parts.values())
-            is_named = is_record(value) and own_inputs is not None
+            is_named = is_record(value) and is_own
             return f"type({source})({', '.join(items)})" if is_named else _sequence(value, items)
         pairs = f"{{{', '.join(f'{key!r}: {code}' for key, code in parts.items())}}}"
         return pairs if type(value) is dict else f"with_parts({source}, {pairs})"
