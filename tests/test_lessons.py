@@ -95,6 +95,17 @@ def test_a_lesson_whose_model_cannot_be_loaded_shows_its_recording(open_window, 
     assert "absent" in bar.text.text() and "recorded on a GPU" in bar.title.text()
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU the lessons are live")
+def test_a_lesson_begun_again_shows_its_first_run(open_window):
+    user = open_window()
+    for _ in range(2):
+        before = user.status.recording
+        user.window.commands["lesson-first-call"].trigger()
+        user.until(lambda old=before: user.status.is_opened and user.status.recording is not old)
+        user.watch(0.2)
+        assert user.page.report is user.status.reports[0]
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", EXPECTED)
 def test_on_a_gpu_each_lesson_runs_live(open_window, name):

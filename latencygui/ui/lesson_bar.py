@@ -31,6 +31,7 @@ class LessonBar(QFrame):
         self._is_decided = self._is_waiting = False
         self._source: str | None = None  # of the model that the lesson has opened
         self._recording: Recording | None = None
+        self._replaced: Recording | None = None  # it may be the lesson's own, from before
         self._excuse = ""  # for showing the recording after all
         self.title = Label(bold=True)
         self.text = Label(wrap=True)
@@ -85,6 +86,7 @@ class LessonBar(QFrame):
         assert self.lesson is not None
         self._device, self._source, self._recording = device, None, None
         self._excuse = excuse
+        self._replaced = None if device else self._status.recording
         if device is None:
             self._engine.view(resource(self.lesson.recording))
         self._go(0)
@@ -113,7 +115,8 @@ class LessonBar(QFrame):
     def _is_on_topic(self, lesson: Lesson) -> bool:
         status = self._status
         if self._device is None:
-            if status.path == resource(lesson.recording):
+            if status.path == resource(lesson.recording) and status.recording is not self._replaced:
+                self._replaced = None
                 self._recording = status.recording  # it has no path once a run is named
             return status.recording is self._recording and status.phase == "idle"
         return status.request is not None and status.request.source == self._source
