@@ -75,7 +75,8 @@ def test_the_callers_autocast_applies(device):
 
 def test_our_pauses_do_not_lock_onto_a_periodic_model(tmp_path):
     seconds = itertools.cycle((0.002, 0.26, 0.002))  # the long one outlasts the time between parks
-    recording = latencygui.measure(lambda: time.sleep(next(seconds)), (), iterations=45)
+    recording = latencygui.measure(lambda: time.sleep(next(seconds)), (), iterations=90)
+    assert recording.runs[0]["latency_ms"]["median"] < 20
     recording.to_csv(tmp_path / "calls.csv")
     rows = read_csv(tmp_path / "calls.csv")
     left_out = [int(row["iteration"]) % 3 for row in rows if row["after_pause"] == "true"]
