@@ -289,6 +289,7 @@ class Dotted(dict):
 class Counted:
     rows: torch.Tensor
     count: int = dataclasses.field(init=False, default=1)
+    keys: str = "a field, which makes it no mapping"
     KIND: typing.ClassVar[str] = "counted"
 
 

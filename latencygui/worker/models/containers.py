@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 from collections import UserDict
 from typing import Any
 
-# What `with_parts` does with a mapping or a dataclass, for the code that the user is shown.
+# For a mapping or a dataclass, which may be frozen. It is text, since the user is shown it too.
 WITH_PARTS_CODE = """\
+import collections
+import copy
+
 def with_parts(holder, parts):
-    holder = __import__("copy").copy(holder)
+    holder = copy.copy(holder)
     for key, part in parts.items():
-        if hasattr(holder, "keys"):
+        if isinstance(holder, (dict, collections.UserDict)):
             holder[key] = part
         else:
             object.__setattr__(holder, key, part)
     return holder
 """
+
+_variables: dict[str, Any] = {}
+exec(WITH_PARTS_CODE, _variables)
 
 
 def is_record(value: Any) -> bool:
@@ -45,10 +50,4 @@ def with_parts(value: Any, parts: dict[Any, Any]) -> Any:
     """A copy of the same class."""
     if isinstance(value, tuple | list):
         return type(value)(*parts.values()) if is_record(value) else type(value)(parts.values())
-    changed = copy.copy(value)
-    for key, part in parts.items():
-        if is_record(value):
-            object.__setattr__(changed, key, part)  # it may be frozen
-        else:
-            changed[key] = part
-    return changed
+    return _variables["with_parts"](value, parts)

@@ -18,6 +18,7 @@ from latencygui.worker.models.given_inputs import as_stored
 from latencygui.worker.models.guessing import token_bound
 from latencygui.worker.models.pickle_scan import scan_pickle
 from latencygui.worker.models.placement import main_dtype
+from latencygui.worker.models.reaching import constants_of
 from latencygui.worker.models.remembered import require_consent
 from latencygui.worker.models.reviewed import is_built_in
 from latencygui.worker.models.sniffing import MAX_DESCRIPTION_BYTES, refusal
@@ -72,8 +73,7 @@ def open_torchscript(
     if any("/constants/" in name for name in names):
         built.rebuild = load
         if not list(model.parameters()):  # frozen
-            constants = list(model.code_with_constants[1].const_mapping.values())
-            built.fixed_dtype = main_dtype(constants)
+            built.fixed_dtype = main_dtype(constants_of(model))
     built.cpu_only = b"ops.quantized." in source
     return built
 

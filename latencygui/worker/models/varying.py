@@ -11,7 +11,14 @@ import torch
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import format_shape
 from latencygui.worker.models.lengths import NO_LENGTHS, Lengths, Named, named_values
-from latencygui.worker.models.synthetic import Arguments, Leaf, Stored, Stretched, Synthetic
+from latencygui.worker.models.synthetic import (
+    Arguments,
+    Leaf,
+    Stored,
+    Stretched,
+    Synthetic,
+    dtype_beside,
+)
 from latencygui.worker.models.trial import first_accepted
 
 MAX_VARIANTS = 1000
@@ -25,8 +32,7 @@ def vary(model: Any, base: Arguments, count: int) -> tuple[list[Arguments], str]
         raise Failure("usage", "This model has no input whose size could vary. Turn that off.")
     values = named_values(model, base)
     families = [
-        [base, *(_resized(base, values, axes, step * index) for index in range(1, count))]
-        for axes, step in _ways(_described(base.leaves()[0]), count)
+        _family(base, values, axes, step, count) for axes, step in _ways(base.leaves()[0], count)
     ]
     # An odd step shows a need for divisible sizes, and the last one shows a limit.
     verdict = first_accepted(model, [[family[1], family[-1]] for family in families])
@@ -40,28 +46,39 @@ def vary(model: Any, base: Arguments, count: int) -> tuple[list[Arguments], str]
     return families[chosen], f"{count} sizes, ending at {last}"
 
 
-def _described(leaf: Synthetic | Stored | torch.Tensor) -> Synthetic:
-    if isinstance(leaf, Stored):
-        described = Synthetic.like(leaf.tensor)
-        return dataclasses.replace(described, dtype=leaf.dtype or described.dtype)
-    return leaf if isinstance(leaf, Synthetic) else Synthetic.like(leaf)
+def _is_integer(leaf: Synthetic | Stored | torch.Tensor) -> bool:
+    if isinstance(leaf, Synthetic):
+        return leaf.is_integer
+    dtype = dtype_beside(leaf, None)
+    return not (dtype.is_floating_point or dtype.is_complex)
 
 
-def _ways(first: Synthetic, count: int) -> Iterator[tuple[tuple[int, ...], int]]:
+def _ways(
+    first: Synthetic | Stored | torch.Tensor, count: int
+) -> Iterator[tuple[tuple[int, ...], int]]:
     """Axes to change together, and the step."""
     rank = len(first.shape)
     if rank >= 4 or (rank == 3 and first.shape[0] == 3):
         yield from (((rank - 2, rank - 1), step) for step in (8, 32))
     elif rank == 3:
         yield from (((axis,), 8) for axis in (1, 2))
-    elif rank == 2 and first.is_integer and first.shape[1] >= count:
+    elif rank == 2 and _is_integer(first) and first.shape[1] >= count:
         yield (1,), -1  # shorter, since positions have a limit
     yield (0,), 1
 
 
-def _resized(base: Arguments, values: Named, axes: tuple[int, ...], change: int) -> Arguments:
+def _family(
+    base: Arguments, values: Named, axes: tuple[int, ...], step: int, count: int
+) -> list[Arguments]:
+    first, axis, lengths = base.leaves()[0].shape, axes[0], NO_LENGTHS
+    if len(axes) == 1 and (axis or len(first) == 3):  # a sequence, with its batch first or second
+        lengths = Lengths.among(values, first[axis], first[0 if axis else 1])
+    return [base, *(_resized(base, lengths, axes, step * index) for index in range(1, count))]
+
+
+def _resized(base: Arguments, lengths: Lengths, axes: tuple[int, ...], change: int) -> Arguments:
     """Other arguments follow where they share the first one's sizes, as a mask does."""
-    first, (axis, *others) = base.leaves()[0].shape, axes
+    first = base.leaves()[0].shape
 
     def resize(leaf: Synthetic | Stored | torch.Tensor) -> Leaf:
         if any(axis >= len(leaf.shape) or leaf.shape[axis] != first[axis] for axis in axes):
@@ -71,11 +88,7 @@ def _resized(base: Arguments, values: Named, axes: tuple[int, ...], change: int)
             return dataclasses.replace(leaf, shape=shape)
         return Stretched(leaf, shape)
 
-    lengths = NO_LENGTHS
-    if not others and (axis or len(first) == 3):  # a sequence, with its batch first or second
-        lengths = Lengths.among(values, first[axis], first[0 if axis else 1])
-    resized = lengths.scaled(base, first[axis] + change, _written_out)
-    return resized.map(resize)
+    return lengths.scaled(base, first[axes[0]] + change, _written_out).map(resize)
 
 
 def _written_out(lengths: torch.Tensor) -> Stored:
