@@ -23,7 +23,8 @@ import torchvision
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from latencygui.worker.models.libraries import parse_architecture, task_of
+from latencygui.records.source import parse_arch
+from latencygui.worker.models.libraries import find_architecture, task_of
 from latencygui.worker.models.recognising import fit_named, recognise
 
 
@@ -57,7 +58,7 @@ def outcome(library: str, name: str) -> str:
         raise LookupError(f"taken for {', '.join(offered)}")
     is_first = own[0] == built.architecture
     if not is_first:
-        architecture = parse_architecture(own[0])
+        architecture = find_architecture(parse_arch(own[0]))
         assert architecture is not None
         built = fit_named(architecture, state, "checkpoint")
     if built.model.state_dict().keys() != state.keys():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-from pathlib import Path
 
 from latencygui.cli.arguments import limits_of, request_of, settings_of
 from latencygui.cli.driving import drive
@@ -14,13 +13,15 @@ from latencygui.engine.engine import Engine
 from latencygui.engine.host import HostFactory
 from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
+from latencygui.records.source import parse_source
 from latencygui.storage.recording_file import is_recording
 
 
 def run(arguments: argparse.Namespace, make_host: HostFactory) -> int:
-    if is_recording(Path(arguments.model)):
+    file = parse_source(arguments.model).file
+    if file and is_recording(file):
         raise Failure("usage", f"{arguments.model} is a recording. Use latencygui report.")
-    check_outputs(arguments, [arguments.model, arguments.model.partition(":")[0]])
+    check_outputs(arguments, [file])
     engine = Engine(make_host, settings_of(arguments), limits_of(arguments), arguments.save)
     engine.open(request_of(arguments))
     interrupted = drive(engine, _progress)

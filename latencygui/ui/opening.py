@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer
@@ -14,6 +12,7 @@ from PySide6.QtWidgets import QDialog, QWidget
 from latencygui.engine.engine import Engine
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
+from latencygui.records.source import parse_source
 from latencygui.storage.recording_file import is_recording
 from latencygui.ui.architecture_dialog import ArchitectureDialog
 from latencygui.ui.file_dialogs import ask_to_open
@@ -31,7 +30,6 @@ OWN_SETTINGS: dict[str, Any] = {
     "vary_shapes": 0,
     "speedups": (),
 }
-_SOURCE_CLASS = re.compile(r"(.+\.py):([\w.]+)(?:\((.*)\))?", re.DOTALL)
 
 
 class Opener(QObject):
@@ -58,16 +56,17 @@ class Opener(QObject):
         return fresh
 
     def open_request(self, request: ModelRequest, changes: dict[str, Any]) -> None:
-        path = Path(request.source)
-        if is_recording(path):
+        source = parse_source(request.source)
+        path = source.file
+        if path and source.is_checkpoint and is_recording(path):
             self._engine.view(path)
-        elif path.suffix == ".py" and path.is_file():
+        elif path and source.kind == "code" and not source.name and path.is_file():
             dialog = ArchitectureDialog(self._window)
             dialog.set_file(path)
-            dialog.chosen.connect(lambda source: self._engine.open(ModelRequest(source), **changes))
+            dialog.chosen.connect(lambda text: self._engine.open(ModelRequest(text), **changes))
             self._show(dialog)
         else:
-            self._engine.open(request, **changes)
+            self._engine.open(dataclasses.replace(request, source=str(source)), **changes)
 
     def reload(self, **answers: Any) -> None:
         """With `answers`, as another architecture or with other weights."""
@@ -83,8 +82,10 @@ class Opener(QObject):
         dialog = ArchitectureDialog(
             self._window, facts.get("class_name"), facts.get("candidates", ())
         )
-        if earlier := _SOURCE_CLASS.fullmatch(request.arch or ""):
-            dialog.set_file(Path(earlier[1]), earlier[2], earlier[3] or "")
+        earlier = parse_source(request.arch or "")
+        if earlier.kind == "code" and earlier.file:
+            name, _, arguments = earlier.name.partition("(")
+            dialog.set_file(earlier.file, name, arguments.removesuffix(")"))
         dialog.chosen.connect(lambda arch: self._retry(request, arch=arch))
         self._show(dialog)
 

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from dataclasses import dataclass
-from pathlib import Path
 
-from latencygui.records.model import LIVE_SOURCE, ModelRequest
+from latencygui.records.model import ModelRequest
+from latencygui.records.source import absolute_request, parse_source
 from latencygui.storage.live_file import is_shipped
 from latencygui.storage.unsaved import is_unsaved, recording_title, unsaved_recordings
 from latencygui.ui.preferences import recall, remember
 
 MOST = 10
-_NAMED = re.compile(r"(torchvision|timm|hf|demo):")
-_IN_CODE = re.compile(r"(.+?\.py)(:[\w.]+(?:\(.*\))?)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -32,23 +29,23 @@ class Recent:
 
     @property
     def title(self) -> str:
-        file, rest = _split(self.source)
-        return (recording_title(Path(file)) if file else "") + rest
+        source = parse_source(self.source)
+        return (recording_title(source.file) if source.file else "") + source.after_path
 
     @property
     def place(self) -> str:
-        file, _ = _split(self.source)
+        file = parse_source(self.source).file
         if not file:
             return ""
         if self.is_missing:
             return "not found"
-        return "not saved" if is_unsaved(Path(file)) else str(Path(file).parent)
+        return "not saved" if is_unsaved(file) else str(file.parent)
 
     @property
     def is_missing(self) -> bool:
         """It stays listed, since its drive may only be unplugged."""
-        file, _ = _split(self.source)
-        return bool(file) and not os.path.exists(file)  # noqa: PTH110 - never raises
+        file = parse_source(self.source).file
+        return file is not None and not os.path.exists(file)  # noqa: PTH110 - never raises
 
 
 def recent() -> list[Recent]:
@@ -64,30 +61,15 @@ def unsaved() -> list[Recent]:
 
 
 def note_recent(request: ModelRequest) -> None:
-    file, _ = _split(request.source)
-    if request.source == LIVE_SOURCE or (
-        file and (is_shipped(Path(file)) or is_unsaved(Path(file)))
-    ):
+    source = parse_source(request.source)
+    file = source.file
+    if source.kind == "live" or (file and (is_shipped(file) or is_unsaved(file))):
         return
-    new = Recent(
-        _absolute(request.source), request.arch and _absolute(request.arch), request.weights
-    )
+    request = absolute_request(request)
+    new = Recent(request.source, request.arch, request.weights)
     entries = [new, *(entry for entry in recent() if entry.source != new.source)][:MOST]
     remember("recent", json.dumps([(each.source, each.arch, each.weights) for each in entries]))
 
 
 def forget_recent() -> None:
     remember("recent", "")
-
-
-def _split(source: str) -> tuple[str, str]:
-    """The file that it names, if any, and the rest."""
-    if _NAMED.match(source):
-        return "", source
-    match = _IN_CODE.fullmatch(source)
-    return (match[1], match[2]) if match else (source, "")
-
-
-def _absolute(source: str) -> str:
-    file, rest = _split(source)
-    return (str(Path(file).expanduser().absolute()) if file else "") + rest

@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
+from latencygui.records.source import LIBRARIES, Source, parse_source
 from latencygui.worker.models.built import Built, Progress
 from latencygui.worker.models.demos import build_demo
 from latencygui.worker.models.hub import download, open_path
 from latencygui.worker.models.index import read_index
-from latencygui.worker.models.libraries import LIBRARIES, build_untrained, parse_architecture
+from latencygui.worker.models.libraries import build_untrained, find_architecture
 from latencygui.worker.models.loaded import LoadedModel, Prepared
 from latencygui.worker.models.placement import held_modules
 from latencygui.worker.models.quantized import mark_if_quantized
-from latencygui.worker.models.user_code import build_user_model, parse_user_source
+from latencygui.worker.models.user_code import UserSource, build_user_model
 
 __all__ = ["LoadedModel", "Prepared", "adopt", "load", "preload"]
 
 
 def load(request: ModelRequest, progress: Progress) -> LoadedModel:
-    built = _build(request, progress)
+    source = parse_source(request.source)
+    built = _build(source, request, progress)
     mark_if_quantized(built)
-    return LoadedModel(built, request.source)
+    return LoadedModel(built, str(source))
 
 
 def adopt(model: Callable[..., Any], inputs: Any) -> LoadedModel:
@@ -49,16 +49,11 @@ def preload() -> None:
         import torchvision  # noqa: F401
 
 
-def _build(request: ModelRequest, progress: Progress) -> Built:
-    scheme, _, name = request.source.partition(":")
-    if scheme == "hf":
-        return open_path(download(name, progress), request, progress)
-    path = Path(os.path.expanduser(request.source)).absolute()  # noqa: PTH111
-    source = parse_user_source(request.source)
-    is_named = scheme in ("demo", *LIBRARIES) and ":" in request.source
-    if not is_named and (source is None or (source.path != path and os.path.isfile(path))):  # noqa: PTH113
-        if not request.source.strip():
-            raise Failure("usage", "No model was named. Give a checkpoint, or try demo:rollout.")
+def _build(source: Source, request: ModelRequest, progress: Progress) -> Built:
+    if not str(source).strip():
+        raise Failure("usage", "No model was named. Give a checkpoint, or try demo:rollout.")
+    if source.is_checkpoint:
+        path = source.absolute().file or download(source.name, progress)
         return open_path(path, request, progress)
     if request.arch or request.weights:
         raise Failure(
@@ -66,11 +61,12 @@ def _build(request: ModelRequest, progress: Progress) -> Built:
             f"{request.source} is not a checkpoint, so it has no architecture or weights to "
             "choose. Give the checkpoint as the model, and this as its --arch.",
         )
-    if architecture := parse_architecture(request.source):
-        return build_untrained(architecture, progress)
-    if is_named or source is None:
-        return build_demo(name)
-    built = build_user_model(source, progress)
+    if source.kind in LIBRARIES:
+        return build_untrained(find_architecture(source), progress)
+    if source.kind != "code":
+        return build_demo(source.name)
+    own = UserSource.of(source)
+    built = build_user_model(own, progress)
     if any(list(module.parameters()) for module in held_modules(built.model).values()):
-        built.notes.append(f"The weights are random, unless {source.path.name} loads its own.")
+        built.notes.append(f"The weights are random, unless {own.path.name} loads its own.")
     return built

@@ -11,11 +11,12 @@ from torch import nn
 
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
+from latencygui.records.source import parse_arch
 from latencygui.worker.models import programs, remembered
 from latencygui.worker.models.built import Built, Progress
 from latencygui.worker.models.failures import listed, needs_architecture
 from latencygui.worker.models.fitting import fit_own
-from latencygui.worker.models.libraries import Architecture, parse_architecture
+from latencygui.worker.models.libraries import Architecture, find_architecture
 from latencygui.worker.models.placement import main_dtype
 from latencygui.worker.models.recognising import fit_named, recognise
 from latencygui.worker.models.reviewed import Placeholder
@@ -23,12 +24,7 @@ from latencygui.worker.models.shards import read_shards, shards_of
 from latencygui.worker.models.sniffing import opened, sniff
 from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.unpickling import Content, PickleFile
-from latencygui.worker.models.user_code import (
-    UserSource,
-    build_user_model,
-    import_file,
-    parse_user_source,
-)
+from latencygui.worker.models.user_code import UserSource, build_user_model, import_file
 from latencygui.worker.models.weight_sets import WeightSet, choose, find_weight_sets
 
 _WRAPPERS = {
@@ -95,7 +91,7 @@ class _Checkpoint:
 
     def build(self, arch: str | None) -> Built:
         path = self.shards[0]
-        architecture = _parse_arch(arch) if arch else None
+        architecture = _find_arch(arch) if arch else None
         source, source_code = None, ""
         if isinstance(architecture, UserSource) and self.pickled and self.pickled.names:
             source, source_code = import_file(architecture.path)
@@ -182,15 +178,9 @@ def _plain_apply(model: nn.Module, content: Content, chosen: WeightSet) -> str |
     return "model.double()\n" * is_double + f"model.load_state_dict({code})\n"
 
 
-def _parse_arch(text: str) -> Architecture | UserSource:
-    is_bare = ":" not in text and not text.endswith(".py")
-    parsed = parse_architecture(f"torchvision:{text}" if is_bare else text) or parse_user_source(
-        text
-    )
-    if parsed is None:
-        cure = "Write torchvision:NAME, timm:NAME or FILE.py:NAME."
-        raise Failure("usage", f"{text!r} does not name an architecture. {cure}")
-    return parsed
+def _find_arch(text: str) -> Architecture | UserSource:
+    source = parse_arch(text)
+    return UserSource.of(source) if source.kind == "code" else find_architecture(source)
 
 
 def _unwrapped(chosen: WeightSet) -> tuple[nn.Module, str]:

@@ -13,12 +13,10 @@ import torch
 from torch import nn
 
 from latencygui.records.errors import Failure
+from latencygui.records.source import Named, Source, parse_named
 from latencygui.worker.models.built import SEED_CODE, Built, Progress, run_recipe
 from latencygui.worker.models.failures import RANDOM_WEIGHTS, reported_as, require
-from latencygui.worker.models.naming import Named, parse_named
 from latencygui.worker.models.synthetic import Arguments, Synthetic
-
-LIBRARIES = ("torchvision", "timm")
 
 # These have frozen batch norms whenever they start from trained weights, and only then.
 FROZEN_NORM_DETECTORS = (
@@ -57,11 +55,9 @@ class Architecture:
         return Architecture(self.library, self.name, {**self.options, **options})
 
 
-def parse_architecture(text: str) -> Architecture | None:
-    library, colon, rest = text.partition(":")
-    if not colon or library not in LIBRARIES:
-        return None
-    named = parse_named(rest)
+def find_architecture(source: Source) -> Architecture:
+    """Look up `torchvision:NAME` or `timm:NAME` in the installed library."""
+    library, named, text = source.kind, parse_named(source.name), str(source)
     if named.args:
         raise Failure("usage", f"Name the arguments in {text!r}, as in (num_classes=10).")
     module = require(library, text)

@@ -23,14 +23,13 @@ import torch
 from torch import nn
 
 from latencygui.records.errors import Failure
+from latencygui.records.source import Named, Source, parse_named
 from latencygui.worker.models.built import SEED_CODE, Built, Progress, seeded
 from latencygui.worker.models.containers import is_record
 from latencygui.worker.models.failures import listed, reported_as
 from latencygui.worker.models.guessing import required_arguments
-from latencygui.worker.models.naming import Named, parse_named
 from latencygui.worker.models.steps import Steps
 
-_SOURCE = re.compile(r"(.+?\.py)(?::([^/\\(]*(?:\(.*)?))?", re.DOTALL | re.IGNORECASE)
 _CURE = "Fix the code and reload."
 
 
@@ -39,16 +38,13 @@ class UserSource:
     path: Path
     named: Named
 
+    @classmethod
+    def of(cls, source: Source) -> UserSource:
+        return cls(Path(source.absolute().path), parse_named(source.name))
+
     def __str__(self) -> str:
         is_bare_call = self.named.is_call and not self.named.arguments_code
-        return f"{self.path}:{self.named}{'()' * is_bare_call}"
-
-
-def parse_user_source(text: str) -> UserSource | None:
-    match = _SOURCE.fullmatch(text)
-    if match is None:
-        return None
-    return UserSource(Path(match[1]).expanduser().absolute(), parse_named(match[2] or ""))
+        return f"{self.path}:{self.named}{'()' if is_bare_call else ''}"
 
 
 def build_user_model(source: UserSource, progress: Progress) -> Built:
