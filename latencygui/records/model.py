@@ -27,6 +27,8 @@ class ModelInfo:
     feedback: bool = False  # whether the output is fed back unless the user says otherwise
     notes: tuple[str, ...] = ()  # whole sentences, shown wherever the model's figures are
     arch_choices: tuple[str, ...] = ()
+    # The networks that the weights may belong to, if the file leaves that open. This is one.
+    fits: tuple[str, ...] = ()
     weights: str | None = None
     weights_choices: tuple[str, ...] = ()
     cpu_only: bool = False  # quantized models have no other kernels

@@ -26,6 +26,7 @@ class Built:
     notes: list[str] = field(default_factory=list)
     random_weights: bool = False
     arch_choices: tuple[str, ...] = ()
+    fits: tuple[str, ...] = ()
     weights: str | None = None
     weights_choices: tuple[str, ...] = ()
     parameters: int | None = None  # where model.parameters() misses some

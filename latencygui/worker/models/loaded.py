@@ -77,6 +77,7 @@ class LoadedModel:
             feedback=built.feedback,
             notes=tuple(notes),
             arch_choices=built.arch_choices,
+            fits=built.fits,
             weights=built.weights,
             weights_choices=built.weights_choices,
             cpu_only=built.cpu_only,
