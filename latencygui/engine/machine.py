@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import importlib
 import time
+from collections.abc import Callable
 from typing import Any
 
 import psutil
@@ -14,7 +15,8 @@ from latencygui.records.observations import Machine
 from latencygui.records.recording import DeviceInfo
 
 LOOK_EVERY_S = 0.5
-BUSY_PERCENT = 5
+COMPUTING_PERCENT = 5
+DRAWING_PERCENT = 30  # a desktop that shows our plot stays under it, and a game does not
 # NVML's bits for the reasons that mean trouble; the others mean idle, or set by the owner.
 THROTTLE_REASONS = {
     0x40: "it is too hot",
@@ -81,9 +83,9 @@ class _Gpu:
         try:
             clock = nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_SM)
             top = nvml.nvmlDeviceGetMaxClockInfo(handle, nvml.NVML_CLOCK_SM)
-            bits = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)
         except nvml.NVMLError:
             return seen
+        bits = self._ask(nvml.nvmlDeviceGetCurrentClocksEventReasons) or 0  # from driver 535 on
         reason = next((text for bit, text in THROTTLE_REASONS.items() if bits & bit), "")
         return dataclasses.replace(
             seen,
@@ -92,14 +94,22 @@ class _Gpu:
             throttle_reason=reason or seen.throttle_reason,
             clock_mhz=((seen.clock_mhz or 0) * seen.looks + clock) / (seen.looks + 1),
             top_clock_mhz=top,
-            shared=seen.shared + (self._computing_processes() > 1),
+            shared=seen.shared + (self._busy_processes() > 1),
         )
 
-    def _computing_processes(self) -> int:
+    def _busy_processes(self) -> int:
         """Counted, not named: in a container NVML's process numbers are not ours."""
-        since_us = max(self._since_us, int((time.time() - 1.5) * 1e6))
-        try:
-            samples = self._nvml.nvmlDeviceGetProcessUtilization(self._handle, since_us)
-        except self._nvml.NVMLError:
-            return 0
-        return len({sample.pid for sample in samples if sample.smUtil >= BUSY_PERCENT})
+        nvml, since_us = self._nvml, max(self._since_us, int((time.time() - 1.5) * 1e6))
+        # smUtil counts drawing as well as computing, and some drivers leave garbage in it.
+        drawing = {each.pid for each in self._ask(nvml.nvmlDeviceGetGraphicsRunningProcesses) or ()}
+        busy = set()
+        for sample in self._ask(nvml.nvmlDeviceGetProcessUtilization, since_us) or ():
+            least = DRAWING_PERCENT if sample.pid in drawing else COMPUTING_PERCENT
+            if least <= sample.smUtil <= 100:
+                busy.add(sample.pid)
+        return len(busy)
+
+    def _ask(self, query: Callable[..., Any], *arguments: int) -> Any:
+        """Return NVML's answer about this GPU, or None where it has none."""
+        with contextlib.suppress(self._nvml.NVMLError):
+            return query(self._handle, *arguments)

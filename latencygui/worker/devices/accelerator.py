@@ -1,4 +1,4 @@
-"""Apple and Intel GPUs, through torch.accelerator. Untried on real hardware."""
+"""Apple and Intel GPUs. Untried on real hardware."""
 
 from __future__ import annotations
 
@@ -39,7 +39,11 @@ class Accelerator(Device):
             torch.xpu.set_device(self._index)
 
     def synchronize(self) -> None:
-        torch.accelerator.synchronize(self._index)
+        # Not through torch.accelerator, which in torch 2.6.0 does not wait for MPS.
+        if self.info.kind == "mps":
+            torch.mps.synchronize()
+        else:
+            torch.xpu.synchronize(self._index)
 
     def empty_cache(self) -> None:
         getattr(torch, self.info.kind).empty_cache()
@@ -55,6 +59,8 @@ class Accelerator(Device):
         return torch.Event(self.torch_device, enable_timing=True)
 
     def stream(self) -> Any:
+        if "cuda_events" in self.info.inert:
+            return None
         return torch.accelerator.current_stream(self._index)
 
     def _events_work(self) -> bool:
