@@ -33,6 +33,10 @@ class Failure(Exception):
         self.detail = detail
         self.facts = facts or {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let it cross a process pool, with its recording."""
+        return type(self), (self.id, self.text), vars(self)
+
     @property
     def is_bad_input(self) -> bool:
         return self.id not in ("model-failed", "worker-died", "timeout")

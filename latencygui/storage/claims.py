@@ -48,9 +48,8 @@ class Claim:
         if self._lock:
             with contextlib.suppress(OSError):
                 self._file.with_suffix(_NOTE).unlink()
+            # The empty file stays. If it went, one waiter could lock it and another its successor.
             self._unlock()
-            with contextlib.suppress(OSError):
-                self._file.unlink()
 
     def _unlock(self) -> None:
         if self._lock:
