@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import functools
-import io
 import os
 import sys
 import threading
@@ -16,6 +15,7 @@ from latencygui.cli.arguments import limits_of, parse, request_of, settings_of
 from latencygui.cli.output import INTERRUPTED, check_outputs, print_result, write_files
 from latencygui.cli.probe import run_probe_command
 from latencygui.cli.probe_commands import PROBE_COMMANDS
+from latencygui.cli.streams import safe_streams
 from latencygui.engine.host import HostFactory
 from latencygui.engine.interpreter import find_interpreter
 from latencygui.engine.process_host import ProcessHost
@@ -29,10 +29,11 @@ def main(words: Sequence[str] | None = None) -> int:
     is_unseen = no_terminal.has_no_terminal()
     if is_unseen:
         no_terminal.print_to_log()
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # for terminals that have no µ
+    with safe_streams():
+        return _run(words, is_unseen)
 
+
+def _run(words: Sequence[str], is_unseen: bool) -> int:
     def tell(failure: Failure) -> int:
         code = print_result("--json" in words, Recording(), [], failure)
         if is_unseen:
@@ -46,9 +47,6 @@ def main(words: Sequence[str] | None = None) -> int:
         code = tell(failure)
     except KeyboardInterrupt:
         code = INTERRUPTED
-    except BrokenPipeError:  # as after `| head`; the files were written before anything was printed
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 0
     except Exception as error:
         if is_unseen:
             no_terminal.alert(f"{one_line(error)}. The details go to {no_terminal.log_path()}.")

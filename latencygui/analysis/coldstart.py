@@ -26,7 +26,7 @@ COLUMNS = (
     *("row", "id", "loader", "ms", "min_ms", "max_ms", "processes"),
     *_FIGURES,
     *_FACTS,
-    *("note", "model", "input", "device", "torch"),
+    *("note", "model", "input", "device", "torch", "device_name"),
 )
 
 
@@ -112,7 +112,8 @@ def table(result: Result) -> list[list[Any]]:
         rows.append({"row": "not-applicable", "id": each["id"], "note": each["reason"]})
     fixed = {"torch": result.environment and result.environment.torch}
     if conditions := result.conditions:
-        fixed |= {"model": conditions.model.name, "device": conditions.device.label}
+        fixed |= {"model": conditions.model.name, "device": conditions.device.id}
+        fixed["device_name"] = conditions.device.name
         fixed["input"] = describe_inputs(conditions.workload.inputs)
     return [list(COLUMNS), *([{**row, **fixed}.get(key) for key in COLUMNS] for row in rows)]
 

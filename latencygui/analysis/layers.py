@@ -235,7 +235,7 @@ def first_call_rows(data: Data) -> list[Data]:
 _COLUMNS = (
     *("kind", "path", "type", "parent", "calls", "self_ms", "total_ms", "host_ms", "share"),
     *("output_shape", "parameters", "flops", "first_call_host_ms", "first_call_paid_for", "bytes"),
-    *("model", "input", "device", "torch"),
+    *("model", "input", "device", "torch", "device_name"),
 )
 
 
@@ -259,6 +259,7 @@ def table(result: Result) -> list[list[Any]]:
         "model": conditions and conditions.model.name,
         "input": conditions and describe_inputs(conditions.workload.inputs),
         "device": conditions and conditions.device.id,
+        "device_name": conditions and conditions.device.name,
         "torch": result.environment and result.environment.torch,
     }
     return [list(_COLUMNS), *([(record | common).get(c) for c in _COLUMNS] for record in records)]

@@ -161,9 +161,14 @@ def errors(data: Entry) -> list[str]:
 
 def table(result: Result) -> list[list[Any]]:
     data, conditions, keys = result.data, result.conditions, (*_CSV_KEYS, *_CSV_KEYS_AFTER)
-    about = [conditions.model.name, conditions.device.label] if conditions else [None, None]
-    lines: list[list[Any]] = [["over", *keys, "knee", "best", "budget_ms", "model", "device"]]
+    about = {
+        "model": conditions and conditions.model.name,
+        "device": conditions and conditions.device.id,
+        "device_name": conditions and conditions.device.name,
+    }
+    lines: list[list[Any]] = [["over", *keys, "knee", "best", "budget_ms", *about]]
     for point in data["points"]:
         marks = [data[name] == point["value"] for name in ("knee", "best")]
-        lines.append([data["over"], *map(point.get, keys), *marks, data["budget_ms"], *about])
+        figures = [data["over"], *map(point.get, keys), *marks, data["budget_ms"]]
+        lines.append([*figures, *about.values()])
     return lines

@@ -13,27 +13,38 @@ from pathlib import Path
 from typing import Any
 
 from latencygui.analysis.report import RunReport
+from latencygui.cli.probe_commands import PROBE_COMMANDS, probe_command
 from latencygui.cli.table import format_recording, printable
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import parse_input
-from latencygui.records.recording import Recording
+from latencygui.records.recording import Recording, Result
 from latencygui.storage.atomic import check_writable
-from latencygui.storage.csv_export import write_iterations, write_runs
+from latencygui.storage.csv_export import write_iterations, write_results, write_runs
+from latencygui.storage.file_kinds import CSV, DIFF, HTML, RECORDING, TRACE
 from latencygui.storage.json_export import document
 
 BAD_INPUT, MODEL_FAILED, INTERRUPTED = 2, 3, 130
-OUTPUTS = ("csv", "summary_csv", "html", "save", "trace", "diff")
+OUTPUTS = {
+    "csv": CSV,
+    "summary_csv": CSV,
+    "html": HTML,
+    "save": RECORDING,
+    "trace": TRACE,
+    "diff": DIFF,
+}
 
 
 def check_outputs(arguments: argparse.Namespace, sources: Sequence[str | Path | None]) -> None:
-    """Refuse, before measuring, paths that cannot be written or that would destroy a source."""
+    """Refuse, before measuring, paths that cannot be written or that would destroy another file."""
     named = [*sources, vars(arguments).get("arch"), *vars(arguments).get("inputs", ())]
-    taken = {file.resolve() for source in named if source for file in _files_in(str(source))}
-    for path in filter(None, map(vars(arguments).get, OUTPUTS)):
-        check_writable(path)
-        if path.resolve() in taken:
+    taken = {os.path.realpath(file) for each in named if each for file in _files_in(str(each))}
+    for flag, kind in OUTPUTS.items():
+        if not (path := vars(arguments).get(flag)):
+            continue
+        if os.path.realpath(path) in taken:
             raise Failure("usage", f"{path} is named twice. Give each output a file of its own.")
-        taken.add(path.resolve())
+        check_writable(path, kind)
+        taken.add(os.path.realpath(path))
 
 
 def _files_in(source: str) -> list[Path]:
@@ -47,27 +58,41 @@ def _files_in(source: str) -> list[Path]:
 def write_files(
     arguments: argparse.Namespace, recording: Recording, reports: Sequence[RunReport]
 ) -> Failure | None:
+    """Write each table or page that was asked for, even if another fails."""
     failure = None
-    for path, write in ((arguments.csv, write_iterations), (arguments.summary_csv, write_runs)):
-        if path and recording.sample_count:  # an empty table must not replace an older one
+    for flag in ("csv", "summary_csv", "html"):
+        # An empty table must not replace an older one.
+        if (path := vars(arguments).get(flag)) and not recording.is_empty:
             try:
-                write(path, recording, reports, arguments.decimal_comma)
+                _write_file(flag, path, recording, reports, arguments.decimal_comma)
             except Failure as error:
                 failure = error
-    return write_report(arguments, recording, reports) or failure
+    return failure
 
 
-def write_report(
-    arguments: argparse.Namespace, recording: Recording, reports: Sequence[RunReport]
-) -> Failure | None:
-    try:
-        if arguments.html and not recording.is_empty:
-            from latencygui.storage.html_report import write_html  # kept out of the window's start
+def _write_file(
+    flag: str, path: Path, recording: Recording, reports: Sequence[RunReport], decimal_comma: bool
+) -> None:
+    if flag == "html":
+        from latencygui.storage.html_report import write_html  # kept out of the window's start
 
-            write_html(arguments.html, recording, reports)
-    except Failure as failure:
-        return failure
-    return None
+        write_html(path, recording, reports)
+    elif recording.sample_count:
+        (write_iterations if flag == "csv" else write_runs)(path, recording, reports, decimal_comma)
+    elif flag == "csv":
+        write_results(path, recording.results, _table, decimal_comma)
+    else:
+        text = f"{path} was not written: the recording has results and no run. Use --csv."
+        raise Failure("usage", text)
+
+
+def _table(result: Result) -> Sequence[Sequence[Any]]:
+    from latencygui.analysis.outline.results import MALFORMED, UNREADABLE
+
+    if result.kind in PROBE_COMMANDS:
+        with contextlib.suppress(*MALFORMED):
+            return probe_command(result.kind).table(result)
+    raise Failure("unreadable", f"No CSV was written. {result.kind}: {UNREADABLE}")
 
 
 def to_json(values: dict[str, Any]) -> str:

@@ -39,3 +39,9 @@ class ProbeCommand:
 def probe_command(kind: str) -> ProbeCommand:
     command: ProbeCommand = importlib.import_module(f"latencygui.cli.{kind}").COMMAND
     return command
+
+
+def format_result(result: Result) -> str:
+    """Put a result of any kind into words, and say first if it is incomplete."""
+    warning = "" if result.outcome == "finished" else f"Incomplete: {result.outcome}.\n"
+    return warning + probe_command(result.kind).format(result)

@@ -91,10 +91,8 @@ def _wrap(label: str, text: str, width: int) -> str:
 
 def heading(result: Result) -> list[str]:
     """What a probe measured, and what a reader must know of it."""
-    lines = [] if result.outcome == "finished" else [f"Incomplete: {result.outcome}."]
-    if conditions := result.conditions:
-        return [describe_subject(conditions), *wrapped(*caveats(conditions)), *lines]
-    return lines
+    conditions = result.conditions
+    return [describe_subject(conditions), *wrapped(*caveats(conditions))] if conditions else []
 
 
 def columns(cells: Sequence[Sequence[str]], left: Sequence[int]) -> list[str]:

@@ -11,23 +11,28 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from latencygui.records.errors import Failure
+from latencygui.storage.file_kinds import FileKind
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write to, which takes the place of `path` if all goes well."""
+def replacing(path: Path, kind: FileKind | None = None) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `path` if all goes well.
+
+    A path that the user chose comes with the `kind` of file that it may replace.
+    """
     draft = None
     try:
         if path.exists() and not path.is_file() and not path.is_dir():
-            yield path  # a pipe or a terminal cannot be replaced
+            with contextlib.suppress(BrokenPipeError):  # Its reader has seen enough.
+                yield path  # a pipe or a terminal cannot be replaced
             return
-        check_writable(path)
+        check_writable(path, kind)
         target = path.resolve()  # keep a link a link
         draft = target.with_name(f".latencygui-{uuid.uuid4().hex[:12]}{path.suffix[:16]}")
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
-        if target.exists():
+        with contextlib.suppress(OSError):  # There may be no older file, and some mounts refuse.
             shutil.copymode(target, draft)
         draft.replace(target)
     except (OSError, sqlite3.Error) as error:
@@ -38,7 +43,7 @@ def replacing(path: Path) -> Iterator[Path]:
                 draft.unlink()
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, kind: FileKind | None) -> None:
     """Lets a command refuse a hopeless path before it spends time measuring."""
     try:
         if path.is_dir():
@@ -47,6 +52,8 @@ def check_writable(path: Path) -> None:
             raise cannot_write(path, f"there is no folder {path.parent}")
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise cannot_write(path, "it is read-only")
+        if kind and path.is_file() and not kind.may_replace(path):
+            raise cannot_write(path, f"that would replace a file that is not {kind.name}")
     except OSError as error:
         raise cannot_write(path, error.strerror or str(error)) from error
 

@@ -13,11 +13,12 @@ import numpy as np
 
 from latencygui.analysis.report import RunReport
 from latencygui.analysis.summary import Summary
-from latencygui.records.recording import Conditions, Recording
+from latencygui.records.recording import Conditions, Recording, Result
 from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, GC_RAN, Rows, stopwatch_ms
 from latencygui.records.settings import OPTIONS, TOGGLES
 from latencygui.records.wording import describe_inputs
 from latencygui.storage.atomic import replacing
+from latencygui.storage.file_kinds import CSV
 
 CHUNK_ROWS = 4000
 FLAGS = {"after_pause": AFTER_PAUSE, "after_hold": AFTER_HOLD, "gc": GC_RAN}
@@ -34,6 +35,7 @@ FIGURES = (
     *("latency_ms", "latency_low_ms", "latency_high_ms", "latency_p90_ms", "latency_p99_ms"),
     *("provisional", "source", "busy_ms", "outcome", "findings", "name", "note"),
 )
+RESULT = ("result", "result_kind", "result_outcome")
 
 
 def write_iterations(
@@ -74,11 +76,29 @@ def write_runs(
         [*_figures(report), *_conditions(recording, report.summary.conditions)]
         for report in reports
     ]
-    write_table(path, [[*FIGURES, *CONDITIONS], *table], decimal_comma)
+    _write_table(path, [[*FIGURES, *CONDITIONS], *table], decimal_comma)
     return len(table)
 
 
-def write_table(path: Path, rows: Iterable[Sequence[Any]], decimal_comma: bool = False) -> None:
+def write_results(
+    path: Path,
+    results: Sequence[Result],
+    table: Callable[[Result], Sequence[Sequence[Any]]],
+    decimal_comma: bool,
+) -> None:
+    """Write the probes' tables one below another, with each row naming its result."""
+    columns: dict[str, None] = {}
+    records = []
+    for number, result in enumerate(results, 1):
+        header, *rows = table(result)
+        columns |= dict.fromkeys(header)
+        about = dict(zip(RESULT, (number, result.kind, result.outcome), strict=True))
+        records += [dict(zip(header, row, strict=True)) | about for row in rows]
+    names = [*columns, *RESULT]
+    _write_table(path, [names, *([*map(each.get, names)] for each in records)], decimal_comma)
+
+
+def _write_table(path: Path, rows: Iterable[Sequence[Any]], decimal_comma: bool) -> None:
     """The first row is the header; None is an empty cell."""
     _write(path, (_line(row, decimal_comma) + "\r\n" for row in rows), decimal_comma)
 
@@ -87,7 +107,7 @@ def _write(path: Path, lines: Iterable[str], decimal_comma: bool) -> None:
     # The semicolon form is for Excel, which needs the byte-order mark to see UTF-8.
     encoding = "utf-8-sig" if decimal_comma else "utf-8"
     with (
-        replacing(path) as draft,
+        replacing(path, CSV) as draft,
         draft.open("w", encoding=encoding, errors="replace", newline="") as file,
     ):
         file.writelines(lines)
@@ -121,6 +141,7 @@ def _conditions(recording: Recording, conditions: Conditions) -> list[Any]:
     others = {
         "model": conditions.model.name,
         "input": describe_inputs(conditions.workload.inputs),
+        "device": conditions.device.id,
         "torch": recording.environment and recording.environment.torch,
         "device_name": conditions.device.name,
         "emulated": conditions.device.emulated,

@@ -12,6 +12,7 @@ from latencygui.analysis.report import RunReport
 from latencygui.records.folders import resource
 from latencygui.records.recording import Recording
 from latencygui.storage.atomic import replacing
+from latencygui.storage.file_kinds import HTML
 from latencygui.storage.svg_plot import run_plot
 
 MOST_RUNS = 50
@@ -39,7 +40,7 @@ def write_html(path: Path, recording: Recording, reports: Sequence[RunReport]) -
         style=resource("report.css").read_text("utf-8"),
         body="\n".join(map(_render, outline(recording, reports, MOST_RUNS))),
     )
-    with replacing(path) as draft:
+    with replacing(path, HTML) as draft:
         draft.write_text(page, "utf-8", "replace")
 
 

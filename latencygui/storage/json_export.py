@@ -7,7 +7,7 @@ from typing import Any
 from latencygui.analysis.report import RunReport
 from latencygui.records.errors import Failure
 from latencygui.records.plain import to_plain
-from latencygui.records.recording import Recording
+from latencygui.records.recording import Recording, Result
 from latencygui.records.wording import caveats
 
 FORMAT = 1
@@ -19,8 +19,12 @@ def document(
     result = header(recording, failure)
     result["runs"] = [_run(report) for report in reports]
     if recording.results:
-        result["results"] = [{"kind": each.kind, **each.data} for each in recording.results]
+        result["results"] = [result_values(each) for each in recording.results]
     return result
+
+
+def result_values(result: Result) -> dict[str, Any]:
+    return {"kind": result.kind, "outcome": result.outcome, **result.data}
 
 
 def header(recording: Recording, failure: Failure | None) -> dict[str, Any]:

@@ -79,18 +79,17 @@ class LiveFile:
 
     def _move_to(self, path: Path) -> None:
         """If this fails, the recording goes on to where it went."""
-        ours = self._open and self._open[1].path == Path(os.path.realpath(path))
-        claim = self._open[1] if self._open and ours else Claim(path)
+        if self._open and self._open[1].path == Path(os.path.realpath(path)):
+            self._open[0].rewrite()
+            self._is_behind = False
+            return
+        claim = Claim(path)
         try:
             writer = RecordingWriter(self._recording, path)
         except Failure:
-            if not ours:
-                claim.release()
+            claim.release()
             raise
-        if self._open and ours:
-            self._open[0].close()
-        else:
-            self.close()
+        self.close()
         self._open, self._is_behind = (writer, claim), False
         if self._keep_unsaved:
             claim.leave_note()

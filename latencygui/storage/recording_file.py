@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
+import re
 import shutil
 import sqlite3
 import tempfile
 import zlib
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
 
 from latencygui.records.errors import Failure
 from latencygui.records.plain import to_plain
 from latencygui.records.recording import Recording, Run
 from latencygui.storage.atomic import cannot_write, replacing
 from latencygui.storage.claims import Claim
+from latencygui.storage.file_kinds import RECORDING
 from latencygui.storage.recording_tables import read_tables, row_crc
 
 # Raise it for any change that an older reader would misread, and add a sample to tests/data.
@@ -43,35 +48,59 @@ COMMIT;
 """
 
 
+class _Written(NamedTuple):
+    facts: dict[str, object]
+    runs: dict[int, tuple[int, int, str]]  # Each has its samples, its stretches and its outcome.
+    results: int
+
+
 class RecordingWriter:
     """Keeps a file up to date with a growing recording. Use it from one thread."""
 
     def __init__(self, recording: Recording, path: Path) -> None:
         self.path = path
         self._recording = recording
-        self._written: dict[int, tuple[int, int, str]] = {}  # samples, stretches, outcome
-        self._results_written = 0
-        self._facts_written: dict[str, object] = {}
-        with replacing(path) as draft, contextlib.closing(sqlite3.connect(draft)) as database:
-            database.executescript(_SCHEMA)
-            self._write(database)
+        self._written = self._write_whole()
+        self._connect()
+
+    def rewrite(self) -> None:
+        """Replace the file with a new one. If that fails, go on writing to the old one."""
+        self.close()  # Windows cannot replace a file that is open.
         try:
-            _journal(path).unlink(missing_ok=True)  # the older file's would be played into ours
-            # No write-ahead log: the one file is then complete whenever it is copied.
-            self._database = sqlite3.connect(path, timeout=1)
-        except (OSError, sqlite3.Error) as error:
-            raise cannot_write(path, str(error)) from error
+            self._written = self._write_whole()
+        finally:
+            self._connect()
 
     def update(self) -> None:
         try:
-            self._write(self._database)
+            self._written = self._write(self._database, self._written)
         except sqlite3.Error as error:
             raise cannot_write(self.path, str(error)) from error
 
     def close(self) -> None:
         self._database.close()
 
-    def _write(self, database: sqlite3.Connection) -> None:
+    def _connect(self) -> None:
+        try:
+            # No write-ahead log: the one file is then complete whenever it is copied.
+            self._database = sqlite3.connect(_uri(self.path, "rw"), timeout=1, uri=True)
+        except (OSError, sqlite3.Error) as error:
+            raise cannot_write(self.path, str(error)) from error
+
+    def _write_whole(self) -> _Written:
+        with (
+            replacing(self.path, RECORDING) as draft,
+            contextlib.closing(sqlite3.connect(draft)) as database,
+        ):
+            database.executescript(_SCHEMA)
+            written = self._write(database, _Written({}, {}, 0))
+        try:
+            _journal(self.path).unlink(missing_ok=True)  # It would be played into the new file.
+        except OSError as error:
+            raise cannot_write(self.path, str(error)) from error
+        return written
+
+    def _write(self, database: sqlite3.Connection, before: _Written) -> _Written:
         recording, written = self._recording, {}
         facts: dict[str, object] = {
             "created": recording.created,
@@ -84,24 +113,23 @@ class RecordingWriter:
             },
         }
         with database:
-            if facts != self._facts_written:
+            if facts != before.facts:
                 for key, value in facts.items():
                     _put(database, "facts", key, json.dumps(value))
             for run in recording.runs:
                 written[run.number] = (len(run.samples), len(run.stretches), run.outcome)
-                if written[run.number] != self._written.get(run.number):
-                    self._write_run(database, run)
+                if written[run.number] != before.runs.get(run.number):
+                    self._write_run(database, run, before)
             for number, result in enumerate(recording.results, 1):
-                if number > self._results_written:
+                if number > before.results:
                     _put(database, "results", number, result.kind, json.dumps(to_plain(result)))
-        self._written, self._results_written = written, len(recording.results)
-        self._facts_written = facts
+        return _Written(facts, written, len(recording.results))
 
-    def _write_run(self, database: sqlite3.Connection, run: Run) -> None:
+    def _write_run(self, database: sqlite3.Connection, run: Run, before: _Written) -> None:
         conditions, observations = (
             json.dumps(to_plain(p)) for p in (run.conditions, run.observations)
         )
-        samples, stretches, _ = self._written.get(run.number, (0, 0, ""))
+        samples, stretches, _ = before.runs.get(run.number, (0, 0, ""))
         _put(database, "runs", run.number, conditions, run.outcome, run.wall_ms, observations)
         rows = run.samples.view()
         for first in range(samples, len(rows), ROWS_PER_BATCH):
@@ -185,7 +213,7 @@ def _format_of(path: Path) -> int | None:
         return None
     with path.open("rb") as file:
         header = file.read(72)
-    if header[:16] != b"SQLite format 3\0" or header[68:] != b"LTCY":
+    if not re.match(RECORDING.start, header, re.DOTALL):
         return None
     return int.from_bytes(header[60:64], "big", signed=True)
 
@@ -194,9 +222,13 @@ def _journal(path: Path) -> Path:
     return Path(f"{path.resolve()}-journal")
 
 
+def _uri(path: Path, mode: str) -> str:
+    """Escape the slashes too, or SQLite would refuse a network share's server as a host."""
+    return f"file:{quote(os.fsencode(path.resolve().as_posix()), safe='')}?mode={mode}"
+
+
 def _read(path: Path, mode: str) -> Recording:
-    uri = f"{path.resolve().as_uri()}?mode={mode}"
-    with contextlib.closing(sqlite3.connect(uri, uri=True)) as database:
+    with contextlib.closing(sqlite3.connect(_uri(path, mode), uri=True)) as database:
         return read_tables(database, path)
 
 

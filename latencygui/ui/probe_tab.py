@@ -14,7 +14,7 @@ from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
 from latencygui.records.wording import caveats, describe_subject
-from latencygui.storage.csv_export import write_table
+from latencygui.storage.csv_export import write_results
 from latencygui.ui.file_dialogs import ask_to_save
 from latencygui.ui.preferences import recall
 from latencygui.ui.widgets import ElidedLabel, Label, button, column, row
@@ -139,6 +139,6 @@ class ProbeTab(QWidget):
         if result := self.result:
 
             def write(path: Path) -> None:
-                write_table(path, self.table(result), recall("decimal_comma"))
+                write_results(path, [result], self.table, recall("decimal_comma"))
 
             ask_to_save(self, "Export CSV", self.kind, "csv", lambda path: self.write(path, write))

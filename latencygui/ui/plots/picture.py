@@ -10,6 +10,7 @@ from PySide6.QtGui import QColor, QFontMetrics, QImage, QPaintDevice, QPainter
 from PySide6.QtSvg import QSvgGenerator
 
 from latencygui.storage.atomic import replacing
+from latencygui.storage.file_kinds import PNG, SVG
 from latencygui.ui.plots.view import PlotView
 from latencygui.ui.theme import current_theme, font
 
@@ -48,7 +49,7 @@ def save_picture(view: PlotView, caption: str, path: Path, as_svg: bool) -> None
         paint(image)
         image.save(buffer, "PNG")  # type: ignore[call-overload]
     content = bytes(buffer.data().data())
-    with replacing(path) as draft:
+    with replacing(path, SVG if as_svg else PNG) as draft:
         draft.write_bytes(_for_other_programs(content) if as_svg else content)
 
 
