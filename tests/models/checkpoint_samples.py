@@ -156,6 +156,7 @@ def _training_state(model):
         "run": {"model_ema": vision().state_dict(), "net": model.state_dict()},
         "options": argparse.Namespace(out=Path("runs"), data=pathlib.PureWindowsPath("C:/data")),
         "history": collections.defaultdict(list, loss=[np.float32(2), np.arange(3.0)]),
+        "recent": collections.deque([0.5]),
         "tags": {"baseline", "v2"},
         "losses": torch.ones(9),
         "version": torch.__version__,

@@ -162,9 +162,3 @@ def test_a_class_that_is_not_installed_does_not_block_the_weights(tmp_path):
     with mock.patch.dict(sys.modules, absent_library=module):
         path = saved(tmp_path, {"model": vision().state_dict(), "head": type(stranger)})
     assert load(path, trust=True).info.name == "squeezenet1_1"
-
-
-def test_old_torch_gets_a_warning(tmp_path):
-    path = SAMPLES["state_dict"](tmp_path).path
-    with mock.patch("torch.__version__", type(torch.__version__)("2.9.1")):
-        assert "known holes" in " ".join(load(path).info.notes)

@@ -122,7 +122,6 @@ class _Checkpoint:
 
         built.steps = _steps(built, content, chosen, source_code)
         built.code = source_code + content.code + built.code
-        built.notes += content.notes
         if len(sets) > 1:
             built.weights, built.weights_choices = chosen.label, tuple(each.label for each in sets)
             others = listed([each.label for each in sets if each.label != chosen.label])

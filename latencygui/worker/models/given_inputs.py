@@ -16,6 +16,7 @@ from latencygui.records.errors import Failure
 from latencygui.records.inputs import IMAGE_SUFFIXES, MAX_ELEMENTS, InputSpec, parse_input
 from latencygui.worker.models.guessing import first_layer_input, token_bound
 from latencygui.worker.models.known_inputs import configured_input
+from latencygui.worker.models.pickle_rehearsal import load_tensors
 from latencygui.worker.models.sniffing import check_archive
 from latencygui.worker.models.synthetic import Arguments, Stored, Synthetic, leaves_of
 
@@ -158,7 +159,8 @@ def _read_image(path: Path, like: Synthetic | None, dtype: torch.dtype | None) -
 def _read_tensors(path: Path, dtype: torch.dtype | None) -> Any:
     check_archive(path)
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        with path.open("rb") as file:
+            content = load_tensors(file)
     except OSError:
         raise
     except Exception as error:

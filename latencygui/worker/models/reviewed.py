@@ -17,6 +17,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from latencygui.worker.models.pickle_rehearsal import load_tensors
+
 
 class Placeholder(nn.Module):
     """Stands in for a class that is never run. It keeps a module's tree, and so its weights."""
@@ -53,7 +55,7 @@ def _numpy_scalar(dtype: Any, data: Any = None) -> Any:
 
 def _storage_from_bytes(data: bytes) -> Any:
     """torch's own function of this name unpickles without restriction."""
-    return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+    return load_tensors(io.BytesIO(data))
 
 
 PATHS: dict[str, Any] = {
@@ -82,8 +84,9 @@ _SUBSTITUTES: dict[str, Any] = {
     "builtins.slice": slice,
     "builtins.frozenset": lambda items=(): frozenset(items if isinstance(items, list) else ()),
 }
+DICTS = frozenset([*_DICTS, "collections.defaultdict"])
 # Good enough to find weights beside, but a module that holds one would behave differently.
-APPROXIMATED = frozenset([*_DICTS, "collections.defaultdict", "collections.deque"])
+APPROXIMATED = DICTS | {"collections.deque"}
 # What training scripts save beside the weights. Each becomes a Placeholder.
 _IGNORED = frozenset(
     """

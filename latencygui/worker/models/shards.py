@@ -90,14 +90,13 @@ def read_shards(shards: list[Path], request: ModelRequest) -> Content:
     if len(shards) == 1:
         return _read_shard(shards[0], request)
     check_unpacked_size(shards[0], sum(shard.stat().st_size for shard in shards))
-    whole = Content({}, "all_shards = {}\n", [], Steps(read="all_shards = {}\n"))
+    whole = Content({}, "all_shards = {}\n", Steps(read="all_shards = {}\n"))
     for shard in shards:
         part = _read_shard(shard, request)
         if not isinstance(part.value, dict):
             raise refusal(shard, "is a shard that holds no state_dict", "Download it again.")
         whole.value.update(part.value)
         whole.code += f"{part.code}all_shards.update(checkpoint)\n"
-        whole.notes = part.notes
         whole.steps = Steps(
             part.steps.imports,
             f"{whole.steps.read}{part.steps.read}all_shards.update(checkpoint)\n",
@@ -119,7 +118,7 @@ def _read_shard(path: Path, request: ModelRequest) -> Content:
         code = "import safetensors.torch\n"
         code += f"checkpoint = safetensors.torch.load_file({str(path)!r})\n"
         steps = Steps(read=code, formats=frozenset([format]))
-        return Content(_read_safetensors(path, file), code, [], steps)
+        return Content(_read_safetensors(path, file), code, steps)
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -132,6 +131,11 @@ def read_json(path: Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
+def indexed_files(index: Path) -> list[str]:
+    places = read_json(index).get("weight_map")
+    return sorted(set(map(str, places.values()))) if isinstance(places, dict) else []
+
+
 def shards_of(path: Path) -> list[Path]:
     """All the files that hold the weights, given one of them or their index."""
     names = [path.name]
@@ -142,8 +146,7 @@ def shards_of(path: Path) -> list[Path]:
         names = [f"{before}{n:0{len(number)}}{after}" for n in numbers] or names
     is_index = path.name.endswith(".index.json")
     for index in [path] if is_index else sorted(path.parent.glob("*.index.json")):
-        places = read_json(index).get("weight_map")
-        files = sorted(set(map(str, places.values()))) if isinstance(places, dict) else []
+        files = indexed_files(index)
         if files and (is_index or path.name in files):
             names = files
     if any(Path(name).name != name for name in names):

@@ -12,12 +12,11 @@ from latencygui.records.model import ModelRequest
 from latencygui.worker.models.built import Built, Progress, seeded
 from latencygui.worker.models.failures import listed, needs_architecture, reported_as, require
 from latencygui.worker.models.known_inputs import transformers_input
-from latencygui.worker.models.shards import read_json, read_shards, shards_of
+from latencygui.worker.models.shards import indexed_files, read_json, read_shards, shards_of
 from latencygui.worker.models.sniffing import refusal
 from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.weight_sets import find_weight_sets
 
-_DEFAULT_WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 # transformers would download and run a kernel that the config names as `owner/repository`.
 _REMOTE_KERNEL = re.compile(r'_implementation\w*": (\{[^}]*|"[^"]*)/')
 
@@ -28,7 +27,8 @@ def open_transformers(
     folder = path.parent
     progress("Reading the folder")
     # Read here, since transformers would keep the weights mapped to their file.
-    content = read_shards(shards_of(path), request)
+    shards = shards_of(path)
+    content = read_shards(shards, request)
     state, state_code = find_weight_sets(path, content.value)[0].as_state()
     progress("Importing transformers")
     transformers = require("transformers", f"The model in {folder.name}")
@@ -54,7 +54,7 @@ def open_transformers(
             **{dtype_option: "auto"},
         )
     code = imports = f"import transformers\nkind = transformers.{kind.__name__}\n"
-    if _DEFAULT_WEIGHTS.fullmatch(path.name):
+    if content.steps.formats == {"safetensors"} and shards == _default_files(folder, config):
         code += f"model = kind.from_pretrained({str(folder)!r}, {dtype_option}='auto')"
         steps = Steps(imports, code.removeprefix(imports), formats=content.steps.formats)
     else:
@@ -63,7 +63,7 @@ def open_transformers(
         build += f"model = kind.from_pretrained({arguments})"
         code += content.code + build
         steps = replace(content.steps, imports=imports + content.steps.imports, construct=build)
-    built = Built(model, kind.__name__, code, notes=content.notes, steps=steps)
+    built = Built(model, kind.__name__, code, steps=steps)
     _check_report(built, folder, report)
     if "auto_map" in config:
         built.notes.append("This is transformers' own class: the folder's code is never run.")
@@ -72,6 +72,18 @@ def open_transformers(
     if model.can_generate():
         built.notes.append("A call is one forward pass, not a whole generation.")
     return built
+
+
+def _default_files(folder: Path, config: dict[str, Any]) -> list[Path]:
+    """List the safetensors that `from_pretrained(folder)` would read, if it reads nothing else.
+
+    Cold start runs that call, which must not be led to a pickle that we have not checked.
+    """
+    if "transformers_weights" in config or (folder / "adapter_config.json").exists():
+        return []
+    if (folder / "model.safetensors").is_file():
+        return [folder / "model.safetensors"]
+    return [folder / name for name in indexed_files(folder / "model.safetensors.index.json")]
 
 
 def _class_name(transformers: Any, folder: Path, config: dict[str, Any]) -> str | None:

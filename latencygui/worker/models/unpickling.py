@@ -24,14 +24,14 @@ from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.worker.models import reviewed
 from latencygui.worker.models.failures import reported_as, require, summary
-from latencygui.worker.models.pickle_scan import Scan, scan_pickle
+from latencygui.worker.models.pickle_rehearsal import NeedsTrust, rehearse
+from latencygui.worker.models.pickle_scan import LEGACY_PICKLES, Scan, scan_pickle
 from latencygui.worker.models.remembered import require_consent
 from latencygui.worker.models.restricted_code import restricted_code
 from latencygui.worker.models.sniffing import Format, damaged_member, refusal, truncated
 from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.user_code import as_imported
 
-_LEGACY_PICKLES = 5  # magic number, version, system, content, storage keys
 _SKIPPING_CODE = """\
 import pickle, types
 class Skipped(torch.nn.Module):  # stands in for classes that the weights do not need
@@ -57,7 +57,6 @@ if f'{{module}}.{{name}}' in {names!r}:
 class Content:
     value: Any
     code: str  # defines `checkpoint`
-    notes: list[str]
     steps: Steps
     is_exact: bool = True  # whether a module inside can be run as it came out
 
@@ -75,8 +74,10 @@ class PickleFile:
         foreign = [name for name, found in allowed.items() if found is None]
         # The old format stores a module's source code in a way that the safe reader refuses.
         is_old_module = self._format == "legacy" and any(map(_is_layer, allowed.values()))
-        if foreign or exactly or is_old_module or not self._scan.is_readable:
-            runs = foreign or self.names or ["a pickle that the safe reader does not understand"]
+        needs_all = foreign or exactly or is_old_module
+        runs = (foreign or self.names) if needs_all else self._rehearsed()
+        if needs_all or runs:
+            runs = runs or ["a pickle that the safe reader does not understand"]
             require_consent(self._request, self._path, self._file, runs)
             return self._read_trusted(provided)
         with self._checked():
@@ -84,7 +85,7 @@ class PickleFile:
         skipped = [n for n in self.names if n not in provided and reviewed.substitute(n)]
         is_exact = self._scan.is_exact and reviewed.APPROXIMATED.isdisjoint(self.names)
         code = self._code(skipped, provided)
-        return Content(value, code, _safety_notes(), self._safe_steps(code, provided), is_exact)
+        return Content(value, code, self._safe_steps(code, provided), is_exact)
 
     def _safe_steps(self, code: str, provided: dict[str, Any]) -> Steps:
         """We run these ourselves, so they must allow the file no more than `read` has."""
@@ -128,11 +129,21 @@ class PickleFile:
                 scan.names["the pickles of PyTorch's first, tar format"] = None
                 return scan
             scan = Scan()
-            for _ in range(_LEGACY_PICKLES if self._format == "legacy" else 1):
+            for _ in range(LEGACY_PICKLES if self._format == "legacy" else 1):
                 scan_pickle(self._file, scan)
             return scan
         except Exception as error:
             raise self._damaged(error) from error
+
+    def _rehearsed(self) -> list[str]:
+        """Name what the file would do that needs consent, if anything."""
+        try:
+            rehearse(self._file, reviewed.DICTS, is_bare=self._format == "pickle")
+        except NeedsTrust as action:
+            return [str(action)]
+        except Exception as error:
+            raise self._damaged(error) from error
+        return []
 
     def _read_safely(self, allowed: list[tuple[Any, str]]) -> Any:
         self._file.seek(0)
@@ -142,9 +153,6 @@ class PickleFile:
                 return _RewritingUnpickler(self._file).load()
             if self._scan.is_native:
                 return torch.load(self._file, map_location="cpu", weights_only=True)
-            # Without weights_only, torch.load would hand such an archive to TorchScript.
-            if self._format == "zip" and _torch_sees_a_program(self._file):
-                raise ValueError("its two directories disagree")
             return self._load_with(_RewritingUnpickler)
 
     def _read_trusted(self, provided: dict[str, Any]) -> Content:
@@ -178,7 +186,7 @@ class PickleFile:
         packages = {name.partition(".")[0] for name in self.names if name not in skipped}
         imports += "".join(f"import {name}\n" for name in sorted(packages) if _is_imported(name))
         read = self._code(skipped, provided)
-        return Content(value, code, [], Steps(imports, read, formats=frozenset([self._format])))
+        return Content(value, code, Steps(imports, read, formats=frozenset([self._format])))
 
     def _load_with(self, unpickler: Any) -> Any:
         def load(file: BinaryIO, **options: Any) -> Any:
@@ -258,21 +266,6 @@ class _RewritingUnpickler(_weights_only_unpickler.Unpickler):
         super().__init__(io.BytesIO(scan_pickle(file).rewritten), **options)
 
 
-def _torch_sees_a_program(file: BinaryIO) -> bool:
-    records = torch._C.PyTorchFileReader(file).get_all_records()  # type: ignore[attr-defined]
-    file.seek(0)
-    return "constants.pkl" in records
-
-
 def _is_layer(found: Any) -> bool:
     is_module = isinstance(found, type) and issubclass(found, nn.Module)
     return is_module and not issubclass(found, reviewed.Placeholder)
-
-
-def _safety_notes() -> list[str]:
-    if torch.__version__ >= (2, 10):  # type: ignore[operator]
-        return []
-    return [
-        f"Safe loading has known holes in torch {torch.__version__}: open only files that you "
-        "trust, or upgrade to torch 2.10."
-    ]
