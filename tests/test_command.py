@@ -34,6 +34,7 @@ def test_json_csv_and_recording_tell_the_same_story(command, small, tmp_path):
             "--json",
         ),
         *("--csv", files["a.csv"], "--summary-csv", files["s.csv"], "--save", files["r.latency"]),
+        "--keep-private",  # The checkout may lie in the home folder.
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert done.document["format"] == 1
@@ -55,7 +56,9 @@ def test_json_csv_and_recording_tell_the_same_story(command, small, tmp_path):
     assert median == pytest.approx(latency["median"], abs=1e-5)
     assert float(read_csv(files["s.csv"])[0]["latency_ms"]) == pytest.approx(median, abs=1e-5)
 
-    again = command("report", files["r.latency"], "--json", "--csv", files["again.csv"])
+    again = command(
+        "report", files["r.latency"], "--json", "--csv", files["again.csv"], "--keep-private"
+    )
     assert again.document == done.document
     assert files["again.csv"].read_bytes() == files["a.csv"].read_bytes()
 

@@ -22,6 +22,7 @@ import latencygui
 from latencygui.__main__ import main
 from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
+from latencygui.records.inputs import parse_input, split_inputs
 from latencygui.records.recording import Recording
 from latencygui.storage.claims import Claim
 from latencygui.storage.live_file import LiveFile
@@ -165,6 +166,15 @@ def test_python_replaces_only_its_own_kind_or_an_empty_file(tmp_path):
         with pytest.raises(Failure, match="would replace a file"):
             write(path)
         assert path.read_bytes() == before != b""
+
+
+def test_a_pasted_path_may_have_quotes(tmp_path):
+    recording = latencygui.Recording(Status(recording=steady(1)))
+    recording.to_csv(f'"{tmp_path}/a b.csv"')
+    recording.save(f'"{tmp_path}/a b.latency"')
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a b.csv", "a b.latency"]
+    specs = map(parse_input, split_inputs(r'"C:\a;b.npy"; mask="C:\m.pt":bool; 1x3'))
+    assert [*map(str, specs)] == [r"C:\a;b.npy", r"mask=C:\m.pt:bool", "1x3"]
 
 
 def test_a_waiter_and_a_newcomer_cannot_both_take_a_claim(tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """Recordings that travel: older ones, hostile ones, and ones whose writer was cut off."""
 
 import dataclasses
-import os
 import shutil
 import sqlite3
 import subprocess
@@ -24,7 +23,7 @@ from latencygui.storage import atomic
 from latencygui.storage.claims import Claim
 from latencygui.storage.live_file import LiveFile
 from latencygui.storage.recording_file import FORMAT, load_recording, save_recording
-from latencygui.storage.unsaved import new_unsaved_path, unsaved_recordings
+from latencygui.storage.unsaved import unsaved_recordings
 
 DATA = Path(__file__).parent / "data"
 SAMPLE = DATA / "format-1.latency"  # measured on an NVIDIA H100; never write it again
@@ -265,15 +264,3 @@ def test_a_folders_name_is_not_taken_for_the_cause_of_a_failure(tmp_path, folder
     assert load_recording(path).sample_count == 359
     window.close()
     command.close()
-
-
-def test_only_our_own_idle_unsaved_recordings_expire():
-    old, in_use, young = (new_unsaved_path("a/b net") for _ in range(3))
-    theirs = old.with_name("mine.latency")
-    for path, days in ((old, 8), (in_use, 8), (young, 6), (theirs, 8)):
-        path.touch()
-        os.utime(path, (time.time() - days * 86_400,) * 2)
-    claim = Claim(in_use)
-    new_unsaved_path("")
-    claim.release()
-    assert set(old.parent.iterdir()) == {in_use, young, theirs}

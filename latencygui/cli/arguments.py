@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from latencygui.cli.probe_commands import PROBE_COMMANDS, ProbeCommand, probe_command
@@ -15,6 +13,7 @@ from latencygui.records.model import ModelRequest
 from latencygui.records.settings import DTYPES, OPTIONS, Limits, Option, Settings
 from latencygui.records.speedups import SPEEDUPS, split_names
 from latencygui.records.version import VERSION
+from latencygui.storage.atomic import typed_path
 
 _MODEL = "a checkpoint, FILE.py:NAME, torchvision:NAME, timm:NAME, hf:REPO or demo:rollout"
 _PYTHON = "the worker's interpreter, or its environment's folder; it needs torch and numpy"
@@ -61,16 +60,12 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if command == "run":
         parser.add_argument("model", metavar="MODEL", help=_MODEL)
     if command == "report":
-        parser.add_argument("recording", type=_path, metavar="FILE.latency")
+        parser.add_argument("recording", type=typed_path, metavar="FILE.latency")
     else:
         _add_model_options(parser)
         _add_loop_options(parser)
     _add_output_options(parser, command)
     return parser.parse_args(words, argparse.Namespace(command=command))
-
-
-def _path(text: str) -> Path:
-    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path raises for an unknown user
 
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -162,14 +157,24 @@ def _add_probe_options(parser: argparse.ArgumentParser, probe: ProbeCommand) -> 
 def _add_output_options(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument_group("output").add_argument
     if command == "probe":
-        add("--csv", type=_path, metavar="FILE", help="write the table")
+        add("--csv", type=typed_path, metavar="FILE", help="write the table")
     else:
-        add("--csv", type=_path, metavar="FILE", help="write one row per iteration")
-        add("--summary-csv", type=_path, metavar="FILE", help="write one row per run")
-    add("--html", type=_path, metavar="FILE", help="write a self-contained report")
+        add("--csv", type=typed_path, metavar="FILE", help="write one row per iteration")
+        add("--summary-csv", type=typed_path, metavar="FILE", help="write one row per run")
+    add("--html", type=typed_path, metavar="FILE", help="write a self-contained report")
     add("--decimal-comma", action="store_true", help="use semicolons and decimal commas in CSV")
+    add(
+        "--keep-private",
+        action="store_true",
+        help="leave your home folder, and a script's arguments and output, in what is written",
+    )
     if command != "report":
-        add("--save", type=_path, metavar="FILE.latency", help="write the recording as it grows")
+        add(
+            "--save",
+            type=typed_path,
+            metavar="FILE.latency",
+            help="write the recording as it grows",
+        )
     else:
         add("--markdown", action="store_true", help="print a summary to paste into a bug report")
     if command != "window":

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import argparse
 from collections import defaultdict
-from pathlib import Path
 
 from latencygui.analysis import layers
 from latencygui.cli.probe_commands import ProbeCommand
 from latencygui.cli.table import columns, heading, wrapped
 from latencygui.records.recording import Result
 from latencygui.records.wording import byte_size, count, duration
+from latencygui.storage.atomic import typed_path
 from latencygui.storage.chrome_trace import write_chrome_trace
 
 MOST_ROWS, MOST_FIRST_CALL_ROWS = 40, 5
@@ -20,7 +20,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("layers").add_argument
     add(
         "--trace",
-        type=lambda text: Path(text).expanduser(),
+        type=typed_path,
         metavar="FILE",
         help="write the profiled call as a Chrome trace, which Perfetto opens",
     )

@@ -6,7 +6,6 @@ import argparse
 import contextlib
 import json
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +17,8 @@ from latencygui.cli.table import format_recording, printable
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import parse_input
 from latencygui.records.recording import Recording, Result
-from latencygui.storage.atomic import check_writable
+from latencygui.records.source import parse_source
+from latencygui.storage.atomic import check_writable, typed_path
 from latencygui.storage.csv_export import write_iterations, write_results, write_runs
 from latencygui.storage.file_kinds import CSV, DIFF, HTML, RECORDING, TRACE
 from latencygui.storage.json_export import document
@@ -48,11 +48,11 @@ def check_outputs(arguments: argparse.Namespace, sources: Sequence[str | Path | 
 
 
 def _files_in(source: str) -> list[Path]:
-    """Also the file of FILE.py:NAME, and of an input such as NAME=FILE.npy:DTYPE."""
-    texts = [source, *re.findall(r"^(.+?\.py):", source, re.IGNORECASE)]
+    """Find the file of a MODEL, or of an input such as NAME=FILE.npy:DTYPE."""
+    texts = [source, parse_source(source).path]
     with contextlib.suppress(Failure):
-        texts.append(parse_input(source).path or source)
-    return [Path(os.path.expanduser(text)) for text in texts]  # noqa: PTH111 - ~unknown raises
+        texts.append(parse_input(source).path or "")
+    return [typed_path(text) for text in texts if text]
 
 
 def write_files(

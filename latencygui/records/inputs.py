@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from latencygui.records.errors import Failure
+from latencygui.records.source import unquoted
 
 MAX_ELEMENTS = 2**31  # 8 GiB of float32
 MAX_DIMENSIONS = 12
@@ -34,6 +35,7 @@ _FILE = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _NUMBER = re.compile(r"int\((-?[0-9]{1,18})\)|float\((-?[0-9]+\.?[0-9]*(?:e[-+]?[0-9]{1,2})?)\)")
+_SPEC = re.compile(r'(?:"[^"]*"|[^;])+')  # A quoted path may hold a semicolon.
 _TIMES = re.compile(r"[xX×*]")
 _SEPARATOR = re.compile(r"\s*[xX×*,]\s*|\s+")
 
@@ -74,16 +76,16 @@ def format_shape(shape: tuple[int, ...]) -> str:
 
 def split_inputs(line: str) -> tuple[str, ...]:
     """The specs in one edit box, where `;` separates them."""
-    return tuple(part.strip() for part in line.split(";") if part.strip())
+    return tuple(part.strip() for part in _SPEC.findall(line) if part.strip())
 
 
 def parse_input(text: str) -> InputSpec:
     """Reads no file, so a path may still turn out to be wrong."""
     if len(text) > MAX_CHARACTERS:
         raise _refusal(text, f"it is longer than {MAX_CHARACTERS} characters")
-    name, body = None, text.strip()
+    name, body = None, unquoted(text).strip()
     if named := _NAME.fullmatch(body):
-        name, body = named.groups()
+        name, body = named[1], unquoted(named[2])
     if body in _CONSTANTS:
         return InputSpec("value", name, value=_CONSTANTS[body])
     if number := _NUMBER.fullmatch(body):

@@ -11,7 +11,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from latencygui.records.errors import Failure
+from latencygui.records.source import unquoted
 from latencygui.storage.file_kinds import FileKind
+
+
+def typed_path(path: str | Path) -> Path:
+    """Read a path as it was typed or pasted, with its ~ or its quotes."""
+    return Path(os.path.expanduser(unquoted(str(path))))  # noqa: PTH111 - Path raises for ~unknown
 
 
 @contextlib.contextmanager

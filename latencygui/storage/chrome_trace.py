@@ -10,12 +10,13 @@ from typing import Any
 from latencygui.analysis.layers import timeline_ms
 from latencygui.storage.atomic import replacing
 from latencygui.storage.file_kinds import TRACE
+from latencygui.storage.privacy import shareable
 
 HOST, DEVICE = 1, 2
 
 
 def write_chrome_trace(path: Path, data: dict[str, Any]) -> None:
-    document = {"traceEvents": list(_events(data)), "displayTimeUnit": "ms"}
+    document = {"traceEvents": list(_events(shareable(data))), "displayTimeUnit": "ms"}
     with replacing(path, TRACE) as draft:
         draft.write_text(json.dumps(document), encoding="utf-8")
 

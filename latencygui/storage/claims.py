@@ -38,6 +38,12 @@ class Claim:
             if "locked" in str(error):
                 raise cannot_write(path, CLAIMED) from error
 
+    def __enter__(self) -> Claim:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
     def leave_note(self) -> None:
         """Have the next window offer this file, unless the claim is released first."""
         if self._lock:
@@ -62,11 +68,8 @@ def take_interrupted() -> list[Path]:
     found = []
     for note in _folder().glob(f"*{_NOTE}"):
         with contextlib.suppress(OSError, ValueError, Failure):
-            claim = Claim(Path(os.fsdecode(note.read_bytes())))
-            try:
+            with Claim(Path(os.fsdecode(note.read_bytes()))) as claim:
                 note.unlink()  # fails if its window has closed in the meantime
-            finally:
-                claim.release()
             if claim.path.is_file():
                 found.append((claim.path.stat().st_mtime, claim.path))
     return [path for _, path in sorted(found, reverse=True)]

@@ -17,8 +17,9 @@ from latencygui.records.recording import Conditions, Recording, Result
 from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, GC_RAN, Rows, stopwatch_ms
 from latencygui.records.settings import OPTIONS, TOGGLES
 from latencygui.records.wording import describe_inputs
-from latencygui.storage.atomic import replacing
+from latencygui.storage.atomic import replacing, typed_path
 from latencygui.storage.file_kinds import CSV
+from latencygui.storage.privacy import shareable
 
 CHUNK_ROWS = 4000
 FLAGS = {"after_pause": AFTER_PAUSE, "after_hold": AFTER_HOLD, "gc": GC_RAN}
@@ -107,7 +108,7 @@ def _write(path: Path, lines: Iterable[str], decimal_comma: bool) -> None:
     # The semicolon form is for Excel, which needs the byte-order mark to see UTF-8.
     encoding = "utf-8-sig" if decimal_comma else "utf-8"
     with (
-        replacing(path, CSV) as draft,
+        replacing(typed_path(path), CSV) as draft,
         draft.open("w", encoding=encoding, errors="replace", newline="") as file,
     ):
         file.writelines(lines)
@@ -191,6 +192,6 @@ def _cell(value: Any, decimal_comma: bool = False) -> str:
     if isinstance(value, float):
         digits = f"{value:.6e}" if 0 < abs(value) < 1e-4 else f"{value:.6f}"
         return digits.replace(".", "," if decimal_comma else ".")
-    text = str(value).replace("\0", "")
+    text = shareable(str(value)).replace("\0", "")
     is_formula = isinstance(value, str) and text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_formula or text.startswith(("\t", "\r")) else text

@@ -13,6 +13,7 @@ from latencygui.records.folders import resource
 from latencygui.records.recording import Recording
 from latencygui.storage.atomic import replacing
 from latencygui.storage.file_kinds import HTML
+from latencygui.storage.privacy import shareable
 from latencygui.storage.svg_plot import run_plot
 
 MOST_RUNS = 50
@@ -36,9 +37,9 @@ _PAGE = """\
 
 def write_html(path: Path, recording: Recording, reports: Sequence[RunReport]) -> None:
     page = _PAGE.format(
-        title=escape(recording.model.name if recording.model else "latencygui"),
+        title=escape(shareable(recording.model.name) if recording.model else "latencygui"),
         style=resource("report.css").read_text("utf-8"),
-        body="\n".join(map(_render, outline(recording, reports, MOST_RUNS))),
+        body="\n".join(map(_render, shareable(outline(recording, reports, MOST_RUNS)))),
     )
     with replacing(path, HTML) as draft:
         draft.write_text(page, "utf-8", "replace")

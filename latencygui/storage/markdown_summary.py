@@ -9,6 +9,7 @@ from latencygui.analysis.outline import outline
 from latencygui.analysis.outline.blocks import Bars, Block, Figures, Heading, Paragraph, Table
 from latencygui.analysis.report import RunReport
 from latencygui.records.recording import Recording
+from latencygui.storage.privacy import shareable
 
 MOST_RUNS = 5
 # An underscore inside a word, as in empty_cache, means nothing to Markdown.
@@ -16,7 +17,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|#~&$@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d
 
 
 def summary(recording: Recording, reports: Sequence[RunReport]) -> str:
-    parts = map(_render, outline(recording, reports, MOST_RUNS))
+    parts = map(_render, shareable(outline(recording, reports, MOST_RUNS)))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

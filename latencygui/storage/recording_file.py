@@ -17,9 +17,10 @@ from urllib.parse import quote
 from latencygui.records.errors import Failure
 from latencygui.records.plain import to_plain
 from latencygui.records.recording import Recording, Run
-from latencygui.storage.atomic import cannot_write, replacing
+from latencygui.storage.atomic import cannot_write, replacing, typed_path
 from latencygui.storage.claims import Claim
 from latencygui.storage.file_kinds import RECORDING
+from latencygui.storage.privacy import shareable
 from latencygui.storage.recording_tables import read_tables, row_crc
 
 # Raise it for any change that an older reader would misread, and add a sample to tests/data.
@@ -104,8 +105,8 @@ class RecordingWriter:
         recording, written = self._recording, {}
         facts: dict[str, object] = {
             "created": recording.created,
-            "model": recording.model and to_plain(recording.model),
-            "environment": recording.environment and to_plain(recording.environment),
+            "model": recording.model,
+            "environment": recording.environment,
             "annotations": {
                 run.number: {"name": run.name, "note": run.note}
                 for run in recording.runs
@@ -115,20 +116,18 @@ class RecordingWriter:
         with database:
             if facts != before.facts:
                 for key, value in facts.items():
-                    _put(database, "facts", key, json.dumps(value))
+                    _put(database, "facts", key, _to_json(value))
             for run in recording.runs:
                 written[run.number] = (len(run.samples), len(run.stretches), run.outcome)
                 if written[run.number] != before.runs.get(run.number):
                     self._write_run(database, run, before)
             for number, result in enumerate(recording.results, 1):
                 if number > before.results:
-                    _put(database, "results", number, result.kind, json.dumps(to_plain(result)))
+                    _put(database, "results", number, result.kind, _to_json(result))
         return _Written(facts, written, len(recording.results))
 
     def _write_run(self, database: sqlite3.Connection, run: Run, before: _Written) -> None:
-        conditions, observations = (
-            json.dumps(to_plain(p)) for p in (run.conditions, run.observations)
-        )
+        conditions, observations = _to_json(run.conditions), _to_json(run.observations)
         samples, stretches, _ = before.runs.get(run.number, (0, 0, ""))
         _put(database, "runs", run.number, conditions, run.outcome, run.wall_ms, observations)
         rows = run.samples.view()
@@ -142,6 +141,10 @@ class RecordingWriter:
             _put(database, "stretches", run.number, each.first, each.calls, each.ms, each.lag_ms)
 
 
+def _to_json(value: object) -> str:
+    return json.dumps(shareable(value), default=to_plain)
+
+
 def _put(database: sqlite3.Connection, table: str, *values: object) -> None:
     places = ", ".join("?" * (len(values) + 1))
     database.execute(
@@ -150,11 +153,9 @@ def _put(database: sqlite3.Connection, table: str, *values: object) -> None:
 
 
 def save_recording(recording: Recording, path: Path) -> None:
-    claim = Claim(path)
-    try:
+    path = typed_path(path)
+    with Claim(path):
         RecordingWriter(recording, path).close()
-    finally:
-        claim.release()
 
 
 def is_recording(path: Path) -> bool:

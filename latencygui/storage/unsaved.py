@@ -11,11 +11,13 @@ from pathlib import Path
 
 from latencygui.records.errors import Failure
 from latencygui.records.folders import state_folder
+from latencygui.records.wording import byte_size, count
 from latencygui.storage.atomic import cannot_write
 from latencygui.storage.claims import Claim
+from latencygui.storage.privacy import shareable
 from latencygui.storage.recording_file import SUFFIX
 
-KEPT_DAYS = 7
+KEPT_DAYS = 7  # Only the status line's wording still reads this.
 _NAME = re.compile(r"(\d{4}-\d\d-\d\d)_(\d\d)(\d\d)\d\d_(?:(.*)_)?[0-9a-f]{6}\.latency")
 
 
@@ -41,11 +43,31 @@ def recording_title(path: Path) -> str:
     return path.name
 
 
-def keep_longer(path: Path) -> None:
-    """Its days count afresh from now."""
-    if is_unsaved(path):
-        with contextlib.suppress(OSError):
-            os.utime(path)
+def unsaved_sizes() -> dict[Path, int]:
+    """Give each one's size in bytes, newest first."""
+    sizes = {}
+    for path in unsaved_recordings():
+        with contextlib.suppress(OSError):  # Another window may have saved it just now.
+            sizes[path] = path.stat().st_size
+    return sizes
+
+
+def describe_unsaved() -> str:
+    sizes = unsaved_sizes().values()
+    return f"{count(len(sizes), 'unsaved recording')}, {byte_size(sum(sizes))} on disk"
+
+
+def delete_unsaved(path: Path) -> None:
+    try:
+        with Claim(path):
+            for file in (path, Path(f"{path}-journal")):
+                file.unlink(missing_ok=True)
+    except Failure as error:
+        text = f"A window is still recording into {recording_title(path)}, so it was kept."
+        raise Failure("usage", text) from error
+    except OSError as error:
+        text = f"Could not delete {path}: {error.strerror}. Check its permissions."
+        raise Failure("usage", text) from error
 
 
 def new_unsaved_path(model_name: str) -> Path:
@@ -54,10 +76,5 @@ def new_unsaved_path(model_name: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise cannot_write(folder, error.strerror or str(error)) from error
-    for old in unsaved_recordings():
-        with contextlib.suppress(OSError, Failure):
-            if time.time() - old.stat().st_mtime > KEPT_DAYS * 86_400:
-                Claim(old).release()  # fails if a window has stood idle on it for that long
-                old.unlink()
-    model = re.sub(r"[^\w.-]+", "-", model_name)[:40].strip("-.")
+    model = re.sub(r"[^\w.-]+", "-", shareable(model_name))[:40].strip("-.")
     return folder / f"{time.strftime('%Y-%m-%d_%H%M%S')}_{model}_{uuid.uuid4().hex[:6]}{SUFFIX}"

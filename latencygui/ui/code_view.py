@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from PySide6.QtGui import QGuiApplication, QTextCursor, QTextFormat
 from PySide6.QtWidgets import QFrame, QPlainTextEdit, QTextEdit
 
+from latencygui.storage.privacy import shareable
 from latencygui.ui.theme import current_theme, font, tinted
 
 
@@ -25,7 +26,7 @@ class CodeView(QPlainTextEdit):
         self.setExtraSelections([self._shade(line) for line in shaded])
 
     def copy_all(self) -> None:
-        QGuiApplication.clipboard().setText(self.toPlainText())
+        QGuiApplication.clipboard().setText(shareable(self.toPlainText()))
 
     def _shade(self, line: int) -> QTextEdit.ExtraSelection:
         selection = QTextEdit.ExtraSelection()

@@ -14,12 +14,14 @@ from latencygui.engine.status import Status
 from latencygui.records.lessons import LESSONS
 from latencygui.records.model import LIVE_SOURCE
 from latencygui.records.version import VERSION
+from latencygui.storage import privacy
 from latencygui.ui.annotating import ask_for_annotation
 from latencygui.ui.help import KEYS, NUMBERS
 from latencygui.ui.menus import EXPLORER_COMMANDS, connect_commands
 from latencygui.ui.preferences import recall
 from latencygui.ui.tabs import TABS
 from latencygui.ui.theme import SCHEMES
+from latencygui.ui.unsaved_dialog import UnsavedDialog
 
 if TYPE_CHECKING:
     from latencygui.ui.main_window import MainWindow
@@ -30,11 +32,13 @@ def connect_window(window: MainWindow) -> None:
     engine, tabs = window.engine, window.tabs
     handlers: dict[str, Callable[[], object]] = {
         "open": window.opener.browse,
+        "unsaved": lambda: _show_unsaved(window),
         "home": window.go_home,
         "reload": window.opener.reload,
         "architecture": window.opener.change_architecture,
         "save": window.saver.ask,
         "export": lambda: window.exporter.ask(),
+        "private": lambda: _choose_privacy(window),
         "quit": window.close_if_safe,
         "annotate": lambda: _annotate(window),
         "summary": lambda: _copy_summary(window),
@@ -52,6 +56,7 @@ def connect_window(window: MainWindow) -> None:
         **{scheme: functools.partial(window.choose_scheme, scheme) for scheme in SCHEMES},
     }
     connect_commands(window.commands, handlers)
+    window.commands["private"].setChecked(privacy.keep_private)
     scheme = recall("scheme")
     window.commands[scheme if scheme in SCHEMES else "System"].setChecked(True)
 
@@ -83,6 +88,20 @@ def enable_commands(window: MainWindow, shows_explorer: bool) -> None:
 
 def _is_running(status: Status) -> bool:
     return status.phase in ("starting", "measuring")
+
+
+def _show_unsaved(window: MainWindow) -> None:
+    dialog = UnsavedDialog(window, window.opener.open)
+    dialog.finished.connect(window.start_page.reload_recent)
+    dialog.open()
+
+
+def _choose_privacy(window: MainWindow) -> None:
+    privacy.keep_private = is_kept = window.commands["private"].isChecked()
+    window.status_line.announce(
+        f"From now on, files and copies {'hold' if is_kept else 'leave out'} your home folder, "
+        "and a script's arguments and output"
+    )
 
 
 def _annotate(window: MainWindow) -> None:

@@ -11,7 +11,6 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QTabWidget, QTextBrowse
 
 from latencygui.records.glossary import FACTS_OF_RUNS, FIGURES, FIGURES_OF_PLOTS
 from latencygui.records.settings import TOGGLES
-from latencygui.storage.unsaved import KEPT_DAYS
 from latencygui.ui.widgets import column
 
 NUMBERS, KEYS = "Reading the numbers", "Keyboard shortcuts"
@@ -20,8 +19,8 @@ _WHY = (
     "it reads too little until the queue is full, and then jumps. The true cost does not move."
 )
 _KEPT = (
-    "Everything is recorded as it is measured. A recording that you do not save is kept for "
-    f"{KEPT_DAYS} days, under File > Unsaved recordings."
+    "Everything is recorded as it is measured. A recording that you do not save stays under "
+    "File > Unsaved recordings until you delete it."
 )
 
 

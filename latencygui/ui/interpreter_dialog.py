@@ -12,6 +12,7 @@ from latencygui.engine.doctor import survey
 from latencygui.engine.interpreter import find_interpreter, own_interpreter
 from latencygui.records.doctor import WorkerFacts
 from latencygui.records.errors import Failure
+from latencygui.records.source import unquoted
 from latencygui.ui.doctor_dialog import look_aside
 from latencygui.ui.widgets import Label, button, captioned, column, plain_tooltip, row
 
@@ -57,7 +58,7 @@ class InterpreterDialog(QDialog):
 
     def _try(self) -> None:
         try:
-            interpreter = find_interpreter(self.path.text().strip())
+            interpreter = find_interpreter(unquoted(self.path.text().strip()))
         except Failure as failure:
             self.problem.setText(failure.text)
             return

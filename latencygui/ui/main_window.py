@@ -18,7 +18,7 @@ from latencygui.ui.commands import connect_window, enable_commands
 from latencygui.ui.frames import Frames
 from latencygui.ui.help import HelpDialog
 from latencygui.ui.lesson_bar import LessonBar
-from latencygui.ui.menus import build_menus, list_buttons, list_recent, list_unsaved
+from latencygui.ui.menus import build_menus, list_buttons, list_recent
 from latencygui.ui.opening import Opener
 from latencygui.ui.preferences import recall, remember
 from latencygui.ui.saving import Saver
@@ -118,6 +118,7 @@ class MainWindow(QMainWindow):
         self.start_page.browse.connect(self.opener.browse)
         self.start_page.chosen.connect(self.opener.open)
         self.start_page.recent.chosen.connect(self.opener.open_recent)
+        self.start_page.unsaved.clicked.connect(self.commands["unsaved"].trigger)
         self.start_page.lesson_chosen.connect(self.lessons.begin)
         self.lessons.run_wanted.connect(lambda index: self.explorer.table.selectRow(index))
         self.lessons.tab_wanted.connect(self.tabs.show_lesson)
@@ -127,9 +128,8 @@ class MainWindow(QMainWindow):
         self.tabs.announced.connect(self.status_line.announce)
         self.tabs.failed.connect(self.show_failure)
         self.tabs.currentChanged.connect(lambda _: self._enable_commands())
-        recent, unsaved, buttons = (self.submenus[n] for n in ("recent", "unsaved", "buttons"))
+        recent, buttons = self.submenus["recent"], self.submenus["buttons"]
         recent.aboutToShow.connect(lambda: list_recent(recent, self.opener.open_recent))
-        unsaved.aboutToShow.connect(lambda: list_unsaved(unsaved, self.opener.open_recent))
         buttons.aboutToShow.connect(lambda: list_buttons(buttons, self.tabs.buttons()))
 
     def refresh(self) -> None:

@@ -4,27 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from PySide6.QtCore import QUrl
-from PySide6.QtGui import QAction, QActionGroup, QDesktopServices, QKeySequence
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QPushButton
 
 from latencygui.records.lessons import LESSONS
 from latencygui.records.settings import TOGGLES
-from latencygui.storage.unsaved import KEPT_DAYS, unsaved_folder
 from latencygui.ui.help import KEYS, NUMBERS
-from latencygui.ui.recent import Recent, forget_recent, recent, unsaved
+from latencygui.ui.recent import Recent, forget_recent, recent
 from latencygui.ui.tabs import TABS
 from latencygui.ui.theme import SCHEMES
 
 Key = QKeySequence.StandardKey
 Entry = tuple[str, str, str | QKeySequence.StandardKey]  # name, text, key
-MOST_UNSAVED = 20
 
 MENUS: dict[str, tuple[Entry | None, ...]] = {
     "&File": (
         ("open", "&Open…", Key.Open),
         ("recent", "Open rece&nt", ""),
-        ("unsaved", "&Unsaved recordings", ""),
+        ("unsaved", "&Unsaved recordings…", ""),
         ("home", "&Models and demos", "Ctrl+M"),
         None,
         ("reload", "&Reload the model", "F5"),
@@ -32,6 +29,7 @@ MENUS: dict[str, tuple[Entry | None, ...]] = {
         None,
         ("save", "&Save the recording…", Key.Save),
         ("export", "&Export…", "Ctrl+E"),
+        ("private", "&Keep private details in files and copies", ""),
         None,
         ("quit", "&Quit", "Ctrl+Q"),
     ),
@@ -81,9 +79,9 @@ MENUS: dict[str, tuple[Entry | None, ...]] = {
         ("about", "&About latencygui", ""),
     ),
 }
-SUBMENUS = ("recent", "unsaved", "buttons")
+SUBMENUS = ("recent", "buttons")
 GROUPS = (SCHEMES, tuple(f"tab-{kind}" for kind in TABS))
-CHECKABLE = ("follow", "all", "log", "more", *(option.key for option in TOGGLES))
+CHECKABLE = ("follow", "all", "log", "more", "private", *(option.key for option in TOGGLES))
 # These are off while the explorer is hidden, so that a single key never acts unseen.
 EXPLORER_COMMANDS = ("follow", "all", "log", "more", "zoom_run", "zoom_in", "zoom_out", "copy_code")
 
@@ -127,16 +125,6 @@ def list_recent(menu: QMenu, open_: Callable[[Recent], object]) -> None:
         _add(menu, text, lambda entry=entry: open_(entry), not entry.is_missing)
     menu.addSeparator()
     _add(menu, "Clear this list", forget_recent, bool(entries))
-
-
-def list_unsaved(menu: QMenu, open_: Callable[[Recent], object]) -> None:
-    menu.clear()
-    _add(menu, f"Each is kept for {KEPT_DAYS} days", lambda: None, False)
-    for entry in (entries := unsaved())[:MOST_UNSAVED]:
-        _add(menu, entry.title, lambda entry=entry: open_(entry))
-    menu.addSeparator()
-    folder = QUrl.fromLocalFile(unsaved_folder())
-    _add(menu, "Show their folder", lambda: QDesktopServices.openUrl(folder), bool(entries))
 
 
 def list_buttons(menu: QMenu, buttons: Sequence[QPushButton]) -> None:

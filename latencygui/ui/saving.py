@@ -13,7 +13,7 @@ from latencygui.engine.status import Status
 from latencygui.records.model import ModelRequest
 from latencygui.storage.claims import take_interrupted
 from latencygui.storage.live_file import is_shipped
-from latencygui.storage.unsaved import KEPT_DAYS, is_unsaved, keep_longer, recording_title
+from latencygui.storage.unsaved import is_unsaved, recording_title
 from latencygui.ui.banner import Offer
 from latencygui.ui.file_dialogs import ask_to_save
 from latencygui.ui.recent import note_recent
@@ -30,7 +30,6 @@ class Saver(QObject):
         self.reminder = Offer("Save…", self.ask)
         self._interrupted = take_interrupted()
         for path in reversed(self._interrupted):
-            keep_longer(path)
             note_recent(ModelRequest(str(path)))
         self._offered: Path | None = None
         QTimer.singleShot(0, self, self._offer_next)  # once it has its place in the window
@@ -52,7 +51,7 @@ class Saver(QObject):
         elif before.path and self._opened_from:
             self.reminder.offer(
                 f"Your names and notes are not in {recording_title(self._opened_from)} yet. "
-                f"Until you save, they are in an unsaved copy that is kept for {KEPT_DAYS} days."
+                "Until you save, they are in an unsaved copy."
             )
 
     def ask(self) -> None:

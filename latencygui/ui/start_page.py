@@ -8,14 +8,22 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QHeaderView, QLayout, QLineEdit, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import (
+    QHeaderView,
+    QLayout,
+    QLineEdit,
+    QPushButton,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QWidget,
+)
 
 from latencygui.records.folders import resource
 from latencygui.records.lessons import LESSONS
 from latencygui.records.recording import DeviceInfo
-from latencygui.storage.unsaved import KEPT_DAYS
+from latencygui.storage.unsaved import describe_unsaved, unsaved_recordings
 from latencygui.ui.recent_list import RecentList
-from latencygui.ui.widgets import STRETCH, Label, button, card, column, row
+from latencygui.ui.widgets import STRETCH, ElidedLabel, Label, button, card, column, row
 
 RECORDED_ILLUSION = "lesson-queue.latency"
 
@@ -70,9 +78,10 @@ class StartPage(QWidget):
         )
         left = column(yours, illusion, lessons, spacing=10)
         self.recent = RecentList()
-        self._recent_section = _section(
-            "Recent", f"Unsaved recordings are kept for {KEPT_DAYS} days.", column(self.recent)
-        )
+        self.unsaved_total = ElidedLabel(role="muted")
+        self.unsaved = QPushButton("Open or delete…")
+        lists = column((self.recent, 1), row((self.unsaved_total, 1), self.unsaved))
+        self._recent_section = _section("Recent", "", lists)
         right = column((self._recent_section, 2), (self._model_list(), 3), spacing=10)
         choices = row((left, 1), (right, 1), spacing=10)
         content = QWidget()
@@ -81,7 +90,13 @@ class StartPage(QWidget):
         self.setLayout(column(STRETCH, (row(STRETCH, (content, 20), STRETCH), 20), STRETCH))
 
     def showEvent(self, event: QShowEvent) -> None:
+        self.reload_recent()
+
+    def reload_recent(self) -> None:
         self.recent.reload()
+        self.unsaved_total.setText(describe_unsaved())
+        for widget in (self.unsaved_total, self.unsaved):
+            widget.setVisible(bool(unsaved_recordings()))
         self._recent_section.setVisible(bool(self.recent.entries))
 
     def show_devices(self, devices: Sequence[DeviceInfo], has_no_worker: bool) -> None:
@@ -149,6 +164,5 @@ class StartPage(QWidget):
 
 
 def _section(title: str, text: str, controls: QLayout) -> QWidget:
-    parts = Label(title, scale=1.25, bold=True), Label(text, wrap=True)
-    layout = column(*parts, (controls, 1), spacing=6, margin=12)
-    return card(layout)
+    about = [Label(text, wrap=True)] if text else []
+    return card(column(Label(title, scale=1.25, bold=True), *about, (controls, 1), margin=12))

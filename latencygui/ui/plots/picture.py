@@ -11,6 +11,7 @@ from PySide6.QtSvg import QSvgGenerator
 
 from latencygui.storage.atomic import replacing
 from latencygui.storage.file_kinds import PNG, SVG
+from latencygui.storage.privacy import shareable
 from latencygui.ui.plots.view import PlotView
 from latencygui.ui.theme import current_theme, font
 
@@ -19,6 +20,7 @@ PNG_SCALE = 2
 
 
 def save_picture(view: PlotView, caption: str, path: Path, as_svg: bool) -> None:
+    caption = shareable(caption)
     room = QRect(MARGIN, MARGIN, view.width() - 2 * MARGIN, 10_000)
     text_box = QFontMetrics(font()).boundingRect(room, Qt.TextFlag.TextWordWrap, caption)
     text_box.setWidth(room.width())

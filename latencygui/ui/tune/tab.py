@@ -14,6 +14,7 @@ from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.records import tune
 from latencygui.records.recording import Result
+from latencygui.storage.privacy import shareable
 from latencygui.ui.code_view import CodeView
 from latencygui.ui.probe_tab import ProbeTab
 from latencygui.ui.tune.table import CandidatesTable
@@ -129,4 +130,4 @@ class Tab(ProbeTab):
 
     def _copy_script(self) -> None:
         assert self._shown
-        QGuiApplication.clipboard().setText(self._shown["snippet"])
+        QGuiApplication.clipboard().setText(shareable(self._shown["snippet"]))
