@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from benchmarks.stressing.call_log import LINES, TURNS_ENDED, CallLog
 from latencygui.records.recording import Conditions, Recording, Run
 from latencygui.records.samples import Rows
+from latencygui.storage.privacy import shareable
 from latencygui.storage.recording_file import load_recording
 
 Problem = tuple[str, str]  # the check, and what it found
@@ -139,5 +140,5 @@ def check_saved(path: Path, recording: Recording) -> Iterator[Problem]:
             for run in runs
         ]
 
-    if content(load_recording(path).runs) != content(recording.runs):
+    if content(load_recording(path).runs) != content(shareable(recording.runs)):
         yield "save", f"{path.name} is not what was measured"

@@ -2,6 +2,7 @@ from pathlib import Path
 
 from PySide6.QtGui import QGuiApplication
 
+from latencygui.storage.privacy import shareable
 from latencygui.storage.recording_file import load_recording
 
 MODELS = Path(__file__).parent / "tune_models.py"
@@ -27,4 +28,5 @@ def test_the_winner_is_copied_applied_live_removed_and_kept(open_window, tmp_pat
     removed = user.next_run(lambda: user.click(user.page.settings.remove_speedups), 60)
     assert removed.latency.median > 1.25 * applied.latency.median
     user.window.close()
-    assert load_recording(tmp_path / "tuned.latency").latest("tune").data == tab.result.data
+    saved = load_recording(tmp_path / "tuned.latency")
+    assert saved.latest("tune").data == shareable(tab.result.data)
