@@ -67,6 +67,37 @@ def test_guessing_leaves_the_first_call_and_the_random_numbers_alone(either_tria
     assert torch.equal(torch.get_rng_state(), before)
 
 
+class Rescaling(Counting):
+    def forward(self, x):
+        return super().forward(x / 255 if x.max() > 100 else x)
+
+
+class Positioned(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.places = nn.Embedding(50, 4), nn.Embedding(16, 4)
+
+    def forward(self, ids):
+        return self.words(ids) + self.places(torch.arange(ids.shape[1], device=ids.device))
+
+
+@pytest.mark.filterwarnings("ignore")  # TorchScript and quantization are deprecated.
+@pytest.mark.parametrize(
+    ("build", "spec"),
+    [
+        (lambda: Rescaling(*digits()), "1x1x20x20"),
+        (lambda: torch.jit.script(digits()), "1x1x20x20"),
+        (lambda: torch.ao.quantization.quantize_dynamic(digits()), "1x1x20x20"),
+        (lambda: digits().forward, "1x1x20x20"),
+        (Positioned, "1x16:int64"),
+    ],
+)
+def test_a_guess_holds_where_meta_tensors_cannot_tell(build, spec, either_trial):
+    model = build()
+    assert prepare(adopt(model, None)).workload.input_specs == (spec,)
+    assert getattr(model, "calls", 0) == 0
+
+
 @pytest.mark.skipif(not trial.CAN_FORK, reason="needs fork")
 def test_a_guess_touches_no_global_and_survives_a_crash():
     calls = []

@@ -51,6 +51,7 @@ def guess(model: Any) -> tuple[Arguments, str]:
     verdict = first_accepted(model, [[candidate] for candidate in candidates])
     if verdict.accepted is not None:
         origin = "from the first layer" + (" and a size search" if verdict.accepted else "")
+        origin += ", tried on a copy that warmed the CPU" if verdict.ran_here else ""
         return candidates[verdict.accepted], origin
     if verdict.plausible is not None and count == 1:
         return candidates[verdict.plausible], "from the first layer, unchecked"

@@ -1,7 +1,8 @@
 """Tries inputs on a stand-in for the model, so that its first call stays its first call.
 
 On Linux the trial runs in a forked child, where even the globals and caches that `forward`
-touches are copies. Elsewhere it runs here, on a copy of the module that has meta tensors.
+touches are copies. Elsewhere it runs here, on a copy of the module that has meta tensors, and
+then on a real copy if those leave a doubt.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import contextlib
 import copy
 import ctypes
 import gc
+import io
 import json
 import math
 import os
@@ -19,12 +21,13 @@ import sys
 import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import torch
 from torch import nn
 
+from latencygui.worker.models.placement import held_modules
 from latencygui.worker.models.synthetic import Arguments, make_arguments
 
 SEARCH_SECONDS = 10
@@ -33,7 +36,7 @@ _KILL_SECONDS = 20
 _SMALL_MODEL, _SMALL_INPUT = 5_000_000, 1_000_000
 _PR_SET_PDEATHSIG = 1
 _ABOUT_META = re.compile(r"\bmeta\b|data-dependent|CUDA", re.IGNORECASE)
-_ABOUT_SHAPE = re.compile(r"shape|size|dim|channel|height|width|guard|unpack", re.IGNORECASE)
+_ABOUT_SHAPE = re.compile(r"shape|size|dim|channel|height|width|rows|guard|unpack", re.IGNORECASE)
 
 CAN_FORK = sys.platform == "linux"
 
@@ -43,16 +46,30 @@ class Verdict:
     accepted: int | None = None  # the first group of calls that ran
     plausible: int | None = None  # the first that failed for some reason other than its shapes
     objection: str = ""  # what the model said to the first group
+    ran_here: bool = False  # Real kernels ran in this process, which warms the CPU's first call.
 
 
 def first_accepted(model: Any, groups: Sequence[Sequence[Arguments]]) -> Verdict:
     """A group is accepted if every call in it runs."""
     if CAN_FORK:
         return _in_child(model, groups)
-    if not isinstance(model, nn.Module):  # a function cannot be copied
-        return Verdict(plausible=0)
     with torch.random.fork_rng(devices=[]):
-        return _search(model, groups, may_run=False)
+        return _in_this_process(model, groups)
+
+
+def _in_this_process(model: Any, groups: Sequence[Sequence[Arguments]]) -> Verdict:
+    if not isinstance(model, nn.Module):
+        # A function cannot be copied, but the one module that it holds gives a hint.
+        held = list(held_modules(model).values())
+        hint = _search(held[0], groups, is_real=False) if len(held) == 1 else Verdict()
+        return Verdict(plausible=hint.accepted or 0)
+    verdict = _search(model, groups, is_real=False)
+    # Meta tensors hold no values, so they do not show a position beyond its table.
+    tables = sum(isinstance(part, nn.Embedding) for part in model.modules())
+    is_sure = verdict.accepted is not None and verdict.plausible is None and tables < 2
+    if is_sure or not _suits_the_cpu(model, groups[0]):
+        return verdict
+    return replace(_search(model, groups, is_real=True), ran_here=True)
 
 
 def _in_child(model: Any, groups: Sequence[Sequence[Arguments]]) -> Verdict:
@@ -89,14 +106,15 @@ def _answer_and_exit(pipe: int, model: Any, groups: Sequence[Sequence[Arguments]
         os.dup2(silence, 2)
         sys.stdout = sys.stderr = os.fdopen(silence, "w")
         torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
-        os.write(pipe, json.dumps(vars(_search(model, groups, may_run=True))).encode() + b"\n")
+        verdict = _search(model, groups, _suits_the_cpu(model, groups[0]))
+        os.write(pipe, json.dumps(vars(verdict)).encode() + b"\n")
     finally:
         os._exit(0)
 
 
-def _search(model: Any, groups: Sequence[Sequence[Arguments]], may_run: bool) -> Verdict:
+def _search(model: Any, groups: Sequence[Sequence[Arguments]], is_real: bool) -> Verdict:
     try:
-        stand_in, device = _stand_in(model, may_run and _suits_the_cpu(model, groups[0]))
+        stand_in, device = _stand_in(model, is_real)
     except Exception:  # it holds something that cannot be copied
         return Verdict(plausible=0)
     plausible, objection = None, ""
@@ -107,8 +125,9 @@ def _search(model: Any, groups: Sequence[Sequence[Arguments]], may_run: bool) ->
                 warnings.simplefilter("ignore")
                 for plan in group:
                     call = make_arguments(plan, device, torch.float32, torch.Generator())
+                    call = call.map_once(torch.clone)  # The model may write to its input.
                     stand_in(*call.args, **call.kwargs)
-            return Verdict(accepted=index)
+            return Verdict(index, plausible)
         except (Exception, SystemExit) as error:
             message = (str(error).strip().splitlines() or [""])[-1][:300]
             objection = objection or message
@@ -143,20 +162,30 @@ def _stand_in(model: Any, is_real: bool) -> tuple[Any, torch.device]:
     if not isinstance(model, nn.Module):
         return model, device
     model = getattr(model, "_orig_mod", model)  # a trial is not worth a compilation
-    if not is_real:
-        model = copy.deepcopy(model, _meta_tensors(model)).to(device)
+    if isinstance(model, torch.jit.ScriptModule) and not CAN_FORK:
+        model = _reloaded(model, device)
+    elif not is_real or not CAN_FORK:
+        model = copy.deepcopy(model, _tensors_on(device, model)).to(device)
     with contextlib.suppress(NotImplementedError):  # an exported program has no eval()
         model.eval()
     return model.float(), device
 
 
-def _meta_tensors(model: nn.Module) -> dict[int, Any]:
-    """A memo for `deepcopy`, which then copies no weights."""
+def _reloaded(model: torch.jit.ScriptModule, device: torch.device) -> Any:
+    """Copy TorchScript with its code, which `deepcopy` would share and the trial specialise."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # TorchScript is deprecated.
+        torch.jit.save(model, saved := io.BytesIO())
+        return torch.jit.load(io.BytesIO(saved.getvalue()), map_location="cpu").to(device)
+
+
+def _tensors_on(device: torch.device, model: nn.Module) -> dict[int, Any]:
+    """Make a memo for `deepcopy`, which then copies no weights on their way to the meta device."""
     memo: dict[int, Any] = {}
     for part in model.modules():
         for value in (*part.parameters(False), *part.buffers(False), *vars(part).values()):
             if isinstance(value, torch.Tensor) and not nn.parameter.is_lazy(value):
-                twin = torch.empty(value.shape, dtype=value.dtype, device="meta")
+                twin = value.detach().to(device, copy=True)
                 is_parameter = isinstance(value, nn.Parameter)
                 memo[id(value)] = nn.Parameter(twin, False) if is_parameter else twin
     return memo
