@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import zipfile
 from unittest import mock
 
@@ -11,6 +12,7 @@ from torch import nn
 
 from latencygui.records.model import ModelRequest
 from latencygui.worker import models
+from latencygui.worker.models.shards import read_shards
 
 
 @pytest.mark.parametrize("kind", SAMPLES)
@@ -132,10 +134,46 @@ def test_a_missing_extra_says_what_to_install(package, tmp_path):
         assert f"pip install {package}" in failure_of(load, path).text
 
 
-def test_a_hub_name_opens_the_downloaded_folder(tmp_path):
-    SAMPLES["transformers_folder"](tmp_path)
-    with mock.patch("huggingface_hub.snapshot_download", return_value=str(tmp_path)):
-        assert load("hf:someone/tiny").info.name == "GPT2LMHeadModel"
+@pytest.mark.parametrize(
+    ("names", "index"),
+    [
+        (["model.safetensors"], None),
+        (["model.fp16.safetensors"], None),
+        (["pytorch_model.fp16.bin"], None),
+        (["model-00001-of-000002.safetensors", "model-00002-of-000002.safetensors"], None),
+        (["layers-0.safetensors", "outside.safetensors"], "model.safetensors.index.json"),
+        (["a.fp16.safetensors", "b.fp16.safetensors"], "model.safetensors.index.fp16.json"),
+    ],
+)
+def test_a_hub_name_fetches_one_set_of_weights_and_opens_it(names, index, tmp_path):
+    from huggingface_hub.utils import filter_repo_objects
+    from safetensors.torch import save_file
+
+    remote, cache = tmp_path / "remote", tmp_path / "cache"
+    cache.mkdir()
+    state = SAMPLES["transformers_folder"](remote).model.state_dict()
+    for path in remote.glob("model*"):
+        path.unlink()
+    places = {key: names[number % len(names)] for number, key in enumerate(state)}
+    for name in names:
+        part = {key: state[key].clone() for key in state if places[key] == name}
+        (torch.save if name.endswith(".bin") else save_file)(part, remote / name)
+    if index:
+        written(remote, json.dumps({"weight_map": places}).encode(), index)
+    written(remote, b"unwanted", "model.bf16.safetensors")
+
+    def snapshot_download(repo, **patterns):
+        for name in filter_repo_objects(os.listdir(remote), **patterns):  # noqa: PTH208
+            shutil.copy(remote / name, cache)
+        return str(cache)
+
+    with mock.patch("huggingface_hub.snapshot_download", snapshot_download):
+        assert not load("hf:someone/tiny").info.random_weights
+    assert {path.name for path in cache.iterdir()} == {"config.json", *names, index} - {None}
+    assert load(cache / names[-1]).info.name == "GPT2LMHeadModel"
+
+
+def test_a_hub_that_cannot_be_reached_is_named():
     with mock.patch("huggingface_hub.snapshot_download", side_effect=OSError("offline")):
         assert "Cannot fetch someone/tiny" in failure_of(load, "hf:someone/tiny").text
 
@@ -215,3 +253,20 @@ def test_a_frozen_program_s_constants_are_its_parameters(tmp_path):
     frozen.save(str(tmp_path / "frozen.pt"))
     assert load(tmp_path / "frozen.pt", trust=True).info.parameters == 18
     assert models.adopt(frozen, None).info.parameters == 18
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu", "float4_e2m1fn_x2"]
+)
+def test_every_safetensors_dtype_is_read_or_named(dtype, tmp_path, monkeypatch):
+    from safetensors.torch import save_file
+
+    if not hasattr(torch, dtype):
+        pytest.skip("this torch lacks it")
+    values, path = torch.arange(6, dtype=torch.uint8).view(2, 3), tmp_path / "w.safetensors"
+    save_file({"w": values.view(getattr(torch, dtype))}, path)
+    read = read_shards([path], ModelRequest(str(path))).value["w"]
+    assert read.dtype == getattr(torch, dtype)
+    assert torch.equal(read.view(torch.uint8), values)
+    monkeypatch.delattr(torch, dtype)
+    assert "does not have" in failure_of(load, path).text

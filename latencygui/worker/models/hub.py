@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import glob
 import re
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,16 @@ from latencygui.worker.models.built import Built, Progress
 from latencygui.worker.models.checkpoints import open_checkpoint
 from latencygui.worker.models.failures import listed, reported_as, require
 from latencygui.worker.models.libraries import Architecture
-from latencygui.worker.models.shards import read_json
+from latencygui.worker.models.shards import INDEX_PATTERNS, indexed_files, indexes_in, read_json
 from latencygui.worker.models.sniffing import opened, refusal
 from latencygui.worker.models.synthetic import Arguments, Synthetic
 from latencygui.worker.models.transformers_folder import open_transformers
 
 _WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".pt2", ".tar", ".pkl")
-_STANDARD = re.compile(r"(model|pytorch_model)(\.\w+)?(-\d+-of-\d+)?\.(safetensors|bin)")
+_STANDARD = re.compile(
+    r"(model|pytorch_model)(?P<variant>\.(?!safetensors|bin)\w+)?(?P<shard>-\d+-of-\d+)?"
+    r"\.(?P<format>safetensors|bin)(?P<index>\.index(?P<index_variant>\.\w+)?\.json)?"
+)
 _TRAINER_FILES = re.compile(r"(training_args|optimizer|scheduler|scaler|rng_state\w*)\.(bin|pth?)")
 _CONFIGS = ["config.json", "preprocessor_config.json"]
 # Arguments of timm.create_model that would fetch or unpickle something.
@@ -30,13 +34,21 @@ def download(repo: str, progress: Progress) -> Path:
     hub = require("huggingface_hub", f"hf:{repo}")
     progress(f"Fetching {repo}")
     cure = "Check the name, the network and your access to the repository."
-    with reported_as("unreadable", f"Cannot fetch {repo}", cure):
-        for weights in ("model*.safetensors", "pytorch_model*.bin"):
-            stem, suffix = weights.split("*")
-            wanted = [stem + suffix, f"{stem}-*-of-*{suffix}", f"{stem}{suffix}.index.json"]
-            folder = Path(hub.snapshot_download(repo, allow_patterns=_CONFIGS + wanted))
-            if any(folder.glob(weights)):
-                return folder
+
+    def fetch(patterns: list[str]) -> Path:
+        with reported_as("unreadable", f"Cannot fetch {repo}", cure):
+            return Path(hub.snapshot_download(repo, allow_patterns=patterns, ignore_patterns="*/*"))
+
+    folder = fetch([*_CONFIGS, *INDEX_PATTERNS])
+    for variant in ("", ".fp16", ".bf16"):
+        for stem, suffix in (("model", ".safetensors"), ("pytorch_model", ".bin")):
+            # Shards may have any names, which only their index gives.
+            shards = indexed_files(folder / f"{stem}{suffix}.index{variant}.json")
+            numbered = [f"{stem}{variant}-*-of-*{suffix}"]
+            for patterns in ([stem + variant + suffix], list(map(glob.escape, shards)) or numbered):
+                folder = fetch(patterns)
+                if any(file.match(patterns[0]) for file in folder.iterdir()):
+                    return folder
     raise Failure(
         "unreadable",
         f"{repo} has no model.safetensors or pytorch_model.bin. Download a checkpoint and open it.",
@@ -57,7 +69,7 @@ def open_path(path: Path, request: ModelRequest, progress: Progress) -> Built:
     if is_folder or ((is_timm or is_transformers) and _is_companion(path)):
         path = _weights_in(folder)
     # Another checkpoint that merely lies in the folder is not what the config describes.
-    is_described = bool(_STANDARD.fullmatch(path.name)) and not request.arch
+    is_described = _is_standard(path) and not request.arch
     if is_transformers and is_described:
         return open_transformers(path, config, request, progress)
     if is_timm and not request.arch and (is_described or _weights_files(folder) == [path]):
@@ -65,11 +77,17 @@ def open_path(path: Path, request: ModelRequest, progress: Progress) -> Built:
     return open_checkpoint(path, request, progress)
 
 
+def _is_standard(path: Path) -> bool:
+    """Tell whether the libraries look for this name, or for an index that lists it."""
+    indexes = [index for index in indexes_in(path.parent) if path.name in indexed_files(index)]
+    return any(_STANDARD.fullmatch(file.name) for file in (path, *indexes))
+
+
 def _is_companion(path: Path) -> bool:
     with opened(path) as file:
         head = file.read(9)
     looks_like_weights = head.startswith((b"PK", b"\x80")) or head[7:9] == b"\0{"
-    is_weights = path.suffix in _WEIGHTS_SUFFIXES or looks_like_weights
+    is_weights = path.suffix in _WEIGHTS_SUFFIXES or looks_like_weights or _is_standard(path)
     return not is_weights or bool(_TRAINER_FILES.fullmatch(path.name))
 
 
@@ -85,11 +103,14 @@ def _weights_files(folder: Path) -> list[Path]:
 
 def _weights_in(folder: Path) -> Path:
     files = _weights_files(folder)
-    if standard := [file for file in files if _STANDARD.fullmatch(file.name)]:
-        return min(standard, key=lambda file: (file.suffix == ".bin", file.name.count(".")))
+    indexes = indexes_in(folder)
+    # A hub's cache also holds the indexes of weights that were not fetched.
+    used = [index for index in indexes if {file.name for file in files} & {*indexed_files(index)}]
+    if standard := [name for file in files + used if (name := _STANDARD.fullmatch(file.name))]:
+        return folder / min(standard, key=_preference).string
     if (folder / "data.pkl").exists():
         raise refusal(folder, "is a checkpoint that was unzipped", "Open the original file.")
-    if indexes := sorted(folder.glob("*.index.json")):
+    if indexes:
         return indexes[0]
     if not files:
         raise refusal(folder, "is a folder with no weights file", "Choose a checkpoint file.")
@@ -97,6 +118,12 @@ def _weights_in(folder: Path) -> Path:
         names = listed([file.name for file in files])
         raise refusal(folder, f"is a folder with several checkpoints: {names}", "Choose one.")
     return files[0]
+
+
+def _preference(name: re.Match[str]) -> tuple[bool, ...]:
+    """Rank weights files in the order in which transformers looks for them."""
+    is_variant = bool(name["variant"] or name["index_variant"])
+    return is_variant, name["format"] == "bin", bool(name["shard"]), bool(name["index"])
 
 
 def _open_timm(

@@ -29,19 +29,25 @@ from latencygui.worker.models.sniffing import (
 from latencygui.worker.models.steps import Steps
 from latencygui.worker.models.unpickling import Content, PickleFile
 
+# These are torch's names for safetensors' dtypes. An older torch lacks the newest.
 _DTYPES = {
-    "F64": torch.float64,
-    "F32": torch.float32,
-    "F16": torch.float16,
-    "BF16": torch.bfloat16,
-    "F8_E4M3": torch.float8_e4m3fn,
-    "F8_E5M2": torch.float8_e5m2,
-    "C64": torch.complex64,
-    "BOOL": torch.bool,
-    **{f"I{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": getattr(torch, f"uint{bits}") for bits in (8, 16, 32, 64)},
+    "F64": "float64",
+    "F32": "float32",
+    "F16": "float16",
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
+    "F4": "float4_e2m1fn_x2",
+    "C64": "complex64",
+    "BOOL": "bool",
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
-_SHARD = re.compile(r"(.*-)([0-9]{3,5})(-of-([0-9]{3,5})\..+)")
+INDEX_PATTERNS = ("*.index.json", "*.index.*.json")  # The second is a variant's, such as fp16.
+_SHARD = re.compile(r"(.*-)([0-9]{3,6})(-of-([0-9]{3,6})\..+)")
 
 Layout = dict[str, tuple[torch.dtype, list[int], int]]
 
@@ -57,22 +63,28 @@ def _read_header(path: Path, file: BinaryIO) -> Layout:
         header = json.loads(file.read(start - 8))
         header.pop("__metadata__", None)
         for key, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
-            dtype, shape, (begin, end) = (
-                _DTYPES[entry["dtype"]],
-                entry["shape"],
-                entry["data_offsets"],
-            )
+            dtype = _dtype(path, entry["dtype"])
+            shape, (begin, end) = entry["shape"], entry["data_offsets"]
             if not all(type(n) is int and 0 <= n < 2**62 for n in (*shape, begin, end)):
                 raise ValueError(f"{key} has an impossible size")
+            if entry["dtype"] == "F4":  # The header counts values, and torch counts pairs.
+                shape = [*shape[:-1], shape[-1] // 2]
             if begin < covered or end - begin != math.prod(shape) * dtype.itemsize:
                 raise ValueError(f"the shape of {key} does not match its bytes")
             layout[key], covered = (dtype, shape, start + begin), end
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = f"has a damaged safetensors header ({error!r:.200})"
         raise refusal(path, cause, "Download, copy or save it again.") from error
     if start + covered > size:
         raise truncated(path)
     return layout
+
+
+def _dtype(path: Path, name: str) -> torch.dtype:
+    if dtype := getattr(torch, _DTYPES.get(name, ""), None):
+        return dtype  # type: ignore[no-any-return]
+    cause = f"holds tensors of dtype {name:.20}, which torch {torch.__version__} does not have"
+    raise refusal(path, cause, "Use a torch that has it, or save the weights in another dtype.")
 
 
 def _read_safetensors(path: Path, file: BinaryIO) -> dict[str, torch.Tensor]:
@@ -131,6 +143,10 @@ def read_json(path: Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
+def indexes_in(folder: Path) -> list[Path]:
+    return [index for pattern in INDEX_PATTERNS for index in sorted(folder.glob(pattern))]
+
+
 def indexed_files(index: Path) -> list[str]:
     places = read_json(index).get("weight_map")
     return sorted(set(map(str, places.values()))) if isinstance(places, dict) else []
@@ -144,8 +160,8 @@ def shards_of(path: Path) -> list[Path]:
         is_from_zero = path.with_name(f"{before}{0:0{len(number)}}{after}").exists()
         numbers = range(0 if is_from_zero else 1, int(count) + 1)
         names = [f"{before}{n:0{len(number)}}{after}" for n in numbers] or names
-    is_index = path.name.endswith(".index.json")
-    for index in [path] if is_index else sorted(path.parent.glob("*.index.json")):
+    is_index = any(map(path.match, INDEX_PATTERNS))
+    for index in [path] if is_index else indexes_in(path.parent):
         files = indexed_files(index)
         if files and (is_index or path.name in files):
             names = files
