@@ -1,3 +1,4 @@
+import gc
 import shutil
 import subprocess
 import sys
@@ -201,3 +202,45 @@ assert not {{"torchvision", "timm", "transformers", "safetensors", "PIL"}} & sys
 """
     root = Path(__file__).parents[2]
     assert subprocess.run([sys.executable, "-c", script], cwd=root, check=False).returncode == 0
+
+
+DEFERRED = """\
+import concurrent.futures, time, torch
+done = []
+
+def generator(steps=2):
+    yield done.append(1)
+
+async def coroutine():
+    done.append(1)
+
+async def stream():
+    yield done.append(1)
+
+def wrapper():
+    return coroutine()
+
+def future():
+    return concurrent.futures.ThreadPoolExecutor().submit(lambda: done.append(time.sleep(0.2)))
+"""
+
+
+@pytest.mark.parametrize("name", ["generator", "coroutine", "stream", "wrapper", "future"])
+def test_a_function_that_defers_its_work_is_the_work_to_time(name, tmp_path, recwarn):
+    source(tmp_path, DEFERRED)
+    loaded = load(f"{tmp_path}/net.py:{name}")
+    module = sys.modules["net"]
+    assert len(module.done) == len(loaded.info.notes) == (name == "future")
+    assert loaded._built.model is getattr(module, name)
+    assert loaded._built.own_inputs == ()
+    gc.collect()
+    assert not [each for each in recwarn if "never awaited" in str(each.message)]
+
+
+def test_a_bare_named_tuple_is_refused_with_its_cure(tmp_path):
+    code = "import collections\nPair = collections.namedtuple('Pair', 'left right')\n"
+    code += "def whole(): return (lambda pair: pair.left), Pair(1, 2)\n"
+    code += "def parts(): return (lambda left, right: right), Pair(1, 2)\n"
+    source(tmp_path, code)
+    assert "(pair,)" in failure_of(load, f"{tmp_path}/net.py:whole").text
+    assert call(prepare(load(f"{tmp_path}/net.py:parts"))) == 2

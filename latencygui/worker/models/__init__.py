@@ -11,6 +11,7 @@ from latencygui.records.model import ModelRequest
 from latencygui.records.source import LIBRARIES, Source, parse_source
 from latencygui.worker.models.built import Built, Progress
 from latencygui.worker.models.demos import build_demo
+from latencygui.worker.models.given_inputs import check_named_tuple
 from latencygui.worker.models.hub import download, open_path
 from latencygui.worker.models.index import read_index
 from latencygui.worker.models.libraries import build_untrained, find_architecture
@@ -25,6 +26,7 @@ __all__ = ["LoadedModel", "Prepared", "adopt", "load", "preload"]
 def load(request: ModelRequest, progress: Progress) -> LoadedModel:
     source = parse_source(request.source)
     built = _build(source, request, progress)
+    check_named_tuple(built.model, built.own_inputs)
     mark_if_quantized(built)
     return LoadedModel(built, str(source))
 
@@ -38,6 +40,7 @@ def adopt(model: Callable[..., Any], inputs: Any) -> LoadedModel:
     name = getattr(model, "__name__", type(model).__name__)
     code = f"# Define `model`{'' if inputs is None else ' and `inputs`'} as in your own program."
     built = Built(model, name, code, own_inputs=inputs, input_origin="as passed")
+    check_named_tuple(built.model, built.own_inputs)
     mark_if_quantized(built)
     return LoadedModel(built, name, is_live=True)
 

@@ -14,6 +14,7 @@ import torch
 
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import IMAGE_SUFFIXES, MAX_ELEMENTS, InputSpec, parse_input
+from latencygui.worker.models.containers import is_record
 from latencygui.worker.models.guessing import first_layer_input, token_bound
 from latencygui.worker.models.known_inputs import configured_input
 from latencygui.worker.models.pickle_rehearsal import load_tensors
@@ -47,7 +48,8 @@ def plan_from_specs(texts: Sequence[str], model: Any, usual: Arguments | None) -
         else:
             kwargs[name] = value
     plan = _with_decoder_start(Arguments(tuple(args), kwargs), usual)
-    _check_signature(model, plan)
+    if objection := _objection(model, plan):
+        raise Failure("needs-input", f"{objection} Give one input for each argument.")
     return plan
 
 
@@ -68,21 +70,31 @@ def _signature(model: Any) -> inspect.Signature | None:
         return None
 
 
-def _check_signature(model: Any, plan: Arguments) -> None:
+def _objection(model: Any, plan: Arguments) -> str:
+    """Say why the model's signature rules this call out, or nothing if it may not."""
     signature = _signature(model)
     # A hook or a decorator may supply arguments that the signature asks for.
     is_wrapped = hasattr(getattr(model, "forward", model), "__wrapped__")
     if signature is None or is_wrapped or getattr(model, "_forward_pre_hooks", None):
-        return
+        return ""
     try:
         signature.bind(*plan.args, **plan.kwargs)
     except TypeError as error:
         names = ", ".join(signature.parameters) or "no arguments"
-        raise Failure(
-            "needs-input",
-            f"The inputs do not fit the model, which takes {names}: {error}. "
-            "Give one input for each argument.",
-        ) from error
+        return f"The inputs do not fit the model, which takes {names}: {error}."
+    return ""
+
+
+def check_named_tuple(model: Any, inputs: Any) -> None:
+    """Refuse a namedtuple that was meant as one argument, since a tuple holds the arguments."""
+    if isinstance(inputs, tuple) and is_record(inputs):
+        objection = _objection(model, Arguments(tuple(inputs)))
+        if objection and not _objection(model, Arguments((inputs,))):
+            kind = type(inputs).__name__
+            cure = (
+                f"A {kind} is a tuple, so it is unpacked. Write ({kind.lower()},) to pass it whole."
+            )
+            raise Failure("needs-input", f"{objection} {cure}")
 
 
 def _counterpart(name: str | None, position: int, usual: Arguments, model: Any) -> Synthetic | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import concurrent.futures
 import contextlib
 import importlib
 import importlib.machinery
@@ -58,13 +59,15 @@ def build_user_model(source: UserSource, progress: Progress) -> Built:
         progress(f"Building {named.name}")
         if named.is_call or inspect.isclass(target) or _is_factory(target):
             made = _call(target, source)
+            has_run = _settle(made)
             # A function of no arguments that gives no model is itself the work to be timed.
             if callable(made) or _is_pair(made):
                 target, expression = made, f"{expression}({named.arguments_code})"
             elif named.is_call or inspect.isclass(target):
                 target = made
             else:
-                notes = [f"{named.name} ran once while loading, to see whether it builds a model."]
+                note = f"{named.name} ran once while loading, to see whether it builds a model."
+                notes = [note] if has_run else []
                 steps = replace(steps, construct=f"model = {expression}", is_prebuilt=True)
                 code = steps.imports + steps.construct
                 return Built(
@@ -188,7 +191,8 @@ def _returns_nothing(function: Any) -> bool:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
     except (OSError, TypeError, SyntaxError):
         return False
-    returns = (node for node in ast.walk(tree) if isinstance(node, ast.Return) and node.value)
+    kinds = (ast.Return, ast.Yield, ast.YieldFrom)
+    returns = (node for node in ast.walk(tree) if isinstance(node, kinds) and node.value)
     return isinstance(tree.body[0], ast.FunctionDef) and not any(returns)
 
 
@@ -207,6 +211,18 @@ def _call(target: Any, source: UserSource) -> Any:
         ) from error
     with reported_as("model-failed", f"Building {named} failed", _CURE), as_imported(source.path):
         return target(*named.args, **named.kwargs)
+
+
+def _settle(made: Any) -> bool:
+    """Leave no work pending that could overlap the timed calls, and tell whether any ran."""
+    if inspect.iscoroutine(made):
+        made.close()  # Python would warn that it was never awaited.
+    elif isinstance(made, concurrent.futures.Future):
+        concurrent.futures.wait([made])
+    elif isinstance(made, torch.Future):
+        with contextlib.suppress(Exception):  # The timed call will report it.
+            made.wait()  # type: ignore[attr-defined]
+    return not (inspect.iscoroutine(made) or inspect.isgenerator(made) or inspect.isasyncgen(made))
 
 
 def _is_pair(value: Any) -> bool:
