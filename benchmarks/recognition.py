@@ -24,6 +24,7 @@ import torchvision
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from latencygui.records.source import parse_arch
+from latencygui.worker.models.evidence import Evidence
 from latencygui.worker.models.libraries import find_architecture, task_of
 from latencygui.worker.models.recognising import fit_named, recognise
 
@@ -51,7 +52,7 @@ def state_dict_of(library: str, name: str) -> dict[str, Any]:
 
 def outcome(library: str, name: str) -> str:
     state = state_dict_of(library, name)
-    built = recognise(name, state, "checkpoint", lambda stage: None)
+    built = recognise(Evidence("model.pt"), state, "checkpoint", 0, lambda stage: None)
     offered = built.arch_choices or (built.architecture,)
     own = [text for text in offered if text.partition("(")[0] == f"{library}:{name}"]
     if not own:
@@ -59,7 +60,6 @@ def outcome(library: str, name: str) -> str:
     is_first = own[0] == built.architecture
     if not is_first:
         architecture = find_architecture(parse_arch(own[0]))
-        assert architecture is not None
         built = fit_named(architecture, state, "checkpoint")
     if built.model.state_dict().keys() != state.keys():
         raise LookupError("loaded with other keys")

@@ -16,13 +16,17 @@ from pathlib import Path
 from typing import Any
 
 import timm
+import torch
 import torchvision
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from latencygui.records.folders import resource
 from latencygui.worker.models import index
-from latencygui.worker.models.libraries import Architecture, construct, recipe, task_of
+from latencygui.worker.models.libraries import Architecture, construct, describe, recipe, task_of
+from latencygui.worker.models.synthetic import make_arguments
 
 Entry = tuple[dict[str, Any], index.Shapes]
 
@@ -63,6 +67,58 @@ def entries(architecture: Architecture, model: Any) -> Iterator[Entry]:
         yield {**description, **vars(other), "classes": other.options["num_classes"]}, other_shapes
 
 
+class Operators(TorchDispatchMode):
+    """Lists the operators that a call runs, with their sizes, strides and paddings."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: list[str] = []
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not func.is_view:
+            # Floats, such as a norm's epsilon, cost the same whatever they are.
+            leaves = [leaf for leaf in tree_leaves((args, kwargs)) if not isinstance(leaf, float)]
+            self.seen.append(f"{func}{[getattr(leaf, 'shape', leaf) for leaf in leaves]}")
+        return func(*args, **kwargs or {})
+
+
+def digests(entry: dict[str, Any]) -> dict[str, str]:
+    """Describe what tells a model from others that have the same tensors."""
+    architecture = Architecture(entry["library"], entry["name"], entry["options"])
+    if entry["classes"]:  # The file's own class count will replace the usual one.
+        architecture = architecture.having(num_classes=11)
+    meta = torch.device("meta")
+    model: Any = construct(recipe(architecture), hollow=True).to(meta).eval()
+    modules = index.layout_of(model.state_dict()._metadata)
+    suggest = describe(architecture, model, "").suggest
+    assert suggest is not None
+    call = make_arguments(suggest(meta), meta, torch.float32, torch.Generator())
+    try:
+        with torch.no_grad(), Operators() as operators:
+            model(*call.args)
+    except (NotImplementedError, RuntimeError) as error:  # A detector needs values.
+        print(f"{architecture} counts as unlike any other: {error!r:.100}", file=sys.stderr)
+        return {"modules": modules}
+    return {"modules": modules, "work": index.layout_of(operators.seen)}
+
+
+def with_digests(line: str, keys: list[str]) -> str:
+    """Add the digests to a line of the index, if its tensors fit another model too."""
+    layout, description, sizes = line.split("\t")
+    shapes = ([int(size) for size in text.split("x") if size] for text in sizes.split(" "))
+    state = {
+        key: torch.empty(shape, device="meta") for key, shape in zip(keys, shapes, strict=True)
+    }
+    if len(index.find_matches(state)) < 2:
+        return line
+    entry = json.loads(description)
+    return f"{layout}\t{json.dumps(entry | digests(entry))}\t{sizes}"
+
+
+def write_index(lines: list[str]) -> None:
+    resource(index.INDEX_FILE).write_bytes(gzip.compress("\n".join(lines).encode(), mtime=0))
+
+
 def main() -> None:
     lines, layouts, listing = [], {}, []
     for architecture in architectures():
@@ -80,7 +136,10 @@ def main() -> None:
             name = architecture.name
             listing.append({"name": name, "parameters": count, "task": task_of(name)})
 
-    resource(index.INDEX_FILE).write_bytes(gzip.compress("\n".join(lines).encode(), mtime=0))
+    write_index(lines)  # The digests are added by looking each model up in this first draft.
+    write_index(
+        [with_digests(line, layouts[line.partition("\t")[0]].split()[1:]) for line in lines]
+    )
     resource(index.KEYS_FILE).write_bytes(lzma.compress("\n".join(layouts.values()).encode()))
     rows = ",\n".join(map(json.dumps, listing))
     resource("torchvision_models.json").write_text(f"[\n{rows}\n]\n", encoding="utf-8")

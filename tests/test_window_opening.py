@@ -2,9 +2,11 @@
 
 import pytest
 import torch
-from checkpoint_samples import OWN_SOURCE, SAMPLES, own_network
+from checkpoint_samples import OWN_SOURCE, SAMPLES, own_network, saved, vision
 
+from latencygui.api import thread_hosts
 from latencygui.ui.architecture_dialog import ArchitectureDialog
+from latencygui.ui.threads import start_qthread
 
 
 def test_a_program_runs_only_once_trusted_and_consent_is_remembered(open_window, tmp_path):
@@ -90,3 +92,16 @@ def test_a_load_shows_its_stage_and_can_be_cancelled(open_window, tmp_path):
     user.click(line.cancel)
     user.until(lambda: user.status.phase == "idle")
     assert user.window.start_page.isVisible() and not user.window.banner.isVisible()
+
+
+def test_weights_that_fit_two_networks_get_a_run_each(open_window, tmp_path, monkeypatch):
+    monkeypatch.setattr("latencygui.engine.each_fit.LONGEST_LIVE_S", 0.3)
+    path = saved(tmp_path, dict(vision("resnet18").state_dict()))
+    user = open_window(f'"{path}"', thread_hosts(start_qthread), inputs=("1x3x32x32",))
+    names = ["resnet18", "resnetblur18", "resnet18"]
+    user.until(lambda: [report.summary.name for report in user.status.reports] == names)
+    assert all(report.summary.latency for report in user.status.reports[:2])
+    user.until(lambda: "does not say which" in user.page.notes.text())
+    box = user.page.model_bar.architecture
+    chosen = user.next_run(lambda: user.pick(box, "timm:resnetblur18")).conditions.model
+    assert (chosen.name, chosen.fits) == ("resnetblur18", ())

@@ -9,6 +9,7 @@ from latencygui.cli.arguments import limits_of, request_of, settings_of
 from latencygui.cli.driving import drive
 from latencygui.cli.output import INTERRUPTED, check_outputs, print_result, write_files
 from latencygui.cli.table import printable
+from latencygui.engine.each_fit import measure_each_fit
 from latencygui.engine.engine import Engine
 from latencygui.engine.host import HostFactory
 from latencygui.engine.status import Status
@@ -23,7 +24,7 @@ def run(arguments: argparse.Namespace, make_host: HostFactory) -> int:
         raise Failure("usage", f"{arguments.model} is a recording. Use latencygui report.")
     check_outputs(arguments, [file])
     engine = Engine(make_host, settings_of(arguments), limits_of(arguments), arguments.save)
-    engine.open(request_of(arguments))
+    measure_each_fit(engine, request_of(arguments))
     interrupted = drive(engine, _progress)
     status = engine.status
     write_failure = write_files(arguments, status.recording, status.reports)
@@ -36,7 +37,7 @@ def run(arguments: argparse.Namespace, make_host: HostFactory) -> int:
 
 
 def _progress(status: Status) -> str:
-    if not status.reports:
+    if not status.reports or status.phase == "loading":
         return f"{status.stage or 'Starting'}…"
     report = status.reports[-1]
     if status.phase == "stopping":

@@ -14,6 +14,8 @@ class ModelRequest:
     weights: str | None = None  # which set of weights inside a checkpoint, such as "ema"
     trust: bool = False
     remember: bool = False  # keep this consent and architecture for the next time
+    # This chooses among `ModelInfo.fits`. Without it, weights that have several are refused.
+    fit: int | None = None
 
 
 @dataclass(frozen=True)

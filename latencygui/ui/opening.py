@@ -9,6 +9,7 @@ from typing import Any
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QDialog, QWidget
 
+from latencygui.engine.each_fit import EachFit
 from latencygui.engine.engine import Engine
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
@@ -38,6 +39,9 @@ class Opener(QObject):
         self._window, self._engine = window, engine
         self._dialogs = 0
         self._first_device = engine.status.settings.device
+        self._each_fit: EachFit | None = None
+        self._fit_timer = QTimer(self, interval=250)
+        self._fit_timer.timeout.connect(self._advance_fits)
 
     def browse(self) -> None:
         title = "Open a model or a recording"
@@ -63,15 +67,25 @@ class Opener(QObject):
         elif path and source.kind == "code" and not source.name and path.is_file():
             dialog = ArchitectureDialog(self._window)
             dialog.set_file(path)
-            dialog.chosen.connect(lambda text: self._engine.open(ModelRequest(text), **changes))
+            dialog.chosen.connect(lambda text: self._open(ModelRequest(text), changes))
             self._show(dialog)
         else:
-            self._engine.open(dataclasses.replace(request, source=str(source)), **changes)
+            self._open(dataclasses.replace(request, source=str(source)), changes)
+
+    def _open(self, request: ModelRequest, changes: dict[str, Any]) -> None:
+        self._each_fit = EachFit(self._engine, request, is_live=True, **changes)
+        self._fit_timer.start()
+
+    def _advance_fits(self) -> None:
+        assert self._each_fit is not None
+        self._each_fit.advance()
+        if self._each_fit.is_done:
+            self._fit_timer.stop()
 
     def reload(self, **answers: Any) -> None:
         """With `answers`, as another architecture or with other weights."""
         if request := self._engine.status.request:
-            self._engine.open(dataclasses.replace(request, **answers))
+            self._open(dataclasses.replace(request, **answers), {})
 
     def change_architecture(self) -> None:
         if request := self._engine.status.request:
@@ -103,7 +117,7 @@ class Opener(QObject):
     def _retry(self, request: ModelRequest, **answers: Any) -> None:
         current = self._engine.status.request
         changes = OWN_SETTINGS if current and current.source != request.source else {}
-        self._engine.open(dataclasses.replace(request, remember=True, **answers), **changes)
+        self._open(dataclasses.replace(request, remember=True, **answers), changes)
 
     def _show(self, dialog: QDialog) -> None:
         self._while_open(dialog)

@@ -67,7 +67,7 @@ def test_a_detector_from_trained_weights_gets_frozen_norms_and_a_choice(tmp_path
     name = "fasterrcnn_mobilenet_v3_large_fpn"
     state = vision(name, weights_backbone=None, num_classes=2).state_dict()
     path = saved(tmp_path, {key: value for key, value in state.items() if "tracked" not in key})
-    loaded = load(path)
+    loaded = load(path, fit=0)
     assert "_320_fpn" in " ".join(loaded.info.notes)
     assert not any(isinstance(part, nn.BatchNorm2d) for part in prepare(loaded).call.modules())
     assert load(path, arch=loaded.info.arch_choices[1]).info.name.endswith("_320_fpn")

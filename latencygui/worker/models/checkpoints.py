@@ -14,6 +14,7 @@ from latencygui.records.model import ModelRequest
 from latencygui.records.source import parse_arch
 from latencygui.worker.models import programs, remembered
 from latencygui.worker.models.built import Built, Progress
+from latencygui.worker.models.evidence import Evidence
 from latencygui.worker.models.failures import listed, needs_architecture
 from latencygui.worker.models.fitting import fit_own
 from latencygui.worker.models.libraries import Architecture, find_architecture
@@ -111,7 +112,8 @@ class _Checkpoint:
             built.architecture = str(architecture or "")
         elif architecture is None:
             self.progress("Recognising the architecture")
-            built = recognise(path.name, *chosen.as_state(), self.progress)
+            evidence = Evidence(path.name, content.settings or content.value, chosen.modules)
+            built = recognise(evidence, *chosen.as_state(), self.request.fit, self.progress)
         else:
             chosen, built = self._first_that_fits(architecture, candidates)
             if chosen.is_module:

@@ -30,6 +30,9 @@ class Match:
     differing: int = 0  # tensors whose shape is not the default one
     resized: tuple[str, ...] = ()  # weights that no option of the builder may resize
     changes: tuple[str, ...] = ()  # in words
+    # These two digests are listed only for a model that shares its tensors with another.
+    modules: str = ""  # This is the layout of its submodules' names.
+    work: str = ""  # This is equal for models that run the same operators on the same sizes.
 
 
 def shapes_of(state: Mapping[str, Any]) -> Shapes:
@@ -126,7 +129,8 @@ def _explain(
         changes.append(f"{main[0]} class{'es' * (main[0] != 1)}")
     # Fine-tuning often replaces the main head and leaves an auxiliary one as it was.
     resized += [key for key in found if _is_auxiliary(key) and counts]
-    return Match(architecture, len(differing), tuple(resized), tuple(changes))
+    digests = entry.get("modules", ""), entry.get("work", "")
+    return Match(architecture, len(differing), tuple(resized), tuple(changes), *digests)
 
 
 def _is_auxiliary(key: str) -> bool:

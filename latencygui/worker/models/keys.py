@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,6 +59,13 @@ class View:
             if sum(size > 1 for size in value.shape) > 1
             or (value.ndim > 1 and key.endswith("weight"))
         ]
+
+    def module_names(self, stored: Iterable[str]) -> set[str]:
+        """Translate the names in a state_dict's `_metadata` as its keys were translated."""
+        names = [f"{name}." for name in stored]
+        for pattern, replacement in self.renames:
+            names = [re.sub(pattern, replacement, name) for name in names]
+        return {name[len(self.prefix) : -1] for name in names if name.startswith(self.prefix)}
 
     def code(self, state_code: str, target: str = "model") -> str:
         lines = [f"weights = {target}.state_dict()", f"for key, value in {state_code}.items():"]

@@ -4,22 +4,32 @@ from __future__ import annotations
 
 import importlib.util
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from latencygui.records.errors import Failure
+from latencygui.records.source import parse_arch
 from latencygui.worker.models import index
 from latencygui.worker.models.built import Built, Progress
+from latencygui.worker.models.evidence import Evidence, by_work
 from latencygui.worker.models.failures import listed, needs_architecture
 from latencygui.worker.models.fitting import describe_differences, differences, fit_library
 from latencygui.worker.models.keys import View, is_bookkeeping, views
-from latencygui.worker.models.libraries import Architecture
+from latencygui.worker.models.libraries import Architecture, find_architecture
 from latencygui.worker.models.weight_sets import common_prefix
 
-_MAX_ATTEMPTS = 4  # the installed library may differ from the one that the index was made from
 _CURE = "Name the class that they belong to, as in --arch model.py:Net or --arch torchvision:NAME."
 
 
-def recognise(name: str, state: Mapping[str, Any], state_code: str, progress: Progress) -> Built:
+def recognise(
+    evidence: Evidence,
+    state: Mapping[str, Any],
+    state_code: str,
+    fit: int | None,
+    progress: Progress,
+) -> Built:
+    """Build the network that the weights belong to, or number `fit` of those that they may."""
+    name = evidence.file_name
     view, matches = _matching_view(state)
     if view is None:
         raise _unrecognised(name, state)
@@ -30,17 +40,59 @@ def recognise(name: str, state: Mapping[str, Any], state_code: str, progress: Pr
             candidates=_choices(matches),
             unexpected=list(view.left_out),
         )
+    likely, origin = evidence.narrow(matches, view)
+    groups = by_work(likely)
+    installed = [group for group in groups if len(groups) == 1 or any(map(_is_installed, group))]
+    absent = [group[0].architecture.name for group in groups if group not in installed]
+    groups = installed or groups[:1]
+    fits = [str(group[0].architecture) for group in groups] if len(groups) > 1 else []
+    open_question = (
+        f"The weights fit {len(fits)} networks that do different work, and {name} does not say "
+        f"which it is: {', '.join(fits)}."
+    )
+    if fits and fit is None:
+        raise needs_architecture(f"{open_question} Name yours with --arch.", candidates=fits)
+    group = groups[(fit or 0) % len(groups)]
+    twins = next(each for each in by_work(matches) if group[0] in each)
+    attempts = sorted(twins, key=lambda match: match not in group)
+    built = _offering(_build_first(name, attempts, state, state_code, view, progress), matches)
+    built.fits = tuple(fits)
+    if fits:
+        built.notes.append(f"{open_question} Each figure is for the one that is named with it.")
+    elif origin:
+        built.notes.append(f"Taken to be {built.name}, from the file's {origin}.")
+    if installed and absent:
+        built.notes.append(f"The weights also fit {listed(absent)}, which is not installed.")
+    return built
+
+
+def _is_installed(match: index.Match) -> bool:
+    try:
+        return bool(find_architecture(parse_arch(str(match.architecture))))
+    except Failure:
+        return False
+
+
+def _build_first(
+    name: str,
+    twins: list[index.Match],
+    state: Mapping[str, Any],
+    state_code: str,
+    view: View,
+    progress: Progress,
+) -> Built:
+    """Try each twin, since the installed libraries may differ from those of the index."""
     failures = []
-    for match in matches[:_MAX_ATTEMPTS]:
+    for match in twins:
         progress(f"Building {match.architecture.name}")
         try:
-            return _with_choices(fit_library(match, state, state_code, view), matches)
+            return fit_library(match, state, state_code, view)
         except Failure as failure:
             failures.append(failure)
     if failures[0].id == "usage":
-        text = f"{name} looks like {matches[0].architecture}, but the installed library cannot "
+        text = f"{name} looks like {twins[0].architecture}, but the installed library cannot "
         text += "build that. Upgrade it, or name the class with --arch model.py:Net."
-        raise needs_architecture(text, failures[0].detail, candidates=_choices(matches))
+        raise needs_architecture(text, failures[0].detail, candidates=_choices(twins))
     raise failures[0]
 
 
@@ -52,8 +104,7 @@ def fit_named(architecture: Architecture, state: Mapping[str, Any], state_code: 
         if (match.architecture.library, match.architecture.name) == (architecture.library, name):
             options = {**match.architecture.options, **architecture.options}
             chosen = Architecture(architecture.library, architecture.name, options)
-            match = index.Match(chosen, match.differing, match.resized, match.changes)
-            built = fit_library(match, state, state_code, view)
+            built = fit_library(replace(match, architecture=chosen), state, state_code, view)
             break
     else:
         try:
@@ -62,9 +113,7 @@ def fit_named(architecture: Architecture, state: Mapping[str, Any], state_code: 
             if failure.id == "needs-architecture":
                 failure.facts["candidates"] = _choices(matches)
             raise
-    others = [text for text in _choices(matches) if text != built.architecture]
-    built.arch_choices = (built.architecture, *others) if others else ()
-    return built
+    return _offering(built, matches)
 
 
 def _matching_view(state: Mapping[str, Any]) -> tuple[View | None, list[index.Match]]:
@@ -84,16 +133,9 @@ def _choices(matches: list[index.Match]) -> list[str]:
     return list(dict.fromkeys(str(each.architecture) for each in usable or matches))
 
 
-def _with_choices(built: Built, matches: list[index.Match]) -> Built:
+def _offering(built: Built, matches: list[index.Match]) -> Built:
     others = [text for text in _choices(matches) if text != built.architecture]
     built.arch_choices = (built.architecture, *others) if others else ()
-    # timm's copy of a torchvision model is no rival.
-    names = dict.fromkeys(each.architecture.name for each in matches)
-    if rivals := [name for name in names if name != built.name]:
-        built.notes.append(
-            f"Taken to be {built.name}. The same weights fit {listed(rivals, 3)}, "
-            "which may run at another speed."
-        )
     return built
 
 

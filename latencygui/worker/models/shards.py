@@ -52,8 +52,8 @@ _SHARD = re.compile(r"(.*-)([0-9]{3,6})(-of-([0-9]{3,6})\..+)")
 Layout = dict[str, tuple[torch.dtype, list[int], int]]
 
 
-def _read_header(path: Path, file: BinaryIO) -> Layout:
-    """Each tensor's dtype, shape and place in the file, checked against the file's size."""
+def _read_header(path: Path, file: BinaryIO) -> tuple[Layout, Any]:
+    """Read each tensor's dtype, shape and place, checked against the file, and the metadata."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     start = 8 + int.from_bytes(file.read(8), "little")
@@ -61,7 +61,7 @@ def _read_header(path: Path, file: BinaryIO) -> Layout:
     covered = 0
     try:
         header = json.loads(file.read(start - 8))
-        header.pop("__metadata__", None)
+        metadata = header.pop("__metadata__", None)
         for key, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
             dtype = _dtype(path, entry["dtype"])
             shape, (begin, end) = entry["shape"], entry["data_offsets"]
@@ -77,7 +77,7 @@ def _read_header(path: Path, file: BinaryIO) -> Layout:
         raise refusal(path, cause, "Download, copy or save it again.") from error
     if start + covered > size:
         raise truncated(path)
-    return layout
+    return layout, metadata
 
 
 def _dtype(path: Path, name: str) -> torch.dtype:
@@ -87,9 +87,9 @@ def _dtype(path: Path, name: str) -> torch.dtype:
     raise refusal(path, cause, "Use a torch that has it, or save the weights in another dtype.")
 
 
-def _read_safetensors(path: Path, file: BinaryIO) -> dict[str, torch.Tensor]:
+def _read_safetensors(path: Path, file: BinaryIO, layout: Layout) -> dict[str, torch.Tensor]:
     state = {}
-    for key, (dtype, shape, offset) in _read_header(path, file).items():
+    for key, (dtype, shape, offset) in layout.items():
         state[key] = tensor = torch.empty(shape, dtype=dtype, device="cpu")
         if tensor.numel():
             file.seek(offset)
@@ -130,7 +130,8 @@ def _read_shard(path: Path, request: ModelRequest) -> Content:
         code = "import safetensors.torch\n"
         code += f"checkpoint = safetensors.torch.load_file({str(path)!r})\n"
         steps = Steps(read=code, formats=frozenset([format]))
-        return Content(_read_safetensors(path, file), code, steps)
+        layout, metadata = _read_header(path, file)
+        return Content(_read_safetensors(path, file, layout), code, steps, settings=metadata)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -59,6 +59,7 @@ class Content:
     code: str  # defines `checkpoint`
     steps: Steps
     is_exact: bool = True  # whether a module inside can be run as it came out
+    settings: Any = None  # This is the metadata that a safetensors file has beside its tensors.
 
 
 class PickleFile:

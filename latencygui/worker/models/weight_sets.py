@@ -32,6 +32,7 @@ class WeightSet:
     label: str  # as ModelRequest.weights takes it
     value: Any  # a state_dict or a whole module
     code: str  # the expression that reaches it from `checkpoint`
+    modules: tuple[str, ...] = ()  # These are the names that `state_dict()` noted in `_metadata`.
 
     @property
     def is_module(self) -> bool:
@@ -91,7 +92,9 @@ def _walk(
             return
         state = {key: item for key, item in value.items() if _is_state(key, item)}
         if any(map(_is_weight, state.values())):
-            yield WeightSet(label, state, code)
+            noted = getattr(value, "_metadata", None)
+            modules = tuple(map(str, noted)) if isinstance(noted, Mapping) else ()
+            yield WeightSet(label, state, code, modules)
     for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
         if isinstance(key, str | int) and not _is_state(key, item):
             is_weights = isinstance(item, nn.Module) or "model" in str(key)
@@ -167,5 +170,5 @@ def _split_average(whole: WeightSet) -> list[WeightSet]:
         state = {key: value for key, value in whole.value.items() if not key.startswith(others)}
         code = f"{{k: v for k, v in {whole.code}.items() if not k.startswith({others!r})}}"
         label = name if whole.label == "all" else f"{whole.label}/{name}"
-        parts.append(WeightSet(label, state, code))
+        parts.append(WeightSet(label, state, code, whole.modules))
     return parts
