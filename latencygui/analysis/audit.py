@@ -93,9 +93,14 @@ def stopwatch(timer: Timer) -> str:
 
 def explanation(timer: Timer, used_gpu: bool) -> str:
     text = _explain_verdict(timer, used_gpu)
+    if (tick_ms := timer.get("tick_ms")) and timer["verdict"] != "sound":
+        text += (
+            f" This clock moves in steps of up to {duration(tick_ms)}, which is too coarse for"
+            " these lines. Use time.perf_counter()."
+        )
     if (share := timer.get("overhead_share") or 0) > 0.05:
         text += (
-            f" At least {share:.0%} of the reading is the audit's own time, in clock readings"
+            f" At least {share:.0%} of the reading is the audit's own time, spent"
             " between these lines, so they run faster without it."
         )
     return text
@@ -122,6 +127,8 @@ def _explain_verdict(timer: Timer, used_gpu: bool) -> str:
         if min(reads, true) > 0 and (ratio := max(reads / true, true / reads)) >= 1.5:
             cost += f", {times(ratio)} {'more' if true > reads else 'less'}"
     text = f"{who} {duration(reads)} for work that cost {cost}."
+    if basis["kind"].startswith("tick"):
+        return text
     if verdict == "too-high":
         return f"{text} The rest was spent waiting for work queued before the start."
     text += " The work was still queued on the GPU at the stop."

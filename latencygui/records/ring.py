@@ -5,18 +5,15 @@ The loop makes no system call to publish a sample, and whatever it wrote survive
 
 from __future__ import annotations
 
+import functools
 import mmap
 import struct
-
-import numpy as np
 
 from latencygui.records.samples import SAMPLE, Rows
 
 CAPACITY = 1 << 17
 ROW = struct.Struct("<qqqqfhH")
-ROW_DTYPE = np.dtype(
-    [("t", "<i8", 4), ("event_ms", "<f4"), ("queued", "<i2"), ("flags", "<u2")],
-)
+ROW_FIELDS = [("t", "<i8", 4), ("event_ms", "<f4"), ("queued", "<i2"), ("flags", "<u2")]
 HEADER_BYTES = 64
 SIZE_BYTES = HEADER_BYTES + CAPACITY * ROW.size
 MOST_QUEUED = 2**15 - 1
@@ -33,13 +30,20 @@ class Ring:
     def __init__(self, memory: mmap.mmap | bytearray) -> None:
         self.memory = memory
         self.counters = memoryview(memory)[:HEADER_BYTES].cast("q")
-        self.rows = np.frombuffer(memory, ROW_DTYPE, CAPACITY, HEADER_BYTES)
+
+    @functools.cached_property
+    def rows(self) -> Rows:
+        import numpy as np  # late, for the reason in samples.py
+
+        return np.frombuffer(self.memory, ROW_FIELDS, CAPACITY, HEADER_BYTES)
 
     def reset(self) -> None:
         for slot in (WRITTEN, SETTLED, TAKEN, REQUEST):
             self.counters[slot] = 0
 
     def take(self, origin_ns: int, unsettled_too: bool = False) -> Rows:
+        import numpy as np
+
         first, end = self.counters[TAKEN], self.counters[WRITTEN if unsettled_too else SETTLED]
         raw = self.rows.take(np.arange(first, end) % CAPACITY)
         self.counters[TAKEN] = end

@@ -1,12 +1,32 @@
-"""One row per call, kept in a growing array that another thread may read."""
+"""One row per call, kept in a growing array that another thread may read.
+
+numpy is imported only when it is used. Every worker imports this file, and a script that we run
+must be the first to load numpy, or the thread limits that it sets would be ignored.
+"""
 
 from __future__ import annotations
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import DTypeLike, NDArray
+
+    Rows = NDArray[np.void]
+else:
+    Rows = Any
+
+
+class Fields(list[tuple[str, str]]):
+    """A structured dtype, in the form of a list that numpy takes for one."""
+
+    @property
+    def itemsize(self) -> int:
+        return sum(int(kind[2:]) for _, kind in self)
+
 
 # This layout is also that of the recording file.
-SAMPLE = np.dtype(
+SAMPLE = Fields(
     [
         ("start_ms", "<f8"),  # from the start of the run
         ("call_ms", "<f4"),
@@ -22,13 +42,13 @@ AFTER_PAUSE = 1  # the loop stood still before this call, with nothing queued
 AFTER_HOLD = 2  # we held the loop back to keep the backlog short
 GC_RAN = 4  # the garbage collector ran in this iteration
 
-Rows = NDArray[np.void]
-
 
 class GrowingArray:
     """Append-only. One thread appends; any thread may take a `view`."""
 
-    def __init__(self, dtype: np.dtype | type, capacity: int = 256) -> None:
+    def __init__(self, dtype: DTypeLike, capacity: int = 256) -> None:
+        import numpy as np
+
         self._array: NDArray = np.empty(capacity, dtype)
         self._count = 0
 
@@ -36,6 +56,8 @@ class GrowingArray:
         return self._count
 
     def extend(self, values: NDArray) -> None:
+        import numpy as np
+
         end = self._count + len(values)
         if end > len(self._array):
             larger = np.empty(_room_for(end), self._array.dtype)
@@ -59,7 +81,7 @@ def _room_for(count: int) -> int:
 
 def _copy(source: NDArray, target: NDArray) -> None:
     if source.dtype == target.dtype and source.flags.c_contiguous:
-        source, target = source.view(np.uint8), target.view(np.uint8)  # not field by field
+        source, target = source.view("uint8"), target.view("uint8")  # not field by field
     target[:] = source
 
 
@@ -68,6 +90,8 @@ def scattered(first: int, end: int, most: int) -> NDArray[np.int64]:
 
     They are irregular, since a stride could fall in step with a model that cycles.
     """
+    import numpy as np
+
     if end - first <= most:
         return np.arange(first, end)
     edges = first + np.arange(most + 1) * (end - first) // most
@@ -78,7 +102,7 @@ def scattered(first: int, end: int, most: int) -> NDArray[np.int64]:
 
 def stopwatch_ms(rows: Rows, synchronize: bool) -> NDArray[np.float64]:
     """What the user's own stopwatch would print."""
-    call = rows["call_ms"].astype(np.float64)
+    call = rows["call_ms"].astype("float64")
     if synchronize:
         call += rows["wait_ms"]
     return call

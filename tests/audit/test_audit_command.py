@@ -128,7 +128,6 @@ def test_readings_stay_numbers_and_a_long_loop_stays_small(command, tmp_path):
     done = command("audit", "--json", write_script(tmp_path, text))
     assert done.returncode == 0, done.document["output"]
     assert (16, 17, 20_000) in pairs(done.document)
-    assert "script.py:2 was pickled" in done.document["notes"][0]
 
 
 @pytest.mark.parametrize(

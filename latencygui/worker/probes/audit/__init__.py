@@ -6,8 +6,7 @@ import os
 from pathlib import Path
 from typing import NoReturn
 
-from latencygui.worker.probes.audit.script import read_script, run_script
-from latencygui.worker.probes.audit.sources import Sources
+from latencygui.worker.probes.audit.script import Output, read_script, run_script
 from latencygui.worker.probes.audit.supervisor import Supervisor
 from latencygui.worker.probes.audit.watcher import Watcher
 from latencygui.worker.probes.context import ProbeContext
@@ -17,9 +16,11 @@ def run(context: ProbeContext) -> NoReturn:
     options = context.options
     if options["folder"]:
         os.chdir(options["folder"])
+    output = Output()
     source, code = read_script(Path(options["script"]).absolute())
-    watcher = Watcher(Sources(source))
-    supervisor = Supervisor(context, watcher, source.path)
+    watcher = Watcher(source)
+    supervisor = Supervisor(context, watcher, source.path, output)
     watcher.install()
     supervisor.start()
-    supervisor.end(*run_script(code, [options["script"], *options["arguments"]]))
+    argv = [options["script"], *options["arguments"]]
+    supervisor.end(*run_script(code, argv, watcher.hook.rewrite))

@@ -1,4 +1,4 @@
-"""Clocks whose readings remember where they were taken, so that a subtraction names its pair."""
+"""Clocks whose readings are plain numbers, which we know again when they are subtracted."""
 
 from __future__ import annotations
 
@@ -6,83 +6,51 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from latencygui.worker.probes.audit.queues import Mark
 from latencygui.worker.probes.audit.sources import Stack
 
-CLOCKS = ("time", "perf_counter", "monotonic")
+CLOCKS = [f"{name}{unit}" for name in ("time", "perf_counter", "monotonic") for unit in ("", "_ns")]
+LARGEST_SHARED_INT = 256  # Python keeps one object for each smaller value
 
 
 @dataclass(slots=True)
 class Stamp:
-    clock: str  # the same for a clock and its _ns form
+    clock: Clock
     value: float
-    unit_ms: float
     number: int
     stack: Stack
     mark: Mark
-    on_pair: Callable[[Stamp, Stamp], None]
     overhead_ms: float = 0.0  # the audit's own time until then
     starts: tuple[int, ...] = ()  # the latest numbers that it was paired with, as a stop
 
 
-class _Reading:
-    """Arithmetic gives plain numbers, except a change of unit: `time() * 1000`."""
+class Readings:
+    """Knows each reading by its identity, for as long as the script holds it."""
 
-    stamp: Stamp
-    plain: Any
+    def __init__(self) -> None:
+        self._kept: dict[int, tuple[Any, Stamp]] = {}  # holding a number keeps its id from reuse
+        self._sweep_at = 0
 
-    def __sub__(self, other: Any) -> Any:
-        if isinstance(other, _Reading):
-            self.stamp.on_pair(self.stamp, other.stamp)
-            return self.plain - other.plain
-        return self.plain - other
+    def keep(self, value: Any, stamp: Stamp) -> Any:
+        if type(value) is float or abs(value) > LARGEST_SHARED_INT:
+            self._kept[id(value)] = value, stamp
+        return value
 
-    def __mul__(self, other: Any) -> Any:
-        return self._rescaled(self.plain * other)
+    def sweep(self) -> None:
+        """Now and then, forget the readings that only we still hold."""
+        if len(self._kept) >= self._sweep_at:
+            unheld = (time.process_time(),)
+            for key, entry in self._kept.copy().items():
+                ours = sys.getrefcount(unheld[0]) + (entry[0] is entry[1].value)
+                if sys.getrefcount(entry[0]) <= ours:
+                    self._kept.pop(key, None)
+            self._sweep_at = 2 * len(self._kept) + 32
 
-    def __rmul__(self, other: Any) -> Any:
-        return self._rescaled(other * self.plain)
-
-    def __truediv__(self, other: Any) -> Any:
-        return self._rescaled(self.plain / other)
-
-    def __floordiv__(self, other: Any) -> Any:
-        return self._rescaled(self.plain // other)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        self.stamp.stack[0].was_pickled = True
-        return type(self.plain), (self.plain,)
-
-    def __copy__(self) -> Any:
-        return self
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self
-
-    def _rescaled(self, value: Any) -> Any:
-        return reading(value, self.stamp) if type(value) in _READINGS else value
-
-
-class _FloatReading(_Reading, float):
-    def __new__(cls, *args: Any) -> Any:
-        return float(*args)  # libraries such as statistics build results as type(x)(...)
-
-
-class _IntReading(_Reading, int):
-    def __new__(cls, *args: Any) -> Any:
-        return int(*args)
-
-
-_READINGS: dict[type, Any] = {float: _FloatReading, int: _IntReading}
-
-
-def reading(value: Any, stamp: Stamp) -> Any:
-    kind: Any = type(value)
-    result = kind.__new__(_READINGS[kind], value)
-    result.plain, result.stamp = value, stamp
-    return result
+    def stamp_of(self, value: Any) -> Stamp | None:
+        entry = self._kept.get(id(value))
+        return entry[1] if entry else None
 
 
 class Clock:
@@ -90,15 +58,15 @@ class Clock:
 
     def __init__(self, name: str, read: Callable[[Clock, Any], Any]) -> None:
         self.real = getattr(time, name)
-        self.family = name.removesuffix("_ns")
+        self.family = name.removesuffix("_ns")  # the same for a clock and its _ns form
+        self.tick_ms = time.get_clock_info(cast(Any, self.family)).resolution * 1e3
         self.unit_ms = 1e-6 if name.endswith("_ns") else 1e3
         self.__name__ = self.__qualname__ = name
         self.__module__, self.__doc__ = "time", self.real.__doc__
         self._read = read
 
     def __call__(self) -> Any:
-        # Under torch.compile our own code would be compiled, and anew for every reading.
-        if "torch._dynamo" in sys.modules and _is_under_compile(sys.modules["torch"]):
+        if "torch._dynamo" in sys.modules and is_under_compile(sys.modules["torch"]):
             return self.real()
         return self._read(self, sys._getframe().f_back)
 
@@ -109,7 +77,8 @@ class Clock:
         return repr(self.real)
 
 
-def _is_under_compile(torch: Any) -> bool:
+def is_under_compile(torch: Any) -> bool:
+    """Whether our own code would now be compiled, as it would be anew for every reading."""
     if torch.compiler.is_dynamo_compiling():
         return True
     callback = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", None)
@@ -118,7 +87,7 @@ def _is_under_compile(torch: Any) -> bool:
 
 def replace_clocks(read: Callable[[Clock, Any], Any]) -> None:
     """Before the script starts, so that every form of import finds ours."""
-    for name in (*CLOCKS, *(f"{name}_ns" for name in CLOCKS)):
+    for name in CLOCKS:
         setattr(time, name, Clock(name, read))
     if timeit := sys.modules.get("timeit"):
         timeit.default_timer = time.perf_counter  # type: ignore[attr-defined]

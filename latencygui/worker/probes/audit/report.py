@@ -9,15 +9,11 @@ from typing import Any
 from latencygui.worker.probes.audit.correction import correct
 from latencygui.worker.probes.audit.sources import Place
 from latencygui.worker.probes.audit.timers import Timer
-from latencygui.worker.probes.audit.verdict import SOUND, TOO_HIGH, TOO_LOW, UNKNOWN, conclude
+from latencygui.worker.probes.audit.verdict import SOUND, UNKNOWN, WRONG, conclude
 from latencygui.worker.probes.audit.watcher import MOST_TIMERS, Watcher
 
 LONGEST_EXCERPT = 24
 MOST_UNPAIRED = 50
-_PICKLED = (
-    "A clock reading from {}:{} was pickled. If it went into a checkpoint, loading that needs "
-    "torch.serialization.add_safe_globals([float, int]), or write it again without the audit."
-)
 
 
 class Report:
@@ -41,7 +37,6 @@ class Report:
         places = dict.fromkeys(watcher.sources.places())
         unpaired = [place for place in places if place.readings and not place.was_paired]
         notes = [f"Only the first {MOST_TIMERS} timers are listed."] * watcher.has_too_many_timers
-        notes += [_PICKLED.format(p.source.path.name, p.line) for p in places if p.was_pickled]
         return {
             "timers": sorted(
                 (self._timers[timer] for timer in timers),
@@ -96,9 +91,10 @@ def _describe(timer: Timer) -> dict[str, Any]:
             "count": timer.totals[basis].count,
             **{key: sample.median(key) for key in ("reads_ms", "true_ms", "least_ms", "most_ms")},
         },
+        "tick_ms": timer.tick_ms,
         "overhead_share": min(1.0, timer.overhead_ms / reads_ms) if reads_ms > 0 else None,
         "intervals": {kind: total.count for kind, total in timer.totals.items()},
-        "wrong_count": sum(timer.totals[k].count for k in (TOO_LOW, TOO_HIGH) if k in timer.totals),
+        "wrong_count": sum(timer.totals[k].count for k in WRONG if k in timer.totals),
         "called_from": list(
             {(p.source, p.line): _locate(p) for p in timer.start[1:] + timer.stop[1:]}.values()
         ),

@@ -5,22 +5,29 @@ from __future__ import annotations
 import atexit
 import builtins
 import contextlib
+import ctypes
 import faulthandler
 import gc
 import io
+import itertools
 import os
 import sys
 import tempfile
 import threading
+import traceback
 import types
 from collections.abc import Sequence
-from importlib.machinery import SourceFileLoader
-from pathlib import Path
+from importlib.machinery import PathFinder, SourceFileLoader
+from pathlib import Path, PurePath
 
 from latencygui.records.errors import Failure, one_line
+from latencygui.records.folders import PACKAGE
+from latencygui.worker.probes.audit.own_files import Rewrite, own_path, rewrite_on_import
 from latencygui.worker.probes.audit.sources import Source
 
 OUTPUT_BYTES = 20_000
+# Globals that a finalizer may still need, and that have none of their own.
+_INERT = (types.ModuleType, types.FunctionType, type, str, bytes, int, float, PurePath)
 
 
 class Output:
@@ -28,6 +35,7 @@ class Output:
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - kept until exit
+        tempfile.tempdir = None  # it is remembered, and the script may yet set TMPDIR
         faulthandler.enable(os.dup(2))  # a crash must still reach the worker's log
         for number, stream in ((1, sys.stdout), (2, sys.stderr)):
             os.dup2(self._file.fileno(), number)
@@ -57,14 +65,16 @@ def read_script(path: Path) -> tuple[Source, types.CodeType]:
     raise Failure("unreadable", text)
 
 
-def run_script(code: types.CodeType, argv: Sequence[str]) -> tuple[int, str | None]:
-    """Returns its exit status, and the exception that ended it, in words."""
-    path, module = code.co_filename, types.ModuleType("__main__")
-    module.__file__, module.__loader__ = path, SourceFileLoader("__main__", path)
-    vars(module).update(__builtins__=builtins, __cached__=None)
-    sys.modules["__latencygui_main__"], sys.modules["__main__"] = sys.modules["__main__"], module
-    sys.argv = list(argv)
-    sys.path.insert(0, str(Path(path).resolve().parent))
+def run_script(
+    code: types.CodeType, argv: Sequence[str], rewrite: Rewrite
+) -> tuple[int, str | None]:
+    """Run the script and its own modules as `rewrite` gives them.
+
+    Returns its exit status, and the exception that ended it, in words.
+    """
+    module = _become_main(code.co_filename, argv)
+    rewrite_on_import(rewrite)
+    code = rewrite(code.co_filename) or code
     status, said = 0, None
     try:
         exec(code, vars(module))
@@ -76,21 +86,83 @@ def run_script(code: types.CodeType, argv: Sequence[str]) -> tuple[int, str | No
             print(leaving.code, file=sys.stderr)
     except BaseException as error:
         status, said = 1, one_line(error)
-        trace = error.__traceback__ and error.__traceback__.tb_next  # without our frame
+        if isinstance(error, ModuleNotFoundError):
+            said += ". If it runs in another environment, name that with --python"
+        trace = _without_our_frames(error.__traceback__)
         sys.excepthook(type(error), error.with_traceback(trace), trace)
+        del trace  # its frames hold what the script has left open
     _shut_down(module)
     return status, said
 
 
-def _shut_down(module: types.ModuleType) -> None:
-    """What the interpreter would do on its way out, which a worker never takes."""
+def _become_main(path: str, argv: Sequence[str]) -> types.ModuleType:
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module.__file__, module.__loader__ = path, SourceFileLoader("__main__", path)
+    vars(module).update(__annotations__={}, __builtins__=builtins, __cached__=None)
+    sys.argv, sys.orig_argv = list(argv), [sys.orig_argv[0], *argv]
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path.insert(0, str(Path(path).resolve().parent))
+        _forget_shadowed_modules(sys.path[0])
+    return module
+
+
+def _forget_shadowed_modules(folder: str) -> None:
+    """A statistics.py beside the script must win over the library's, which we have imported."""
+    # What follows `site` was imported after Python's own start.
+    ours = list(itertools.dropwhile("site".__ne__, sys.modules))[1:]
+    for name in ours:
+        top = name.partition(".")[0]
+        found = PathFinder.find_spec(top, [folder])
+        if found and found.loader and top not in ("__main__", "latencygui"):
+            del sys.modules[name]
+
+
+def _without_our_frames(trace: types.TracebackType | None) -> types.TracebackType | None:
+    kept = []
+    while trace:
+        if not Path(trace.tb_frame.f_code.co_filename).is_relative_to(PACKAGE / "worker"):
+            kept.append(trace)
+        trace = trace.tb_next
+    for each in reversed(kept):
+        each.tb_next, trace = trace, each
+    return trace
+
+
+def _shut_down(main: types.ModuleType) -> None:
+    """Do what the interpreter would on its way out, which a worker never takes."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
+    _flush_files()
+    _release_globals(main)
+    _flush_files()
+    ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)
+
+
+def _flush_files() -> None:
     for each in gc.get_objects():
         if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
             with contextlib.suppress(OSError, ValueError):
                 each.flush()
-    # Archives write their last bytes only when they are closed.
-    for name, value in list(vars(module).items()):
-        if issubclass(type(value), io.IOBase) or type(value).__module__ == "zipfile":
-            del vars(module)[name], value
+
+
+def _release_globals(main: types.ModuleType) -> None:
+    """Archives, video writers and the script's own classes may save only when they are let go."""
+    own = [main, *filter(_is_own, reversed(sys.modules.copy().values()))]
+    # Python never frees what a daemon thread is using, and that thread is still running here.
+    running = set()
+    for frame in sys._current_frames().values():
+        running |= {id(each.f_globals) for each, _ in traceback.walk_stack(frame)}
+    if any(id(vars(module)) in running for module in own):
+        return
+    for module in own:
+        for name in reversed(list(vars(module))):
+            if not name.startswith("__") and not issubclass(type(vars(module).get(name)), _INERT):
+                vars(module).pop(name, None)
+    gc.collect()
+
+
+def _is_own(module: object) -> bool:
+    """torch never is, even in the user's folder, since our report still needs it."""
+    names = vars(module) if type(module) is types.ModuleType else {}
+    file, package = names.get("__file__"), str(names.get("__name__")).partition(".")[0]
+    return isinstance(file, str) and package != "torch" and own_path(file) is not None

@@ -1,17 +1,16 @@
-"""Which code is the user's own, and where in it a clock is read."""
+"""Where in the user's own code a clock is read."""
 
 from __future__ import annotations
 
 import ast
+import contextlib
 import itertools
-import os
-import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import TypeGuard
 
-from latencygui.records.folders import PACKAGE
+from latencygui.worker.probes.audit.own_files import UNREADABLE, own_path, parse
 
 CALLERS = 3  # enough to tell the uses of a helper or a context manager apart
 DEEPEST = 40
@@ -24,12 +23,11 @@ class Source:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.content = path.read_bytes()
-        self.tree = ast.parse(self.content, str(path))
+        self.tree = parse(self.content, str(path))
         self.lines = self.content.splitlines()
         nodes = list(ast.walk(self.tree))
         self._calls = [node for node in nodes if _is_bare_call(node)]
         self.stops = _likely_stops(nodes)
-        self.timestamps = _timestamps(nodes)
 
     def text(self, line: int) -> str:
         return b"".join(self.lines[line - 1 : line]).decode(errors="replace").rstrip()
@@ -40,7 +38,7 @@ class Source:
             calls = [c for c in calls if (c.end_lineno, c.end_col_offset) == (span[1], span[3])]
         elif len(calls) > 1:
             words = ("time", "perf_counter", "monotonic")
-            calls = [c for c in calls if any(word in _name(c.func) for word in words)]
+            calls = [c for c in calls if any(word in last_name(c.func) for word in words)]
         return calls[0] if len(calls) == 1 else None
 
 
@@ -52,11 +50,9 @@ class Place:
     line: int
     call: ast.expr | None
     is_stop: bool  # as far as is known, and never a start
-    is_timestamp: bool
     is_start: bool = False
     readings: int = 0
     was_paired: bool = False
-    was_pickled: bool = False
 
 
 Stack = tuple[Place, ...]  # innermost first
@@ -66,7 +62,6 @@ class Sources:
     def __init__(self, script: Source) -> None:
         self._files: dict[str, Source | None] = {str(script.path): script}
         self._places: dict[tuple[str, int, str, int], Place] = {}
-        self._libraries = [PACKAGE, Path(sysconfig.get_path("stdlib")).resolve()]
 
     def places(self) -> list[Place]:
         return list(self._places.values())
@@ -88,13 +83,9 @@ class Sources:
 
     def _meet(self, name: str) -> Source | None:
         source = None
-        try:
-            path = Path(os.path.realpath(name))
-            installed = {"site-packages", "dist-packages"} & {*path.parts, *Path(name).parts}
-            if not installed and not any(map(path.is_relative_to, self._libraries)):
+        with contextlib.suppress(*UNREADABLE):  # generated code has no lines to show
+            if path := own_path(name):
                 source = Source(path)
-        except (OSError, SyntaxError, ValueError):
-            pass  # generated code, which has no lines to show
         self._files[name] = source
         return source
 
@@ -107,9 +98,7 @@ class Sources:
             # A call that the interpreter has optimised may report another instruction.
             same = (p for p in self.places() if (p.source, p.line) == (source, line))
             place = next((each for each in same if each.call is call), None)
-            place = place or Place(
-                source, line, call, call in source.stops, call in source.timestamps
-            )
+            place = place or Place(source, line, call, call in source.stops)
             self._places[key] = place
         return place
 
@@ -128,26 +117,18 @@ def _is_bare_call(node: ast.AST) -> TypeGuard[ast.Call]:
 def _likely_stops(nodes: list[ast.AST]) -> set[ast.expr]:
     """A guess, which only decides on which side of a reading our own overhead falls."""
     differences = [n for n in nodes if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Sub)]
-    ends = {_name(each.left) for each in differences} - {_name(each.right) for each in differences}
+    ends = {last_name(each.left) for each in differences} - {
+        last_name(each.right) for each in differences
+    }
     assigned = [
-        n for n in nodes if isinstance(n, ast.Assign) and _name(n.targets[0]) in ends - {""}
+        n for n in nodes if isinstance(n, ast.Assign) and last_name(n.targets[0]) in ends - {""}
     ]
     return {each.left for each in differences} | {each.value for each in assigned}
 
 
-def _name(node: ast.expr) -> str:
+def last_name(node: ast.AST) -> str:
     return getattr(node, "id", None) or getattr(node, "attr", "")
 
 
-def _timestamps(nodes: list[ast.AST]) -> set[ast.expr]:
-    """Values filed in a dict under a key that the file never looks up: `{"saved": time()}`."""
-    entries = [
-        (key, value)
-        for node in nodes
-        if isinstance(node, ast.Dict)
-        for key, value in zip(node.keys, node.values, strict=True)
-        if isinstance(key, ast.Constant)
-    ]
-    keys = {key for key, _ in entries}
-    used = {node.value for node in nodes if isinstance(node, ast.Constant) and node not in keys}
-    return {value for key, value in entries if key.value not in used}
+def span_of(node: ast.expr | ast.stmt) -> Span:
+    return node.lineno, node.end_lineno or 0, node.col_offset, node.end_col_offset or 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import os
 import platform
 import sys
@@ -25,10 +26,12 @@ DRAIN_AFTER_STOP_S = 1.0  # the worker is killed soon after a stop
 
 
 class Supervisor:
-    def __init__(self, context: ProbeContext, watcher: Watcher, script: Path) -> None:
+    def __init__(
+        self, context: ProbeContext, watcher: Watcher, script: Path, output: Output
+    ) -> None:
         self._context, self._watcher, self._script = context, watcher, script
         self._report = Report(watcher)
-        self._output = Output()
+        self._output = output
         self._pid, self._exit = os.getpid(), os._exit
         self._reporting = threading.RLock()
         self._environment: Environment | None = None
@@ -38,7 +41,7 @@ class Supervisor:
         self._context.progress(f"Running {self._script.name}")
         self._context.publish(self._data("running"))
         os._exit = self.end  # type: ignore[assignment]
-        threading.Thread(target=self._follow, name="audit", daemon=True).start()
+        _thread.start_new_thread(self._follow, ())  # a script may count or join threading's own
 
     def end(self, status: int, error: str | None = None) -> NoReturn:
         """From any thread. A child that the script forked only exits."""

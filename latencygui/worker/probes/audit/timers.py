@@ -40,6 +40,7 @@ class Timer:
         self.start, self.stop = start, stop
         self.count = 0
         self.overhead_ms = 0.0  # the audit's own time inside all the intervals
+        self.tick_ms: float | None = None  # the clock's step, once it has spoiled a reading
         self.totals: dict[str, Total] = {}
         self.sample = Sample()
         self.samples: dict[str, Sample] = {}  # by kind, so that a rare kind is not lost

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 SOUND, TOO_LOW, TOO_HIGH, UNKNOWN = "sound", "too-low", "too-high", "unknown"
+# The kinds of interval that are wrong, with their verdict. A clock may step too coarsely.
+TICK_LOW, TICK_HIGH = "tick-low", "tick-high"
+WRONG = {TOO_LOW: TOO_LOW, TOO_HIGH: TOO_HIGH, TICK_LOW: TOO_LOW, TICK_HIGH: TOO_HIGH}
 # The kinds of interval that prove nothing.
 BALANCED = "balanced"  # about as much was queued at the stop as at the start
 OVERLAPPED = "overlapped"  # earlier work ran meanwhile, and we saw no wait for it
@@ -62,6 +65,18 @@ def judge(interval: Interval) -> Judged:
     return Judged(OVERLAPPED, reads, None, *bounds)
 
 
+def misses_by_ticks(reads_ms: float, passed_ms: float) -> bool:
+    return abs(reads_ms - passed_ms) > max(TOLERANCE * passed_ms, FLOOR_MS)
+
+
+def as_read(judged: Judged, reads_ms: float) -> Judged:
+    """Take what was judged by a fine clock, and put a coarse clock's reading in its place."""
+    kind = judged.kind
+    if kind == SOUND and misses_by_ticks(reads_ms, judged.reads_ms):
+        kind = TICK_LOW if reads_ms < judged.reads_ms else TICK_HIGH
+    return judged._replace(kind=kind, reads_ms=reads_ms)
+
+
 @dataclass
 class Total:
     """Of one timer's intervals of one kind."""
@@ -85,12 +100,12 @@ def conclude(totals: Mapping[str, Total]) -> tuple[str, str]:
         return UNKNOWN, UNMARKED
     count = sum(total.count for total in seen.values())
     reads_ms = sum(total.reads_ms for total in seen.values())
-    wrong = [kind for kind in (TOO_LOW, TOO_HIGH) if kind in seen]
+    wrong = [kind for kind in WRONG if kind in seen]
     for kind in sorted(wrong, key=lambda kind: -seen[kind].count):
         # Once the queue is full, a stopwatch with no synchronize reads right by accident.
         alike = seen[kind].count + (kind == TOO_LOW) * seen.get(BALANCED, Total()).count
         if 2 * alike >= count or seen[kind].error_ms > TOLERANCE * reads_ms:
-            return kind, kind
+            return WRONG[kind], kind
     doubts = {kind: total for kind, total in totals.items() if kind not in (SOUND, *wrong)}
     doubted = sum(total.count for total in doubts.values())
     if doubted > 2 * TOLERANCE * sum(total.count for total in totals.values()):

@@ -9,25 +9,35 @@ from collections import deque
 from types import FrameType
 from typing import Any
 
-from latencygui.worker.probes.audit.clocks import Clock, Stamp, reading, replace_clocks
+from latencygui.worker.probes.audit.arithmetic import Hook
+from latencygui.worker.probes.audit.clocks import Clock, Readings, Stamp, replace_clocks
 from latencygui.worker.probes.audit.queues import Mark, Queues, interval, now_ms
-from latencygui.worker.probes.audit.sources import Sources, Stack
+from latencygui.worker.probes.audit.sources import Source, Sources, Stack
 from latencygui.worker.probes.audit.timers import Timer
 from latencygui.worker.probes.audit.torch_hooks import TorchFinder, watch_waits
-from latencygui.worker.probes.audit.verdict import STREAMS, Judged, judge
+from latencygui.worker.probes.audit.verdict import (
+    FLOOR_MS,
+    STREAMS,
+    Judged,
+    as_read,
+    judge,
+    misses_by_ticks,
+)
 
 MOST_TIMERS = 200
 MOST_WAITING = 4096
-Pair = tuple[Timer, Mark, Mark, float]
+Pair = tuple[Timer, Mark, Mark, float, float]  # then what was read, and what really passed, in ms
 
 
 class Watcher:
-    def __init__(self, sources: Sources) -> None:
-        self.sources = sources
+    def __init__(self, script: Source) -> None:
+        self.sources = Sources(script)
         self.queues = Queues()
         self.timers: dict[tuple[Stack, Stack], Timer] = {}
         self.readings = self.intervals = 0
         self.has_too_many_timers = False
+        self._readings = Readings()
+        self.hook = Hook(self._readings, self._pair)
         self._overhead_ms = 0.0
         self._is_on = True
         self._is_inside = False  # a signal handler or a finalizer may read a clock under us
@@ -37,6 +47,7 @@ class Watcher:
 
     def install(self) -> None:
         replace_clocks(self._read)
+        self.hook.install()
         sys.meta_path.insert(0, TorchFinder(self.queues))
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self.switch_off)
@@ -49,7 +60,7 @@ class Watcher:
         self.queues.settle()
         waiting = self._waiting
         while waiting:
-            _, start, stop, _ = waiting[0]
+            _, start, stop, _, _ = waiting[0]
             is_read = start.event is None and stop.event is None
             if not (is_read or for_good or len(waiting) > MOST_WAITING):
                 break
@@ -72,30 +83,31 @@ class Watcher:
         place = stack[0]
         place.readings += 1
         self.readings += 1
-        if place.is_timestamp:
-            return value
         with self.queues.lock:
             if self._is_inside:
                 return value
             self._is_inside = True
             try:
                 mark = self.queues.mark()
+                self._readings.sweep()
                 if self.queues.was_busy and not self._watches_waits:
                     self._watches_waits = True  # late, so a sound script runs on plain torch
                     watch_waits(self.queues.torch, self.queues)
             finally:
                 self._is_inside = False
-            stamp = Stamp(clock.family, 0, clock.unit_ms, self.readings, stack, mark, self._pair)
+            stamp = Stamp(clock, 0, self.readings, stack, mark)
+        self._overhead_ms += self.hook.overhead_ms
+        self.hook.overhead_ms = 0.0
         stamp.overhead_ms = self._overhead_ms
         self._overhead_ms += now_ms() - at_ms
         if not place.is_stop:  # our own time goes before a start, and after a stop
             stamp.overhead_ms, at_ms, value = self._overhead_ms, now_ms(), clock.real()
         stamp.value, mark.at_ms = value, at_ms
-        return reading(value, stamp)
+        return self._readings.keep(value, stamp)
 
     def _pair(self, one: Stamp, other: Stamp) -> None:
         start, stop = (one, other) if one.number < other.number else (other, one)
-        if not self._is_on or start is stop or start.clock != stop.clock:
+        if not self._is_on or start is stop or start.clock.family != stop.clock.family:
             return
         with self.queues.lock:
             if self._is_inside or start.number in stop.starts:
@@ -117,19 +129,24 @@ class Watcher:
                 self.has_too_many_timers = True
                 return
             timer = self.timers[start.stack, stop.stack] = Timer(start.stack, stop.stack)
-        if start.unit_ms == stop.unit_ms:
-            reads_ms = (stop.value - start.value) * stop.unit_ms
+        if start.clock is stop.clock:
+            reads_ms = (stop.value - start.value) * stop.clock.unit_ms
         else:
-            reads_ms = stop.value * stop.unit_ms - start.value * start.unit_ms
+            reads_ms = stop.value * stop.clock.unit_ms - start.value * start.clock.unit_ms
+        passed_ms = reads_ms
+        if stop.clock.tick_ms > FLOOR_MS:  # as on Windows before Python 3.13
+            passed_ms = stop.mark.at_ms - start.mark.at_ms
+            if misses_by_ticks(reads_ms, passed_ms):
+                timer.tick_ms = stop.clock.tick_ms
         timer.overhead_ms += stop.overhead_ms - start.overhead_ms
-        self._waiting.append((timer, start.mark, stop.mark, reads_ms))
+        self._waiting.append((timer, start.mark, stop.mark, reads_ms, passed_ms))
         self.settle()
 
     def _judge(self, pair: Pair) -> None:
-        timer, start, stop, reads_ms = pair
-        seen = interval(start, stop, reads_ms)
+        timer, start, stop, reads_ms, passed_ms = pair
+        seen = interval(start, stop, passed_ms)
         if not isinstance(seen, str):
-            timer.add(judge(seen))
+            timer.add(judge(seen) if passed_ms == reads_ms else as_read(judge(seen), reads_ms))
         else:
             queued = (mark.doubt == STREAMS or mark.busy is not None for mark in (start, stop))
             timer.add(Judged(seen, reads_ms, None, None, None, *queued))
