@@ -3,7 +3,7 @@
     python packaging/bootstrap.py run [ARGS]     start latencygui
     python packaging/bootstrap.py test [ARGS]    run the tests; ARGS go to pytest
 
-Both make .venv and install into it, unless that is already done.
+Both make .venv and install into it, unless that is already done. A torch that is there stays.
 """
 
 from __future__ import annotations
@@ -18,6 +18,18 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+# pyproject.toml cannot name these, since each may make pip replace a user's torch.
+LIBRARIES = {
+    "run": ["torchvision>=0.21"],
+    "test": ["torchvision>=0.21", "timm>=1.0.17", "transformers>=4.45"],
+}
+CUDA_ON_WINDOWS = f"""pip's own torch for Windows cannot use an NVIDIA GPU. For one that can, run
+
+    "{PYTHON}" -m pip uninstall torch torchvision
+
+and then the command from pytorch.org/get-started, with that same `python -m pip` for `pip3`.
+That torch is kept from then on. Or measure with another environment's: run --python PATH
+"""
 
 
 def say(text: str) -> None:
@@ -50,22 +62,36 @@ def provide_qt_libraries() -> None:
     say(f"the window needs system libraries. Run:\n\n    sudo {' '.join(command)}\n")
 
 
-def install(extras: str) -> None:
+def installed_torch() -> str:
+    """Return the version of .venv's torch, or nothing if it has none."""
+    code = "import importlib.metadata as m; print(m.version('torch'))"
+    return subprocess.run([PYTHON, "-c", code], capture_output=True, text=True).stdout.strip()
+
+
+def install(purpose: str) -> None:
     stamp = VENV / "installed.stamp"
-    wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
-    if (
-        PYTHON.exists()
-        and stamp.exists()
-        and stamp.read_text() in (wanted + extras, f"{wanted}[dev]")
-    ):
+    recipe = f"{ROOT}{LIBRARIES}".encode(errors="replace") + (ROOT / "pyproject.toml").read_bytes()
+    wanted = hashlib.sha256(recipe).hexdigest()
+    done = stamp.read_text() if PYTHON.exists() and stamp.exists() else ""
+    if done in (wanted + purpose, f"{wanted}test"):
         return
     has_pip = PYTHON.exists() and PYTHON.with_name(f"pip{PYTHON.suffix}").exists()
     if not has_pip and not step(sys.executable, "-m", "venv", VENV):
         sys.exit("bootstrap: could not make .venv. On Debian or Ubuntu, install python3-venv.")
     say("installing into .venv; the first time, torch is a download of several GB")
-    if not step(PYTHON, "-m", "pip", "install", "--editable", f"{ROOT}{extras}"):
-        sys.exit("bootstrap: pip failed, for the reason above. Run this again once that is mended.")
-    stamp.write_text(wanted + extras)
+    pip, torch = (str(PYTHON), "-m", "pip", "install"), installed_torch()
+    failed = "bootstrap: pip failed, for the reason above. Run this again once that is mended."
+    if not step(*pip, "--editable", f"{ROOT}[dev]" if purpose == "test" else ROOT):
+        sys.exit(failed)
+    if not step(*pip, f"torch=={torch}" if torch else "torch>=2.6", *LIBRARIES[purpose]):
+        if not torch:
+            sys.exit(failed)
+        say(f"torch {torch} stays, but pip could not add {', '.join(LIBRARIES[purpose])} to it")
+        if purpose == "test":
+            sys.exit(failed)
+    if sys.platform == "win32" and not torch:
+        say(CUDA_ON_WINDOWS)
+    stamp.write_text(wanted + purpose)
 
 
 def main(words: list[str]) -> int:
@@ -76,7 +102,7 @@ def main(words: list[str]) -> int:
         sys.exit("bootstrap: latencygui needs Python 3.10 or later.")
     if sys.platform == "linux":
         provide_qt_libraries()
-    install("[dev]" if words[0] == "test" else "[torchvision]")
+    install(words[0])
     if words[0] == "test":
         os.chdir(ROOT)
         command = [

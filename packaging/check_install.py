@@ -1,9 +1,12 @@
 """Installs latencygui as a user would, and uses it from outside the checkout. Linux, with Xvfb.
 
     python packaging/check_install.py [--torch REQUIREMENT]
+    python packaging/check_install.py --keeps-torch
 
 A wheel of the last commit, and that commit by `git+file://`, each go into a fresh environment,
 which is deleted afterwards. Each takes a torch of its own, so it needs several GB and minutes.
+--keeps-torch runs the README's pip commands and the doctor's cures beside stand-ins for a vendor's
+torch and an old one. It needs no screen, and downloads no torch.
 """
 
 from __future__ import annotations
@@ -12,10 +15,12 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -61,7 +66,6 @@ def virtual_screen() -> Iterator[None]:
 def check(source: str, torch: str) -> None:
     """In the working folder, which is empty."""
     here = Path.cwd()
-    os.environ.update(LATENCYGUI_HOME=str(here / "state"), XDG_DATA_HOME=str(here / "data"))
     run(sys.executable, "-m", "venv", "an é environment")
     programs = here / "an é environment" / "bin"
     command = programs / "latencygui"
@@ -108,21 +112,70 @@ def measure_in_window(programs: Path, saved: Path) -> bool:
     return is_done and window.returncode == INTERRUPTED
 
 
+def stand_in_torch(version: str) -> str:
+    """Write a wheel that holds only a version, and return its name."""
+    name, about = f"torch-{version}-py3-none-any.whl", f"torch-{version}.dist-info"
+    with zipfile.ZipFile(name, "w") as wheel:
+        wheel.writestr("torch/__init__.py", "from . import version\nfrom .version import *")
+        text = f"__all__ = ['__version__']\n__version__ = '{version}'\ncuda = hip = None"
+        wheel.writestr("torch/version.py", text)
+        wheel.writestr(
+            f"{about}/METADATA", f"Metadata-Version: 2.1\nName: torch\nVersion: {version}"
+        )
+        wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr(f"{about}/RECORD", "")
+    return name
+
+
+def check_torch_is_kept(version: str) -> None:
+    """In the working folder, which is empty."""
+    programs = Path.cwd() / "environment" / "bin"
+    run(sys.executable, "-m", "venv", programs.parent)
+    run(programs / "pip", "install", stand_in_torch(version))
+    variables = {**os.environ, "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+
+    def keeps_torch(line: str, may_fail: bool) -> None:
+        done = subprocess.run(line, shell=True, cwd=ROOT, env=variables, capture_output=True)
+        is_kept = f"torch=={version}" in run(programs / "pip", "list", "--format=freeze").split()
+        claim = f"torch {version} stays after `{line}` (status {done.returncode})"
+        require(is_kept and (may_fail or not done.returncode), claim)
+
+    readme = (ROOT / "README.md").read_text("utf-8")
+    for line in dict.fromkeys(re.findall(r"pip install [^`#\n]+", readme)):
+        keeps_torch(line, may_fail=False)
+    checks = json.loads(run(programs / "latencygui", "doctor", "--json"))["checks"]
+    for cure in (check["cure"] for check in checks if "-m pip install" in check["cure"]):
+        keeps_torch(cure.rpartition("Run: ")[2], may_fail=True)  # no torchvision may fit it
+
+
+@contextlib.contextmanager
+def empty_working_folder() -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ.update(LATENCYGUI_HOME=f"{folder}/state", XDG_DATA_HOME=f"{folder}/data")
+        yield
+        os.chdir(ROOT)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--torch", default="torch", metavar="REQUIREMENT")
-    torch = parser.parse_args().torch
+    parser.add_argument("--keeps-torch", action="store_true")
+    arguments = parser.parse_args()
     os.environ.pop("PYTHONPATH", None)
+    if arguments.keeps_torch:
+        for version in ("2.6.0a0+abc", "2.4.1"):
+            with empty_working_folder():
+                check_torch_is_kept(version)
+        return
     commit = run("git", "-C", ROOT, "rev-parse", "HEAD").strip()
     address = f"git+{ROOT.as_uri()}@{commit}"
     with virtual_screen(), tempfile.TemporaryDirectory() as wheels:
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", wheels, address)
         for source in (str(next(Path(wheels).glob("*.whl"))), address):
             print(source, flush=True)
-            with tempfile.TemporaryDirectory() as folder:
-                os.chdir(folder)
-                check(source, torch)
-                os.chdir(ROOT)
+            with empty_working_folder():
+                check(source, arguments.torch)
 
 
 if __name__ == "__main__":

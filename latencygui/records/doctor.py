@@ -23,6 +23,7 @@ class WorkerFacts:
     ending: str = ""  # how it ended, if it did not finish
     versions: dict[str, str] = field(default_factory=dict)  # of the libraries that import
     errors: dict[str, str] = field(default_factory=dict)  # of those that are there, and do not
+    torch_in_pip: str = ""  # its version there may lack or add a suffix
     compiler: str = ""
     has_headers: bool = True
     has_nvidia_card: bool = False

@@ -18,6 +18,8 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+SCRIPT_PROBES = ("audit",)  # the user's script imports what it wants, when it wants
+
 
 def import_own_package() -> None:
     folder = Path(__file__).resolve().parent
@@ -42,6 +44,17 @@ def end_children_with_us() -> None:
             kernel.AssignProcessToJobObject(job, ctypes.c_void_p(-1))  # -1 is this process
 
 
+class TorchRefusal:
+    """An entry of `sys.meta_path` that says why torch will not do, to whatever first needs it."""
+
+    def __init__(self, failure: Exception) -> None:
+        self._failure = failure
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if name == "torch":
+            raise self._failure
+
+
 def main() -> None:
     end_children_with_us()
     # Keep the channel for ourselves: the model reads from nothing and prints to the log.
@@ -58,6 +71,8 @@ def main() -> None:
         memory = mmap.mmap(file.fileno(), 0)
 
     import_own_package()
+    from latencygui.records.errors import Failure
+    from latencygui.records.requirements import require_torch
     from latencygui.records.ring import Ring
     from latencygui.records.threads import start_plain_thread
     from latencygui.records.wire import read_messages, write_message
@@ -70,6 +85,16 @@ def main() -> None:
 
     messages = read_messages(commands)
     first = next(messages)
+    runs_script = first.get("kind") in SCRIPT_PROBES
+    try:
+        require_torch(may_be_missing=runs_script)
+        if not runs_script:
+            import numpy  # noqa: F401 - here, so that its lack is not blamed on the model
+    except Failure as failure:
+        if first["type"] != "probe" or runs_script or not importlib.util.find_spec("numpy"):
+            send({"type": "died", "failure": failure.to_plain()})
+            return
+        sys.meta_path.insert(0, TorchRefusal(failure))  # to compare recordings needs no torch
     if first["type"] == "probe":
         from latencygui.worker.throwaway import run_probe
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import importlib
+import importlib.metadata
 import json
 import os
 import platform
@@ -45,6 +46,8 @@ def survey() -> Iterator[dict[str, Any]]:
     yield from try_import("torch")
     if "--brief" in sys.argv or "torch" not in versions:
         return
+    with contextlib.suppress(ImportError):  # pip does not know it
+        yield {"torch_in_pip": importlib.metadata.version("torch")}
     yield {"doing": "ask the NVIDIA driver", "has_nvidia_card": _has_nvidia_card()}
     yield _driver()
     yield {"doing": "start its GPUs"}

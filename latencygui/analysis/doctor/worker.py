@@ -5,11 +5,17 @@ from __future__ import annotations
 import re
 
 from latencygui.records.doctor import Card, Check, WorkerFacts
+from latencygui.records.requirements import (
+    CHOOSE_BUILD,
+    OLDEST_PYTHON,
+    OTHER_ENVIRONMENT,
+    check_torch,
+    how_to_install,
+    release,
+)
 from latencygui.records.wording import pip_install
 
-OLDEST_PYTHON, OLDEST_TORCH = (3, 10), (2, 6)
 NVML_VERSION_MISMATCH = 18
-CHOOSE_BUILD = "pytorch.org/get-started gives the command."
 OPTIONAL = {
     "torchvision": "torchvision's models and checkpoints",
     "timm": "timm's models and checkpoints",
@@ -34,23 +40,23 @@ def check_essentials(facts: WorkerFacts) -> list[Check]:
     other = "Use another environment, with Python 3.10 or later."
     if not facts.python:
         return [Check("not-python", "problem", f"{where} {facts.ending}.", other)]
-    if _numbers(facts.python) < OLDEST_PYTHON:
+    if release(facts.python) < OLDEST_PYTHON:
         return [Check("python-too-old", "problem", f"{where} is Python {facts.python}.", other)]
     checks = [Check("python", "ok", f"Python {facts.python}, {where}")]
     for name in ("numpy", "torch"):
         version = facts.versions.get(name, "")
         if broken := _broken(facts, name):
-            cure = f"Run: {pip_install(where, f'--force-reinstall {name}')}"
+            cure = f"Run: {pip_install(where, '--force-reinstall numpy')}"
+            if name == "torch":  # pip would put its own build in place of a vendor's
+                cure = f"Reinstall this build from where you got it. {OTHER_ENVIRONMENT}"
             checks.append(Check(f"{name}-broken", "problem", broken, cure))
             if facts.doing:
                 break
+        elif name == "torch":
+            checks.append(check_torch(where, version))
         elif not version:
             cure = f"Use an environment that has it, or run: {pip_install(where, name)}"
             checks.append(Check(f"no-{name}", "problem", f"{where} has no {name}.", cure))
-        elif name == "torch" and _numbers(version) < OLDEST_TORCH:
-            cure = f"Run: {pip_install(where, '--upgrade torch')}"
-            text = f"torch {version} is older than 2.6."
-            checks.append(Check("torch-too-old", "problem", text, cure))
         else:
             checks.append(Check(name, "ok", f"{name} {version}"))
     return checks
@@ -61,10 +67,6 @@ def usable_devices(facts: WorkerFacts) -> list[str]:
         return []
     cards = [f"cuda:{index}" for index, card in enumerate(facts.cards) if not card.error]
     return [*cards, *facts.other_devices, "cpu"]
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
 def _broken(facts: WorkerFacts, name: str) -> str:
@@ -106,7 +108,7 @@ def _unused_card(facts: WorkerFacts) -> Check:
         )
         return Check("no-driver", "problem", text, cure)
     # A driver runs every CUDA of its own major version, so a lower minor one proves nothing.
-    is_older = limit and _numbers(limit)[0] < _numbers(facts.torch_cuda)[0]
+    is_older = limit and release(limit)[0] < release(facts.torch_cuda)[0]
     if is_older or "too old" in facts.cuda_error:
         text = (
             f"{torch} needs CUDA {facts.torch_cuda}, and driver {facts.driver} goes up to {limit}."
@@ -157,19 +159,16 @@ def _compiler(facts: WorkerFacts) -> Check:
 
 def _optional(facts: WorkerFacts) -> list[Check]:
     checks = []
-    # Named, or pip may replace the user's torch to please the library.
-    torch = f"torch=={facts.versions['torch'].partition('+')[0]}"
+    torch = facts.torch_in_pip or facts.versions["torch"]
     for name, purpose in OPTIONAL.items():
-        install = pip_install(facts.interpreter, f"{name} {torch}")
+        install = how_to_install(facts.interpreter, name, torch)
         if broken := _broken(facts, name):
-            cure = f"It may be built for another torch. Uninstall it, and run: {install}"
+            cure = f"It may be built for another torch. Uninstall it first. {install}"
             checks.append(Check(f"{name}-broken", "problem", broken, cure))
         elif name in facts.versions:
             checks.append(Check(name, "ok", f"{name} {facts.versions[name]}"))
         elif not facts.doing:  # after a crash we do not know
-            checks.append(
-                Check(f"no-{name}", "note", f"No {name}, for {purpose}.", f"Run: {install}")
-            )
+            checks.append(Check(f"no-{name}", "note", f"No {name}, for {purpose}.", install))
     if facts.doing == "import triton":
         checks.append(Check("triton-broken", "problem", _broken(facts, "triton"), "Reinstall it."))
     return checks

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import importlib.metadata
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 import torch
 
 from latencygui.records.errors import Failure, FailureId
-from latencygui.records.wording import pip_install
+from latencygui.records.requirements import how_to_install
 
 RANDOM_WEIGHTS = (
     "The weights are random. That times like trained weights, unless the model's work depends "
@@ -43,12 +44,11 @@ def require(package: str, purpose: str) -> Any:
     except Exception as error:  # a mismatched torchvision raises RuntimeError
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == package
         state = "is not installed" if is_absent else f"fails to import ({summary(error)})"
-        # Unless it is named, pip replaces the user's torch to suit the newest torchvision.
-        keep = f"torch=={torch.__version__.partition('+')[0]}"
+        known = (each.version for each in importlib.metadata.distributions(name="torch"))
+        cure = how_to_install(sys.executable, package, next(known, torch.__version__))
         raise Failure(
             "unreadable",
-            f"{purpose} needs {package}, which {state}. "
-            f"Install it with: {pip_install(sys.executable, f'{package} {keep}')}",
+            f"{purpose} needs {package}, which {state}. {cure}",
             traceback.format_exc(),
         ) from error
 
