@@ -16,47 +16,52 @@ import torch
 from torch import nn
 from torch.profiler import ProfilerActivity, profile
 
-from latencygui.worker.devices import open_device
+from latencygui.records.settings import Settings
+from latencygui.worker.models import adopt
+from latencygui.worker.probes.call_timer import CallTimer
+from latencygui.worker.probes.caller import Caller
 from latencygui.worker.probes.layers.passes import calls_to_profile
 from latencygui.worker.probes.layers.steady import Tracer
-from latencygui.worker.probes.layers.tracing import Subject, profiler_table
+from latencygui.worker.probes.layers.tracing import profiler_table
+from latencygui.worker.probes.subject import Subject
 
 ROUNDS = 3
 
 
-def build(modules: int, device_name: str) -> Subject:
+def build(modules: int, device_name: str) -> Caller:
     def block() -> nn.Module:
         triples = ((nn.Linear(16, 16), nn.ReLU(), nn.Tanh()) for _ in range(3))
         return nn.Sequential(*(module for triple in triples for module in triple))
 
-    device = open_device(device_name)
-    model = nn.Sequential(*(block() for _ in range(modules // 10))).to(device.torch_device)
-    return Subject(model.eval(), (torch.ones(1, 16, device=device.torch_device),), {}, device)
+    model = nn.Sequential(*(block() for _ in range(modules // 10)))
+    return Subject(adopt(model, torch.ones(1, 16))).prepare(Settings(device_name))
 
 
-def profiler_alone(subject: Subject, calls: int) -> None:
-    with profile(activities=[ProfilerActivity.CPU] + [ProfilerActivity.CUDA] * subject.on_gpu) as p:
+def profiler_alone(caller: Caller, calls: int) -> None:
+    with profile(
+        activities=[ProfilerActivity.CPU] + [ProfilerActivity.CUDA] * caller.device.is_cuda
+    ) as p:
         for _ in range(calls):
-            subject.time_call()
+            CallTimer(caller).time_call()
     p.key_averages()
 
 
-def lay_out(subject: Subject, calls: int, other_passes: bool = False) -> None:
+def lay_out(caller: Caller, calls: int, other_passes: bool = False) -> None:
     """Hooks, profile, attribution, shapes and FLOPs; then the memory and the profiler's table."""
-    tracer = Tracer(subject)
+    tracer = Tracer(caller)
     tracer.lay_out(calls, lambda text: None)
     if other_passes:
         tracer.find_peak()
-        profiler_table(subject)
+        profiler_table(caller)
 
 
-def measure(subject: Subject, calls: int) -> dict[str, float]:
+def measure(caller: Caller, calls: int) -> dict[str, float]:
     jobs: dict[str, Callable[[], None]] = {
-        "profiler, 1 call": lambda: profiler_alone(subject, 1),
-        "layout, 1 call": lambda: lay_out(subject, 1),
-        "profiler": lambda: profiler_alone(subject, calls),
-        "layout": lambda: lay_out(subject, calls),
-        "all passes": lambda: lay_out(subject, calls, other_passes=True),
+        "profiler, 1 call": lambda: profiler_alone(caller, 1),
+        "layout, 1 call": lambda: lay_out(caller, 1),
+        "profiler": lambda: profiler_alone(caller, calls),
+        "layout": lambda: lay_out(caller, calls),
+        "all passes": lambda: lay_out(caller, calls, other_passes=True),
     }
     seconds: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(ROUNDS):
@@ -74,9 +79,11 @@ def main() -> int:
     device = parser.parse_args().device
     torch.set_grad_enabled(False)
     lay_out(build(10, device), 1, other_passes=True)  # what torch imports on first use
-    subject = build(1000, device)
-    calls = calls_to_profile(min(subject.time_call() for _ in range(5)), subject.on_gpu)
-    small, large = measure(subject, calls), measure(build(10_000, device), calls)
+    caller = build(1000, device)
+    calls = calls_to_profile(
+        min(CallTimer(caller).time_call() for _ in range(5)), caller.device.is_cuda
+    )
+    small, large = measure(caller, calls), measure(build(10_000, device), calls)
     print(f"Seconds, of {calls} calls unless stated\n{'':18}{'1,000':>8}{'10,000':>8}  growth")
     for name in small:
         print(f"{name:18}{small[name]:8.3f}{large[name]:8.3f}{large[name] / small[name]:8.1f}")

@@ -36,9 +36,8 @@ from latencygui.records.model import Workload
 from latencygui.records.ring import SIZE_BYTES, Ring
 from latencygui.records.samples import stopwatch_ms
 from latencygui.records.settings import Limits, Settings
-from latencygui.worker.devices import open_device
 from latencygui.worker.models import adopt
-from latencygui.worker.probes.preparation import prepare
+from latencygui.worker.probes.subject import Subject
 from latencygui.worker.probes.timed_loop import Link, TimedLoop
 from latencygui.worker.probes.witness import Known, Witness
 
@@ -90,18 +89,17 @@ def workloads() -> dict[str, tuple[Call, bool]]:
 
 def stopwatches(call: Call) -> dict[str, Callable[[], float]]:
     """One short turn of our timed loop, and of the text of its Code tab, run alone."""
-    device, ring = open_device("cuda"), Ring(bytearray(SIZE_BYTES))
-    conditions, prepared = prepare(adopt(call, ()), device, Settings(), torch.get_num_threads())
+    caller, ring = Subject(adopt(call, ())).prepare(Settings("cuda")), Ring(bytearray(SIZE_BYTES))
     calls = WARM_UP + min(500, max(FEWEST_TIMED, int(TURN_MS / do_bench(call, warmup=5, rep=5))))
     link = Link(ring, send=lambda message: None, park=lambda: None)
 
     def ours() -> float:
         ring.reset()
-        witness = Witness(conditions, prepared, device, link.send, Known(looked=True))
-        TimedLoop(conditions, prepared, device, link, witness, Limits(calls)).run()
+        witness = Witness(caller, link.send, Known(looked=True))
+        TimedLoop(caller, link, witness, Limits(calls)).run()
         return float(statistics.median(stopwatch_ms(ring.take(0), synchronize=True)[WARM_UP:]))
 
-    bare = dataclasses.replace(conditions, workload=Workload(arguments_code=""))
+    bare = dataclasses.replace(caller.conditions, workload=Workload(arguments_code=""))
     code = compile(loop_code(bare, calls), "shown", "exec")
 
     def alone() -> float:

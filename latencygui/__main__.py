@@ -21,6 +21,7 @@ from latencygui.engine.interpreter import find_interpreter
 from latencygui.engine.process_host import ProcessHost
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.recording import Recording
+from latencygui.records.requirements import require_torch
 from latencygui.records.threads import StartThread, start_plain_thread
 from latencygui.storage import privacy
 
@@ -70,6 +71,8 @@ def _ends(thread: threading.Thread) -> bool:
 
 def _dispatch(arguments: argparse.Namespace, give_up: Callable[[Failure], NoReturn]) -> int:
     privacy.keep_private = vars(arguments).get("keep_private", False)
+    if vars(arguments).get("in_process"):
+        require_torch()
     # Each command imports only what it needs: `run` no Qt, the window and `report` no torch.
     if arguments.command == "report":
         from latencygui.cli.report import report

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from latencygui.cli.table import format_recording
+from latencygui.engine.each_fit import measure_each_fit
 from latencygui.engine.engine import Engine
 from latencygui.engine.host import Deliver, HostFactory
 from latencygui.engine.one_run import serve_until_idle
@@ -20,6 +21,7 @@ from latencygui.engine.status import Status
 from latencygui.engine.thread_host import ThreadHost
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
+from latencygui.records.requirements import require_torch
 from latencygui.records.settings import Limits, Settings
 from latencygui.records.speedups import split_names
 from latencygui.records.threads import StartThread, start_plain_thread
@@ -82,7 +84,7 @@ def measure(
     if isinstance(model, str | os.PathLike):
         limits = Limits.for_command(iterations, seconds, Limits.timeout_s)
         engine = Engine(ProcessHost, _settings(settings, inputs), limits)
-        engine.open(ModelRequest(os.fspath(model), arch, trust=trust))
+        measure_each_fit(engine, ModelRequest(os.fspath(model), arch, trust=trust))
 
         def work() -> None:
             wait(None)
@@ -155,6 +157,7 @@ def _thread_host(
 def _adopt(model: Any, inputs: Any) -> LoadedModel:
     if not callable(model):
         raise Failure("usage", f"Expected a module or a function, not {type(model).__name__}.")
+    require_torch()
     from latencygui.worker.models import adopt
 
     return adopt(model, inputs)

@@ -74,7 +74,7 @@ def test_a_name_and_a_note_stay_text_and_change_an_opened_file_only_when_saved(
     assert as_shown(cell.data(Qt.ItemDataRole.ToolTipRole)) == f"{name}\n{note}"
     assert hashlib.sha256(shipped.read_bytes()).digest() == before
     assert load_recording(unsaved_recordings()[0]).runs[0].note == note
-    assert "kept for 7 days" in user.window.status_line.where.text()
+    assert "kept under Unsaved recordings" in user.window.status_line.where.text()
     user.export(tmp_path / "runs.csv", "runs")
     assert read_csv(tmp_path / "runs.csv")[0]["note"] == f"'{note}"
     user.window.commands["summary"].trigger()

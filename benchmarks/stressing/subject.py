@@ -60,9 +60,9 @@ class Subject(nn.Module):
             self.is_timed, self.log.header[TURNS_ENDED] = False, self.turn + 1
             return result
 
-        def look_untimed(witness: Witness, calls: int, output: Any) -> None:
+        def look_untimed(witness: Witness, *arguments: Any) -> None:
             self.is_timed = False  # the separate pass calls the model too
-            look(witness, calls, output)
+            look(witness, *arguments)
             self.is_timed = True
 
         timed_loop.TimedLoop.run = take_turn  # type: ignore[method-assign, assignment]

@@ -12,7 +12,8 @@ from latencygui.records.samples import Rows
 def is_plain_loop(conditions: Conditions) -> bool:
     """Anything else in the loop would be counted as the model's time."""
     settings = conditions.settings
-    return not (settings.idle_ms or settings.read_output or conditions.is_on("empty_cache"))
+    extras = (settings.idle_ms, settings.read_output, conditions.workload.changed_inputs)
+    return not (any(extras) or conditions.is_on("empty_cache"))
 
 
 def drain_cost(stretches: list[Stretch], rows: Rows) -> tuple[Latency, int] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
+from latencygui.records.finishing import FINISH_CODE
 from latencygui.records.recording import Conditions
 
 _FIRST_TENSOR = """\
@@ -13,6 +14,13 @@ def first_tensor(value):
     if not isinstance(value, (list, tuple)):
         value = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
     return next((t for t in map(first_tensor, value) if t is not None), None)
+"""
+
+_COPY_OF = """\
+import copy
+
+def copy_of(*args, **kwargs):  # since the model changes its input
+    return copy.deepcopy((args, kwargs))
 """
 
 
@@ -39,6 +47,13 @@ def loop_code(conditions: Conditions, iterations: int = 100) -> str:
         head.append(_FIRST_TENSOR)
 
     body = [workload.next_input_code] if workload.next_input_code else []
+    if workload.returns_unfinished:
+        head.append(FINISH_CODE)
+    call = workload.call_code()
+    if workload.changed_inputs:
+        head.append(_COPY_OF)
+        body.append(f"args, kwargs = copy_of({workload.arguments_code})")
+        call = workload.call_code("*args, **kwargs")
     if on("cuda_events"):
         head.append(f"stream = {module}.current_stream()")
         head.append(f"def event():\n    return {module}.Event(enable_timing=True)\n")
@@ -46,7 +61,7 @@ def loop_code(conditions: Conditions, iterations: int = 100) -> str:
         (head if synchronize else body).append("start, end = event(), event()")
     body += synchronize
     body += ["start.record(stream)"] * on("cuda_events")
-    body += ["t0 = time.perf_counter()", f"y = model({workload.arguments_code})"]
+    body += ["t0 = time.perf_counter()", f"y = {call}"]
     end_event, stop = ["end.record(stream)"] * on("cuda_events"), ["t1 = time.perf_counter()"]
     body += end_event + synchronize + stop if synchronize else stop + end_event
     body.append("times.append(t1 - t0)")

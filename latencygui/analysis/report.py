@@ -73,7 +73,7 @@ class RunReport:
             is_shared = summary.observations.machine.shared
             return "void: the GPU is shared" if is_shared else "void: on a side stream"
         if summary.busy_ms is None:
-            return "void: the call waits"
+            return "not measured" if inspection.is_cut_short else "void: the call waits"
         cost_ms = summary.latency.median if summary.latency else inspection.usual_ms
         return f"{min(1, summary.busy_ms / cost_ms):.0%} of a call"
 

@@ -13,7 +13,7 @@ from latencygui.analysis.drain import drain_cost, is_plain_loop
 from latencygui.analysis.knee import Knee, find_knee
 from latencygui.analysis.levels import Levels, find_levels
 from latencygui.analysis.steady import Latency, Source, estimate, find_warmup, median_of
-from latencygui.records.observations import Interruption, Observations
+from latencygui.records.observations import Inspection, Interruption, Observations
 from latencygui.records.recording import Conditions, Run
 from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, Rows
 
@@ -63,7 +63,7 @@ def summarize(run: Run) -> Summary:
     early: tuple[float, ...] = ()
     observations = run.observations
     inspection = observations.inspection
-    if inspection and inspection.events_miss_work and not conditions.stopwatch_is_true:
+    if inspection and _needs_synchronized_calls(conditions, inspection):
         latency = estimate(np.array(inspection.synchronized_ms), "timer")
         steady = not latency.provisional
     elif (source := true_clock(conditions)) is not None:
@@ -109,6 +109,14 @@ def summarize(run: Run) -> Summary:
         slowed=_slowed_calls(observations.interruptions, calls),
         elapsed_s=float(rows["start_ms"][-1] - rows["start_ms"][min(1, len(rows) - 1)]) / 1e3,
     )
+
+
+def _needs_synchronized_calls(conditions: Conditions, inspection: Inspection) -> bool:
+    """Whether only the separate pass knows the cost."""
+    if conditions.stopwatch_is_true:
+        return False
+    restores_inputs = conditions.workload.changed_inputs and not conditions.settings.idle_ms
+    return inspection.events_miss_work or bool(restores_inputs and true_clock(conditions) is None)
 
 
 def _steady_state(

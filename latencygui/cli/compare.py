@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import math
-import os
 import sys
 from typing import Any
 
@@ -18,6 +17,7 @@ from latencygui.engine.compare_sides import KEYS, LOOP_KEYS, plan_side, split_ch
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
 from latencygui.records.settings import Limits
+from latencygui.records.source import parse_source
 from latencygui.records.wording import count
 
 MOST_LAYERS = 8
@@ -82,7 +82,7 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
     if highest > len(sources):
         raise Failure("usage", f"--set names side {highest}, and there are only {len(sources)}.")
     # --arch and --weights are for the checkpoints among the sides, if there are any.
-    checkpoints = [s for s in sources if s.startswith("hf:") or os.path.exists(s)]  # noqa: PTH110
+    checkpoints = [s for s in sources if parse_source(s).is_checkpoint]
     settings, sides = settings_of(arguments), []
     for number, source in enumerate(sources, 1):
         request = dataclasses.replace(request_of(arguments), source=source)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from latencygui.engine.host import Host
 from latencygui.engine.machine import MachineWatch
-from latencygui.records import ring as slots
 from latencygui.records.observations import Observations
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Run, Stretch
+from latencygui.records.watchdog import Watchdog
 from latencygui.records.wire import Message
 
 BACKLOG_S = 10.0
@@ -30,12 +30,12 @@ class Activity:
     kill_at: float | None = None
     standing_still: bool = False
     is_inspecting: bool = False
-    _progress: int = 0
     _gathered_at: float = field(default_factory=time.monotonic)
-    _heard_at: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         self.host.ring.reset()
+        host = self.host
+        self._watchdog = Watchdog(lambda: host.ring.counters)
 
     def begin_run(self, run: Run, message: Message) -> None:
         self.run, self.origin_ns, self.parks = run, message["origin_ns"], message["parks"]
@@ -58,9 +58,6 @@ class Activity:
         """Whether a stopped call has had its time to return."""
         return bool(self.kill_at and not self.is_inspecting and time.monotonic() > self.kill_at)
 
-    def heard(self) -> None:
-        self._heard_at = time.monotonic()
-
     def collect(self, unsettled_too: bool = False) -> None:
         if self.run:
             self.run.samples.extend(self.host.ring.take(self.origin_ns, unsettled_too))
@@ -81,13 +78,18 @@ class Activity:
             self._observe(Observations(machine=self.machine.seen))
 
     def silent_s(self) -> float:
-        counters = self.host.ring.counters
-        progress = counters[slots.WRITTEN] + counters[slots.SETTLED]
-        if progress != self._progress or self.standing_still:
-            self._progress = progress
-            self.heard()
-        idle_s = self.run.conditions.settings.idle_ms / 1e3 if self.run else 0.0
-        return max(0.0, time.monotonic() - self._heard_at - idle_s)
+        if self.standing_still:
+            self._watchdog.reset()
+        return max(0.0, self._watchdog.silent_s() - self._idle_s)
+
+    def check_for_hang(self, timeout_s: float) -> None:
+        if not self.standing_still:
+            what = "A call of the model" if self.run else "Loading the model"
+            self._watchdog.check(what, timeout_s, self._idle_s + self.backlog_s)
+
+    @property
+    def _idle_s(self) -> float:
+        return self.run.conditions.settings.idle_ms / 1e3 if self.run else 0.0
 
     @property
     def backlog_s(self) -> float:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from latencygui.records.plain import to_plain
 from latencygui.records.recording import Conditions, Environment, Recording
 from latencygui.records.samples import stopwatch_ms
 from latencygui.records.settings import OPTIONS, Settings
+from latencygui.records.source import parse_source
 from latencygui.records.speedups import split_names
 from latencygui.storage.recording_file import is_recording, load_recording
 
@@ -34,8 +34,7 @@ def plan_side(
     """`changes` are KEY=VALUE, and override `request` and `settings`."""
     try:
         pairs = [split_change(change) for change in changes]
-        path = Path(os.path.expanduser(request.source))  # noqa: PTH111 - Path raises for ~unknown
-        if is_recording(path):
+        if (path := parse_source(request.source).file) and is_recording(path):
             return {"recorded": to_plain(_recorded(path, pairs))}
         return _live(request, settings, pairs)
     except Failure as failure:

@@ -16,13 +16,12 @@ from latencygui.engine.status import Phase
 from latencygui.engine.workers import Workers
 from latencygui.records import ring as slots
 from latencygui.records.errors import Failure
-from latencygui.records.model import ModelInfo, ModelRequest
+from latencygui.records.model import ModelInfo, ModelRequest, Workload
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import Limits, Settings
 from latencygui.records.wire import Message
 
-START_UP_S = 600.0  # importing torch is not the model's time
 MOST_GPU_SHARE = 0.1  # of its memory, that a worker may keep beside a probe
 
 
@@ -178,12 +177,12 @@ class Measuring:
     def watch(self) -> None:
         if not (activity := self.activity):
             return
-        limit_s = self._limits.timeout_s if self._workers.is_ready else START_UP_S
-        if activity.silent_s() > limit_s + activity.backlog_s:
-            what = "Loading the model" if activity.is_load else "A call of the model"
-            text = f"{what} took over {limit_s:g} s. If it is only slow, raise --timeout."
-            self._fail(Failure("timeout", text))
-        elif activity.is_overdue():
+        try:
+            activity.check_for_hang(self._limits.timeout_s)
+        except Failure as failure:
+            self._fail(failure)
+            return
+        if activity.is_overdue():
             self._give_up_on_call()
 
     def receive(self, message: Message) -> None:
@@ -194,7 +193,6 @@ class Measuring:
         elif activity and kind == "stage":
             self.stage = message["text"]
         elif activity:
-            activity.heard()
             self._follow(activity, kind, message)
 
     def _follow(self, activity: Activity, kind: str, message: Message) -> None:
@@ -209,6 +207,10 @@ class Measuring:
             conditions = from_plain(Conditions, message["conditions"])
             self.chosen = dataclasses.replace(conditions, load=self._loads)
             activity.begin_run(self._ledger.add_run(self.chosen), message)
+        elif kind == "learned" and activity.run:
+            workload = from_plain(Workload, message["workload"])
+            self.chosen = dataclasses.replace(activity.run.conditions, workload=workload)
+            activity.run.conditions = self.chosen
         elif kind == "parked":
             self.gather()
         elif kind == "paused":

@@ -13,7 +13,8 @@ from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Conditions, Environment, Result
-from latencygui.records.settings import IMPORT_S, Settings
+from latencygui.records.settings import Settings
+from latencygui.records.watchdog import Watchdog
 from latencygui.records.wire import Message
 
 
@@ -33,7 +34,7 @@ class Probing:
             "settings": to_plain(settings),
             "options": options,
         }
-        self._heard_at = time.monotonic()
+        self._watchdog: Watchdog | None = None
         self._kill_at: float | None = None
 
     @property
@@ -41,11 +42,14 @@ class Probing:
         return self.result.outcome != "measuring"
 
     def begin(self, host: Host) -> None:
-        self.host, self.stage, self._heard_at = host, "Starting", time.monotonic()
+        self.host, self.stage = host, "Starting"
+        self._watchdog = Watchdog(lambda: host.ring.counters)
         host.send(self._command)
 
     def receive(self, message: Message) -> None:
-        kind, self._heard_at = message["type"], time.monotonic()
+        kind = message["type"]
+        if kind == "partial" and self._watchdog:  # a script that is audited shows life this way
+            self._watchdog.reset()
         if kind == "stage":
             self.stage = message["text"]
         elif kind == "described":
@@ -73,12 +77,13 @@ class Probing:
             self.stage, self._kill_at = "Stopping", time.monotonic() + STOP_GRACE_S
 
     def watch(self, timeout_s: float) -> None:
-        now, allowed_s = time.monotonic(), timeout_s + IMPORT_S * (not self.result.environment)
-        if self._kill_at and now > self._kill_at:
+        if self._kill_at and time.monotonic() > self._kill_at:
             self.end("stopped")
-        elif self.host and now - self._heard_at > allowed_s:
-            text = f"“{self.stage}” took over {timeout_s:g} s. If it is only slow, raise --timeout."
-            self.end("failed", Failure("timeout", text))
+        elif self.host and self._watchdog:
+            try:
+                self._watchdog.check(f"“{self.stage}”", timeout_s)
+            except Failure as failure:
+                self.end("failed", failure)
 
     def end(self, outcome: str, failure: Failure | None = None) -> None:
         if not self.is_over:
@@ -86,7 +91,7 @@ class Probing:
             self.failure = failure
             if self.host:
                 self.host.close()
-                self.host = None  # nothing may use a closed one
+                self.host = self._watchdog = None  # nothing may use a closed one
 
     def _update(self, **changes: Any) -> None:
         self.result = dataclasses.replace(self.result, **changes)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from latencygui.records.paging import Paging
 from latencygui.records.plain import to_plain
 from latencygui.records.ratio import Ratio, margin_of, paired_ratio, with_margins
 from latencygui.records.recording import Conditions, Environment
+from latencygui.records.source import parse_source
 from latencygui.records.wording import describe_inputs
 
 FEWEST_ROUNDS = 10
@@ -171,12 +171,8 @@ def names_of(sides: Sequence[Measured]) -> list[str]:
 
 def _title(source: str, sources: Sequence[str]) -> str:
     """The end of its path, with as many folders as it takes to tell it from the others."""
-
-    def tail(text: str, parts: int) -> str:
-        path, mark, name = text.partition(".py:")
-        return "/".join(path.replace(os.sep, "/").rstrip("/").split("/")[-parts:]) + mark + name
-
+    own, others = parse_source(source), [parse_source(each) for each in set(sources) - {source}]
     for parts in range(1, len(source) + 1):
-        if all(tail(other, parts) != tail(source, parts) for other in set(sources) - {source}):
-            return tail(source, parts)
+        if all(other.title(parts) != own.title(parts) for other in others):
+            return own.title(parts)
     return source

@@ -56,3 +56,11 @@ class Workload:
     next_input_code: str = ""  # first line of the loop over `i`, when the shapes vary
     arguments_code: str = "x"  # what stands between the brackets of `model(...)`
     feedback_target_code: str = "x"  # what a fed-back output is assigned to
+    # What the first calls showed.
+    returns_unfinished: bool = False  # as a generator, a coroutine or a future
+    changed_inputs: tuple[str, ...] = ()  # the arguments that a call changes
+
+    def call_code(self, arguments: str | None = None) -> str:
+        """The timed call. `finish` is defined in records/finishing.py."""
+        call = f"model({self.arguments_code if arguments is None else arguments})"
+        return f"finish({call})" if self.returns_unfinished else call

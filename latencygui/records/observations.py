@@ -35,6 +35,7 @@ class Inspection:
     busy_ms: float | None = None  # None on a GPU: the gate opened early
     sync_sites: tuple[SyncSite, ...] = ()
     tuning: Tuning | None = None
+    is_cut_short: bool = False  # the run's time limit left no room for the busy time
 
     @property
     def usual_ms(self) -> float:

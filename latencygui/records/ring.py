@@ -23,6 +23,7 @@ WRITTEN = 0  # rows that have their host stamps
 SETTLED = 1  # rows whose event time is in too
 TAKEN = 2  # rows that the engine has copied
 REQUEST = 3  # what the engine wants of the loop
+PULSE = 4  # grows with each step of the worker, and is odd while the user's code runs
 GO, PAUSE, STOP = 0, 1, 2
 
 

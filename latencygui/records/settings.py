@@ -138,9 +138,6 @@ class Settings:
         return dataclasses.replace(self, speedups=in_order(self.speedups))
 
 
-IMPORT_S = 120.0  # allowed to a new worker, on top of --timeout
-
-
 @dataclass(frozen=True)
 class Limits:
     """When a run ends by itself. `seconds` counts from the end of the first call."""

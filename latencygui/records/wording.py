@@ -126,6 +126,19 @@ def describe_change(before: Conditions | None, after: Conditions) -> str:
 def caveats(conditions: Conditions) -> list[str]:
     """What a reader must know wherever this run's figures are shown."""
     notes = list(conditions.model.notes)
+    workload, stored = conditions.workload, conditions.model.stored_dtype
+    if stored not in (None, workload.dtype):
+        notes.append(f"The weights are {stored}, and were converted to {workload.dtype}.")
+    if workload.returns_unfinished:
+        notes.append(
+            "The call returns before its work is done, as a generator, a coroutine or a future "
+            "does. Finishing that work is part of the timed call."
+        )
+    if workload.changed_inputs:
+        notes.append(
+            f"The model changes its input ({', '.join(workload.changed_inputs)}). "
+            "Each call gets the original, which is put back outside the stopwatch."
+        )
     if conditions.device.emulated:
         notes.append("Emulated: cpu-queue runs the model on the CPU behind a queue. It is no GPU.")
     if conditions.in_process:

@@ -17,7 +17,6 @@ from latencygui.storage.claims import Claim
 from latencygui.storage.privacy import shareable
 from latencygui.storage.recording_file import SUFFIX
 
-KEPT_DAYS = 7  # Only the status line's wording still reads this.
 _NAME = re.compile(r"(\d{4}-\d\d-\d\d)_(\d\d)(\d\d)\d\d_(?:(.*)_)?[0-9a-f]{6}\.latency")
 
 

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QProgressBar, QPushButton, QStatusBar
 
 from latencygui.engine.status import Status
 from latencygui.records.wording import count
-from latencygui.storage.unsaved import KEPT_DAYS, is_unsaved
+from latencygui.storage.unsaved import is_unsaved
 from latencygui.ui.widgets import ElidedLabel
 
 NEWS_MS = 8000
@@ -67,11 +67,7 @@ class StatusLine(QStatusBar):
 def _whereabouts(path: Path | None, has_failed: bool) -> str:
     if has_failed:
         return "not saved"
-    if path is None:
-        return f"not saved; kept for {KEPT_DAYS} days"
-    return (
-        f"not saved; kept for {KEPT_DAYS} days after recording" if is_unsaved(path) else path.name
-    )
+    return "kept under Unsaved recordings" if path is None or is_unsaved(path) else path.name
 
 
 def _activity(status: Status) -> str:

@@ -1,4 +1,4 @@
-"""From an exception in the model to a message that names the cause and the cure."""
+"""From an exception in a worker to a message that names the cause and the cure."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 import traceback
 
 from latencygui.records.errors import Failure, one_line
+from latencygui.records.watchdog import is_from_users_code
 
 # What torch's operators say when they are handed the wrong size or type.
 _WRONG_INPUT = re.compile(
@@ -33,6 +34,13 @@ def is_wrong_input(error: BaseException) -> bool:
     return bool(_WRONG_INPUT.search(str(error)))
 
 
+def is_our_fault(error: BaseException) -> bool:
+    """A device reports the model's errors late, and memory can run out in any line."""
+    if isinstance(error, Failure) or is_from_users_code(error):
+        return False
+    return not (is_out_of_memory(error) or "CUDA error" in str(error))
+
+
 def explain(error: BaseException, calls: int | None, inputs: str = "") -> Failure:
     """`calls` is how many calls of this run had returned, or None if the run had not begun."""
     if isinstance(error, Failure):
@@ -41,6 +49,9 @@ def explain(error: BaseException, calls: int | None, inputs: str = "") -> Failur
     said = one_line(error)
     when = "before its first call" if calls is None else f"at iteration {calls}"
     lowered = said.lower()
+    if is_our_fault(error):
+        text = f"latencygui itself failed with {said}. Please report that, with the details."
+        return Failure("worker-died", text, detail)
     if is_out_of_memory(error):
         text = (
             f"The model ran out of memory {when}. Try a smaller input or float16, or gradients off."

@@ -20,20 +20,16 @@ from latencygui.records.recording import Conditions
 from latencygui.records.ring import Ring
 from latencygui.records.settings import Limits, Settings
 from latencygui.records.threads import StartThread
+from latencygui.records.watchdog import Pulse
 from latencygui.records.wire import Message
 from latencygui.records.wording import describe_inputs
 from latencygui.worker import models
-from latencygui.worker.devices import list_devices, open_device
-from latencygui.worker.devices.base import Device
+from latencygui.worker.devices import list_devices
 from latencygui.worker.devices.gpu_use import held_share
 from latencygui.worker.devices.modes import current_modes
 from latencygui.worker.failures import explain
-from latencygui.worker.probes.preparation import (
-    describe_environment,
-    prepare,
-    set_threads,
-    wanted_device,
-)
+from latencygui.worker.probes.caller import Caller
+from latencygui.worker.probes.subject import Subject, describe_environment, set_threads
 from latencygui.worker.probes.timed_loop import Link, TimedLoop
 from latencygui.worker.probes.witness import Known, Witness
 
@@ -54,10 +50,8 @@ class Session:
         self._live_model = live_model
         self._commands: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._unparked: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._model: models.LoadedModel | None = None
-        self._device: Device | None = None
+        self._subject: Subject | None = None
         self._called_on: set[torch.device] = set()
-        self._default_threads = 0
         self._known: defaultdict[object, Known] = defaultdict(Known)
         # The flag under which this thread's cuDNN plans were made; a user's thread may have some.
         self._plans_benchmarked = torch.backends.cudnn.benchmark if live_model else None
@@ -94,11 +88,11 @@ class Session:
         finally:
             torch.backends.cudnn.benchmark = benchmark
             set_threads(threads)
-            if self._device:
-                self._device.close()
+            if self._subject:
+                self._subject.close()
             if self._live_model:
                 self._live_model.release()
-                self._model = self._live_model = None  # we may outlive it, until a collection
+                self._subject = self._live_model = None  # we may outlive it, until a collection
 
     def _serve_here(self) -> None:
         postponed, self._postponed = self._postponed, None
@@ -114,31 +108,37 @@ class Session:
                     models.preload()
 
     def _load(self, request: ModelRequest) -> None:
+        pulse = Pulse(self._ring.counters)
         try:
-            live = self._live_model if request.source == LIVE_SOURCE else None
-            self._model = live or models.load(request, self._announce)
+            if self._live_model and request.source == LIVE_SOURCE:
+                subject = Subject(self._live_model, pulse)
+            else:
+                subject = Subject.load(request, self._announce, pulse)
         except (Exception, SystemExit) as error:
             self._fail(explain(error, None))
         else:
-            self._default_threads = torch.get_num_threads()  # the model's own file may set it
-            self._send({"type": "loaded", "model": to_plain(self._model.info)})
+            if self._subject:
+                self._subject.close()
+            self._subject = subject
+            self._send({"type": "loaded", "model": to_plain(subject.model.info)})
 
     def _announce(self, stage: str) -> None:
         self._send({"type": "stage", "text": stage})
 
     def _start(self, command: Message, new_thread: bool = False) -> None:
+        assert self._subject is not None
         conditions = None
         try:
             settings = from_plain(Settings, command["settings"])
-            device = self._select_device(settings)
+            device = self._subject.use_device(settings)
             if "cudnn_benchmark" not in device.info.inert:
                 # cuDNN caches its plans per thread, and the flag is not part of their key.
                 if self._plans_benchmarked not in (None, settings.cudnn_benchmark):
                     self._postponed = command
                     return
                 self._plans_benchmarked = settings.cudnn_benchmark
-                torch.backends.cudnn.benchmark = settings.cudnn_benchmark
-            conditions, prepared = self._prepare(settings, device, new_thread)
+            caller = self._prepare(settings, device.info.id, device.torch_device, new_thread)
+            conditions = caller.conditions
             self._send(
                 {
                     "type": "started",
@@ -150,11 +150,9 @@ class Session:
             )
             known = self._known[conditions.work, settings.idle_ms > 0]
             loop = TimedLoop(
-                conditions,
-                prepared,
-                device,
+                caller,
                 Link(self._ring, self._send, self._park),
-                Witness(conditions, prepared, device, self._send, known),
+                Witness(caller, self._send, known),
                 from_plain(Limits, command["limits"]),
                 command["park_every_s"] if self._may_park(conditions) else None,
                 command["known_cost_ms"],
@@ -175,29 +173,21 @@ class Session:
             ended = {"outcome": outcome, "wall_ms": wall_ms, "gpu_share": held_share()}
             self._send({"type": "ended", **ended})
 
-    def _select_device(self, settings: Settings) -> Device:
-        assert self._model is not None
-        wanted = wanted_device(self._model, settings)
-        if self._device is None or wanted != self._device.info.id:
-            device = open_device(wanted)
-            if self._device:
-                self._device.close()
-            self._device = device
-        self._device.enter()
-        return self._device
-
     def _prepare(
-        self, settings: Settings, device: Device, new_thread: bool
-    ) -> tuple[Conditions, models.Prepared]:
-        assert self._model is not None
-        cold = device.torch_device not in self._called_on
+        self, settings: Settings, device_id: str, device: torch.device, new_thread: bool
+    ) -> Caller:
+        assert self._subject is not None
+        cold = device not in self._called_on
         if cold:
-            self._announce(f"Moving the model to {device.info.id}")
-        conditions, prepared = prepare(self._model, device, settings, self._default_threads)
-        conditions = dataclasses.replace(
-            conditions, cold=cold, new_thread=new_thread, in_process=self._in_process
+            self._announce(f"Moving the model to {device_id}")
+        caller = self._subject.prepare(dataclasses.replace(settings, device=device_id))
+        caller.conditions = dataclasses.replace(
+            caller.conditions, cold=cold, new_thread=new_thread, in_process=self._in_process
         )
-        return conditions, prepared
+        caller.on_new_conditions = lambda conditions: self._send(
+            {"type": "learned", "workload": to_plain(conditions.workload)}
+        )
+        return caller
 
     def _may_park(self, conditions: Conditions) -> bool:
         """Park where watching takes the model's cores or its GIL, unless work is left queued."""

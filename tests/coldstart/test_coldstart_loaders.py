@@ -10,11 +10,10 @@ from loader_helpers import fresh_imports, load  # noqa: F401
 
 from latencygui.records.coldstart import REMEDIES
 from latencygui.records.settings import Settings
-from latencygui.worker.devices import open_device
+from latencygui.worker.probes import subject as subjects
 from latencygui.worker.probes.coldstart.loader import usual_loader
 from latencygui.worker.probes.coldstart.remedies import MAKERS, NotApplicable, Subject
 from latencygui.worker.probes.outputs import first_tensor
-from latencygui.worker.probes.preparation import prepare
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 ALL = {"meta-mmap", "meta", "mmap", "safetensors"}
@@ -51,11 +50,12 @@ def nothing_left_behind(tmp_path, monkeypatch):
 
 def examine(source, device="cpu", **options):
     model, settings = load(source, **options), Settings()
-    conditions, prepared = prepare(model, open_device(device), settings, torch.get_num_threads())
+    caller = subjects.Subject(model).prepare(Settings(device))
+    conditions = caller.conditions
     steps = model.steps(conditions.workload)
     with torch.no_grad():
-        args, kwargs = prepared.variants[0]
-        output = first_tensor(prepared.call(*args, **kwargs))
+        args, kwargs = caller.variants[0]
+        output = first_tensor(caller.run(*args, **kwargs))
     return Subject(usual_loader(steps, conditions, settings), steps, conditions, {}), output
 
 

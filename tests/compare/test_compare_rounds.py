@@ -14,17 +14,17 @@ from latencygui.engine.compare_sides import plan_side
 from latencygui.engine.probing import Probing
 from latencygui.records import ring as slots
 from latencygui.records.errors import Failure
-from latencygui.records.model import ModelRequest, Workload
+from latencygui.records.model import ModelRequest
 from latencygui.records.plain import to_plain
 from latencygui.records.recording import Environment, Result
 from latencygui.records.settings import Settings
 from latencygui.worker import models
-from latencygui.worker.devices import open_device
 from latencygui.worker.models.speeding import speed_up
 from latencygui.worker.probes import rounds
 from latencygui.worker.probes.compare.comparing import Comparison
 from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.footprint import peak_bytes
+from latencygui.worker.probes.subject import Subject
 
 MODELS = Path(__file__).with_name("compared_models.py")
 
@@ -39,7 +39,7 @@ def compared(*sources, changes=(), sent=None, cancel=False):
             ring.counters[slots.REQUEST] = slots.STOP
 
     sides = [plan_side(1, ModelRequest(source), Settings("cpu"), changes) for source in sources]
-    options = {"sides": sides, "seconds": 0.1, "details": cancel}
+    options = {"sides": sides, "seconds": 0.1, "details": cancel, "timeout_s": 600}
     return Comparison(ProbeContext(None, Settings(), options, ring, send, iter(()))).run()
 
 
@@ -102,8 +102,9 @@ def test_a_side_that_fails_or_kills_the_worker_is_named(small):
 
 
 def side_of(model, x, **settings):
-    prepared = models.Prepared(model, [((x,), {})], Workload(()))
-    return rounds.Side(prepared, open_device("cpu"), Settings(**settings))
+    return rounds.Side(
+        Subject(models.adopt(model, x)).prepare(Settings()).with_settings(**settings)
+    )
 
 
 def test_even_a_slow_call_is_left_out_after_a_change_of_threads(monkeypatch):

@@ -45,6 +45,8 @@ def test_nothing_that_we_ask_of_pip_needs_torch():
     "words",
     [
         f"run {MODEL}",
+        f"run --in-process {MODEL}",
+        f"--in-process {MODEL}",
         f"layers {MODEL}",
         f"coldstart {MODEL}",
         f"compare {MODEL} {MODEL}",
@@ -81,8 +83,9 @@ def test_a_vendor_s_pre_release_is_new_enough(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     require_torch()
     (tmp_path / "torch" / "version.py").write_text("__version__ = '2.5.0a0+abc'")
-    with pytest.raises(Failure, match="too old"):
-        require_torch()
+    for call in (latencygui.measure, latencygui.explore):
+        with pytest.raises(Failure, match="too old"):
+            call(abs, (1,))
 
 
 @pytest.mark.parametrize(

@@ -11,17 +11,18 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 from window_driver import read_csv
 
+from latencygui.records.settings import Settings
 from latencygui.storage.recording_file import load_recording
-from latencygui.worker.devices import open_device
+from latencygui.worker.models import adopt
 from latencygui.worker.models.demos import build_demo
 from latencygui.worker.probes.layers.steady import Tracer
-from latencygui.worker.probes.layers.tracing import Subject
+from latencygui.worker.probes.subject import Subject
 
 MODELS = Path(__file__).with_name("layer_models.py")
 
 
 def lay_out(model, *inputs):
-    tracer = Tracer(Subject(model, inputs, {}, open_device("cpu")))
+    tracer = Tracer(Subject(adopt(model, inputs)).prepare(Settings("cpu")))
     with torch.no_grad():
         data, _ = tracer.lay_out(2, lambda text: None)
     return {**data, "notes": " ".join(tracer.notes), "rows": by_path(data)}

@@ -12,7 +12,10 @@ from loader_helpers import assert_code_rebuilds, call, failure_of, fresh_imports
 from PIL import Image
 from torch import nn
 
+from latencygui.records.settings import Settings
 from latencygui.worker.models import adopt, trial
+from latencygui.worker.probes.rounds import Side
+from latencygui.worker.probes.subject import Subject
 
 
 class Pair(nn.Module):
@@ -192,7 +195,7 @@ def test_a_spec_s_own_dtype_wins():
 
 def test_an_input_that_the_model_overwrote_is_made_afresh():
     loaded = adopt(nn.ReLU(inplace=True), None)
-    call(prepare(loaded, "100"))
+    Side(Subject(loaded).prepare(Settings(inputs=("100",)))).time_calls(2)
     assert prepare(loaded, "100").variants[0][0][0].min() < 0
 
 

@@ -11,6 +11,7 @@ from latencygui.analysis import sweep
 from latencygui.cli.sweep import COMMAND
 from latencygui.records.model import ModelRequest
 from latencygui.records.recording import Result
+from latencygui.records.ring import SIZE_BYTES, Ring
 from latencygui.records.settings import Settings
 from latencygui.records.sweep import probe_options
 from latencygui.worker.probes.context import ProbeContext
@@ -31,7 +32,7 @@ def sweep_here(monkeypatch):
             last = measuring.Measurement(context).run()
             self.news = [*(each["data"] for each in sent if each["type"] == "partial"), last]
 
-        def answer(self, on_stage, on_tick, describe):
+        def answer(self, on_stage, describe):
             return self.news.pop(0)
 
         def close(self):
@@ -42,7 +43,9 @@ def sweep_here(monkeypatch):
             ModelRequest(f"{MODELS}:{name}"),
             probe_options(over, values, seconds=0.01) | {"timeout_s": 600},
         )
-        context = ProbeContext(request, Settings("cpu"), options, None, [].append, iter(()))
+        context = ProbeContext(
+            request, Settings("cpu"), options, Ring(bytearray(SIZE_BYTES)), [].append, iter(())
+        )
         return supervising.Supervisor(context).run()["points"]
 
     monkeypatch.setattr(supervising, "Child", Inline)

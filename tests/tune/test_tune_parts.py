@@ -16,6 +16,7 @@ from latencygui.analysis.tune import headline
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.ratio import Ratio, paired_ratio
+from latencygui.records.ring import SIZE_BYTES, Ring
 from latencygui.records.settings import Settings
 from latencygui.records.speedups import compiles
 from latencygui.records.student import t_975
@@ -206,7 +207,9 @@ def test_a_sped_up_model_is_a_drop_in_and_leaves_the_original_alone(names):
 
 def attempt(source, step):
     options = {"tolerance": 1e-2}
-    context = ProbeContext(ModelRequest(source), Settings("cpu"), options, None, len, iter(()))
+    context = ProbeContext(
+        ModelRequest(source), Settings("cpu"), options, Ring(bytearray(SIZE_BYTES)), len, iter(())
+    )
     with torch.enable_grad():  # which puts back the mode that loading sets
         return Bench(context).attempt(Recipe([step]), Recipe(), is_final=False)
 

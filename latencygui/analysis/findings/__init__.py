@@ -18,6 +18,7 @@ RULES: tuple[Callable[[Evidence], Finding | None], ...] = (
     queueing.queue_full,
     queueing.hidden_sync,
     device.side_stream,
+    data.input_changed,
     data.non_finite,
     data.denormals,
     device.device_shared,

@@ -8,6 +8,18 @@ from latencygui.records.observations import BadValues
 _FEEDBACK_ADVICE = "Start from real data, rescale the output, or switch feedback off."
 
 
+def input_changed(evidence: Evidence) -> Finding | None:
+    if not (changed := evidence.summary.conditions.workload.changed_inputs):
+        return None
+    return Finding(
+        "input-changed",
+        "The model changes its input",
+        f"A call writes to {' and '.join(changed)}, so a plain loop would time every later call "
+        "on other data, or on a cache that has grown. We put the original back before each call.",
+        "In your own loop, give each call a copy that is made outside the stopwatch.",
+    )
+
+
 def non_finite(evidence: Evidence) -> Finding | None:
     if weights := _find(evidence, "weights", "non-finite"):
         return Finding(

@@ -30,6 +30,10 @@ class Device:
     def discover(cls) -> list[DeviceInfo]:
         raise NotImplementedError
 
+    @property
+    def is_cuda(self) -> bool:
+        return self.torch_device.type == "cuda"
+
     def enter(self) -> None:
         """Become the calling thread's current device."""
 

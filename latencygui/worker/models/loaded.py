@@ -41,7 +41,6 @@ class _Inputs:
     key: tuple[Any, ...]
     calls: list[Arguments]
     workload: Workload
-    versions: list[int]
 
 
 class LoadedModel:
@@ -91,15 +90,14 @@ class LoadedModel:
         converted = self._conversion(device, dtype)
         key = (device, converted, tuple(input_specs), max(vary_shapes, 1))
         inputs = self._inputs
-        # A model that writes to its input must not hand the result to the next run.
-        if inputs is None or inputs.key != key or inputs.versions != _versions(inputs.calls):
+        if inputs is None or inputs.key != key:
             self._inputs = inputs = None  # frees the old tensors first
             plans, origin = self._plan(device, input_specs, vary_shapes)
             self._place(device, converted)
             calls, workload = self._make(plans, device, converted)
             specs = tuple(input_specs) or input_code.input_specs(plans[0])
             workload = dataclasses.replace(workload, input_specs=specs, input_origin=origin)
-            self._inputs = inputs = _Inputs(key, calls, workload, _versions(calls))
+            self._inputs = inputs = _Inputs(key, calls, workload)
         variants = [call.map(lambda tensor: tensor) for call in inputs.calls]
         return Prepared(self._model, [(c.args, c.kwargs) for c in variants], inputs.workload)
 
@@ -160,8 +158,12 @@ class LoadedModel:
         # Asking for the dtype that it has anyway must not move the weights again.
         if wanted and self._dtypes == {wanted} and not self._built.file_dtype:
             return None
-        if wanted or self._is_live:
+        is_own_code = self._is_live or (self._built.steps and self._built.steps.source_file)
+        if wanted or (is_own_code and not self._built.file_dtype):
             return wanted
+        # load_state_dict leaves a model in the half precision that its own class chose.
+        if is_own_code and (own := main_dtype(self._placement.weights)) and own.itemsize == 2:
+            return own
         if self._built.file_dtype:
             is_usable = device.type != "cpu" and self._built.file_dtype in CONVERTERS
             return self._built.file_dtype if is_usable else torch.float32
@@ -224,7 +226,3 @@ class LoadedModel:
             f"{path}{conversion}.to(device){'.eval()' if can_eval(module) else ''}"
             for path, module in self._placement.modules.items()
         ]
-
-
-def _versions(calls: list[Arguments]) -> list[int]:
-    return [t._version for call in calls for t in call.leaves() if not t.is_inference()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 import queue
 import shutil
 import signal
@@ -18,7 +19,8 @@ from typing import Any
 from latencygui.records.errors import Failure
 from latencygui.records.folders import PACKAGE
 from latencygui.records.plain import to_plain
-from latencygui.records.ring import SIZE_BYTES
+from latencygui.records.ring import HEADER_BYTES, SIZE_BYTES
+from latencygui.records.watchdog import Watchdog
 from latencygui.records.wire import Message, read_messages, write_message
 from latencygui.worker.probes.context import ProbeContext
 
@@ -37,10 +39,19 @@ class Child:
         self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._folder = tempfile.TemporaryDirectory(prefix="latencygui-", ignore_cleanup_errors=True)
         ring = Path(self._folder.name, "ring")
-        with ring.open("wb") as file:
+        with ring.open("w+b") as file:
             file.truncate(SIZE_BYTES)
+            self._header = mmap.mmap(file.fileno(), HEADER_BYTES)
+        self._watchdog = Watchdog(lambda: memoryview(self._header).cast("q"))
+        self._stage = "Starting"
         words = [sys.executable, str(PACKAGE / "worker" / "launch.py"), str(ring)]
-        self._process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._process = subprocess.Popen(
+            words,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=context.folder,
+            env=context.environment,
+        )
         threading.Thread(target=self._read, daemon=True).start()
         request, settings = to_plain(context.request), to_plain(context.settings)
         command = {"kind": kind, "request": request, "settings": settings, "options": options}
@@ -57,22 +68,29 @@ class Child:
         on_stage: Callable[[str], None],
         on_tick: Callable[[], None] = lambda: None,
         describe: bool = False,
+        timeout_s: float | None = None,
     ) -> dict[str, Any]:
         """What it next publishes or returns. `on_tick` may raise, to give up waiting.
 
         With `describe`, its conditions and environment become those of our own result.
+        `timeout_s` takes the place of --timeout.
         """
+        self._watchdog.reset()
         while True:
+            self._context.pulse.beat()  # the child's time is ours to limit, not the engine's
             if self._context.should_stop:
                 raise Cancelled
             try:
                 message = self._messages.get(timeout=POLL_S)
             except queue.Empty:
                 self._check_alive()
+                limit_s = timeout_s or self._context.options["timeout_s"]
+                self._watchdog.check(f"“{self._stage}”", limit_s)
                 on_tick()
                 continue
             if message["type"] == "stage":
-                on_stage(message["text"])
+                self._stage = message["text"]
+                on_stage(self._stage)
             elif message["type"] == "described" and describe:
                 self._context.send(message)
             elif message["type"] == "failed":
@@ -86,6 +104,8 @@ class Child:
         assert self._process.stdin
         with contextlib.suppress(OSError):
             self._process.stdin.close()
+        with contextlib.suppress(BufferError):  # a traceback may still hold a view
+            self._header.close()
         self._folder.cleanup()
 
     def _check_alive(self) -> None:

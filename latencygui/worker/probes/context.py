@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
+import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from latencygui.records import ring as slots
@@ -14,11 +15,12 @@ from latencygui.records.plain import to_plain
 from latencygui.records.recording import Conditions, Environment
 from latencygui.records.ring import Ring
 from latencygui.records.settings import Settings
+from latencygui.records.watchdog import Pulse
 from latencygui.records.wire import Message
 
 if TYPE_CHECKING:
-    from latencygui.worker.devices.base import Device
-    from latencygui.worker.models import Prepared
+    from latencygui.worker.probes.caller import Caller
+    from latencygui.worker.probes.subject import Subject
 
 
 @dataclass
@@ -29,9 +31,15 @@ class ProbeContext:
     _ring: Ring
     send: Callable[[Message], None]
     commands: Iterator[Message]  # further ones, for a probe that runs as another's `Child`
+    # As they were before any model's code ran. Each further process starts from them.
+    folder: Path = field(default_factory=Path.cwd)
+    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
+
+    @property
+    def pulse(self) -> Pulse:
+        return Pulse(self._ring.counters)
 
     def progress(self, text: str) -> None:
-        """Also restarts the clock of --timeout."""
         self.send({"type": "stage", "text": text})
 
     def publish(self, data: dict[str, Any]) -> None:
@@ -54,7 +62,7 @@ class ProbeContext:
     ) -> None:
         """Imports torch, unless `environment` is given."""
         if environment is None:
-            from latencygui.worker.probes.preparation import describe_environment
+            from latencygui.worker.probes.subject import describe_environment
 
             environment = describe_environment()
         self.send(
@@ -65,22 +73,15 @@ class ProbeContext:
             }
         )
 
-    def load(self) -> tuple[Device, Prepared, Conditions]:
-        """The model on its device, with no speed-up and not yet called, and this thread set up."""
-        self.progress("Importing torch")
-        import torch
-
-        from latencygui.worker import models
-        from latencygui.worker.devices import open_device
-        from latencygui.worker.probes.preparation import prepare, wanted_device
+    def load(self) -> Subject:
+        from latencygui.worker.probes.subject import Subject
 
         assert self.request is not None
-        model = models.load(self.request, self.progress)
-        device = open_device(wanted_device(model, self.settings))
-        device.enter()
-        torch.backends.cudnn.benchmark = self.settings.cudnn_benchmark
-        settings = dataclasses.replace(self.settings, speedups=())
-        conditions, prepared = prepare(model, device, settings, torch.get_num_threads())
-        torch.set_grad_enabled(self.settings.grad)
-        self.describe(conditions)
-        return device, prepared, conditions
+        return Subject.load(self.request, self.progress, self.pulse)
+
+    def prepare(self, subject: Subject, **changes: Any) -> Caller:
+        """Under our settings with `changes`. The result is described by its conditions."""
+        caller = subject.prepare(replace(self.settings, **changes))
+        caller.on_new_conditions = self.describe
+        self.describe(caller.conditions)
+        return caller

@@ -91,7 +91,7 @@ def peak_bytes(side: Side, pools_before: Iterable[tuple[int, int]] | None = None
     device = side.device.torch_device
     if device.type not in ("cpu", "cuda") or side.device.info.emulated:
         return None
-    held = [*weights_of(side.prepared.call), *tensors_in(side.prepared.variants)]
+    held = [*weights_of(side.caller.model), *tensors_in(side.caller.variants)]
     total = sum(storage_sizes(held, device).values())
     if pools_before is not None:
         total += sum(size for pool, size in graph_pools().items() if pool not in pools_before)
@@ -100,9 +100,11 @@ def peak_bytes(side: Side, pools_before: Iterable[tuple[int, int]] | None = None
 
 def _activation_bytes(side: Side) -> int:
     def call_each_shape() -> None:
-        for args, kwargs in side.prepared.variants:
-            side.prepared.call(*args, **kwargs)
+        for args, kwargs in side.caller.variants:
+            side.caller.run(*args, **kwargs)
+        side.caller.restore_all_inputs()
 
+    side.caller.begin()  # which may copy the inputs
     device = side.device.torch_device
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)

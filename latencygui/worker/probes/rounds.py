@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import random
 import statistics
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Protocol, TypeVar
 
 import torch
 
 from latencygui.records.paging import Usage
 from latencygui.records.settings import Settings
-from latencygui.worker.devices.base import Device
-from latencygui.worker.devices.gpu_use import StrayWork
-from latencygui.worker.models import Prepared
-from latencygui.worker.probes.outputs import as_next_input, fed_back
-from latencygui.worker.probes.preparation import set_threads
+from latencygui.worker.probes.call_timer import CallTimer
+from latencygui.worker.probes.caller import Caller
+from latencygui.worker.probes.subject import set_threads
 
 T = TypeVar("T")
 
@@ -26,20 +23,27 @@ MOST_CALLS = 200  # in a turn
 SLOW_CALL_MS = 200.0  # another side's traces in the caches are nothing beside such a call
 
 
+class TakesTurns(Protocol):
+    usage: Usage  # of its latest turn
+
+    def turn(self, turn_ms: float = TURN_MS) -> list[float]: ...
+
+
 class Side:
     """A prepared model with its settings, which it puts back in force at each of its turns."""
 
-    def __init__(
-        self, prepared: Prepared, device: Device, settings: Settings, own_thread: bool = False
-    ) -> None:
+    def __init__(self, caller: Caller, own_thread: bool = False) -> None:
         """cuDNN keeps its plans per thread and ignores `benchmark` once it has one, so sides that
         differ in that flag must not share a thread."""
-        self.prepared = prepared
-        self.device = device
-        self.settings = settings
+        self.caller = caller
+        self.device = caller.device
         self.call_ms: float | None = None  # of the latest calls; it sizes the next turn
         self.usage = Usage()  # of the latest calls
         self._thread = ThreadPoolExecutor(1) if own_thread else None
+
+    @property
+    def settings(self) -> Settings:
+        return self.caller.conditions.settings
 
     def close(self) -> None:
         if self._thread:
@@ -53,17 +57,14 @@ class Side:
 
     def time_calls(self, count: int) -> list[float]:
         """In ms, synchronized. Each series starts from the prepared inputs."""
-        stray = StrayWork(self.device.torch_device) if self.call_ms is None else None
         times = self.within(lambda: self._time_calls(count))
-        if stray:
-            stray.check()
         self.call_ms = statistics.median_low(times)
         return times
 
     def turn(self, turn_ms: float = TURN_MS) -> list[float]:
         """Whole cycles of shapes. The first call follows another side's, and is left out."""
         call_ms = self.call_ms or self.time_calls(1)[0]
-        shapes = len(self.prepared.variants)
+        shapes = len(self.caller.variants)
         count = min(MOST_CALLS, turn_ms / (call_ms + self.settings.idle_ms))
         # A change of thread count empties oneDNN's caches, which even a slow call feels.
         changes_threads = self.settings.threads not in (None, torch.get_num_threads())
@@ -78,34 +79,22 @@ class Side:
             return work()
 
     def _time_calls(self, count: int) -> list[float]:
-        device, clock, idle_s = self.device, time.perf_counter_ns, self.settings.idle_ms / 1e3
-        model, synchronize = device.launcher(self.prepared.call), device.synchronize
-        feed = device.launcher(as_next_input, is_call=False) if self.settings.feedback else None
-        variants = list(self.prepared.variants)
+        device, timer = self.device, CallTimer(self.caller, follows_settings=True)
         times: list[float] = []
-        output: Any = None
         before = device.usage(0)
         for index in range(count):
             if index == 1:  # the first call finds the heap as another side left it
                 before = device.usage(1)
-            args, kwargs = variants[index % len(variants)]
-            if idle_s:
-                time.sleep(idle_s)
-            synchronize()
-            began = clock()
-            output = model(*args, **kwargs)
-            synchronize()
-            times.append(max(clock() - began, 1) / 1e6)
-            if feed:
-                variants[index % len(variants)] = fed_back(feed, output, args, kwargs)
-        synchronize()
+            times.append(timer.time_call())
+        device.synchronize()
+        self.caller.restore_all_inputs()  # another side may share them
         if before and (after := device.usage(count)):
             self.usage = after - before
         return times
 
 
 class Rounds:
-    def __init__(self, sides: Sequence[Side], turn_ms: float = TURN_MS) -> None:
+    def __init__(self, sides: Sequence[TakesTurns], turn_ms: float = TURN_MS) -> None:
         self.sides = list(sides)
         self.medians: list[list[float]] = [[] for _ in sides]  # for each side, one for each round
         self.samples: list[list[float]] = [[] for _ in sides]

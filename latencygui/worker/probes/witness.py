@@ -13,12 +13,9 @@ import torch
 
 from latencygui.records.observations import BadValues, Inspection, Interruption, MemoryPoint
 from latencygui.records.plain import to_plain
-from latencygui.records.recording import Conditions
 from latencygui.records.wire import Message
-from latencygui.worker.devices.base import Device
-from latencygui.worker.devices.gpu_use import StrayWork
-from latencygui.worker.models import Prepared
-from latencygui.worker.probes.inspection import inspect, needs_inspection
+from latencygui.worker.probes.caller import Caller
+from latencygui.worker.probes.inspection import inspect, needs_inspection, usual_duration_s
 from latencygui.worker.probes.outputs import first_tensor
 from latencygui.worker.probes.values import find_bad_values
 
@@ -36,17 +33,9 @@ class Known:
 
 
 class Witness:
-    def __init__(
-        self,
-        conditions: Conditions,
-        prepared: Prepared,
-        device: Device,
-        send: Callable[[Message], None],
-        known: Known,
-    ) -> None:
-        self._conditions = conditions
-        self._prepared = prepared
-        self._device = device
+    def __init__(self, caller: Caller, send: Callable[[Message], None], known: Known) -> None:
+        self._caller = caller
+        self._device = caller.device
         self._send = send
         self._known = known
         self._unsent: list[Interruption] = []
@@ -54,14 +43,19 @@ class Witness:
         self._collection_began = 0.0
         self._graphs = _compiled_graphs()
         self._good_calls = 0
-        self._watches_output = bool(conditions.settings.feedback)
-        self._stray = StrayWork(device.torch_device)
+        self._watches_output = bool(caller.conditions.settings.feedback)
+        self._first_call_ms = 0.0
         if known.looked:
             self._report_known()
 
     @property
     def wants_to_look(self) -> bool:
         return self._watches_output or not self._known.looked
+
+    def look_duration_s(self, cost_ms: float) -> float:
+        """About how long the look that is still to come will take."""
+        is_due = not self._known.looked and needs_inspection(self._caller.conditions)
+        return usual_duration_s(cost_ms) if is_due else 0.0
 
     def note_collection(self, phase: str, iteration: int) -> None:
         if phase == "start":
@@ -71,7 +65,7 @@ class Witness:
 
     def between_calls(self, calls: int, last_call_ms: float) -> None:
         """Cheap, and never waits. It follows every call that is long enough to have compiled."""
-        self._stray.check()
+        self._first_call_ms = self._first_call_ms or last_call_ms
         graphs = _compiled_graphs()
         if graphs > self._graphs and calls > 1:
             self._interrupted(Interruption("recompile", calls - 1, last_call_ms))
@@ -84,7 +78,7 @@ class Witness:
         if (used := self._device.memory_bytes()) is not None:
             self._report(memory=[to_plain(MemoryPoint(calls, used, self._device.usage(calls)))])
 
-    def look(self, calls: int, output: Any) -> None:
+    def look(self, calls: int, output: Any, cost_ms: float, budget_s: float) -> None:
         """Waits for the device and may call the model: the loop must be standing still."""
         known = self._known
         if self._watches_output:
@@ -95,12 +89,14 @@ class Witness:
         self._send({"type": "inspecting", "now": True})
         # Whatever fails here was our doing, and must not cost the user the run.
         with contextlib.suppress(Exception):
-            if isinstance(model := self._prepared.call, torch.nn.Module):
+            if isinstance(model := self._caller.model, torch.nn.Module):
                 bad = find_bad_values(model.parameters(), least=0.01)
                 known.weights = BadValues(bad[0], "weights", bad[1]) if bad else None
         with contextlib.suppress(Exception):
-            if needs_inspection(self._conditions):
-                known.inspection = inspect(self._conditions, self._prepared, self._device)
+            caller = self._caller
+            fits = len(caller.variants) * cost_ms / 1e3 <= budget_s
+            if fits and needs_inspection(caller.conditions):
+                known.inspection = inspect(caller, budget_s, self._first_call_ms)
         self._graphs = _compiled_graphs()
         self._send({"type": "inspecting", "now": False})
         self._report_known()

@@ -22,5 +22,6 @@ def run(context: ProbeContext) -> NoReturn:
     supervisor = Supervisor(context, watcher, source.path, output)
     watcher.install()
     supervisor.start()
+    context.pulse.beat(is_users_code=True)
     argv = [options["script"], *options["arguments"]]
     supervisor.end(*run_script(code, argv, watcher.hook.rewrite))

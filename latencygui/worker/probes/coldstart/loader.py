@@ -8,6 +8,7 @@ import textwrap
 from dataclasses import dataclass
 
 from latencygui.records.coldstart import PHASES
+from latencygui.records.finishing import FINISH_CODE
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import Settings
 from latencygui.worker.models.steps import Steps
@@ -70,7 +71,9 @@ def usual_loader(steps: Steps, conditions: Conditions, asked: Settings) -> Loade
     imports = "".join(dict.fromkeys(read_imports + construct_imports))
     wait = f"torch.{device.kind}.synchronize()\n" if device.queues_work else ""
     call = f"with torch.{'enable_grad' if asked.grad else 'no_grad'}():\n"
-    call += f"    y = model({conditions.workload.arguments_code})\n"
+    call += f"    y = {conditions.workload.call_code()}\n"
+    if conditions.workload.returns_unfinished:
+        imports += FINISH_CODE
     return Loader({}).having(
         import_torch=start,
         import_model=_block(steps.imports) + imports,

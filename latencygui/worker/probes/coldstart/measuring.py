@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import gc
 import random
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,7 @@ import torch
 from latencygui.records.coldstart import REMEDIES
 from latencygui.records.errors import Failure
 from latencygui.records.wording import describe_inputs
-from latencygui.worker import models
-from latencygui.worker.devices import open_device
-from latencygui.worker.failures import explain
+from latencygui.worker.failures import is_wrong_input
 from latencygui.worker.models.remembered import require_consent
 from latencygui.worker.probes.coldstart.imports import slowest_imports
 from latencygui.worker.probes.coldstart.loader import usual_loader
@@ -24,7 +21,7 @@ from latencygui.worker.probes.coldstart.remedies import MAKERS, NotApplicable, S
 from latencygui.worker.probes.coldstart.results import Arm, Results
 from latencygui.worker.probes.coldstart.trials import Runner, Stopped, TrialFailed, scratch_folder
 from latencygui.worker.probes.context import ProbeContext
-from latencygui.worker.probes.preparation import prepare, wanted_device
+from latencygui.worker.probes.footprint import give_back_memory
 
 _EMULATION_NOTE = "cpu-queue exists only inside latencygui, so this was measured on the CPU."
 _BYTECODE_NOTE = (
@@ -33,24 +30,19 @@ _BYTECODE_NOTE = (
 )
 
 
-def measure(
-    context: ProbeContext, environment: dict[str, str], working_folder: Path
-) -> dict[str, Any]:
-    subject = _examine(context, environment)
-    remedies, skipped = {}, {}
-    for name in REMEDIES:
-        if name in context.options["remedies"]:
-            try:
-                remedies[name] = Arm(MAKERS[name](subject))
-            except NotApplicable as reason:
-                skipped[name] = str(reason)
-
-    results = None
+def measure(context: ProbeContext) -> dict[str, Any]:
+    subject, results = _examine(context), None
     with scratch_folder() as folder, contextlib.suppress(Stopped):
-        runner = Runner(folder, environment, working_folder, lambda: context.should_stop)
+        runner = Runner(folder, context)
         try:
             context.progress("An untimed first process, which warms the file cache")
-            first = runner.warm_up(subject.usual, {n: arm.loader for n, arm in remedies.items()})
+            while True:  # twice if the loader turns out to have to finish its call
+                remedies, skipped = _remedies(context, subject)
+                loaders = {name: arm.loader for name, arm in remedies.items()}
+                first = runner.warm_up(subject.usual, loaders, subject.conditions.workload)
+                if not first.is_unfinished:
+                    break
+                subject = _finishing(context, subject)
             for name, error in first.conversion_errors.items():
                 remedies[name].failure = f"Converting the model failed: {error}"
             imports = slowest_imports(first, subject.steps.source_file)
@@ -63,32 +55,48 @@ def measure(
     return results.to_plain() if results and results.usual.trials else {}
 
 
+def _remedies(context: ProbeContext, subject: Subject) -> tuple[dict[str, Arm], dict[str, str]]:
+    """Those that apply, and why the others do not."""
+    remedies, skipped = {}, {}
+    for name in REMEDIES:
+        if name in context.options["remedies"]:
+            try:
+                remedies[name] = Arm(MAKERS[name](subject))
+            except NotApplicable as reason:
+                skipped[name] = str(reason)
+    return remedies, skipped
+
+
+def _finishing(context: ProbeContext, subject: Subject) -> Subject:
+    workload = dataclasses.replace(subject.conditions.workload, returns_unfinished=True)
+    conditions = dataclasses.replace(subject.conditions, workload=workload)
+    context.describe(conditions)
+    usual = usual_loader(subject.steps, conditions, context.settings)
+    return dataclasses.replace(subject, usual=usual, conditions=conditions)
+
+
 def _lacks_bytecode() -> bool:
     """Common in containers, where it can double the time of the imports."""
     cached = torch.__spec__ and torch.__spec__.cached
     return bool(cached) and not Path(str(cached)).exists()
 
 
-def _examine(context: ProbeContext, environment: dict[str, str]) -> Subject:
+def _examine(context: ProbeContext) -> Subject:
     assert context.request is not None
-    settings = dataclasses.replace(context.settings, vary_shapes=1, speedups=())
-    model = models.load(context.request, context.progress)
-    wanted = wanted_device(model, settings)
-    device = open_device("cpu" if wanted == "cpu-queue" else wanted)
-    device.enter()
-    conditions, prepared = prepare(model, device, settings, torch.get_num_threads())
-    context.describe(conditions)
-    steps = model.steps(conditions.workload)
+    subject, asked = context.load(), context.settings
+    device = "cpu" if asked.device == "cpu-queue" else asked.device
+    caller = context.prepare(subject, device=device, vary_shapes=1, speedups=(), feedback=False)
+    steps = subject.model.steps(caller.conditions.workload)
     for path in steps.unrestricted:
         with path.open("rb") as file:
             runs = ["a pickle that a plain script can read only without restrictions"]
             require_consent(context.request, path, file, runs)
+    conditions = caller.conditions
     # The trials need the memory.
-    model.release()
-    del model, prepared
-    gc.collect()
-    device.empty_cache()
-    return Subject(usual_loader(steps, conditions, settings), steps, conditions, environment)
+    subject.model.release()
+    del subject, caller
+    give_back_memory()
+    return Subject(usual_loader(steps, conditions, asked), steps, conditions, context.environment)
 
 
 def _run_rounds(context: ProbeContext, runner: Runner, results: Results) -> None:
@@ -124,7 +132,7 @@ def _schedule(results: Results, repeats: int, remedy_repeats: int) -> list[str |
 
 def _explain(failed: TrialFailed, subject: Subject) -> Failure:
     inputs = describe_inputs(subject.conditions.workload.inputs)
-    if explain(RuntimeError(str(failed)), 0).id == "needs-input":
+    if is_wrong_input(failed):
         text = (
             f"The model rejected the input {inputs}: {failed}. Give another input shape or dtype."
         )

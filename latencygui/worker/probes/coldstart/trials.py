@@ -10,12 +10,15 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from latencygui.records.finishing import FINISH_CODE
+from latencygui.records.model import Workload
 from latencygui.worker.probes.coldstart.loader import Loader
+from latencygui.worker.probes.context import ProbeContext
 
 PHASE_MARK = "cold start phase:"
 LOG_TAIL = 8000
@@ -28,18 +31,34 @@ _channel = _os.dup(1)
 _os.dup2(2, 1)
 def _stamp(phase):
     _stamps.append((phase, _time.perf_counter_ns()))
+    _os.write(_channel, bytes([1]))
     {mark}
-"""
-_EPILOGUE = """
-_os.write(_channel, bytes(1))
-{mark}
 def _tensors(value):
     if isinstance(value, (torch.Tensor, bool, int, float)):
         return [torch.as_tensor(value)]
     if not isinstance(value, (list, tuple)):
-        is_mapping = hasattr(value, 'keys')
+        is_mapping = hasattr(value, 'items')
         value = (value if is_mapping else getattr(value, '__dict__', {{}})).values()
     return [tensor for item in value for tensor in _tensors(item)]
+_is_unfinished = _changes_input = False
+"""
+# The untimed process runs these around its call, to learn what kind of call it is.
+_BEFORE_CALL = """\
+def _inputs():
+    try:
+        return [t.detach().to('cpu', copy=True) for t in _tensors((lambda *a, **k: (a, k))({}))]
+    except Exception:
+        return []
+_given = _inputs()
+"""
+_AFTER_CALL = """\
+_is_unfinished = finish(y) is not y
+_changes_input = len(_now := _inputs()) != len(_given) or not all(
+    a.layout != torch.strided or torch.equal(a, b) for a, b in zip(_now, _given)
+)
+"""
+_EPILOGUE = """
+_os.write(_channel, bytes(1))
 def _report(name, content):
     import json
     with open(_os.path.join({folder!r}, name), 'w') as file:
@@ -63,7 +82,8 @@ try:
     _second = (_time.perf_counter_ns() - _began) / 1e6
 except Exception:
     _second = None
-_report('report', {{'stamps': _stamps, 'second_call_ms': _second, 'hollow': _hollow}})
+_report('report', {{'stamps': _stamps, 'second_call_ms': _second, 'hollow': _hollow,
+                   'is_unfinished': _is_unfinished, 'changes_input': _changes_input}})
 for _name, converted, _code in {conversions!r}:
     try:
         exec(_code)
@@ -101,6 +121,7 @@ class Trial:
     outputs: list[Any]
     log: str
     conversion_errors: dict[str, str] = field(default_factory=dict)
+    is_unfinished: bool = False  # its call returned before the work was done
 
 
 def first_line(text: str) -> str:
@@ -125,18 +146,19 @@ def scratch_folder() -> Iterator[Path]:
 @dataclass
 class Runner:
     folder: Path
-    environment: Mapping[str, str]
-    working_folder: Path
-    should_stop: Callable[[], bool]
+    context: ProbeContext
+    _changes_input = False  # so a second call would be timed on other data
 
-    def warm_up(self, usual: Loader, remedies: Mapping[str, Loader]) -> Trial:
+    def warm_up(self, usual: Loader, remedies: Mapping[str, Loader], workload: Workload) -> Trial:
         """Not timed: it lists its imports, and then makes the files that the remedies need."""
         conversions = [
             (name, str(self.folder / loader.conversion.name), loader.conversion.code)
             for name, loader in remedies.items()
             if loader.conversion
         ]
-        trial = self._run(usual, None, conversions, lists_imports=True)
+        before = _BEFORE_CALL.format(workload.arguments_code)
+        call = before + usual.code["first-call"]
+        trial = self._run(usual.having(first_call=call), None, conversions, lists_imports=True)
         for name, _, _ in conversions:
             try:
                 error = json.loads((self.folder / name).read_text())
@@ -160,13 +182,14 @@ class Runner:
 
         converted = str(self.folder / loader.conversion.name) if loader.conversion else None
         epilogue = _EPILOGUE.format(
-            mark=mark(""),
             folder=str(self.folder),
             call=loader.code["first-call"],
             conversions=conversions,
         )
         script, report = self.folder / "cold_start_trial.py", self.folder / "report"
         text = _PROLOGUE.format(mark=mark("{phase}")) + loader.snippet(converted, "_stamp")
+        if lists_imports:
+            text += f"{mark('')}\n{FINISH_CODE}{_AFTER_CALL}"
         script.write_text(text + epilogue, encoding="utf-8")
         report.unlink(missing_ok=True)
 
@@ -182,7 +205,18 @@ class Runner:
             phases[phase] = (stamp - began.setdefault(phase, stamp)) / 1e6
         outputs = torch.load(self.folder / "outputs", weights_only=True)
         total_ms = (answered - launched) / 1e6
-        return Trial(phases, total_ms, content["second_call_ms"], content["hollow"], outputs, log)
+        self._changes_input |= content["changes_input"]
+        second_ms = None if self._changes_input else content["second_call_ms"]
+        return Trial(
+            phases,
+            total_ms,
+            second_ms,
+            content["hollow"],
+            outputs,
+            log,
+            {},
+            content["is_unfinished"],
+        )
 
     def _launch(
         self, command: list[str], limit_s: float | None
@@ -196,16 +230,20 @@ class Runner:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=self.environment,
-                cwd=self.working_folder,
+                env=self.context.environment,
+                cwd=self.context.folder,
             )
 
             def listen() -> None:
                 assert process.stdout is not None
+                stamps = 0
                 with process.stdout:
                     while block := os.read(process.stdout.fileno(), 4096):
-                        # Start-up hooks can print before the script takes the channel over.
-                        answers[:] = [time.perf_counter_ns()] * block.endswith(b"\0")
+                        if b"\0" in block:
+                            answers.append(time.perf_counter_ns())
+                        # --timeout is for each phase of the usual loader after torch's import.
+                        stamps += block.count(1)
+                        self.context.pulse.beat(stamps >= 2 and not answers and limit_s is None)
 
             listener = threading.Thread(target=listen, daemon=True)
             listener.start()
@@ -215,6 +253,7 @@ class Runner:
                 process.kill()
                 process.wait()
             listener.join(0 if answers else 1)  # a child of the model may keep the pipe open
+            self.context.pulse.beat()
             log.seek(0)
             printed = log.read().decode(errors="replace")
         return launched, answers[0] if answers else None, process.returncode, printed
@@ -222,7 +261,7 @@ class Runner:
     def _wait(self, process: subprocess.Popen[bytes], limit_s: float | None) -> None:
         began = time.monotonic()
         while process.poll() is None:
-            if self.should_stop():
+            if self.context.should_stop:
                 raise Stopped
             if limit_s is not None and time.monotonic() - began > limit_s:
                 raise TrialFailed(f"no result after {limit_s:.0f} s")

@@ -25,8 +25,8 @@ from latencygui.worker.probes.compare import details, room
 from latencygui.worker.probes.compare.contender import Contender, Plan
 from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.footprint import give_back_memory
-from latencygui.worker.probes.preparation import describe_environment
 from latencygui.worker.probes.rounds import Rounds
+from latencygui.worker.probes.subject import describe_environment
 
 PRECISE = 0.005
 USUAL_ROUNDS, USUAL_S, LONGEST_S = 40, 1.5, 10.0
@@ -137,9 +137,7 @@ class Comparison:
         with contextlib.ExitStack() as stack:
             for index in indices:
                 room.check_room(list(contenders.values()))
-                contenders[index] = side = Contender(
-                    self._plans[index], self._context.progress, own_threads
-                )
+                contenders[index] = side = Contender(self._plans[index], self._context, own_threads)
                 stack.callback(side.close)
                 if index == min(self._plans):
                     self._context.describe(side.conditions, self._environment)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import re
 import statistics
 import time
@@ -11,19 +10,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-import torch
-
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
+from latencygui.records.recording import Conditions
 from latencygui.records.settings import Settings
 from latencygui.records.wording import describe_inputs
-from latencygui.worker import models
-from latencygui.worker.devices import open_device
 from latencygui.worker.failures import explain
 from latencygui.worker.probes.compare.isolation import Isolation
+from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.inspection import inspect
-from latencygui.worker.probes.preparation import prepare, wanted_device
 from latencygui.worker.probes.rounds import SLOW_CALL_MS, Side
+from latencygui.worker.probes.subject import Subject
 
 T = TypeVar("T")
 
@@ -40,9 +37,9 @@ class Plan:
 
 
 class Contender(Side):
-    def __init__(self, plan: Plan, progress: Callable[[str], None], own_thread: bool) -> None:
+    def __init__(self, plan: Plan, context: ProbeContext, own_thread: bool) -> None:
         self._plan = plan
-        self._progress = progress
+        self._progress = context.progress
         self._reported_at = 0.0
         self._isolation = Isolation()
         self._calls: int | None = None
@@ -50,16 +47,15 @@ class Contender(Side):
         self.stage = "Making the first call"
         self._is_alone = True  # else a report must not name it: another may be the one to hang
         with self._as_itself():
-            model = models.load(plan.request, self._report)
-            device = open_device(wanted_device(model, plan.settings))
-            device.enter()
-            torch.backends.cudnn.benchmark = plan.settings.cudnn_benchmark
-            self._report(f"Moving the model to {device.info.id}")
-            self.conditions, prepared = prepare(
-                model, device, plan.settings, torch.get_num_threads()
-            )
-        self._calls, self._inputs = 0, describe_inputs(prepared.workload.inputs)
-        super().__init__(prepared, device, self.conditions.settings, own_thread)
+            subject = Subject.load(plan.request, self._report, context.pulse)
+            self._report(f"Moving the model to {subject.use_device(plan.settings).info.id}")
+            caller = subject.prepare(plan.settings)
+        self._calls, self._inputs = 0, describe_inputs(caller.conditions.workload.inputs)
+        super().__init__(caller, own_thread)
+
+    @property
+    def conditions(self) -> Conditions:
+        return self.caller.conditions
 
     def close(self) -> None:
         super().close()
@@ -84,7 +80,7 @@ class Contender(Side):
     def warm_up(self) -> float:
         """Returns the first call's time."""
         self._report(self.stage)
-        first_ms = self.time_calls(len(self.prepared.variants))[0]
+        first_ms = self.time_calls(len(self.caller.variants))[0]
         self.stage = "Warming up"
         until, levels = time.monotonic() + LONGEST_WARM_UP_S, [statistics.median(self.turn())]
         while True:
@@ -99,10 +95,7 @@ class Contender(Side):
             return None
         self.stage = "Measuring the GPU's busy time"
         self._report(self.stage)
-        # Or the inspection would go on to weigh cuDNN's tuning.
-        plain = dataclasses.replace(self.settings, cudnn_benchmark=False)
-        conditions = dataclasses.replace(self.conditions, settings=plain)
-        found = self.within(lambda: inspect(conditions, self.prepared, self.device))
+        found = self.within(lambda: inspect(self.caller))
         return None if found.events_miss_work else found.busy_ms
 
     def _report(self, stage: str) -> None:

@@ -20,7 +20,6 @@ from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.footprint import peak_bytes
 from latencygui.worker.probes.layers.passes import calls_to_profile
 from latencygui.worker.probes.layers.steady import Tracer
-from latencygui.worker.probes.layers.tracing import Subject
 
 
 def from_fresh_process(context: ProbeContext, plan: Plan) -> Iterator[dict[str, Any]]:
@@ -38,7 +37,7 @@ def from_fresh_process(context: ProbeContext, plan: Plan) -> Iterator[dict[str, 
 
 def measure(context: ProbeContext) -> dict[str, Any]:
     assert context.request is not None
-    side = Contender(Plan(context.request, context.settings), context.progress, own_thread=False)
+    side = Contender(Plan(context.request, context.settings), context, own_thread=False)
     context.publish({"first_call_ms": side.warm_up()})
     context.publish({"busy_ms": side.busy_ms()})
     side.stage = "Measuring memory"
@@ -46,11 +45,11 @@ def measure(context: ProbeContext) -> dict[str, Any]:
     if side.device.info.kind not in ("cpu", "cuda"):
         return {"profile": None}
     side.stage = "Profiling"
-    subject = Subject(side.prepared.call, *side.prepared.variants[0], side.device)
+    side.caller.use_inputs(side.caller.variants[:1])
     latency_ms = side.call_ms or 0.0
-    calls = calls_to_profile(latency_ms, subject.on_gpu)
+    calls = calls_to_profile(latency_ms, side.device.is_cuda)
     # Hooks would make a compiled model compile again, and so profile another one.
-    tracer = Tracer(subject, by_operator=compiles(side.settings.speedups))
+    tracer = Tracer(side.caller, by_operator=compiles(side.settings.speedups))
     data, _ = side.within(lambda: tracer.lay_out(calls, context.progress, latency_ms))
     if side.settings.speedups and data["by"] == "module":
         _see_through_wrapper(data["layers"])

@@ -17,7 +17,7 @@ def ran_out(error: BaseException | None) -> bool:
 def check_room(loaded: Sequence[Side]) -> None:
     """Takes the next model to be like the largest so far, and to need as much again to load."""
     sizes = [
-        sum(storage_sizes(weights_of(side.prepared.call), side.device.torch_device).values())
+        sum(storage_sizes(weights_of(side.caller.model), side.device.torch_device).values())
         for side in loaded
         if side.device.torch_device.type == "cpu"
     ]

@@ -10,8 +10,8 @@ from typing import Any
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
+from latencygui.worker.probes.caller import Caller
 from latencygui.worker.probes.layers.hooks import Hooks, Layer
-from latencygui.worker.probes.layers.tracing import Subject
 from latencygui.worker.probes.outputs import first_tensor
 
 # Operators that do real arithmetic, so that a count without them would mislead.
@@ -50,7 +50,7 @@ class _FlopMode(TorchDispatchMode):
         return output
 
 
-def count(subject: Subject, hooks: Hooks) -> Counts:
+def count(caller: Caller, hooks: Hooks) -> Counts:
     counts = Counts()
 
     def note_shape(layer: Layer, output: Any) -> None:
@@ -58,7 +58,9 @@ def count(subject: Subject, hooks: Hooks) -> Counts:
         if tensor is not None and not tensor.is_nested:
             counts.shapes.setdefault(layer.label, list(tensor.shape))
 
+    caller.restore_all_inputs()
+    args, kwargs = caller.variants[0]
     with hooks.installed(note_shape) as model, _FlopMode(hooks, counts):
-        model(*subject.args, **subject.kwargs)
-    subject.device.synchronize()
+        model(*args, **kwargs)
+    caller.device.synchronize()
     return counts

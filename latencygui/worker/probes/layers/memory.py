@@ -11,8 +11,9 @@ from typing import Any
 import torch
 
 from latencygui.worker.models.reaching import tensors_in
+from latencygui.worker.probes.call_timer import CallTimer
+from latencygui.worker.probes.caller import Caller
 from latencygui.worker.probes.footprint import storage_sizes, weights_of
-from latencygui.worker.probes.layers.tracing import Subject
 
 
 def gpu_memory_used() -> dict[str, int]:
@@ -26,24 +27,24 @@ def gpu_memory_used() -> dict[str, int]:
 
 
 class MemoryWatch:
-    def __init__(self, subject: Subject, used_before: dict[str, int]) -> None:
-        self._subject, self._used_before = subject, used_before
-        self._device = subject.device.torch_device
+    def __init__(self, caller: Caller, used_before: dict[str, int]) -> None:
+        self._caller, self._used_before = caller, used_before
+        self._device = caller.device.torch_device
         self._first_peak = self._first_reserved = 0
-        if subject.on_gpu:
+        if caller.device.is_cuda:
             torch.cuda.reset_peak_memory_stats(self._device)
 
     def after_first_call(self) -> None:
-        if self._subject.on_gpu:
+        if self._caller.device.is_cuda:
             self._first_peak = torch.cuda.max_memory_allocated(self._device)
             self._first_reserved = torch.cuda.max_memory_reserved(self._device)
             torch.cuda.reset_peak_memory_stats(self._device)
 
     def read(self) -> dict[str, Any]:
         """After the steady calls. On a CPU, `with_cpu_peak` completes it."""
-        subject, device = self._subject, self._device
-        weights = storage_sizes(weights_of(subject.model), device)
-        inputs = storage_sizes(tensors_in((subject.args, subject.kwargs)), device)
+        caller, device = self._caller, self._device
+        weights = storage_sizes(weights_of(caller.model), device)
+        inputs = storage_sizes(tensors_in(caller.variants), device)
         memory: dict[str, Any] = {
             "weights_bytes": sum(weights.values()),
             "input_bytes": sum(size for key, size in inputs.items() if key not in weights),
@@ -54,9 +55,12 @@ class MemoryWatch:
             "needed_bytes": None,
             "peak_layer": None,
         }
-        if not subject.on_gpu:
+        if not caller.device.is_cuda:
             return {**memory, "needed_bytes": _process_peak()}
+        caller.restore_all_inputs()
+        torch.cuda.reset_peak_memory_stats(device)
         resting = torch.cuda.memory_allocated(device)
+        CallTimer(caller).time_call()  # alone, as the timed calls each held the output before them
         steady_peak = torch.cuda.max_memory_allocated(device)
         peak = max(steady_peak, self._first_peak)
         reserved = max(torch.cuda.max_memory_reserved(device), self._first_reserved)

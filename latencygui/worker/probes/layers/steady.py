@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,11 +10,12 @@ from typing import Any
 import torch
 
 from latencygui.worker.models.placement import held_modules
+from latencygui.worker.probes.caller import Caller, finishing
 from latencygui.worker.probes.layers.attribution import NOBODY, Attribution, attribute, memory_peak
 from latencygui.worker.probes.layers.counting import Counts, count
 from latencygui.worker.probes.layers.hooks import Hooks, why_not_hooks
 from latencygui.worker.probes.layers.layout import lay_out, operator_paths, with_descendants
-from latencygui.worker.probes.layers.tracing import Gate, Subject, Trace, trace
+from latencygui.worker.probes.layers.tracing import Gate, Trace, trace
 
 MOST_GATED_CALLS = 5
 
@@ -38,10 +38,13 @@ def is_starved(found: Attribution, latency_ms: float) -> bool:
 
 
 class Tracer:
-    def __init__(self, subject: Subject, by_operator: bool = False) -> None:
-        self.subject = subject
-        self.fallback = why_not_hooks(subject.model)
-        self.hooks = None if self.fallback or by_operator else Hooks(subject.model)
+    def __init__(self, caller: Caller, by_operator: bool = False) -> None:
+        self.caller, self._on_gpu = caller, caller.device.is_cuda
+        # Unfinished work is part of the call, and may be where the modules run.
+        is_unfinished = caller.conditions.workload.returns_unfinished
+        self._model = finishing(caller.model) if is_unfinished else caller.model
+        self.fallback = why_not_hooks(self._model)
+        self.hooks = None if self.fallback or by_operator else Hooks(self._model)
         self.notes: list[str] = []
 
     def trace_call(
@@ -51,10 +54,9 @@ class Tracer:
         disturbed least."""
         if self.hooks:
             with self.hooks.installed() as model:
-                hooked = dataclasses.replace(self.subject, model=model)
-                traced = trace(hooked, calls, memory, gate)
+                traced = trace(self.caller.instrumented(model), calls, memory, gate)
         else:
-            traced = trace(self.subject, calls, memory, gate)
+            traced = trace(self.caller.instrumented(self._model), calls, memory, gate)
         chosen = min(range(calls), key=traced.stopwatch_ms.__getitem__)
         found = attribute(traced.events, traced.calls[chosen], by_operator=not self.hooks)
         if self.hooks:
@@ -69,20 +71,20 @@ class Tracer:
     ) -> tuple[dict[str, Any], TracedCall]:
         progress("Profiling")
         call = self.trace_call(calls)
-        model = self.subject.model
+        model = self._model
         is_flat = isinstance(model, torch.fx.GraphModule) or not isinstance(model, torch.nn.Module)
         # An exported program's one called module only checks its inputs.
         if self.hooks and is_flat and set(call.paths[1:]) <= {"_guards_fn"}:
             self.hooks, self.fallback = None, "a graph or function that calls no module"
             call = self.trace_call(calls)
         profiled_median_ms = statistics.median(call.trace.stopwatch_ms)
-        if latency_ms and self.subject.on_gpu and is_starved(call.found, latency_ms):
+        if latency_ms and self._on_gpu and is_starved(call.found, latency_ms):
             progress("Profiling with a head start for the host")
-            gate = Gate(self.subject.device, profiled_median_ms)
+            gate = Gate(self.caller.device, profiled_median_ms)
             gated = self.trace_call(min(calls, MOST_GATED_CALLS), gate=gate)
             if gated.found.head_start and gated.found.idle < call.found.idle:
                 call = gated
-        data = lay_out(call.found, call.paths, self.subject.on_gpu)
+        data = lay_out(call.found, call.paths, self._on_gpu)
         if self.hooks:
             progress("Counting FLOPs")
             self._describe(self.hooks, data["layers"], call.found)
@@ -91,13 +93,13 @@ class Tracer:
                 f"The model is {self.fallback}, where hooks cannot work, "
                 "so the rows are operators and not modules."
             )
-        if self.subject.on_gpu and not call.found.kernels:
+        if self._on_gpu and not call.found.kernels:
             self.notes.append(
                 "The profiler saw no kernel: the model ran none, or CUPTI does not work here."
             )
         return {
             "by": "module" if self.hooks else "operator",
-            "clock": "device" if self.subject.on_gpu else "host",
+            "clock": "device" if self._on_gpu else "host",
             "stopwatch_ms": call.stopwatch_ms,
             "profiled_calls": len(call.trace.calls),
             "profiled_median_ms": profiled_median_ms,
@@ -107,13 +109,13 @@ class Tracer:
     def find_peak(self) -> tuple[int, str | None]:
         """The bytes that a call adds at its peak, and the layer there."""
         call = self.trace_call(memory=True)
-        size, owner = memory_peak(call.found, call.trace.events, self.subject.on_gpu)
+        size, owner = memory_peak(call.found, call.trace.events, self._on_gpu)
         return size, None if owner == NOBODY else call.paths[owner]
 
     def _describe(self, hooks: Hooks, rows: list[dict[str, Any]], found: Attribution) -> None:
         labels = [node.name for node in found.nodes]
         try:
-            counts = count(self.subject, hooks)
+            counts = count(self.caller, hooks)
         except Exception as error:  # the timings stand without it
             counts = Counts()
             self.notes.append(f"torch could not count this model's FLOPs ({type(error).__name__}).")

@@ -6,9 +6,8 @@ import contextlib
 import gc
 import json
 import tempfile
-import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,32 +17,12 @@ from torch.profiler import ProfilerActivity
 
 from latencygui.records.errors import Failure
 from latencygui.worker.devices.base import Device
+from latencygui.worker.probes.call_timer import CallTimer
+from latencygui.worker.probes.caller import Caller
 from latencygui.worker.probes.layers.attribution import CALL, GATE, WAIT, Event, traced_calls
 from latencygui.worker.probes.layers.hooks import mark
 
 TRIAL_CYCLES = 10_000_000  # some milliseconds
-
-
-@dataclass(frozen=True)
-class Subject:
-    model: Callable[..., Any]
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    device: Device
-
-    @property
-    def on_gpu(self) -> bool:
-        return self.device.torch_device.type == "cuda"
-
-    def time_call(self) -> float:
-        """In ms, synchronized. As in the live loop, freeing the output is not timed."""
-        self.device.synchronize()
-        began = time.perf_counter_ns()
-        output = self.model(*self.args, **self.kwargs)
-        self.device.synchronize()
-        ended = time.perf_counter_ns()
-        del output
-        return (ended - began) / 1e6
 
 
 @dataclass(frozen=True)
@@ -92,26 +71,24 @@ def _no_collection() -> Iterator[None]:
 
 
 @_no_collection()
-def trace(subject: Subject, calls: int, memory: bool = False, gate: Gate | None = None) -> Trace:
-    model, args, kwargs = subject.model, subject.args, subject.kwargs
-    synchronize, clock = subject.device.synchronize, time.perf_counter_ns
-    stopwatch_ms = []
-    with _profiler(subject.on_gpu and not memory, memory) as profiler:
+def trace(caller: Caller, calls: int, memory: bool = False, gate: Gate | None = None) -> Trace:
+    def wait() -> None:
+        if gate:
+            gate.stamp_end()
+        if caller.device.is_cuda:
+            with mark(WAIT):
+                caller.device.synchronize()
+
+    stopwatch_ms, timer = [], CallTimer(caller)
+    with _profiler(caller.device.is_cuda and not memory, memory) as profiler:
         for _ in range(calls):
-            synchronize()
+            timer.next_inputs()
             if gate:
                 gate.shut()
             with mark(CALL):
-                began = clock()
-                output = model(*args, **kwargs)
-                if gate:
-                    gate.stamp_end()
-                if subject.on_gpu:
-                    with mark(WAIT):
-                        synchronize()
-                ended = clock()
-            stopwatch_ms.append(gate.elapsed_ms() if gate else (ended - began) / 1e6)
-            del output
+                ms = timer.time(wait)
+            stopwatch_ms.append(gate.elapsed_ms() if gate else ms)
+            timer.end_call()
     with tempfile.TemporaryDirectory(prefix="latencygui-") as folder:
         path = Path(folder, "trace.json")
         profiler.export_chrome_trace(str(path))
@@ -126,10 +103,13 @@ def trace(subject: Subject, calls: int, memory: bool = False, gate: Gate | None 
     return Trace(events, found, stopwatch_ms)
 
 
-def profiler_table(subject: Subject) -> dict[str, Any]:
+def profiler_table(caller: Caller) -> dict[str, Any]:
     """The sums of the columns of `key_averages().table()`, for one call with no marks of ours."""
-    with _profiler(subject.on_gpu) as profiler:
-        call_ms = subject.time_call()
+    timer, on_gpu = CallTimer(caller), caller.device.is_cuda
+    timer.next_inputs()
+    with _profiler(on_gpu) as profiler:
+        call_ms = timer.time()
+    timer.end_call()
     rows = profiler.key_averages()
 
     def column_ms(name: str) -> float:
@@ -140,8 +120,8 @@ def profiler_table(subject: Subject) -> dict[str, Any]:
         "rows": len(rows),
         "cpu_total_ms": column_ms("cpu_time_total"),
         "self_cpu_ms": column_ms("self_cpu_time_total"),
-        "cuda_total_ms": column_ms("device_time_total") if subject.on_gpu else None,
-        "self_cuda_ms": column_ms("self_device_time_total") if subject.on_gpu else None,
+        "cuda_total_ms": column_ms("device_time_total") if on_gpu else None,
+        "self_cuda_ms": column_ms("self_device_time_total") if on_gpu else None,
     }
 
 

@@ -15,17 +15,16 @@ import torch
 
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.plain import to_plain
+from latencygui.records.recording import Conditions
 from latencygui.records.speedups import compiles
 from latencygui.records.sweep import VARIABLES, name_value
 from latencygui.records.wording import count, describe_settings
-from latencygui.worker import models
-from latencygui.worker.devices import open_device
-from latencygui.worker.failures import is_out_of_memory, is_wrong_input
+from latencygui.worker.failures import is_our_fault, is_out_of_memory, is_wrong_input
 from latencygui.worker.models.speeding import compile_each_alone
 from latencygui.worker.models.synthetic import Arguments
+from latencygui.worker.probes.caller import Caller
 from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.footprint import graph_pools, peak_bytes
-from latencygui.worker.probes.preparation import prepare, wanted_device
 from latencygui.worker.probes.rounds import SLOW_CALL_MS, TURN_MS, Rounds, Side
 from latencygui.worker.probes.sweep.curve import FEWEST_ROUNDS
 from latencygui.worker.probes.sweep.resizing import Resizing
@@ -49,12 +48,12 @@ class _PointSide(Side):
     @contextlib.contextmanager
     def holding_inputs(self) -> Iterator[None]:
         call = self.make_inputs()
-        self.prepared.variants[:] = [(call.args, call.kwargs)]
+        self.caller.use_inputs([(call.args, call.kwargs)])
         del call
         try:
             yield
         finally:
-            self.prepared.variants.clear()
+            self.caller.use_inputs([])
 
     def turn(self, turn_ms: float = TURN_MS) -> list[float]:
         self.announce()
@@ -64,19 +63,16 @@ class _PointSide(Side):
 
 class Measurement:
     def __init__(self, context: ProbeContext) -> None:
-        assert context.request is not None
         _volunteer_for_the_memory_killer()
         self._context = context
         self._over: str = context.options["over"]
         self._values: list[float] = list(context.options["values"])
-        self._at, self._stage = self._values[0], ""
+        self._at = self._values[0]
         self._first_pools: dict[tuple[int, int], int] | None = None
 
-        model = models.load(context.request, context.progress)
-        self._device = device = open_device(wanted_device(model, context.settings))
-        device.enter()
-        wanted = dataclasses.replace(
-            context.settings,
+        subject = context.load()
+        self._caller = context.prepare(
+            subject,
             synchronize=True,
             cuda_events=False,
             empty_cache=False,
@@ -84,15 +80,17 @@ class Measurement:
             vary_shapes=0,
             idle_ms=0 if self._over == "idle-ms" else context.settings.idle_ms,
         )
-        self._conditions, self._prepared = prepare(model, device, wanted, torch.get_num_threads())
+        self._device, self._conditions = self._caller.device, self._caller.conditions
         self._settings = self._conditions.settings
-        context.describe(self._conditions)
-        if compiles(wanted.speedups):
+        if compiles(self._settings.speedups):
             compile_each_alone(len(self._values))
         # Trials of shapes are not worth a compilation or a graph.
-        self._plain = model.prepare(device.torch_device, wanted.dtype, wanted.inputs, 0)
-        example = Arguments(*self._plain.variants[0])
-        self._ways = ways_to_resize(self._plain.call, example, self._over, context.options["axes"])
+        self._plain = subject.model.prepare(
+            self._device.torch_device, context.settings.dtype, context.settings.inputs, 0
+        ).call
+        example, axes = Arguments(*self._caller.variants[0]), context.options["axes"]
+        with context.pulse.step():
+            self._ways = ways_to_resize(self._plain, example, self._over, axes)
 
     def run(self) -> dict[str, Any]:
         try:
@@ -117,13 +115,15 @@ class Measurement:
         trials.sort(key=lambda trial: (trial[1].leaves_unchanged(trial[0]), trial[0] == 1))
         for value, way in trials:
             self._announce(value, "Trying the inputs for")
-            side = self._side(way, value, self._plain)
-            side.settings = dataclasses.replace(side.settings, idle_ms=0, feedback=False)
+            trial = self._caller.with_settings(self._plain, idle_ms=0, feedback=False)
+            side = self._side(way, value, trial)
             try:
                 with side.holding_inputs():
                     side.time_calls(1)
                 return way
             except (Exception, SystemExit) as error:
+                if is_our_fault(error):
+                    raise
                 if is_out_of_memory(error):
                     return way
                 if not self._device_works():
@@ -131,16 +131,10 @@ class Measurement:
                     raise _DeviceLost from None
         return self._ways[0]
 
-    def _side(
-        self, way: Resizing, value: float, prepared: models.Prepared | None = None
-    ) -> _PointSide:
+    def _side(self, way: Resizing, value: float, caller: Caller | None = None) -> _PointSide:
         key = VARIABLES[self._over].setting
         changes: dict[str, Any] = {key: value} if key else {}
-        side = _PointSide(
-            dataclasses.replace(prepared or self._prepared, variants=[]),
-            self._device,
-            dataclasses.replace(self._settings, **changes),
-        )
+        side = _PointSide((caller or self._caller).with_settings(**changes))
         side.value = value
         side.make_inputs = lambda: way.inputs(value)
         side.announce = lambda: self._announce(value)
@@ -152,7 +146,8 @@ class Measurement:
         if VARIABLES[self._over].setting:  # one shape, so all points share the first one's graph
             pools = self._first_pools = pools if self._first_pools is None else self._first_pools
         with side.holding_inputs():
-            busy = Side(side.prepared, self._device, dataclasses.replace(side.settings, idle_ms=0))
+            busy = Side(side.caller.with_settings(idle_ms=0))
+            busy.caller.on_new_conditions = self._describe
             busy.time_calls(1)
             for _ in range(3):  # TorchScript and CUDA graphs settle only at a third call
                 self._announce(side.value, "Warming up")
@@ -171,7 +166,7 @@ class Measurement:
         while self._values and (
             played < FEWEST_ROUNDS or (played < MOST_ROUNDS and time.monotonic() < deadline)
         ):
-            self._stage = f"Round {played + 1}"
+            self._context.progress(f"Round {played + 1}")
             rounds = Rounds([side for side in sides if side.value in self._values])
             if self._guarded(rounds.play, way):
                 played += 1
@@ -183,14 +178,19 @@ class Measurement:
         """The supervisor must know which value to blame, should this process die."""
         self._at = value
         if doing:
-            self._stage = f"{doing} {name_value(self._over, value)}"
-        self._context.publish({"at": value, "stage": self._stage})
+            self._context.progress(f"{doing} {name_value(self._over, value)}")
+        self._context.publish({"at": value})
+
+    def _describe(self, point: Conditions) -> None:
+        self._context.describe(dataclasses.replace(self._conditions, workload=point.workload))
 
     def _guarded(self, work: Callable[[], None], way: Resizing) -> bool:
         try:
             work()
             return True
         except (Exception, SystemExit) as error:
+            if is_our_fault(error):
+                raise
             self._report(error, way)
         # Only here is the traceback gone, and with it the failed call's tensors.
         gc.collect()

@@ -11,7 +11,6 @@ from typing import Any
 from latencygui.records.errors import Failure
 from latencygui.records.paging import Usage
 from latencygui.records.plain import to_plain
-from latencygui.records.settings import IMPORT_S
 from latencygui.records.sweep import CURVE_ENDS, name_value
 from latencygui.worker.probes.child import Cancelled, Child
 from latencygui.worker.probes.context import ProbeContext
@@ -59,9 +58,7 @@ class Supervisor:
         self._points = {value: _Point(value) for value in context.options["values"]}
         self._about: dict[str, Any] = {"changes": "", "item": "", "notes": [], "doubt": ""}
         self._at: float | None = None  # the value that the child is working on
-        self._timeout_s: float = context.options["timeout_s"]
-        self._published_at = self._told_at = self._heard_at = 0.0
-        self._stage = ""
+        self._published_at = 0.0
         self._is_bad_input = True
 
     def run(self) -> dict[str, Any]:
@@ -82,45 +79,25 @@ class Supervisor:
     def _follow_child(self) -> bool:
         """Whether it finished. If not, it has cost a value, so the restarts come to an end."""
         options = {**self._context.options, "values": self._remaining(), "is_child": True}
-        self._at, self._stage, self._heard_at = None, "Starting", time.monotonic()
+        self._at = None
         child = Child(self._context, "sweep", options)
         try:
-            while "finished" not in (news := child.answer(self._hear, self._watch, describe=True)):
+            while "finished" not in (news := child.answer(self._context.progress, describe=True)):
                 self._take(news)
             return bool(news["finished"])
         except Failure as failure:
-            if failure.id not in ("worker-died", "timeout") or self._at is None:
+            is_lost = failure.id == "timeout" or "was_killed" in failure.facts
+            if not is_lost or self._at is None:
                 raise
             self._note_death(self._at, failure)
             return False
         finally:
             child.close()
 
-    def _hear(self, stage: str) -> None:
-        self._heard_at = time.monotonic()
-        self._tell(stage)
-
-    def _tell(self, stage: str) -> None:
-        self._stage, self._told_at = stage, time.monotonic()
-        self._context.progress(stage)
-
-    def _watch(self) -> None:
-        """Also tells the engine that we are alive, or it would end the whole sweep for a hang."""
-        now, is_loading = time.monotonic(), self._at is None
-        if now - self._heard_at > self._timeout_s + IMPORT_S * is_loading:
-            what = f"“{self._stage}”" if is_loading else "It"
-            text = f"{what} took over {self._timeout_s:g} s. If it is only slow, raise --timeout."
-            raise Failure("timeout", text)
-        if now - self._told_at > self._timeout_s / 4:
-            self._tell(self._stage)
-
     def _take(self, news: dict[str, Any]) -> None:
-        now = self._heard_at = time.monotonic()
+        now = time.monotonic()
         if "at" in news:
             self._at = news["at"]
-            if news["stage"] != self._stage:
-                self._tell(news["stage"])
-            self._watch()
             return
         if "about" in news:
             self._about = news["about"]

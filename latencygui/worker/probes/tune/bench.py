@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import gc
 import statistics
 import time
@@ -13,13 +12,13 @@ import torch
 from torch import nn
 
 from latencygui.records.errors import Failure, one_line
+from latencygui.records.finishing import FINISH_CODE
 from latencygui.records.plain import to_plain
 from latencygui.records.ratio import Ratio, paired_ratio
 from latencygui.records.speedups import compiles
 from latencygui.records.tune import BENCHMARK, THREADS, Recipe, changes
 from latencygui.records.wording import describe_inputs
-from latencygui.worker.failures import explain
-from latencygui.worker.models import Prepared
+from latencygui.worker.failures import explain, is_our_fault
 from latencygui.worker.models.speeding import compile_each_alone, speed_up
 from latencygui.worker.models.synthetic import Arguments
 from latencygui.worker.probes.busy import busy_ms
@@ -51,41 +50,41 @@ def serve(context: ProbeContext) -> dict[str, Any]:
 class Bench:
     def __init__(self, context: ProbeContext) -> None:
         self._progress = context.progress
-        context.settings = dataclasses.replace(context.settings, vary_shapes=0, idle_ms=0.0)
-        self._device, prepared, self._conditions = context.load()
-        self._original = Side(prepared, self._device, self._conditions.settings)
+        caller = context.prepare(context.load(), vary_shapes=0, idle_ms=0.0, speedups=())
+        torch.set_grad_enabled(context.settings.grad)
+        self._device, self._conditions = caller.device, caller.conditions
+        self._original = Side(caller)
         self._built: dict[Recipe, Side] = {}
         self._waits_at: str | None = None
         self._progress("Timing the original")
-        own = Arguments(*prepared.variants[0])
+        own = Arguments(*caller.variants[0])
         untouched = own.map_once(torch.clone)
-        self._uncalled = Uncalled(prepared.call)
+        self._uncalled = Uncalled(caller.model)
         try:
             self._first_call_ms = self._original.time_calls(1)[0]
             self._original.time_calls(SET_UP_CALLS)
             self._progress("Computing the original's outputs")
             feedback, tolerance = self._original.settings.feedback, context.options["tolerance"]
-            self._checker = Checker(prepared.call, untouched, bool(feedback), tolerance)
-            self._uncalled.settle(lambda model: not self._checker.check(model).reason)
+            self._checker = Checker(caller.run, untouched, bool(feedback), tolerance)
+            self._uncalled.settle(
+                lambda model: not self._checker.check(caller.with_settings(model).run).reason
+            )
         except (Exception, SystemExit) as error:
             calls = 0 if self._original.call_ms is None else 1
-            raise explain(error, calls, describe_inputs(prepared.workload.inputs)) from error
+            raise explain(
+                error, calls, describe_inputs(self._conditions.workload.inputs)
+            ) from error
 
     def describe(self) -> dict[str, Any]:
         original, device = self._original, self._device
         self._progress("Timing the original")
         latency_ms, busy = statistics.median(original.turn(100)), None
         if device.info.kind == "cuda":
-            args, kwargs = original.prepared.variants[0]
-
-            def call() -> None:
-                original.prepared.call(*args, **kwargs)
-
-            if sites := find_sync_sites(call, device):
+            if sites := find_sync_sites(original.caller):
                 site = sites[0]
                 self._waits_at = f"{Path(site.file).name}:{site.line}" if site.file else "in torch"
             elif latency_ms < 100:
-                busy = busy_ms(call, device, 3)
+                busy = busy_ms(original.caller, 3)
         is_launch_bound = bool(self._waits_at) or (busy or 1e9) < LAUNCH_BOUND_SHARE * latency_ms
         return {
             "facts": to_plain(self._facts(is_launch_bound)),
@@ -108,6 +107,8 @@ class Bench:
                 self._build(leader)
             return self._measure(recipe, leader, is_final)
         except (Exception, SystemExit) as error:
+            if is_our_fault(error):
+                raise
             cause = error.__cause__ if isinstance(error, Failure) and error.__cause__ else error
             reason = cause.text if isinstance(cause, Failure) else one_line(cause)
         # A capture that broke off leaves the allocator and the generator in a bad state.
@@ -126,7 +127,7 @@ class Bench:
         pools = graph_pools()
         side, code, set_up_ms = self._build(recipe)
         self._progress("Checking its output")
-        check = side.within(lambda: self._checker.check(side.prepared.call))
+        check = side.within(lambda: self._checker.check(side.caller.run))
         row = {
             "output_error": check.error,
             "reason": check.reason,
@@ -160,21 +161,22 @@ class Bench:
     def _build(self, recipe: Recipe) -> tuple[Side, str, float]:
         """Also gives its code, and the ms from applying it to the end of its first calls."""
         original, stamps = self._original, []
-        settings = dataclasses.replace(original.settings, **changes(recipe, original.settings))
-        call, code, workload = self._uncalled.model(), "", original.prepared.workload
+        changed = changes(recipe, original.settings)
+        call, code, workload = self._uncalled.model(), "", self._conditions.workload
 
         def start_clock() -> None:
             self._device.synchronize()
             stamps.append(time.perf_counter())
 
         start_clock()
-        if settings.speedups:
-            where = self._device.torch_device
-            call, code = speed_up(call, settings.speedups, where, workload.dtype, start_clock)
+        if names := changed["speedups"]:
+            with original.caller.pulse.step():
+                where = self._device.torch_device
+                call, code = speed_up(call, names, where, workload.dtype, start_clock)
         if compiles(recipe):
             compile_each_alone(MOST_COMPILED)
-        prepared = Prepared(call, original.prepared.variants, workload)
-        side = self._built[recipe] = Side(prepared, self._device, settings, BENCHMARK in recipe)
+        caller = original.caller.with_settings(call, **changed)
+        side = self._built[recipe] = Side(caller, BENCHMARK in recipe)
         side.time_calls(SET_UP_CALLS)
         return side, code, (time.perf_counter() - stamps[-1]) * 1e3
 
@@ -198,7 +200,7 @@ class Bench:
 
     def _code(self, recipe: Recipe, side: Side, speed_up_code: str) -> dict[str, str]:
         """`code` follows the user's own loading; `snippet` stands alone."""
-        settings, workload = side.settings, side.prepared.workload
+        settings, workload = side.settings, side.caller.conditions.workload
         flag, threads = (
             "torch.backends.cudnn.benchmark = True",
             f"torch.set_num_threads({settings.threads})",
@@ -212,12 +214,13 @@ class Bench:
         head += [flag] * self._original.settings.cudnn_benchmark
         head += [threads] * (device.type == "cpu" and not sets_threads)
         mode = "enable_grad" if settings.grad else "no_grad"
-        call = f"with torch.{mode}():\n    y = model({workload.arguments_code})\n"
+        call = f"with torch.{mode}():\n    y = {workload.call_code()}\n"
+        head += [FINISH_CODE] if workload.returns_unfinished else []
         snippet = "\n".join([*head, workload.setup_code, "", code, "", call])
         return {"code": f"{code}\n", "snippet": snippet}
 
     def _facts(self, is_launch_bound: bool) -> Facts:
-        model, settings = self._original.prepared.call, self._original.settings
+        model, settings = self._original.caller.model, self._original.settings
         parts = list(model.modules()) if isinstance(model, nn.Module) else []
         ranks = {weight.ndim for part in parts for weight in part.parameters(recurse=False)}
         kind = self._device.info.kind

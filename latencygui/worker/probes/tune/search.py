@@ -11,7 +11,6 @@ from typing import Any
 from latencygui.records.errors import Failure
 from latencygui.records.plain import from_plain
 from latencygui.records.ratio import MARGIN, Ratio
-from latencygui.records.settings import IMPORT_S
 from latencygui.records.speedups import compiles
 from latencygui.records.tune import BENCHMARK, Recipe, recipe_id, title
 from latencygui.worker.probes.child import Cancelled, Child
@@ -119,10 +118,16 @@ class Search:
         label = f"{prefix}{title(recipe_id(recipe))}: "
         bench = self._bench or self._start_bench(label)
         bench.send({"recipe": list(recipe), "leader": list(leader), "is_final": bool(prefix)})
+        limit_s = self._silence_s(recipe | leader)
         try:
-            answer = self._wait(bench, label, self._silence_s(recipe | leader))
+            answer = self._wait(bench, label, limit_s)
         except Failure as failure:
-            answer = {"outcome": "failed", "reason": failure.text, "is_spent": True}
+            if failure.id == "worker-died" and "was_killed" not in failure.facts:
+                raise  # the fault is ours, and not the candidate's
+            reason = (
+                f"It hung for over {limit_s:.3g} s." if failure.id == "timeout" else failure.text
+            )
+            answer = {"outcome": "failed", "reason": reason, "is_spent": True}
         except _OutOfBudget:
             reason = "The budget ran out before it was ready."
             self._rows[recipe] = self._row(recipe, {"outcome": "unfinished", "reason": reason})
@@ -143,12 +148,12 @@ class Search:
     def _start_bench(self, label: str) -> Child:
         options = {"is_bench": True, "tolerance": self._options["tolerance"]}
         self._bench = Child(self._context, "tune", options)
-        about = self._wait(self._bench, label, self._options["timeout_s"], is_load=True)
+        about = self._wait(self._bench, label, self._options["timeout_s"])
         self._about = self._about or about
         return self._bench
 
-    def _wait(self, bench: Child, label: str, silence_s: float, is_load: bool = False) -> Row:
-        stage, heard_at, told_at = "Starting", time.monotonic(), 0.0
+    def _wait(self, bench: Child, label: str, silence_s: float) -> Row:
+        stage, told_at = "Starting", 0.0
 
         def tick() -> None:
             nonlocal told_at
@@ -156,23 +161,17 @@ class Search:
             if now > self._deadline and self._rows:
                 self._ran_out = True
                 raise _OutOfBudget
-            is_importing = is_load and stage in ("Starting", "Importing torch")
-            if now - heard_at > silence_s + IMPORT_S * is_importing:
-                cure = " If it is only slow, raise --timeout." * is_load
-                text = f"“{stage}” hung: it took over {silence_s:.3g} s.{cure}"
-                raise Failure("timeout", text)
-            # Also tells the engine that we are alive, since the limits are ours to enforce.
-            if now - told_at > min(1.0, silence_s / 4):
+            if now - told_at > 1:
                 told_at, left_s = now, self._deadline - now
                 left = f" ({left_s:.0f} s left)" if 0 < left_s < math.inf else ""
                 self._context.progress(f"{label}{stage.lower() if label else stage}{left}")
 
         def note(text: str) -> None:
-            nonlocal stage, heard_at
-            stage, heard_at = text, time.monotonic()
+            nonlocal stage
+            stage = text
             tick()
 
-        return bench.answer(note, tick, describe=not self._about)
+        return bench.answer(note, tick, describe=not self._about, timeout_s=silence_s)
 
     def _drop_bench(self) -> None:
         bench, self._bench = self._bench, None
