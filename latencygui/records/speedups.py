@@ -20,6 +20,7 @@ SPEEDUPS = {
     "fold-bn": Speedup("batch norm folded", "fold"),
     "fp16": Speedup("fp16", "precision"),
     "bf16": Speedup("bf16", "precision"),
+    "fp32": Speedup("fp32", "precision"),
     "autocast-fp16": Speedup("autocast to fp16", "precision"),
     "autocast-bf16": Speedup("autocast to bf16", "precision"),
     "tf32": Speedup("TF32", "precision"),
@@ -30,9 +31,9 @@ SPEEDUPS = {
     "cuda-graph": Speedup("CUDA graph", "graph"),
     "inference-mode": Speedup("inference mode", "mode"),
 }
-CHANGE_WEIGHTS = frozenset({"fold-bn", "fp16", "bf16", "channels-last"})
+CHANGE_WEIGHTS = frozenset({"fold-bn", "fp16", "bf16", "fp32", "channels-last"})
 RECORD_NO_GRADIENTS = frozenset({"cuda-graph", "inference-mode"})
-_HALVES = {"fp16": "torch.float16", "bf16": "torch.bfloat16"}
+_DTYPES = {"fp16": "torch.float16", "bf16": "torch.bfloat16", "fp32": "torch.float32"}
 _COMPILE_MODES = {
     "compile": "",
     "compile-reduce-overhead": ', mode="reduce-overhead"',
@@ -41,13 +42,20 @@ _COMPILE_MODES = {
 
 _WITH_TF32 = """\
 def with_tf32(function):
+    # torch 2.9 added fp32_precision. Once that is set, the older switch can be set but not read.
+    matmul = torch.backends.cuda.matmul
+
     def run(*args, **kwargs):
-        before = torch.get_float32_matmul_precision()
-        torch.set_float32_matmul_precision("high")
+        before = getattr(matmul, "fp32_precision", None)
+        if before == "tf32" or (before is None and matmul.allow_tf32):
+            return function(*args, **kwargs)
+        matmul.allow_tf32 = True  # this sets both, and torch.compile needs them to agree
         try:
             return function(*args, **kwargs)
         finally:
-            torch.set_float32_matmul_precision(before)
+            matmul.allow_tf32 = False
+            if before:
+                matmul.fp32_precision = before
 
     return run
 """
@@ -57,7 +65,7 @@ def graphed(function):
     graphs = {}
 
     def capture(inputs):
-        args, kwargs = tree_map_only(torch.Tensor, torch.clone, inputs)
+        args, kwargs = tree_map_only(torch.Tensor, functools.cache(torch.clone), inputs)
         stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
@@ -69,13 +77,14 @@ def graphed(function):
 
     def replay(*args, **kwargs):
         values = tree_leaves((args, kwargs))
-        key = tuple(v.shape if isinstance(v, torch.Tensor) else v for v in values)
+        # A tensor that is passed twice stays one, since attention has a faster path for that.
+        places = {id(v): i for i, v in enumerate(values) if isinstance(v, torch.Tensor)}
+        key = tuple((v.shape, v.dtype, places[id(v)]) if id(v) in places else v for v in values)
         if key not in graphs:
             graphs[key] = capture((args, kwargs))
         graph, slots, output = graphs[key]
-        for slot, value in zip(slots, values):
-            if isinstance(slot, torch.Tensor):
-                slot.copy_(value)
+        for i in places.values():
+            slots[i].copy_(values[i])
         graph.replay()
         return tree_map_only(torch.Tensor, torch.clone, output)
 
@@ -116,11 +125,11 @@ def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
     if "fold-bn" in names:
         imports.append("from torch.fx.experimental.optimization import fuse")
         body.append("model = fuse(model)")
-    body += [f"model = model.to({_HALVES[name]})" for name in names if name in _HALVES]
+    body += [f"model = model.to({_DTYPES[name]})" for name in names if name in _DTYPES]
     if "channels-last" in names:
         body.append("model = model.to(memory_format=torch.channels_last)")
     body += [f"model = torch.compile(model{_COMPILE_MODES[n]})" for n in names if compiles([n])]
-    for name, half in _HALVES.items():
+    for name, half in _DTYPES.items():
         if f"autocast-{name}" in names:
             # A graph must not point into a cache of cast weights that is emptied after each call.
             cache = ", cache_enabled=False" * ("cuda-graph" in names)
@@ -135,6 +144,8 @@ def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
             body.append(f"model = {helper}(model)")
     if "inference-mode" in names:
         body.append("model = torch.inference_mode()(model)")
+    if "functools." in "".join(helpers):
+        imports.insert(0, "import functools")
     if used := [name for name in ("tree_leaves", "tree_map_only") if name in "".join(helpers)]:
         imports.append(f"from torch.utils._pytree import {', '.join(used)}")
     main = "def speed_up(model):\n" + textwrap.indent("\n".join([*body, "return model\n"]), "    ")
@@ -143,11 +154,11 @@ def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
 
 def _converting_code(names: Collection[str], dtype: str) -> str:
     convert, restore = [], []
-    for name, half in _HALVES.items():
+    for name, other in _DTYPES.items():
         if name in names:
-            convert.append(f"t.to({half}) if t.is_floating_point() else t")
+            convert.append(f"t.to({other}) if t.is_floating_point() else t")
         if name in names or f"autocast-{name}" in names:
-            restore.append(f"t.to(torch.{dtype}) if t.dtype == {half} else t")
+            restore.append(f"t.to(torch.{dtype}) if t.dtype == {other} else t")
     if "channels-last" in names:
         convert.append("t.contiguous(memory_format=torch.channels_last) if t.ndim == 4 else t")
         restore.append("t.contiguous()")
@@ -162,6 +173,9 @@ def _converting_code(names: Collection[str], dtype: str) -> str:
             lines += [f"        return {steps[-1]}", ""]
     lines.append("    def run(*args, **kwargs):")
     if convert:
-        lines.append("        args, kwargs = tree_map_only(torch.Tensor, convert, (args, kwargs))")
+        lines += [
+            "        once = functools.cache(convert)  # a tensor that is passed twice stays one",
+            "        args, kwargs = tree_map_only(torch.Tensor, once, (args, kwargs))",
+        ]
     lines.append("        return tree_map_only(torch.Tensor, restore, function(*args, **kwargs))")
     return "\n".join([*lines, "", "    return run", ""])

@@ -9,7 +9,7 @@ from latencygui.records.speedups import SPEEDUPS, compiles, rivals
 from latencygui.records.tune import BENCHMARK, THREADS, Recipe
 
 GRAPH, INFERENCE, LAYOUT, FOLD = "cuda-graph", "inference-mode", "channels-last", "fold-bn"
-PRECISIONS = ("fp16", "autocast-fp16", "tf32", "bf16", "autocast-bf16")  # the likeliest first
+PRECISIONS = ("fp16", "autocast-fp16", "tf32", "bf16", "autocast-bf16", "fp32")  # likeliest first
 
 
 @dataclass(frozen=True)
@@ -62,22 +62,25 @@ def _single_steps(facts: Facts) -> tuple[list[str], list[str]]:
     """Those to try at once, and those that are slow to set up or seldom win."""
     on_gpu, is_single = facts.device == "cuda", facts.dtype == "float32"
     prefix = "" if facts.is_module else "autocast-"
-    fp16, bf16 = ([f"{prefix}{name}"] * is_single for name in ("fp16", "bf16"))
-    layout = [LAYOUT] * facts.has_images
-    folding = [FOLD] * (facts.has_batch_norm and facts.has_convolution)
+    fp16, bf16 = ([f"{prefix}{name}"] if is_single else [] for name in ("fp16", "bf16"))
+    fp32 = ["fp32"] if facts.is_module and not is_single else []
+    layout = [LAYOUT] if facts.has_images else []
+    folding = [FOLD] if facts.has_batch_norm and facts.has_convolution else []
     if facts.device == "cpu":
         counts = {1, max(1, facts.cores // 4), max(1, facts.cores // 2), facts.cores}
         threads = [f"{THREADS}{count}" for count in sorted(counts - {facts.threads}, reverse=True)]
         is_oversubscribed = facts.threads > facts.cores
-        others = [INFERENCE, *layout, *folding]
+        others = [*fp32, INFERENCE, *layout, *folding]  # most CPUs only emulate half precision
         return (threads + others if is_oversubscribed else others + threads), bf16 + fp16
+    # A GPU gains from less precision, and seldom from more.
+    narrower, unlikely = (fp32, []) if facts.dtype == "float64" else (fp16, bf16 + fp32)
     # New kernels can take seconds to load, and these two need the fewest.
-    light = [*folding, *["tf32"] * (facts.has_tf32 and is_single)]
-    launching = [*[GRAPH] * on_gpu, INFERENCE]
-    tuning = [BENCHMARK] * (on_gpu and facts.has_convolution and not facts.cudnn_benchmark)
+    light = [*folding, "tf32"] if facts.has_tf32 and is_single else folding
+    launching = [GRAPH, INFERENCE] if on_gpu else [INFERENCE]
+    tuning = [BENCHMARK] if on_gpu and facts.has_convolution and not facts.cudnn_benchmark else []
     if facts.is_launch_bound:
-        return launching + light + fp16 + layout, tuning + bf16
-    return fp16 + layout + light + launching, tuning + bf16
+        return launching + light + narrower + layout, tuning + unlikely
+    return narrower + layout + light + launching, tuning + unlikely
 
 
 def _first_steps(steps: list[str], standing: Standing) -> Iterator[Recipe]:
