@@ -1,10 +1,7 @@
-import math
 import random
 
 import pytest
-import torch
 
-from latencygui.worker.probes.coldstart.checking import can_be_compared, output_error
 from latencygui.worker.probes.coldstart.savings import compare
 
 USUAL = {"read": 500, "construct": 2000, "call": 300}
@@ -46,12 +43,3 @@ def test_one_process_gives_no_verdict():
     generator = random.Random(0)
     found = compare(processes(1, generator), processes(3, generator, construct=1), list(USUAL))
     assert (found["verdict"], found["saved_low_ms"]) == ("unknown", None)
-
-
-def test_outputs_are_compared_by_their_largest_value():
-    wanted = torch.tensor([4.0, 1.0, math.nan])
-    assert output_error([wanted.clone()], [wanted]) == 0
-    assert output_error([torch.tensor([4.0, 2.0, math.nan])], [wanted]) == 0.25
-    for found in ([torch.tensor([4.0, math.nan, math.nan])], [wanted[:2]], []):
-        assert output_error(found, [wanted]) == math.inf
-    assert not can_be_compared([torch.zeros(3), torch.tensor(math.nan)])

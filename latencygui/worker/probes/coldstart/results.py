@@ -9,10 +9,12 @@ from statistics import fmean
 from typing import Any
 
 from latencygui.records.coldstart import PHASES
-from latencygui.worker.probes.coldstart import checking, savings
+from latencygui.worker.probes.coldstart import savings
 from latencygui.worker.probes.coldstart.loader import Loader
 from latencygui.worker.probes.coldstart.remedies import Subject
 from latencygui.worker.probes.coldstart.trials import Trial
+from latencygui.worker.probes.comparer import Expected, can_be_compared
+from latencygui.worker.probes.comparer.values import values_in
 
 _SAVING_KEYS = ("saved_ms", "saved_low_ms", "saved_high_ms", "moved_ms", "moved_from", "moved_to")
 _CACHE_NOTE = (
@@ -31,7 +33,7 @@ class Arm:
     failure: str | None = None
 
     def add(self, trial: Trial, reference: Trial) -> None:
-        error = checking.output_error(trial.outputs, reference.outputs)
+        error = Expected([values_in(reference.outputs)]).difference(values_in(trial.outputs)).error
         self.output_error = max(self.output_error, error)
         trial.outputs, trial.log = [], ""
         self.trials.append(trial)
@@ -79,7 +81,7 @@ class Results:
             arm.loader.phases_after_change(self.usual.loader),
         )
         if not self._why_unchecked():
-            entry["outputs_match"] = arm.output_error <= checking.tolerance(self.subject.conditions)
+            entry["outputs_match"] = arm.output_error <= self._tolerance()
             entry["output_error"] = arm.output_error if math.isfinite(arm.output_error) else None
         if hollow := [x for x in arm.trials[0].hollow if x not in self.reference.hollow]:
             entry["outputs_match"] = False
@@ -90,12 +92,19 @@ class Results:
             entry["verdict"] = "wrong"
         return entry
 
+    def _tolerance(self) -> float:
+        """Another algorithm rounds differently, and a GPU may convolve float32 with 10 bits."""
+        conditions = self.subject.conditions
+        if conditions.workload.dtype in ("float16", "bfloat16"):
+            return 2e-2
+        return 2e-3 if conditions.device.queues_work else 1e-4
+
     def _why_unchecked(self) -> str | None:
         if not self.remedies:
             return None
-        if not checking.can_be_compared(self.reference.outputs):
+        if not can_be_compared(values_in(self.reference.outputs)):
             return "Outputs are not checked: the model returns no tensor with a value to compare."
-        if self.usual.output_error > checking.tolerance(self.subject.conditions):
+        if self.usual.output_error > self._tolerance():
             return "Outputs are not checked: the usual loader's own differ between processes."
         return None
 
