@@ -88,3 +88,21 @@ class Packed(torch.nn.Module):
 def packed():
     x = torch.randn(8, 2, 4)
     return Packed(), (x, x, torch.tensor([8, 3]))
+
+
+def looking_up():
+    """Takes 2 ms for each distinct id, as if its table were out of the cache."""
+    table = torch.nn.EmbeddingBag(100_000, 2)
+
+    def model(ids):
+        time.sleep(0.002 * len(ids.unique()))
+        return table(ids)
+
+    return model, torch.tensor([[70_000]])
+
+
+def needs_its_end():
+    def model(ids):
+        assert (ids[:, -1] == 999).all()
+
+    return model, torch.tensor([[500, 300, 999]])

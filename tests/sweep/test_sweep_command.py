@@ -1,6 +1,7 @@
 import dataclasses
 import json
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -109,6 +110,18 @@ def test_memory_that_runs_out_in_a_round_leaves_the_smaller_sizes_fully_measured
     assert large["inputs"] == "ids=2x32:int64; mask=2x32:bool"
     assert (small["rounds"], large["rounds"], large["items"]) == (6, 6, 2)
     assert small["low"] >= 1 and large["low"] >= 4
+
+
+def test_a_larger_batch_has_new_ids_unless_the_model_refuses_them(sweep_here):
+    assert sweep_here("looking_up", "batch", "1,8")[1]["low"] >= 16
+    assert sweep_here("needs_its_end", "batch", "1,8")[1]["state"] == "measured"
+
+
+def test_a_gpu_that_is_full_and_would_spill_ends_the_curve(sweep_here, monkeypatch):
+    full = mock.Mock(side_effect=[None, MemoryError("The GPU is full")])
+    monkeypatch.setattr(measuring, "forbid_spilling", full)
+    points = sweep_here("stuck", "batch", "1,2,3")
+    assert [point["state"] for point in points] == ["measured", "out-of-memory", "not-tried"]
 
 
 def test_each_point_runs_with_its_own_threads(sweep_here):

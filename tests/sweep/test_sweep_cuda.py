@@ -1,3 +1,4 @@
+import platform
 import statistics
 import time
 from pathlib import Path
@@ -5,6 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 from sweep_models import greedy
+
+from latencygui.worker.models.synthetic import Arguments
+from latencygui.worker.probes.sweep.spilling import forbid_spilling
+from latencygui.worker.probes.sweep.ways import ways_to_resize
 
 pytestmark = pytest.mark.cuda
 MODELS = Path(__file__).with_name("sweep_models.py")
@@ -61,3 +66,26 @@ def test_lengths_and_a_tensor_passed_twice_follow_a_sequence_first_input(command
     points = done.document["points"]
     assert [point["state"] for point in points] == ["measured"] * 2, points
     assert last in points[-1]["inputs"]
+
+
+def test_new_values_are_drawn_on_the_gpu_and_its_allocator_can_be_held(monkeypatch):
+    bag = torch.nn.EmbeddingBag(100_000, 4).cuda()
+
+    def model(dense, ids, offsets):
+        return dense[:, :4] + bag(ids, offsets)
+
+    example = (torch.randn(1, 64), torch.randint(100_000, (20,)), torch.tensor([0]))
+    example = Arguments(tuple(each.cuda() for each in example))
+    dense, ids, offsets = ways_to_resize(model, model, example, "batch", ())[0].inputs(50).args
+    assert model(dense, ids, offsets).shape == (50, 4)
+    assert len(ids.unique()) > 900 and len(dense.unique()) > 2000
+
+    total = torch.cuda.mem_get_info()[1]
+    monkeypatch.setattr(platform, "system", lambda: "Windows")
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (1 << 28, total))
+    try:
+        forbid_spilling(ids.device)
+        with pytest.raises(torch.OutOfMemoryError):
+            torch.empty(torch.cuda.memory_reserved() + (1 << 30), dtype=torch.uint8, device="cuda")
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)

@@ -9,7 +9,7 @@ from latencygui.worker.probes.sweep.ways import ways_to_resize
 
 
 def ways(model, inputs, over, axes=()):
-    return ways_to_resize(model, Arguments.of(inputs), over, axes)
+    return ways_to_resize(model, model, Arguments.of(inputs), over, axes)
 
 
 def accepted_shapes(model, inputs, over, axes=()):
@@ -75,19 +75,32 @@ def test_what_batch_and_size_change(model, inputs, batch, size):
     assert accepted_shapes(model, inputs, "size") == size
 
 
+def attending(x):
+    """A function, whose layer takes the sequence first."""
+    return nn.functional.scaled_dot_product_attention(*[x.transpose(0, 1)] * 3).transpose(0, 1)
+
+
 @pytest.mark.filterwarnings("ignore")  # torch's notices that TorchScript is to go
-def test_a_scripted_model_takes_no_hook_and_is_judged_by_its_first_layer():
-    model = torch.jit.script(Recurrent(nn.Identity()))
-    assert accepted_shapes(model, ones(9, 2, 4), "batch") == "9x7x4"
-    assert accepted_shapes(model, ones(2, 9, 4), "batch") == "7x9x4"
+@pytest.mark.parametrize("shape", [(9, 1, 4), (9, 2, 4), (2, 9, 4)], ids=str)
+def test_the_batch_lies_along_the_axis_whose_entries_leave_each_other_alone(shape):
+    x, gru = torch.randn(shape), Recurrent(nn.Identity())
+    last_step, summing = (lambda x: gru(x)[0][-1]), (lambda x: x.cumsum(0))
+    for model in (attending, last_step, summing, torch.jit.script(gru), torch.jit.trace(gru, x)):
+        assert accepted_shapes(model, x, "batch") == f"{shape[0]}x7x4"
+        assert accepted_shapes(model, x, "size") == f"7x{shape[1]}x4"
+        assert ways(model, x, "threads")[0].items(2) == shape[1]
+    assert accepted_shapes(lambda x: x.cumsum(1), x, "batch") == f"7x{shape[1]}x4"
+    assert accepted_shapes(nn.Conv1d(shape[1], 2, 1), x, "batch") == f"7x{shape[1]}x4"
 
 
-def test_an_input_that_looks_sequence_first_is_doubted_unless_the_model_shows_it():
-    x = ones(9, 1, 4)
-    assert "--axes 1" in ways(anything, x, "batch")[0].doubt
-    assert not ways(anything, x, "batch", [1])[0].doubt
-    assert not ways(nn.GRU(4, 3), x, "batch")[0].doubt
-    assert not ways(anything, ones(1, 9, 4), "batch")[0].doubt
+@pytest.mark.parametrize("model", [anything, torch.sin, torch.sum])
+def test_the_axis_is_asked_for_where_it_looks_sequence_first_and_does_not_show(model):
+    x = torch.randn(9, 1, 4)
+    for over, axis, shape in (("batch", 1, "9x7x4"), ("size", 0, "7x1x4")):
+        with pytest.raises(Failure, match=f"--axes {axis}"):
+            ways(model, x, over)
+        assert accepted_shapes(model, x, over, [axis]) == shape
+    assert ways(model, x, "threads")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import torch
 from latencygui.records.inputs import DTYPES, InputSpec
 from latencygui.records.model import InputInfo, Workload
 from latencygui.worker.models.containers import WITH_PARTS_CODE, is_record, parts_of
-from latencygui.worker.models.stretching import STRETCHED_CODE
+from latencygui.worker.models.stretching import NEW_IDS_CODE, NEW_NOISE_CODE, STRETCHED_CODE
 from latencygui.worker.models.synthetic import (
     LEAVES,
     Arguments,
@@ -27,7 +27,13 @@ from latencygui.worker.models.synthetic import (
 )
 
 _GENERATOR = "generator = torch.Generator().manual_seed(0)"
-_HELPERS = {"stretched(": STRETCHED_CODE, "with_parts(": WITH_PARTS_CODE}
+# Each with the calls that need it.
+_HELPERS = {
+    STRETCHED_CODE: ("stretched(", "new_ids(", "new_noise("),
+    NEW_IDS_CODE: ("new_ids(",),
+    NEW_NOISE_CODE: ("new_noise(",),
+    WITH_PARTS_CODE: ("with_parts(",),
+}
 # The loop's code has variables of its own, which an input must not hide.
 _SAFE_ENDINGS = ("_ids", "_mask", "_values", "_features")
 
@@ -70,7 +76,8 @@ def calling_code(plans: list[Arguments], own_inputs: Any, floating: torch.dtype 
     names = _variable_names(plans[0])
     rows = [_expressions(plan, own_inputs, floating) for plan in plans]
     lines = [_GENERATOR] if any(isinstance(leaf, Synthetic) for leaf in plans[-1].leaves()) else []
-    lines += [f"\n{code}" for call, code in _HELPERS.items() if call in str(rows)]
+    text = str(rows)
+    lines += [f"\n{code}" for code, calls in _HELPERS.items() if any(c in text for c in calls)]
     targets = ", ".join(names)
     if len(plans) == 1:
         lines += [f"{name} = {value}" for name, value in zip(names, rows[0], strict=True)]
@@ -126,7 +133,7 @@ def _making(leaf: Leaf, source: str, floating: torch.dtype | None) -> str:
     if isinstance(leaf, Synthetic):
         return leaf.code(floating or torch.float32)
     if isinstance(leaf, Stretched):
-        return f"stretched({_making(leaf.example, source, floating)}, {leaf.shape})"
+        return f"{leaf.fill}({_making(leaf.example, source, floating)}, {leaf.shape})"
     if isinstance(leaf, Stored):
         return f"{leaf.code}.to(device, {dtype_beside(leaf, floating)})"
     is_converted = floating is not None and leaf.is_floating_point()

@@ -15,7 +15,7 @@ import torch
 from latencygui.worker.models.containers import parts_of, with_parts
 from latencygui.worker.models.synthetic import LEAVES, Arguments, Stored, leaves_of
 
-_LENGTH = re.compile(r"(?:^|[_.])(i?lens?|lengths?|seqlens?)(?:$|[_.])", re.I)
+LENGTH_NAME = re.compile(r"(?:^|[_.])(i?lens?|lengths?|seqlens?)(?:$|[_.])", re.I)
 
 Named = Sequence[tuple[str, Any]]
 
@@ -38,6 +38,12 @@ def named_values(model: Any, call: Arguments) -> Named:
     return found
 
 
+def named_tensors(values: Named) -> list[tuple[str, Any]]:
+    """Keep the leaves alone. One that was read from a file is given as its tensor."""
+    leaves = ((name, value) for name, value in values if isinstance(value, LEAVES))
+    return [(name, leaf.tensor if isinstance(leaf, Stored) else leaf) for name, leaf in leaves]
+
+
 @dataclass(frozen=True)
 class Lengths:
     """Left alone while the sequences grow, they would keep the work fixed."""
@@ -50,7 +56,7 @@ class Lengths:
         found = {
             place: name
             for place, (name, value) in enumerate(values)
-            if _holds_lengths(value, bool(_LENGTH.search(name)), size, batch)
+            if _holds_lengths(value, bool(LENGTH_NAME.search(name)), size, batch)
         }
         return cls(found, size)
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import torch
 
 from latencygui.worker.models.containers import parts_of, with_parts
-from latencygui.worker.models.stretching import stretched
+from latencygui.worker.models.stretching import FILLS, REPEAT, Fill
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,11 @@ class Stored:
 
 @dataclass(frozen=True)
 class Stretched:
-    """The user's tensor at another size, with its values and its layout."""
+    """The user's tensor at another size, with values like its own, and its layout."""
 
     example: Stored | torch.Tensor
     shape: tuple[int, ...]
+    fill: Fill = REPEAT
 
 
 Leaf = Synthetic | Stored | Stretched | torch.Tensor
@@ -162,7 +163,8 @@ def make_arguments(
         if isinstance(leaf, Synthetic):
             return leaf.make(device, floating or torch.float32, generator)
         if isinstance(leaf, Stretched):
-            return stretched(make(leaf.example), leaf.shape)
+            fill = FILLS[REPEAT if device.type == "meta" else leaf.fill]
+            return fill(make(leaf.example), leaf.shape)
         tensor = leaf.tensor.detach() if isinstance(leaf, Stored) else leaf
         if device.type == "meta":  # a forked trial must not touch a GPU
             return torch.empty(tensor.shape, dtype=dtype_beside(leaf, floating), device=device)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,10 @@ import torch
 
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import format_shape
-from latencygui.worker.models.lengths import NO_LENGTHS, Lengths, Named, named_values
+from latencygui.worker.models.bags import Bags, find_bags
+from latencygui.worker.models.fills import choose_fills
+from latencygui.worker.models.lengths import NO_LENGTHS, Lengths, Named, named_tensors, named_values
+from latencygui.worker.models.stretching import REPEAT, Fill
 from latencygui.worker.models.synthetic import (
     Arguments,
     Leaf,
@@ -24,6 +28,14 @@ from latencygui.worker.models.trial import first_accepted
 MAX_VARIANTS = 1000
 
 
+@dataclasses.dataclass(frozen=True)
+class _Way:
+    axes: tuple[int, ...]  # of the first tensor, which change together
+    step: int
+    fills: tuple[Fill, ...]  # one for each tensor
+    bags: Bags | None
+
+
 def vary(model: Any, base: Arguments, count: int) -> tuple[list[Arguments], str]:
     """`count` plans, starting with `base`, and a phrase that says what varies."""
     if count > MAX_VARIANTS:
@@ -31,8 +43,15 @@ def vary(model: Any, base: Arguments, count: int) -> tuple[list[Arguments], str]
     if not base.leaves() or not base.leaves()[0].shape:
         raise Failure("usage", "This model has no input whose size could vary. Turn that off.")
     values = named_values(model, base)
+    tensors = named_tensors(values)
+    fills, bags = choose_fills(tensors), find_bags(tensors, model)
+    ways = [((0,), 1)] if bags else list(_ways(base.leaves()[0], count))
+    # The example's own values are the last resort, for a model that refuses new ones.
+    choices = dict.fromkeys([fills, (REPEAT,) * len(fills)])
     families = [
-        _family(base, values, axes, step, count) for axes, step in _ways(base.leaves()[0], count)
+        _family(base, values, _Way(axes, step, each, bags), count)
+        for axes, step in ways
+        for each in choices
     ]
     # An odd step shows a need for divisible sizes, and the last one shows a limit.
     verdict = first_accepted(model, [[family[1], family[-1]] for family in families])
@@ -67,29 +86,34 @@ def _ways(
     yield (0,), 1
 
 
-def _family(
-    base: Arguments, values: Named, axes: tuple[int, ...], step: int, count: int
-) -> list[Arguments]:
-    first, axis, lengths = base.leaves()[0].shape, axes[0], NO_LENGTHS
-    if len(axes) == 1 and (axis or len(first) == 3):  # a sequence, with its batch first or second
+def _family(base: Arguments, values: Named, way: _Way, count: int) -> list[Arguments]:
+    first, axis, lengths = base.leaves()[0].shape, way.axes[0], NO_LENGTHS
+    is_sequence = len(way.axes) == 1 and (axis or len(first) == 3)  # its batch is first or second
+    if is_sequence and not way.bags:
         lengths = Lengths.among(values, first[axis], first[0 if axis else 1])
-    return [base, *(_resized(base, lengths, axes, step * index) for index in range(1, count))]
+    return [base, *(_resized(base, lengths, way, way.step * index) for index in range(1, count))]
 
 
-def _resized(base: Arguments, lengths: Lengths, axes: tuple[int, ...], change: int) -> Arguments:
+def _resized(base: Arguments, lengths: Lengths, way: _Way, change: int) -> Arguments:
     """Other arguments follow where they share the first one's sizes, as a mask does."""
-    first = base.leaves()[0].shape
+    axes, places = way.axes, itertools.count()
+    first = (way.bags.batch,) if way.bags else base.leaves()[0].shape
+    dividers, totals = way.bags.with_batch(first[0] + change) if way.bags else ({}, {})
 
     def resize(leaf: Synthetic | Stored | torch.Tensor) -> Leaf:
-        if any(axis >= len(leaf.shape) or leaf.shape[axis] != first[axis] for axis in axes):
-            return leaf
         shape = tuple(size + change * (axis in axes) for axis, size in enumerate(leaf.shape))
+        if (place := next(places)) in dividers:
+            return _written_out(dividers[place])
+        if place in totals:
+            shape = (totals[place],)
+        elif any(axis >= len(leaf.shape) or leaf.shape[axis] != first[axis] for axis in axes):
+            return leaf
         if isinstance(leaf, Synthetic):
             return dataclasses.replace(leaf, shape=shape)
-        return Stretched(leaf, shape)
+        return Stretched(leaf, shape, way.fills[place] if change > 0 else REPEAT)
 
     return lengths.scaled(base, first[axes[0]] + change, _written_out).map(resize)
 
 
-def _written_out(lengths: torch.Tensor) -> Stored:
-    return Stored(lengths.cpu(), f"torch.tensor({lengths.tolist()})", lengths.dtype)
+def _written_out(integers: torch.Tensor) -> Stored:
+    return Stored(integers.cpu(), f"torch.tensor({integers.tolist()})", integers.dtype)

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from latencygui.records.errors import Failure, one_line
+from latencygui.records.inputs import parse_input
 from latencygui.records.plain import to_plain
 from latencygui.records.recording import Conditions
 from latencygui.records.speedups import compiles
@@ -28,6 +29,7 @@ from latencygui.worker.probes.footprint import graph_pools, peak_bytes
 from latencygui.worker.probes.rounds import SLOW_CALL_MS, TURN_MS, Rounds, Side
 from latencygui.worker.probes.sweep.curve import FEWEST_ROUNDS
 from latencygui.worker.probes.sweep.resizing import Resizing
+from latencygui.worker.probes.sweep.spilling import forbid_spilling
 from latencygui.worker.probes.sweep.ways import ways_to_resize
 
 MOST_ROUNDS = 40
@@ -85,18 +87,24 @@ class Measurement:
         if compiles(self._settings.speedups):
             compile_each_alone(len(self._values))
         # Trials of shapes are not worth a compilation or a graph.
-        self._plain = subject.model.prepare(
+        plain = subject.model.prepare(
             self._device.torch_device, context.settings.dtype, context.settings.inputs, 0
         ).call
-        example, axes = Arguments(*self._caller.variants[0]), context.options["axes"]
-        with context.pulse.step():
-            self._ways = ways_to_resize(self._plain, example, self._over, axes)
+        self._plain = self._caller.with_settings(plain, idle_ms=0, feedback=False)
+        self._ways = ways_to_resize(
+            plain,
+            self._plain.with_settings().run,
+            Arguments(*self._caller.variants[0]),
+            self._over,
+            context.options["axes"],
+            [parse_input(text) for text in context.settings.inputs],
+        )
 
     def run(self) -> dict[str, Any]:
         try:
-            way = self._choose_way()
+            way = self._choose_values(self._choose_way())
             about = {"changes": way.changes(), "item": way.item(), "notes": self._notes()}
-            self._context.publish({"about": {**about, "doubt": way.doubt}})
+            self._context.publish({"about": about})
             sides = [self._side(way, value) for value in self._values]
             for side in sides:
                 if side.value in self._values:
@@ -113,23 +121,32 @@ class Measurement:
         trials = [(value, way) for value in self._values for way in self._ways]
         # An unchanged input proves nothing, and a size of 1 fits anything by broadcasting.
         trials.sort(key=lambda trial: (trial[1].leaves_unchanged(trial[0]), trial[0] == 1))
-        for value, way in trials:
-            self._announce(value, "Trying the inputs for")
-            trial = self._caller.with_settings(self._plain, idle_ms=0, feedback=False)
-            side = self._side(way, value, trial)
-            try:
-                with side.holding_inputs():
-                    side.time_calls(1)
-                return way
-            except (Exception, SystemExit) as error:
-                if is_our_fault(error):
-                    raise
-                if is_out_of_memory(error):
-                    return way
-                if not self._device_works():
-                    self._report(error, way)
-                    raise _DeviceLost from None
-        return self._ways[0]
+        fitting = (way for value, way in trials if self._accepts(way.repeating(), value))
+        return next(fitting, self._ways[0])
+
+    def _choose_values(self, way: Resizing) -> Resizing:
+        """New ones, unless the model refuses them and takes the example's own."""
+        value = next(filter(way.draws_values, self._values), None)
+        if value is None or self._accepts(way, value):
+            return way
+        return way.repeating() if self._accepts(way.repeating(), value) else way
+
+    def _accepts(self, way: Resizing, value: float) -> bool:
+        self._announce(value, "Trying the inputs for")
+        side = self._side(way, value, self._plain)
+        try:
+            with side.holding_inputs():
+                side.time_calls(1)
+            return True
+        except (Exception, SystemExit) as error:
+            if is_our_fault(error):
+                raise
+            if is_out_of_memory(error):
+                return True
+            if not self._device_works():
+                self._report(error, way)
+                raise _DeviceLost from None
+            return False
 
     def _side(self, way: Resizing, value: float, caller: Caller | None = None) -> _PointSide:
         key = VARIABLES[self._over].setting
@@ -142,6 +159,7 @@ class Measurement:
 
     def _warm_up(self, side: _PointSide, way: Resizing) -> None:
         self._announce(side.value, "Warming up")
+        forbid_spilling(self._device.torch_device)
         pools = graph_pools()
         if VARIABLES[self._over].setting:  # one shape, so all points share the first one's graph
             pools = self._first_pools = pools if self._first_pools is None else self._first_pools

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from latencygui.records.inputs import format_shape
 from latencygui.records.wording import byte_size, count, describe_inputs
+from latencygui.worker.models.bags import Bags, Cut
 from latencygui.worker.models.input_code import input_infos
 from latencygui.worker.models.lengths import NO_LENGTHS, Lengths
-from latencygui.worker.models.stretching import stretched
+from latencygui.worker.models.stretching import FILLS, REPEAT, Fill
 from latencygui.worker.models.synthetic import Arguments
 from latencygui.worker.probes.footprint import free_ram_bytes
 
@@ -23,26 +24,35 @@ Axes = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Resizing:
-    """`names` and `axes` have an entry for each of the example's tensors."""
+    """`names`, `axes` and `fills` have an entry for each of the example's tensors."""
 
     example: Arguments
     over: str
     names: tuple[str, ...]
     axes: tuple[Axes, ...]  # those that are set to the value
-    example_items: int
-    batch_place: str  # where the example's items lie, in words; empty if a call is one item
+    fills: tuple[Fill, ...]
+    example_items: int = 1
+    batch_place: str = ""  # where the example's items lie, in words; empty if a call is one item
     image_list: list[torch.Tensor] | None = None  # the argument whose length is the batch
     lengths: Lengths = NO_LENGTHS
-    doubt: str = ""  # about the axes, for the user
+    bags: Bags | None = None
+    highest_ids: dict[int, torch.Tensor] = field(default_factory=dict)  # by the tensor's place
 
     def inputs(self, value: float) -> Arguments:
         shapes = self._shapes(value)
         _check_room(self.example.leaves(), shapes, self._copies(value))
         if (images := self.image_list) is None or self.over != "batch":
-            # A tensor that is passed twice stays one.
-            resize, remaining = functools.cache(_resized), iter(shapes)
-            resized = self.example.map(lambda tensor: resize(tensor, next(remaining)))
-            return self.lengths.scaled(resized, int(value))
+            dividers, places = self._cut_bags(value)[0], itertools.count()
+            made: dict[tuple[int, Axes], torch.Tensor] = {}
+
+            def resize(tensor: torch.Tensor) -> torch.Tensor:
+                if (place := next(places)) in dividers:
+                    return dividers[place]
+                if (key := (id(tensor), shapes[place])) not in made:  # passed twice, it stays one
+                    made[key] = self._resized(place, tensor, shapes[place])
+                return made[key]
+
+            return self.lengths.scaled(self.example.map(resize), int(value))
 
         def lengthened(argument: Any) -> Any:
             if argument is not images:
@@ -54,6 +64,14 @@ class Resizing:
 
     def leaves_unchanged(self, value: float) -> bool:
         return self._shapes(value) == [tuple(leaf.shape) for leaf in self.example.leaves()]
+
+    def repeating(self) -> Resizing:
+        """The same, with no values but the example's."""
+        return dataclasses.replace(self, fills=(REPEAT,) * len(self.fills))
+
+    def draws_values(self, value: float) -> bool:
+        tensors = zip(self.example.leaves(), self._shapes(value), self.fills, strict=True)
+        return any(math.prod(new) > old.numel() for old, new, fill in tensors if fill != REPEAT)
 
     def items(self, value: float) -> int:
         return int(value) if self.over == "batch" else self.example_items
@@ -72,6 +90,8 @@ class Resizing:
         for name, axes in zip(self.names, self.axes, strict=True):
             by_axes.setdefault(axes, []).append(name)
         scaled = list(self.lengths.names.values())
+        if self.bags:
+            scaled += (self.names[place] for place in self.bags.places if not self.axes[place])
         kept = [name for name in by_axes.pop((), []) if name not in scaled]
         changed = " and ".join(
             f"{'axes' if len(axes) > 1 else 'axis'} {' and '.join(map(str, axes))} of {_few(names)}"
@@ -79,9 +99,12 @@ class Resizing:
         )
         if not changed:
             return ""
-        text = f"The {self.over} sets {changed}, by repeating or cutting the example."
-        text += f" Scaled with it: {_few(scaled)}." * bool(scaled)
-        return text + f" Left unchanged: {_few(kept)}." * bool(kept)
+        fills = zip(self.names, self.fills, strict=True)
+        drawn = [name for name, fill in fills if fill != REPEAT and name not in kept]
+        how = "" if drawn else ", by repeating or cutting the example"
+        lists = {"Scaled with it": scaled, "Drawn anew": drawn, "Left unchanged": kept}
+        others = (f" {title}: {_few(names)}." for title, names in lists.items() if names)
+        return f"The {self.over} sets {changed}{how}.{''.join(others)}"
 
     def item(self) -> str:
         if self.over == "batch":
@@ -93,22 +116,32 @@ class Resizing:
     def _copies(self, value: float) -> float:
         return value / len(self.image_list) if self.image_list and self.over == "batch" else 0
 
+    def _cut_bags(self, value: float) -> Cut:
+        if self.bags is None:
+            return {}, {}
+        return (self.bags.with_batch if self.over == "batch" else self.bags.with_ids)(int(value))
+
     def _shapes(self, value: float) -> list[tuple[int, ...]]:
-        return [
+        shapes = [
             tuple(int(value) if axis in axes else size for axis, size in enumerate(leaf.shape))
             for leaf, axes in zip(self.example.leaves(), self.axes, strict=True)
         ]
+        if self.bags:
+            for place, shape in self.bags.shapes(self.over == "batch", int(value)).items():
+                shapes[place] = shape
+        return shapes
+
+    def _resized(self, place: int, tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+        if shape == tuple(tensor.shape):
+            return tensor
+        fill = self.fills[place] if math.prod(shape) > tensor.numel() else REPEAT
+        limits = [self.highest_ids.get(place)] if fill == "new_ids" else []
+        return FILLS[fill](tensor.detach(), shape, *limits).requires_grad_(tensor.requires_grad)
 
 
 def _few(parts: list[str], most: int = 4) -> str:
     parts = list(dict.fromkeys(parts))
-    return ", ".join(parts[:most]) + (f" and {len(parts) - most} more" * (len(parts) > most))
-
-
-def _resized(tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
-    if shape == tuple(tensor.shape):
-        return tensor
-    return stretched(tensor.detach(), shape).requires_grad_(tensor.requires_grad)
+    return ", ".join(parts[:most]) + (f" and {len(parts) - most} more" if len(parts) > most else "")
 
 
 def _check_room(leaves: list[torch.Tensor], shapes: list[tuple[int, ...]], copies: float) -> None:

@@ -56,7 +56,7 @@ class Supervisor:
         self._context = context
         self._over = context.options["over"]
         self._points = {value: _Point(value) for value in context.options["values"]}
-        self._about: dict[str, Any] = {"changes": "", "item": "", "notes": [], "doubt": ""}
+        self._about: dict[str, Any] = {"changes": "", "item": "", "notes": []}
         self._at: float | None = None  # the value that the child is working on
         self._published_at = 0.0
         self._is_bad_input = True
@@ -153,4 +153,5 @@ class Supervisor:
             "budget_ms": budget_ms,
             "best": curve.best_value(self._over, points),
             **self._about,
+            "doubt": "",  # a sweep that cannot tell its axes asks for them
         }

@@ -5,29 +5,38 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 from latencygui.records.errors import Failure
-from latencygui.records.inputs import format_shape
-from latencygui.worker.models.lengths import Lengths, named_values
+from latencygui.records.inputs import InputSpec, format_shape
+from latencygui.worker.models.bags import Bags, find_bags
+from latencygui.worker.models.fills import choose_fills
+from latencygui.worker.models.lengths import Lengths, Named, named_tensors, named_values
 from latencygui.worker.models.synthetic import Arguments
+from latencygui.worker.probes.sweep.lookups import Lookups
 from latencygui.worker.probes.sweep.resizing import Axes, Resizing
 from latencygui.worker.probes.sweep.sequences import find_batch_axis
 
 MOST_COMBINATIONS = 12  # for each choice of the main input's axes
-_CURES = {"batch": "name axis 1 under Axes (--axes 1)", "size": "name it under Axes (--axes 0)"}
 _WEIGHT = re.compile(r"(?:^|[_.])(weights?|w|kernels?|filters?|bias|gamma|beta)\d*(?:$|[_.])", re.I)
 
 
 def ways_to_resize(
-    model: Any, example: Arguments, over: str, given_axes: Sequence[int]
+    model: Any,
+    call: Callable[..., Any],
+    example: Arguments,
+    over: str,
+    given_axes: Sequence[int],
+    typed: Sequence[InputSpec] = (),
 ) -> list[Resizing]:
-    tensors, values = example.leaves(), named_values(model, example)
-    names = tuple(name for name, value in values if isinstance(value, torch.Tensor))
-    unchanged: tuple[Axes, ...] = ((),) * len(tensors)
+    """List the ways. `call` calls the model, where only that shows what its inputs are."""
+    values, resizes = named_values(model, example), over in ("batch", "size")
+    named, tensors = named_tensors(values), example.leaves()
+    names, fills = tuple(name for name, _ in named), choose_fills(named)
+    same = Resizing(example, over, names, ((),) * len(tensors), fills)
     free = [
         index
         for index, tensor in enumerate(tensors)
@@ -35,44 +44,90 @@ def ways_to_resize(
         if not (isinstance(tensor, torch.nn.Parameter) or _WEIGHT.search(names[index]))
     ]
     if not free:
-        if over in ("batch", "size"):
+        if resizes:
             text = f"This model has no input whose {over} could change. Sweep threads or idle-ms."
             raise Failure("usage", text)
-        return [Resizing(example, over, names, unchanged, 1, "")]
+        return [same]
+    lookups = Lookups.of(call, example) if resizes else Lookups()
+    highest_ids = lookups.highest_ids(named, typed)
+    fills = tuple("new_ids" if at in highest_ids else fill for at, fill in enumerate(fills))
+    same = dataclasses.replace(same, fills=fills, highest_ids=highest_ids)
+    bags = find_bags(named, model, lookups.has_bags)
+    if bags is None or any(given_axes):
+        return _along_axes(model, call, same, values, free, tuple(given_axes))
+    place = f"the bags of {names[bags.rows[0].divider]}"
+    same = dataclasses.replace(same, example_items=bags.batch, batch_place=place)
+    return [_with_bags(same, bags, free) if resizes else same]
+
+
+def _with_bags(same: Resizing, bags: Bags, free: list[int]) -> Resizing:
+    """A batch is a count of bags, and a size is a count of ids in all."""
+    axes: list[Axes] = list(same.axes)
+    for place, tensor in enumerate(same.example.leaves()):
+        if same.over == "size":
+            axes[place] = (0,) if any(place in row.flat for row in bags.rows) else ()
+        elif any(place == row.divider for row in bags.rows):
+            axes[place] = (tensor.ndim - 1,)
+        elif place in free and place not in bags.places and len(tensor) == bags.batch:
+            axes[place] = (0,)
+    return dataclasses.replace(same, axes=tuple(axes), bags=bags)
+
+
+def _along_axes(
+    model: Any,
+    call: Callable[..., Any],
+    same: Resizing,
+    values: Named,
+    free: list[int],
+    given_axes: Axes,
+) -> list[Resizing]:
+    tensors, over = same.example.leaves(), same.over
     lead = next((index for index in free if tensors[index].ndim > 1), free[0])
-    main = tensors[lead]
+    main, name = tensors[lead], same.names[lead]
+    about = f"The input {name} is {format_shape(tuple(main.shape))}"
     if given_axes and max(given_axes) >= main.ndim:
-        raise Failure(
-            "usage",
-            f"The input {names[lead]} is {format_shape(tuple(main.shape))}, so it has no axis "
-            f"{max(given_axes)}. Count from 0.",
-        )
-    images = None if given_axes and over == "batch" else _image_list(example, main)
-    found_axis = find_batch_axis(model, example, main)
-    batch_axis, doubt = found_axis or 0, ""
-    looks_sequence_first = main.ndim == 3 and main.shape[1] == 1 < main.shape[0]
-    if found_axis is None and looks_sequence_first and over in _CURES and not given_axes:
-        doubt = f"Axis 0 is taken as the batch. If it is the sequence, {_CURES[over]}."
+        raise Failure("usage", f"{about}, so it has no axis {max(given_axes)}. Count from 0.")
+    images = None if given_axes and over == "batch" else _image_list(same.example, main)
 
-    def resizing(axes: tuple[Axes, ...]) -> Resizing:
-        items, place = main.shape[batch_axis], f"axis {batch_axis} of {names[lead]}"
-        if images:
-            items, place = len(images), f"the list {names[lead]}"
-        elif main.ndim == 1 or batch_axis in axes[lead] or (main.ndim, len(axes[lead])) == (3, 2):
-            items, place = 1, ""
-        return Resizing(example, over, names, axes, items, place, images, doubt=doubt)
-
-    if over not in ("batch", "size") or (images and over == "batch"):
-        return [resizing(unchanged)]
-    usual = [(batch_axis,)] if over == "batch" else _size_axes(main, batch_axis)
-    ways: list[Resizing] = []
-    for axes in [tuple(given_axes)] if given_axes else usual:
+    def setting(axes: Axes, over: str) -> Iterator[Resizing]:
         choices: list[list[Axes]] = [[()] for _ in tensors]
         for index in free:
             is_main = index == lead or any(tensors[index] is image for image in images or ())
             choices[index] = [axes] if is_main else _following(tensors[index], main, axes, over)
-        combinations = itertools.islice(itertools.product(*choices), MOST_COMBINATIONS)
-        plain = list(map(resizing, combinations))
+        for each in itertools.islice(itertools.product(*choices), MOST_COMBINATIONS):
+            yield dataclasses.replace(same, axes=each, over=over)
+
+    def with_several(axis: int) -> Iterator[Arguments]:
+        for way in setting((axis,), "batch"):
+            yield way.repeating().inputs(max(2, main.shape[axis]))
+
+    batch_axis: int | None = given_axes[0] if given_axes and over == "batch" else 0
+    if not (images or (given_axes and over == "batch")):
+        batch_axis = find_batch_axis(model, call, main, lead, with_several)
+    if batch_axis is None:
+        if over in ("batch", "size") and not given_axes:
+            raise Failure(
+                "usage",
+                f"{about}, and the model does not show whether the batch or the sequence comes "
+                f"first. Name the axis of the {over} under Axes: if the sequence is first, that "
+                f"is --axes {int(over == 'batch')}.",
+            )
+        batch_axis = int(0 in given_axes)
+
+    def counted(way: Resizing, axis: int = batch_axis) -> Resizing:
+        items, place = main.shape[axis], f"axis {axis} of {name}"
+        if images:
+            items, place = len(images), f"the list {name}"
+        elif main.ndim == 1 or axis in way.axes[lead] or (main.ndim, len(way.axes[lead])) == (3, 2):
+            items, place = 1, ""
+        return dataclasses.replace(way, example_items=items, batch_place=place, image_list=images)
+
+    if over not in ("batch", "size") or (images and over == "batch"):
+        return [counted(same)]
+    usual = [(batch_axis,)] if over == "batch" else _size_axes(main, batch_axis)
+    ways: list[Resizing] = []
+    for axes in [given_axes] if given_axes else usual:
+        plain = list(map(counted, setting(axes, over)))
         if over == "size" and len(axes) == 1:
             lengths = Lengths.among(values, main.shape[axes[0]], main.shape[batch_axis])
             ways += (dataclasses.replace(way, lengths=lengths) for way in plain if lengths.names)
