@@ -122,8 +122,8 @@ def notes(result: Result) -> list[str]:
     steps = check["feedback_steps"]
     found = [
         f"Outputs were checked on {count(check['inputs'], 'input')}"
-        f"{f' and over {steps} steps of feedback' if steps else ''}, to {data['tolerance']:g} of "
-        "the largest value."
+        f"{f' and over {steps} steps of feedback' if steps else ''}, with a tolerance "
+        f"of {data['tolerance']:g}."
     ]
     if check["output_is_zero"]:
         found.append(
@@ -133,6 +133,7 @@ def notes(result: Result) -> list[str]:
         found.append("No other input could be tried, so that check is weak.")
     elif not check["output_varies"]:
         found.append("The output hardly depends on the input, so that check is weak.")
+    # Only older recordings have these two keys. They accepted what is now rejected.
     if check.get("writes_to_input"):
         found.append(
             "The model writes to its input. A speed-up that converts inputs, or a CUDA graph, "

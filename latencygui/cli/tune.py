@@ -14,7 +14,7 @@ from latencygui.records.tune import DEFAULT_BUDGET_S, DEFAULT_TOLERANCE, probe_o
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("tune").add_argument
-    text = f"the largest output error, as a share of the largest value ({DEFAULT_TOLERANCE:g})"
+    text = f"the largest error in a part of the output, as a share of it ({DEFAULT_TOLERANCE:g})"
     add("--tolerance", type=float, default=DEFAULT_TOLERANCE, metavar="X", help=text)
     text = f"for the search, once the model is loaded ({DEFAULT_BUDGET_S:g})"
     add("--budget", type=float, default=DEFAULT_BUDGET_S, metavar="SECONDS", help=text)

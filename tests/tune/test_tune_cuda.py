@@ -1,11 +1,18 @@
 """`tune` on a real GPU. benchmarks/tune.py has the speed targets."""
 
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import torch
+
+from latencygui.records.tune import DEFAULT_TOLERANCE
+from latencygui.worker.models.speeding import speed_up
+from latencygui.worker.models.synthetic import Arguments
+from latencygui.worker.probes.tune.checking import Checker
 
 pytestmark = pytest.mark.cuda
 
@@ -80,3 +87,19 @@ def test_the_winner_drops_the_live_plot(open_window, tmp_path):
     flipped = user.flip("cudnn_benchmark", 3000)
     print(f"with cudnn.benchmark: first {flipped.first_call_ms}, then {flipped.latency.median}")
     assert flipped.first_call_ms > 50 * after_ms  # the graph was captured again
+
+
+@pytest.mark.parametrize("name", ["resnet50", "vit", "mobilenet"])
+def test_the_usual_winners_pass_the_check(name):
+    """Without compiling, which takes minutes."""
+    torchvision = pytest.importorskip("torchvision")
+    torch.manual_seed(0)
+    subjects = runpy.run_path(str(MODELS.parents[2] / "benchmarks" / "tune_subjects.py"))
+    model = subjects[name]()[0] if name in subjects else torchvision.models.resnet50()
+    model, x = model.cuda().eval(), torch.randn(1, 3, 224, 224, device="cuda")
+    steps = [*([] if name == "vit" else ["fold-bn"]), "fp16", "channels-last", "cuda-graph"]
+    with torch.no_grad():
+        faster = speed_up(model, steps, x.device, "float32")[0]
+        check = Checker(model, Arguments((x,)), False, DEFAULT_TOLERANCE).check(faster)
+    print(name, check)
+    assert check.reason is None and check.error > 0

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import random
+import time
 import types
 from contextlib import nullcontext
 from pathlib import Path
@@ -92,9 +93,10 @@ def test_stale_shared_and_misshapen_outputs_are_caught():
     x, kept = torch.randn(50), torch.empty(50)
     check = checker(torch.sin, x).check
     assert "fresh input 1" in check(lambda _: x.sin()).reason
-    assert "own input" in check(lambda each: torch.sin(each, out=kept)).reason
+    assert "overwrites its output" in check(lambda each: torch.sin(each, out=kept)).reason
     assert "another dtype" in check(lambda each: each.sin().half()).reason
-    assert check(lambda each: each.sin_()).error == 0  # writing to an input harms no later call
+    assert "argument 1 is new" in check(lambda each: each.sin_()).reason
+    assert check(torch.sin).error == 0  # that write harmed no later call
 
 
 def test_indices_masks_seeds_and_masked_logits_are_respected():
@@ -119,12 +121,34 @@ def test_a_mask_s_fill_hides_no_error_in_the_other_values(fill):
     assert check(lambda x: x.sin() * 1.002 + mask).error == pytest.approx(0.002, rel=1e-2)
 
 
-def test_tensors_that_the_speed_ups_cannot_reach_are_noticed():
-    boxed = dataclasses.make_dataclass("Boxed", ["value"])
-    assert checker(boxed).description["hides_tensors"]
-    assert not checker(lambda x: {"pair": (x, 1)}).description["hides_tensors"]
-    writes = [checker(each).description["writes_to_input"] for each in (torch.sin_, torch.sin)]
-    assert writes == [True, False]
+def test_a_cache_among_the_inputs_is_fresh_for_each_call_and_what_it_gains_is_compared():
+    def growing(change):
+        def model(x, cache):
+            cache.keys.append(change(x))
+            return x * len(cache.keys), cache
+
+        return model
+
+    cache = types.SimpleNamespace(keys=[])
+    check = checker(growing(torch.sin), torch.randn(50), cache).check
+    assert check(growing(torch.sin)).error == 0 and cache.keys == []
+    assert "keys[0] is off by" in check(growing(torch.cos)).reason
+    assert "writes to its input (argument 2)" in check(lambda x, cache: (x, cache)).reason
+
+
+def test_text_is_compared_and_a_timing_is_not():
+    def labelling(label):
+        return lambda x: {"label": label, "took_ms": time.perf_counter_ns(), "y": x}
+
+    check = checker(labelling("cat")).check
+    assert check(labelling("cat")).error == 0
+    assert "output['label'] is 'dog' and not 'cat'" in check(labelling("dog")).reason
+
+
+def test_fresh_ids_stay_within_each_column_s_table():
+    seen = []
+    checker(lambda ids: seen.append(ids) or ids * 1.0, ids := torch.tensor([[2, 900, 1, 500]]))
+    assert all((each <= ids).all() for each in seen) and any((each < ids).any() for each in seen)
 
 
 @dataclasses.dataclass(slots=True)
@@ -147,11 +171,6 @@ def test_a_tensor_is_checked_whatever_it_is_returned_in(wrap):
     check = checker(lambda x: (x, wrap(x.sin()))).check
     assert check(lambda x: (x, wrap(x.sin()))).error == 0
     assert "is off by" in check(lambda x: (x, wrap(x.cos()))).reason
-
-
-def test_only_a_tensor_that_cannot_be_converted_back_may_stay_in_half():
-    assert 0 < checker(Slotted).check(lambda x: Slotted(x.half())).error < 1e-3
-    assert "another dtype" in checker(lambda x: (x,)).check(lambda x: (x.half(),)).reason
 
 
 def test_with_gradients_on_a_candidate_must_record_them():
@@ -181,6 +200,7 @@ def test_a_search_with_no_winner_claims_no_more_than_it_tried(outcomes, changes,
     ("model", "said"),
     [
         (lambda x: None, "returns no tensor"),
+        (lambda x, calls=itertools.count(): next(calls), "different outputs"),  # noqa: B008
         (lambda x: x * math.nan, "returns NaN"),
         (lambda x, calls=itertools.count(): x + next(calls), "different outputs"),  # noqa: B008
     ],
@@ -219,6 +239,28 @@ def test_a_speed_up_does_not_help_a_sleep_and_an_overflow_is_rejected(small):
     assert row["outcome"] == "accepted" and row["verdict"] != "faster"
     row = attempt(f"{Path(__file__).with_name('tune_models.py')}:trap", "fp16")
     assert row["outcome"] == "rejected" and "off by" in row["reason"]
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("detector(False)", "output is off by "),
+        ("detector(True)", "output[1] is off by "),
+        ("normalizing", "writes to its input"),
+        ("boxing", "Use a tuple or a dict"),
+    ],
+)
+def test_half_precision_is_rejected_where_the_caller_would_get_something_else(name, said):
+    source = f"{Path(__file__).with_name('tune_models.py')}:{name}"
+    for step in ("fp16", "bf16"):
+        row = attempt(source, step)
+        assert row["outcome"] == "rejected" and said in row["reason"], row["reason"]
+    assert attempt(source, "inference-mode")["outcome"] == "accepted"
+
+
+def test_a_half_model_may_run_in_float32():
+    row = attempt(f"{Path(__file__).with_name('tune_models.py')}:in_half", "fp32")
+    assert row["outcome"] == "accepted" and "t.to(torch.float16)" in row["code"]
 
 
 @pytest.mark.filterwarnings("ignore:.*weight_norm")

@@ -2,6 +2,7 @@
 
 import ctypes
 import time
+import types
 
 import torch
 from torch import nn
@@ -121,3 +122,42 @@ class Ranking(nn.Module):
 
 def ranking():
     return Ranking(), torch.randn(20, 2, 256)
+
+
+class Detector(nn.Linear):
+    """Its scores vanish in half precision, which its boxes survive."""
+
+    def __init__(self, has_number):
+        super().__init__(8, 5)
+        self.has_number = has_number
+
+    def forward(self, x):
+        y = super().forward(x).sigmoid()
+        boxes, scores = y[:, :4] * 640, (y[:, 4:] + 4096) - 4096
+        return (boxes, scores.max().item()) if self.has_number else torch.cat([boxes, scores], 1)
+
+
+def detector(has_number):
+    return Detector(has_number), torch.randn(50, 8)
+
+
+class Normalizing(nn.Linear):
+    def forward(self, x):
+        return super().forward(x.mul_(1.001))
+
+
+def normalizing():
+    return Normalizing(8, 2), torch.randn(4, 8)
+
+
+class Boxing(nn.Linear):
+    def forward(self, x):
+        return types.SimpleNamespace(y=super().forward(x))
+
+
+def boxing():
+    return Boxing(8, 2), torch.randn(4, 8)
+
+
+def in_half():
+    return nn.Linear(8, 2).half(), torch.randn(4, 8).half()

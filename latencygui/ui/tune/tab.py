@@ -39,7 +39,7 @@ class Tab(ProbeTab):
         tolerance.setDecimals(6)
         tolerance.setSingleStep(0.001)
         tolerance.setValue(tune.DEFAULT_TOLERANCE)
-        tolerance.setToolTip("The largest output error, as a share of the largest value.")
+        tolerance.setToolTip("The largest error in a part of the output, as a share of that part.")
         may_compile.setChecked(True)
         may_compile.setToolTip("Also try compiling, which takes most of the time.")
         controls = [*captioned("Budget", budget), *captioned("Tolerance", tolerance), may_compile]

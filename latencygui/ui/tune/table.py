@@ -20,7 +20,7 @@ _SPAN = Qt.ItemDataRole.UserRole + 1
 _HELP = {
     "slower | faster": "On a log scale from the original, with the 95% interval.",
     "Speed-up": "The original's time over the candidate's, in interleaved rounds.",
-    "Error": "The largest difference from the original's output, as a share of its largest value.",
+    "Error": "The largest difference from the original's output, as a share of its part.",
     "One-off": "Applying it and its first calls, less their steady cost.",
     "Repaid after": "The calls after which the time saved has made up for the one-off cost.",
     "Memory": "Weights, inputs, the peak of a warm call, and what a graph keeps.",

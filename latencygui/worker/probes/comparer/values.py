@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-# By the way to each, such as "output[0].scores". Text stands for what must be exactly equal.
+# Each under its path, such as "output[0].scores". Text stands for what must be exactly equal.
 Values = dict[str, torch.Tensor | str]
 
 DEEPEST = 12

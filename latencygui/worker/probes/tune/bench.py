@@ -57,15 +57,15 @@ class Bench:
         self._built: dict[Recipe, Side] = {}
         self._waits_at: str | None = None
         self._progress("Timing the original")
-        own = Arguments(*caller.variants[0])
-        untouched = own.map_once(torch.clone)
         self._uncalled = Uncalled(caller.model)
         try:
             self._first_call_ms = self._original.time_calls(1)[0]
             self._original.time_calls(SET_UP_CALLS)
             self._progress("Computing the original's outputs")
             feedback, tolerance = self._original.settings.feedback, context.options["tolerance"]
-            self._checker = Checker(caller.run, untouched, bool(feedback), tolerance)
+            caller.restore_all_inputs()
+            own = Arguments(*caller.variants[0])
+            self._checker = Checker(caller.run, own, bool(feedback), tolerance)
             self._uncalled.settle(
                 lambda model: not self._checker.check(caller.with_settings(model).run).reason
             )
@@ -127,6 +127,7 @@ class Bench:
         pools = graph_pools()
         side, code, set_up_ms = self._build(recipe)
         self._progress("Checking its output")
+        side.caller.restore_all_inputs()
         check = side.within(lambda: self._checker.check(side.caller.run))
         row = {
             "output_error": check.error,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +10,21 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from latencygui.records.errors import Failure
+from latencygui.worker.models.fills import is_index
 from latencygui.worker.models.reaching import tensors_in
 from latencygui.worker.models.synthetic import Arguments
+from latencygui.worker.probes.comparer import Difference, Expected, can_be_compared
+from latencygui.worker.probes.comparer.values import Values, copied, values_in
 from latencygui.worker.probes.outputs import as_next_input, fed_back
+from latencygui.worker.probes.trial_call import Trial, trial_call
 
 FEEDBACK_STEPS = 8
 NO_GRADIENTS = "It records no gradients. If you need none, tune with gradients off."
-# A mask's fill, such as -1e9, is at least this low, and that many times any other value's size.
-LEAST_FILL, MASK_GAP = -1e3, 100
+HIDDEN_TENSORS = (
+    " The speed-ups cannot reach the tensors inside a plain class. Use a tuple or a dict; for a "
+    "transformers model, use_cache=False."
+)
+STEADY = 1e-4  # a number that moves more between equal calls is a timing or a count, not a result
 # Signs and means differ from one to the next, to take a data-dependent branch both ways.
 _RESHAPINGS: tuple[Callable[[torch.Tensor], torch.Tensor], ...] = (
     lambda values: values,
@@ -28,7 +34,6 @@ _RESHAPINGS: tuple[Callable[[torch.Tensor], torch.Tensor], ...] = (
 )
 
 Model = Callable[..., Any]
-Output = list[torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -41,34 +46,35 @@ class Checker:
     def __init__(self, original: Model, own: Arguments, feedback: bool, tolerance: float) -> None:
         self._tolerance = tolerance
         self._inputs = [own.map_once(torch.clone)]
-        given = own.map_once(torch.clone)
-        versions = [each._version for each in given.leaves()]
-        first = _call_seeded(original, given)
-        self._writes_to_input = [each._version for each in given.leaves()] != versions
-        self._expected = [_kept(first)]
-        self._hides_output = _hides_tensors(first)
-        self._hides_tensors = self._hides_output or _hides_tensors((own.args, own.kwargs))
-        self._has_gradients = _has_gradients(tensors_in(first))
-        if not self._expected[0]:
-            raise _unfit("returns no tensor", "Make it return what it computes.")
-        if _has_nan(self._expected[0]):
+        first = trial_call(original, own)
+        self._unsteady: set[str] = set()
+        values, again = self._values(first), self._values(trial_call(original, own))
+        if all(isinstance(each, str) and each == "None" for each in values.values()):
+            raise _unfit("returns no tensor, number or text", "Make it return what it computes.")
+        if _has_nan(values):
             raise _unfit("returns NaN", "Give it trained weights, or a real input with --input.")
+        self._unsteady = {path for path in values if _is_unsteady(path, values, again)}
+        self._hides_tensors = _hides_tensors((first.returned, own.args, own.kwargs))
+        self._has_gradients = _has_gradients(first)
+        self._written, results = [set(first.written)], [self._values(first)]
         generator = torch.Generator().manual_seed(1)
         for reshape in _RESHAPINGS if own.leaves() else ():
             fresh = own.map_once(lambda each, how=reshape: _like(each, how, generator))  # type: ignore[misc]
             try:
-                output = _kept(_call(original, fresh))
+                trial = trial_call(original, fresh)
             except Exception:  # the model need not accept what we made up
                 continue
-            if not _has_nan(output):
+            if not _has_nan(values := self._values(trial)):
                 self._inputs.append(fresh)
-                self._expected.append(output)
-        self._steps: list[Output] = []
-        for step in _rollout(original, own, FEEDBACK_STEPS * feedback):
+                self._written.append(set(trial.written))
+                results.append(values)
+        steps = []
+        for step in _rollout(original, own, FEEDBACK_STEPS if feedback else 0):
             if not step.isfinite().all():
                 break
-            self._steps.append(_kept(step))
-        if self.check(original).reason:
+            steps.append(values_in(step))
+        self._expected, self._steps = Expected(results), Expected(steps)
+        if not results[0] or self.check(original).reason:
             raise _unfit(
                 "gives different outputs for the same input",
                 "Pass the state that it keeps as an input, or raise the tolerance.",
@@ -76,67 +82,70 @@ class Checker:
 
     @property
     def description(self) -> dict[str, Any]:
-        first, others = self._expected[0], self._expected[1:]
+        results = self._expected.results
+        errors = (self._expected.difference(each).error for each in results[1:])
         return {
             "inputs": len(self._inputs),
-            "feedback_steps": len(self._steps),
-            "writes_to_input": self._writes_to_input,
-            "hides_tensors": self._hides_tensors,
-            "output_is_zero": not any(each.any() for output in self._expected for each in output),
-            "output_varies": any(
-                not _compare(each, first)[0] <= self._tolerance for each in others
-            ),
+            "feedback_steps": len(self._steps.results),
+            "output_is_zero": not any(map(can_be_compared, results)),
+            "output_varies": any(error > self._tolerance for error in errors),
         }
 
     def check(self, model: Model) -> Check:
         worst = 0.0
-        for where, output, expected in self._outputs(model):
-            if self._has_gradients and not _has_gradients(output):
-                return Check(None, NO_GRADIENTS)
-            error, fault = _compare(output, expected, any_precision=self._hides_output)
-            if fault:
-                return Check(None, f"Its output {fault} {where}.")
-            worst = max(worst, error)
-            if error > self._tolerance:
-                text = f"Its output is off by {error:.3g} {where}, past {self._tolerance:g}."
-                return Check(error, text)
+        for where, found in self._differences(model):
+            if isinstance(found, str):
+                return Check(None, found)
+            worst = max(worst, found.error)
+            text = f"Its {found.path} {found.fault} {where}"
+            if found.error == float("inf"):
+                is_hidden = self._hides_tensors and "dtype" in found.fault
+                return Check(None, f"{text}.{HIDDEN_TENSORS if is_hidden else ''}")
+            if found.error > self._tolerance:
+                return Check(found.error, f"{text}, past {self._tolerance:g}.")
         return Check(worst)
 
-    def _outputs(self, model: Model) -> Iterator[tuple[str, Output, Output]]:
-        """Each is looked at after the next call, which must not have overwritten it."""
-        waiting = None
-        for index, (inputs, expected) in enumerate(zip(self._inputs, self._expected, strict=True)):
-            output = tensors_in(_call(model, inputs))
-            if waiting:
-                yield waiting
+    def _differences(self, model: Model) -> Iterator[tuple[str, Difference | str]]:
+        """Text is a fault that is no difference between two values."""
+        for index, inputs in enumerate(self._inputs):
+            trial = trial_call(model, inputs)
             where = f"on fresh input {index}" if index else "on the model's own input"
-            waiting = (where, output, expected)
-        if waiting:
-            yield waiting
-        outputs = _rollout(model, self._inputs[0], len(self._steps))
-        for step, (result, expected) in enumerate(zip(outputs, self._steps, strict=True), 1):
-            yield f"at step {step} of feeding it back", [result], expected
+            if self._has_gradients and not _has_gradients(trial):
+                yield where, NO_GRADIENTS
+            if lost := self._written[index] - trial.written.keys():
+                yield where, f"The model writes to its input ({min(lost)}), and this loses that."
+            yield where, self._expected.difference(self._values(trial), index)
+            if not index:
+                held = values_in(trial.returned)
+                as_returned = Expected([copied(held)])
+        if as_returned.difference(held).error:
+            cure = HIDDEN_TENSORS if self._hides_tensors else ""
+            yield "", f"A later call overwrites its output.{cure}"
+        steps = _rollout(model, self._inputs[0], len(self._steps.results))
+        for index, step in enumerate(steps):
+            where = f"at step {index + 1} of feeding it back"
+            yield where, self._steps.difference(values_in(step), index)
+
+    def _values(self, trial: Trial) -> Values:
+        """What a call returned, and what it wrote to its inputs."""
+        parts = (trial.output, *trial.written.values())
+        return {path: v for part in parts for path, v in part.items() if path not in self._unsteady}
 
 
 def _unfit(cause: str, cure: str) -> Failure:
     return Failure("usage", f"The model {cause}, so no speed-up can be checked. {cure}")
 
 
-def _call(model: Model, inputs: Arguments) -> Any:
-    return _call_seeded(model, inputs.map_once(torch.clone))  # a model may write to its input
+def _is_unsteady(path: str, values: Values, again: Values) -> bool:
+    """Whether it is text or a Python number that the original itself does not repeat."""
+    value = values[path]
+    if not (isinstance(value, str) or (value.ndim == 0 and value.dtype == torch.float64)):
+        return False
+    return Expected([{path: value}]).difference({path: again.get(path, "")}).error > STEADY
 
 
-def _call_seeded(model: Model, inputs: Arguments) -> Any:
-    torch.manual_seed(0)
-    return model(*inputs.args, **inputs.kwargs)
-
-
-def _kept(output: Any) -> Output:
-    return [each.detach().to("cpu", copy=True) for each in tensors_in(output)]
-
-
-def _has_gradients(output: Output) -> bool:
-    return any(each.grad_fn for each in output)
+def _has_gradients(trial: Trial) -> bool:
+    return any(each.grad_fn for each in tensors_in(trial.returned))
 
 
 def _hides_tensors(value: Any) -> bool:
@@ -146,9 +155,12 @@ def _hides_tensors(value: Any) -> bool:
 
 def _rollout(model: Model, inputs: Arguments, steps: int) -> Iterator[torch.Tensor]:
     for _ in range(steps):
-        output = _call(model, inputs)
+        trial = trial_call(model, inputs)
+        output = trial.returned
+        if isinstance(kept := trial.output.get("output"), torch.Tensor) and torch.is_tensor(output):
+            output = kept.to(output.device)  # it may be an input, which has been put back since
         inputs = Arguments(*fed_back(as_next_input, output, inputs.args, inputs.kwargs))
-        yield output
+        yield output.cpu()
 
 
 def _like(
@@ -165,55 +177,10 @@ def _like(
         return tensor  # offsets, lengths and masks mean something only in order
     picks = torch.randint(len(values), (len(values),), generator=generator)
     drawn = values[picks.to(tensor.device)].view(tensor.shape)
+    if is_index(tensor):  # each column may have a table of its own
+        drawn = torch.minimum(drawn, tensor)
     return torch.empty_like(tensor).copy_(reshape(drawn) if tensor.is_floating_point() else drawn)
 
 
-def _has_nan(output: Output) -> bool:
-    return any(bool(each.isnan().any()) for each in output)
-
-
-def _compare(
-    output: Output, expected: Output, any_precision: bool = False
-) -> tuple[float, str | None]:
-    """The worst tensor's error, or what is wrong beyond measure."""
-
-    def kinds(tensors: Output) -> list[torch.dtype | None]:
-        return [None if any_precision and t.is_floating_point() else t.dtype for t in tensors]
-
-    if [each.shape for each in output] != [each.shape for each in expected]:
-        return math.inf, "has another shape"
-    if kinds(output) != kinds(expected):
-        return math.inf, "has another dtype"
-    worst = 0.0
-    for mine, theirs in zip(output, expected, strict=True):
-        mine, theirs = mine.detach().to_dense(), theirs.to(mine.device).to_dense()
-        if not mine.numel():
-            continue
-        if not (theirs.is_floating_point() or theirs.is_complex()):
-            worst = max(worst, int((mine != theirs).sum()) / mine.numel())
-            continue
-        is_finite = theirs.isfinite()  # masked logits are -inf by design
-        if bool(torch.where(is_finite, ~mine.isfinite(), mine != theirs).any()):
-            return math.inf, "is not finite"
-        wide = torch.promote_types(theirs.dtype, torch.float32)
-        mine, theirs = (torch.where(is_finite, each, 0).to(wide) for each in (mine, theirs))
-        is_masked = _masked(theirs)
-        for part in (is_masked, ~is_masked):
-            difference, size = _largest(mine - theirs, part), _largest(theirs, part)
-            if difference and not size:
-                return math.inf, "is not zero, as the original's is,"
-            worst = max(worst, difference and difference / size)
-    return worst, None
-
-
-def _masked(values: torch.Tensor) -> torch.Tensor:
-    """Beside a mask's fill any error in the other values would look like none."""
-    if values.is_complex():
-        return torch.zeros_like(values, dtype=torch.bool)
-    lowest = float(values.min())
-    is_huge = values < lowest / 2  # a fill may have been added to a value
-    return is_huge & (lowest <= LEAST_FILL and 0 < _largest(values, ~is_huge) * MASK_GAP < -lowest)
-
-
-def _largest(values: torch.Tensor, where: torch.Tensor) -> float:
-    return float(torch.where(where, values.abs(), 0).max())
+def _has_nan(values: Values) -> bool:
+    return any(not isinstance(each, str) and each.isnan().any() for each in values.values())
