@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import functools
 import os
 import sys
 import threading
@@ -99,4 +100,20 @@ def rude(crash_if):
 
 def exits_when_built():
     sys.exit(5)
+    return tiny()
+
+
+def slow_to_profile():
+    """Its trace takes as long to read as a large model's does."""
+    export = torch.profiler.profile.export_chrome_trace
+    delays = iter([1.5])
+    slowly = lambda *arguments: (time.sleep(next(delays, 0)), export(*arguments))  # noqa: E731
+    torch.profiler.profile.export_chrome_trace = functools.partialmethod(slowly)
+    return tiny()
+
+
+def breaks_our_probe():
+    from latencygui.worker.probes.layers import steady
+
+    steady.lay_out = lambda *arguments: {}["planted"]
     return tiny()

@@ -120,6 +120,41 @@ def test_a_model_by_name_runs_in_a_worker():
     assert document["runs"][0]["settings"]["feedback"] and not document["runs"][0]["in_process"]
 
 
+def test_the_window_paints_only_while_a_loop_in_its_process_is_parked(qapp):
+    from PySide6.QtCore import QEvent, QObject, QTimer
+
+    from latencygui.ui.main_window import MainWindow
+
+    calls, paints = [], []
+
+    class PaintLog(QObject):
+        def eventFilter(self, watched, event):
+            if event.type() == QEvent.Type.Paint:
+                paints.append(time.perf_counter())
+            return False
+
+    def model():
+        began = time.perf_counter()
+        time.sleep(0.002)
+        calls.append((began, time.perf_counter()))
+
+    def stir():
+        for window in qapp.topLevelWidgets():
+            if isinstance(window, MainWindow) and window.isVisible() and calls:
+                window.status_line.installEventFilter(log)
+                window.status_line.update()  # as a moving pointer makes it do
+                if len(calls) > 600:
+                    window.close()
+
+    log, timer = PaintLog(), QTimer(interval=20)
+    timer.timeout.connect(stir)
+    timer.start()
+    latencygui.explore(model, ())
+    timer.stop()
+    disturbed = [at for at in paints if any(a < at < b for a, b in calls[50:550])]
+    assert len(paints) > 8 and len(disturbed) <= len(paints) // 10
+
+
 def test_explore_returns_when_its_window_closes(qapp):
     from PySide6.QtCore import QTimer
 

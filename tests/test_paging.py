@@ -56,10 +56,12 @@ def test_the_finding_beside_its_near_misses(kept_bytes, from_call, in_process, f
 
 def test_compare_names_only_the_side_that_pages(command):
     sides = (f"{MODELS}:scaling(1)", f"{MODELS}:paging")
-    data = command("compare", *sides, "--no-details", *ON_CPU).document
+    data = command("compare", *sides, "--no-details", "--seconds", 1, *ON_CPU).document
     small, large = data["sides"]
     assert small["paging"] is None
     assert large["paging"]["faults"] == pytest.approx(PAGES, rel=0.05)
+    assert "each side was measured in two processes of its own" in " ".join(compare.notes(data))
+    assert data["comparisons"][0]["high"] > 1.1 * data["comparisons"][0]["ratio"]
     assert f"Page faults slowed {large['name']}: " in " ".join(compare.notes(data))
 
 

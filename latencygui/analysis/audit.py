@@ -8,6 +8,7 @@ from typing import Any
 
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
+from latencygui.records.source import unquoted
 from latencygui.records.wording import count, duration, times
 
 Timer = dict[str, Any]
@@ -32,7 +33,7 @@ _DOUBTS = {
 
 
 def audit_options(script: str, arguments: list[str], in_its_folder: bool = False) -> dict[str, Any]:
-    path = Path(script).expanduser()
+    path = Path(unquoted(script)).expanduser()
     try:
         if not script or not path.is_file():
             cause = "is not a file" if path.exists() else "does not exist"

@@ -19,6 +19,7 @@ from latencygui.analysis.steady import FINE_BLOCKS, LEADING, Series, Thinned, me
 from latencygui.records.recording import Run
 from latencygui.records.samples import AFTER_PAUSE, Rows, scattered, stopwatch_ms
 
+SHORT_RUN, LARGEST_SHIFT = 1000, 1.5
 LONG_RUN = 500_000
 BLOCK = 1 << 14
 THINNING = 16
@@ -80,7 +81,7 @@ class Calls:
 
     def _left_out(self, first: int) -> int:
         paused = self.flagged(AFTER_PAUSE, first)
-        return paused if are_pauses_left_out(paused, len(self) - first) else 0
+        return paused if are_pauses_left_out(self.rows[first:], paused) else 0
 
     def _read(self, clock: Clock, rows: Rows) -> Series:
         if clock == "timer_ms":
@@ -119,6 +120,14 @@ class Calls:
         return results
 
 
-def are_pauses_left_out(paused: int, calls: int) -> bool:
-    """Calls so long that most of them follow a pause are hardly slowed by it, and all count."""
-    return paused * 2 <= calls
+def are_pauses_left_out(rows: Rows, paused: int) -> bool:
+    """Whether the `paused` calls among `rows`, which follow a pause of ours, do not count."""
+    if not paused or paused * 2 > len(rows):  # calls that long are hardly slowed by it
+        return False
+    if len(rows) > SHORT_RUN:
+        return True
+    # A pause slows too few calls to move the median far. If leaving them out does, the model has
+    # several speeds, and chance has picked more calls of one.
+    times_ms = stopwatch_ms(rows, synchronize=True)
+    kept_ms, all_ms = median_of(times_ms[rows["flags"] & AFTER_PAUSE == 0]), median_of(times_ms)
+    return max(kept_ms, all_ms) <= LARGEST_SHIFT * min(kept_ms, all_ms)

@@ -8,9 +8,9 @@ from typing import Any
 
 from latencygui.analysis.compare_layers import difference
 from latencygui.analysis.paging import paging_notes
-from latencygui.records.compare import FEWEST_ROUNDS, Measured, settings_in_words
+from latencygui.records.compare import FEWEST_ROUNDS, Measured, settings_in_words, straddles
 from latencygui.records.plain import from_plain, to_plain
-from latencygui.records.ratio import is_far_from
+from latencygui.records.ratio import MARGIN, is_far_from
 from latencygui.records.recording import Result
 from latencygui.records.speedups import compiles
 from latencygui.records.wording import UNKNOWN, byte_size, caveats, count, describe_inputs, duration
@@ -48,24 +48,30 @@ def verdict_sentence(data: Data, index: int) -> str:
 
 
 def over_budget(data: Data, percent: float) -> list[Data]:
-    """The comparisons whose whole interval is past the budget."""
+    """The comparisons that break the budget. Where the interval cannot tell, the estimate does."""
     if 0 < data["rounds"] < FEWEST_ROUNDS:
         return []
-    return [each for each in data["comparisons"] if each["low"] > 1 + percent / 100]
+    limit = 1 + percent / 100
+    return [
+        each
+        for each in data["comparisons"]
+        if each["low"] > limit or each["ratio"] > max(limit, MARGIN)
+    ]
 
 
 def budget_sentences(data: Data, percent: float) -> list[str]:
     broken, sentences = over_budget(data, percent), []
     for each in data["comparisons"]:
-        if each in broken:
-            state = (
-                f"breaks the budget of {percent:g}%: it is at least {each['low'] - 1:.1%} slower"
+        text = f"{each['name']} {'breaks' if each in broken else 'is within'} the budget of "
+        text += f"{percent:g}%"
+        if straddles(each, percent):
+            text += (
+                f" by its estimate, {ratio_text(each['ratio'])} times as long. The interval, "
+                f"{interval_text(each)}, could not decide"
             )
-        elif each["high"] > 1 + percent / 100:
-            state = f"passes, but is not shown to be within the budget of {percent:g}%"
-        else:
-            state = f"is within the budget of {percent:g}%"
-        sentences.append(f"{each['name']} {state}.")
+        elif each in broken:
+            text += f": it is at least {each['low'] - 1:.1%} slower"
+        sentences.append(f"{text}.")
     return sentences
 
 

@@ -29,7 +29,7 @@ def drain_cost(stretches: list[Stretch], rows: Rows) -> tuple[Latency, int] | No
     if not usable:
         return None
     # The stub at a run's end or after a pause says more about the edges than about the model.
-    usual_calls = np.median([item.calls for item in usable])
+    usual_calls = np.quantile([item.calls for item in usable], 0.6)
     usable = [item for item in usable if item.calls >= usual_calls / 2]
     costs = np.array([item.ms / item.calls for item in usable])
     calls = sum(item.calls for item in usable)

@@ -26,6 +26,7 @@ def paging_notes(named: dict[str, dict[str, Any]]) -> list[str]:
     which = f", and {worst} most" * (len(paged) > 1)
     return [
         f"Page faults slowed {', '.join(paged)}{which}: "
-        f"{paging_text(from_plain(Paging, paged[worst]))}. That can differ in another process, "
-        f"which no interval covers. To keep freed memory instead, run with {KEEP_MEMORY}."
+        f"{paging_text(from_plain(Paging, paged[worst]))}. That is part of the cost, and can "
+        f"differ from one process to the next. To keep freed memory instead, run with "
+        f"{KEEP_MEMORY}."
     ]

@@ -164,7 +164,7 @@ def true_clock(conditions: Conditions) -> Source | None:
 def counted(rows: Rows, warmup: int) -> np.ndarray:
     """Indices of the samples that count: after warm-up, and not right after a pause of ours."""
     paused = (rows["flags"][warmup:] & AFTER_PAUSE) != 0
-    if are_pauses_left_out(int(np.count_nonzero(paused)), len(paused)):
+    if are_pauses_left_out(rows[warmup:], int(np.count_nonzero(paused))):
         return np.flatnonzero(~paused) + warmup
     return np.arange(warmup, len(rows))
 

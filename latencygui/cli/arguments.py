@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from latencygui.cli.probe_commands import PROBE_COMMANDS, ProbeCommand, probe_command
@@ -66,6 +67,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         _add_loop_options(parser)
     _add_output_options(parser, command)
     return parser.parse_args(words, argparse.Namespace(command=command))
+
+
+def _output_path(text: str) -> Path:
+    return typed_path(text).absolute()  # a model in this process may change the working folder
 
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -157,11 +162,11 @@ def _add_probe_options(parser: argparse.ArgumentParser, probe: ProbeCommand) -> 
 def _add_output_options(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument_group("output").add_argument
     if command == "probe":
-        add("--csv", type=typed_path, metavar="FILE", help="write the table")
+        add("--csv", type=_output_path, metavar="FILE", help="write the table")
     else:
-        add("--csv", type=typed_path, metavar="FILE", help="write one row per iteration")
-        add("--summary-csv", type=typed_path, metavar="FILE", help="write one row per run")
-    add("--html", type=typed_path, metavar="FILE", help="write a self-contained report")
+        add("--csv", type=_output_path, metavar="FILE", help="write one row per iteration")
+        add("--summary-csv", type=_output_path, metavar="FILE", help="write one row per run")
+    add("--html", type=_output_path, metavar="FILE", help="write a self-contained report")
     add("--decimal-comma", action="store_true", help="use semicolons and decimal commas in CSV")
     add(
         "--keep-private",
@@ -171,7 +176,7 @@ def _add_output_options(parser: argparse.ArgumentParser, command: str) -> None:
     if command != "report":
         add(
             "--save",
-            type=typed_path,
+            type=_output_path,
             metavar="FILE.latency",
             help="write the recording as it grows",
         )

@@ -42,7 +42,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fail-slower",
         type=float,
         metavar="PERCENT",
-        help="exit with 1 if a side's whole interval is more than this much slower than the first",
+        help="exit with 1 if a side is more than this much slower than the first",
     )
     add("--seconds", type=float, metavar="S", help="play rounds for this long (usually 1 to 10)")
     add("--take-turns", action="store_true", help="keep one model in memory at a time")
@@ -91,7 +91,7 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
         own = [change for side, change in changes if side == number]
         sides.append(plan_side(number, request, settings, own))
     return {"sides": sides} | {
-        key: getattr(arguments, key) for key in ("seconds", "take_turns", "details")
+        key: getattr(arguments, key) for key in ("seconds", "take_turns", "details", "fail_slower")
     }
 
 

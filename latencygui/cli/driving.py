@@ -6,6 +6,7 @@ import contextlib
 import os
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator
 
 from latencygui.cli.table import printable
@@ -13,6 +14,8 @@ from latencygui.engine.engine import Engine
 from latencygui.engine.interrupts import on_interrupt
 from latencygui.engine.one_run import serve_until_idle
 from latencygui.engine.status import Status
+
+LONG_STEP_S = 5.0
 
 
 def drive(engine: Engine, progress: Callable[[Status], str]) -> bool:
@@ -25,16 +28,30 @@ def drive(engine: Engine, progress: Callable[[Status], str]) -> bool:
 
     with on_interrupt(interrupt), _stdout_to_stderr():
         wait = serve_until_idle(engine)
+        line = _ProgressLine()
         while not wait(0.25):
-            _show_progress(progress(engine.status))
-        _show_progress("")
+            line.show(progress(engine.status))
+        line.show("")
     return bool(interrupts)
 
 
-def _show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        width = shutil.get_terminal_size().columns - 1
-        print(f"\r{printable(text)[:width]:{width}}\r", end="", file=sys.stderr, flush=True)
+class _ProgressLine:
+    """Says what is going on: all the time on a terminal, and in a log when a step takes long."""
+
+    def __init__(self) -> None:
+        self._text, self._since, self._is_logged = "", 0.0, False
+
+    def show(self, text: str) -> None:
+        if text != self._text:
+            self._text, self._since, self._is_logged = text, time.monotonic(), False
+        elapsed_s, text = time.monotonic() - self._since, printable(text)
+        if sys.stderr.isatty():
+            width = shutil.get_terminal_size().columns - 1
+            text += f" {elapsed_s:.0f} s" if elapsed_s >= 3 else ""
+            print(f"\r{text[:width]:{width}}\r", end="", file=sys.stderr, flush=True)
+        elif elapsed_s >= LONG_STEP_S and not self._is_logged:
+            self._is_logged = True
+            print(f"latencygui: {text}", file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager

@@ -40,7 +40,13 @@ def _progress(status: Status) -> str:
     if not status.reports or status.phase == "loading":
         return f"{status.stage or 'Starting'}…"
     report = status.reports[-1]
+    calls = report.summary.iterations
+    if status.is_inspecting:
+        return "Checking the model in a separate pass…"
+    if not calls:
+        return "Making the first call…"
     if status.phase == "stopping":
         return "Waiting for the last calls…"
-    calls = report.summary.iterations
+    if status.silent_s and not report.summary.conditions.stopwatch_is_true:
+        return f"Waiting for the device to finish {calls:,} calls…"
     return f"{calls:,} calls   stopwatch {report.stopwatch}   true cost {report.cost}"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -76,7 +78,7 @@ class Measured:
 
     @property
     def spread(self) -> float:
-        """What to allow for this side when it is not interleaved with the other."""
+        """What to allow for this side when it does not share a process with the other."""
         if self.conditions.device.kind.startswith("cpu"):
             return CPU_SPREAD
         idle = max(0.0, 1 - (self.busy_ms or 0) / self.latency_ms)
@@ -96,15 +98,23 @@ def separate_ratio(side: Measured, first: Measured) -> Ratio:
     return with_margins(value, side.margin, first.margin, side.spread, first.spread)
 
 
-def conclusion(sides: Sequence[Measured], took_turns: bool, notes: Sequence[str]) -> dict[str, Any]:
-    """The result of the probe."""
+def straddles(comparison: dict[str, Any], percent: float) -> bool:
+    """Whether its interval leaves open on which side of a budget it lies."""
+    return bool(comparison["low"] <= 1 + percent / 100 < comparison["high"])
+
+
+def conclusion(
+    sides: Sequence[Measured], took_turns: bool, notes: Sequence[str], is_apart: bool = False
+) -> dict[str, Any]:
+    """The result of the probe. With `is_apart`, each side had processes of its own."""
     first, names, comparisons = sides[0], names_of(sides), []
     rounds = min((len(side.rounds_ms) for side in sides if not side.recording), default=0)
     for side, name in zip(sides[1:], names[1:], strict=True):
         interleaved = not (took_turns or side.recording or first.recording)
         if interleaved:
             ratio = paired_ratio(side.rounds_ms, first.rounds_ms)
-            ratio = with_margins(ratio.value, margin_of(ratio), COPY_SPREAD)
+            spreads = (side.spread, first.spread) if is_apart else (COPY_SPREAD,)
+            ratio = with_margins(ratio.value, margin_of(ratio), *spreads)
         else:
             ratio = separate_ratio(side, first)
         comparisons.append(
@@ -148,6 +158,8 @@ def settings_in_words(conditions: Conditions) -> dict[str, str]:
 def names_of(sides: Sequence[Measured]) -> list[str]:
     """Short, and no two alike."""
     sources = [s.recording.path if s.recording else s.conditions.model.source for s in sides]
+    # The home folder's name is the user's, and must not be what tells two sides apart.
+    sources = [source.replace(f"{Path.home()}{os.sep}", f"~{os.sep}", 1) for source in sources]
     titles = [_title(source, sources) for source in sources]
     words = [
         {"run": f"run {side.recording.run}"}

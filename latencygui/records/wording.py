@@ -107,6 +107,8 @@ def describe_change(before: Conditions | None, after: Conditions) -> str:
     """The label of the marker between two runs."""
     if before is None:
         return "loaded" if after.cold else "started"
+    if after.model.name != before.model.name:
+        return after.model.name
     parts = ["loaded again"] if after.load != before.load else []
     if after.device.id != before.device.id:
         return ", ".join([*parts, after.device.id])

@@ -30,6 +30,8 @@ def result_values(result: Result) -> dict[str, Any]:
 def header(recording: Recording, failure: Failure | None) -> dict[str, Any]:
     """What every command's document has."""
     measured = [*(r.conditions for r in recording.results), *(r.conditions for r in recording.runs)]
+    # Weights that fit several networks have a run of each, and `model` is the likeliest.
+    measured = [each for each in measured if each and each.model == recording.model] or measured
     latest = next(filter(None, reversed(measured)), None)
     result: dict[str, Any] = {"format": FORMAT}
     if model := recording.model:
@@ -44,6 +46,7 @@ def header(recording: Recording, failure: Failure | None) -> dict[str, Any]:
             "source": model.source,
             "architecture": model.architecture or None,
             "other_architectures": [a for a in model.arch_choices if a != model.architecture],
+            "fits": list(model.fits),
             "random_weights": model.random_weights,
             "stored_dtype": model.stored_dtype,
             "notes": list(model.notes),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from PySide6.QtCore import QObject, QTimer
+from PySide6.QtCore import QEvent, QObject, QTimer
 from PySide6.QtWidgets import QApplication
 
 from latencygui.engine.engine import Engine
@@ -13,17 +13,32 @@ from latencygui.engine.engine import Engine
 FRAME_MS = 33
 SLOW_FRAME_MS = 100
 SOON_MS = 10
+LONGEST_DELAY_MS = 300  # of a paint that waits for a park; a call may be slow, or hang
 
 
 class Frames(QObject):
     def __init__(self, parent: QObject, engine: Engine, refresh: Callable[[], None]) -> None:
         super().__init__(parent)
-        self._engine, self._refresh = engine, refresh
+        self._window, self._engine, self._refresh = parent, engine, refresh
         self._reports = engine.status.reports
         self._has_changed = False
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._next)
         self._timer.start(FRAME_MS)
+        self._may_paint = False
+        self._delayed = QTimer(self, singleShot=True, interval=LONGEST_DELAY_MS)
+        self._delayed.timeout.connect(self._paint_delayed)
+        parent.installEventFilter(self)
+
+    def eventFilter(self, window: QObject, event: QEvent) -> bool:
+        """Painting takes the GIL from a loop in this process, so it waits for the next park."""
+        if event.type() != QEvent.Type.UpdateRequest or self._may_paint:
+            return False
+        status = self._engine.status
+        must_wait = bool(status.parks and status.chosen and status.chosen.in_process)
+        if must_wait and not self._delayed.isActive():
+            self._delayed.start()
+        return must_wait
 
     def stop(self) -> None:
         self._timer.stop()
@@ -44,7 +59,15 @@ class Frames(QObject):
 
     def _finish_painting(self) -> None:
         QApplication.sendPostedEvents()
+        if self._delayed.isActive():
+            self._paint_delayed()
         self._engine.unpark()
+
+    def _paint_delayed(self) -> None:
+        self._delayed.stop()
+        self._may_paint = True
+        QApplication.sendEvent(self._window, QEvent(QEvent.Type.UpdateRequest))
+        self._may_paint = False
 
     def _next(self) -> None:
         began, status = time.perf_counter(), self._engine.status

@@ -84,6 +84,8 @@ def _activity(status: Status) -> str:
         if status.request:
             return "Stopped"
         return "A recording: select a run, or flip a toggle" if status.reports else ""
+    if waited and status.reports and not status.reports[-1].summary.iterations:
+        return f"The first call has been running{waited}. If the model hangs, Stop ends it."
     if waited:
         return f"No call has returned{waited}. If the model hangs, Stop ends it."
     if status.phase == "starting":

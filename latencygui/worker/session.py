@@ -190,9 +190,9 @@ class Session:
         return caller
 
     def _may_park(self, conditions: Conditions) -> bool:
-        """Park where watching takes the model's cores or its GIL, unless work is left queued."""
-        shares_host = self._in_process or conditions.device.kind.startswith("cpu")
-        return shares_host and conditions.stopwatch_is_true
+        """Park where watching takes the model's GIL, or its cores with no work left queued."""
+        is_on_cpu = conditions.device.kind.startswith("cpu")
+        return self._in_process or (is_on_cpu and conditions.stopwatch_is_true)
 
     def _park(self) -> None:
         while not self._unparked.empty():  # late answers to parks that timed out

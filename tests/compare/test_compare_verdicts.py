@@ -51,12 +51,16 @@ def test_too_few_rounds_give_no_verdict_and_break_no_budget():
     assert not compare.over_budget(data, 5)
 
 
-def test_the_budget_is_broken_only_by_the_whole_interval():
+def test_where_the_interval_cannot_tell_the_estimate_decides_the_budget():
     data = result(side(), side([1.04, 1.16] * 5))
     found = data["comparisons"][0]
     assert 1.03 < found["low"] < 1.08 < found["ratio"]
-    assert compare.over_budget(data, 3) and not compare.over_budget(data, 8)
-    assert "not shown to be within" in compare.budget_sentences(data, 8)[0]
+    assert compare.over_budget(data, 3) and compare.over_budget(data, 8)
+    assert "at least" in compare.budget_sentences(data, 3)[0]
+    assert "breaks the budget of 8% by its estimate" in compare.budget_sentences(data, 8)[0]
+    assert not compare.over_budget(data, 11)
+    assert "within the budget of 11% by its estimate" in compare.budget_sentences(data, 11)[0]
+    assert not compare.over_budget(result(side(), side([1.002] * 10)), 0)
 
 
 @pytest.mark.parametrize(("busy", "verdict"), [(0.99, "slower"), (0.2, "inconclusive")])

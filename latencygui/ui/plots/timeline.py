@@ -94,7 +94,7 @@ class Timeline:
         if not len(rows):
             return dict.fromkeys(names, np.nan)
         paused = (rows["flags"] & AFTER_PAUSE) != 0
-        counts = ~(paused & are_pauses_left_out(int(paused.sum()), len(rows)))
+        counts = ~(paused & are_pauses_left_out(rows, int(paused.sum())))
         return {name: float(np.median(reading(name, rows, synchronized)[counts])) for name in names}
 
     def span(self, index: int) -> tuple[int, int]:

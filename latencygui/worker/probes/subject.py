@@ -5,10 +5,12 @@ from __future__ import annotations
 import dataclasses
 import platform
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 
 from latencygui.records.errors import Failure
+from latencygui.records.inputs import parse_input
 from latencygui.records.model import ModelRequest
 from latencygui.records.recording import Conditions, Environment
 from latencygui.records.settings import Settings
@@ -25,7 +27,11 @@ from latencygui.worker.probes.caller import Caller
 class Subject:
     """A loaded model, and the device that it is on."""
 
-    def __init__(self, model: models.LoadedModel, pulse: Pulse | None = None) -> None:
+    def __init__(
+        self, model: models.LoadedModel, pulse: Pulse | None = None, folder: Path | None = None
+    ) -> None:
+        """`folder` is where we were before the model's code ran, which may have changed it."""
+        self._folder = folder or Path.cwd()
         self.model = model
         self._pulse = pulse or Pulse()
         self._device: Device | None = None
@@ -33,8 +39,9 @@ class Subject:
 
     @classmethod
     def load(cls, request: ModelRequest, progress: Callable[[str], None], pulse: Pulse) -> Subject:
+        folder = Path.cwd()
         with pulse.step():
-            return cls(models.load(request, progress), pulse)
+            return cls(models.load(request, progress), pulse, folder)
 
     def use_device(self, settings: Settings) -> Device:
         """Makes the device that these settings ask for the calling thread's current one."""
@@ -55,9 +62,10 @@ class Subject:
         if "cudnn_benchmark" not in device.info.inert:
             torch.backends.cudnn.benchmark = settings.cudnn_benchmark
         set_threads(settings.threads or device.default_threads(self._default_threads))
+        inputs = [self._anchored(text) for text in settings.inputs]
         with self._pulse.step():
             prepared = model.prepare(
-                device.torch_device, settings.dtype, settings.inputs, settings.vary_shapes
+                device.torch_device, settings.dtype, inputs, settings.vary_shapes
             )
             prepared = model.sped_up(prepared, device.torch_device, settings.speedups)
         chosen = dataclasses.replace(
@@ -75,6 +83,11 @@ class Subject:
     def close(self) -> None:
         if self._device:
             self._device.close()
+
+    def _anchored(self, text: str) -> str:
+        if (spec := parse_input(text)).path is None or Path.cwd() == self._folder:
+            return text
+        return str(dataclasses.replace(spec, path=str(self._folder / Path(spec.path).expanduser())))
 
     def _wanted_device(self, settings: Settings) -> str | None:
         """None is the best real one."""

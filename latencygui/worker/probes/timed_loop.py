@@ -180,7 +180,11 @@ class TimedLoop:
         if counters[slots.REQUEST] == slots.PAUSE:
             self._stand_still(self._wait_while_paused)
         elif self._parks.is_due(calls, now):
-            self._stand_still(self._link.park)
+            if self._backlog is None or self._device.is_idle():
+                self._stand_still(self._link.park)
+            else:  # the device has work to get on with, so painting costs it nothing
+                self._link.send({"type": "parked"})
+                self._parks.plan(calls, now, now)
         if now >= self._look_ns and calls >= LOOK_AFTER_CALLS and self._witness.wants_to_look:
             # With work queued, the look waits for the run's end: a drain would undo the illusion.
             if self._backlog is None or self._device.is_idle():

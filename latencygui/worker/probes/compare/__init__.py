@@ -20,6 +20,8 @@ def run(context: ProbeContext) -> dict[str, Any]:
         context.describe(sides[0].conditions, sides[0].environment)
         return conclusion(sides, took_turns=False, notes=())
     context.progress("Importing torch")
-    from latencygui.worker.probes.compare import comparing, details
+    from latencygui.worker.probes.compare import comparing, details, own_process
 
+    if "label" in context.options:
+        return own_process.serve(context)
     return comparing.Comparison(context).run() if plans else details.measure(context)

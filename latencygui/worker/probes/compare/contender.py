@@ -17,6 +17,7 @@ from latencygui.records.settings import Settings
 from latencygui.records.wording import describe_inputs
 from latencygui.worker.failures import explain
 from latencygui.worker.probes.compare.isolation import Isolation
+from latencygui.worker.probes.compare.patches import find_patch
 from latencygui.worker.probes.context import ProbeContext
 from latencygui.worker.probes.inspection import inspect
 from latencygui.worker.probes.rounds import SLOW_CALL_MS, Side
@@ -26,7 +27,6 @@ T = TypeVar("T")
 
 LONGEST_WARM_UP_S = 2.0
 SETTLED = 0.97  # a turn that is quicker than this share of the best so far is still warming up
-REPORT_EVERY_S = 0.5  # each report makes the window paint, perhaps on the model's cores
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,9 @@ class Contender(Side):
     def __init__(self, plan: Plan, context: ProbeContext, own_thread: bool) -> None:
         self._plan = plan
         self._progress = context.progress
-        self._reported_at = 0.0
         self._isolation = Isolation()
         self._calls: int | None = None
         self._inputs = ""
-        self.stage = "Making the first call"
-        self._is_alone = True  # else a report must not name it: another may be the one to hang
         with self._as_itself():
             subject = Subject.load(plan.request, self._report, context.pulse)
             self._report(f"Moving the model to {subject.use_device(plan.settings).info.id}")
@@ -62,8 +59,6 @@ class Contender(Side):
         self.device.close()
 
     def within(self, work: Callable[[], T]) -> T:
-        if time.monotonic() > self._reported_at + REPORT_EVERY_S:
-            self._report(self.stage)
         with self._as_itself():
             return super().within(work)
 
@@ -72,16 +67,14 @@ class Contender(Side):
         self._calls = (self._calls or 0) + count
         return times
 
-    def enter_round(self, number: int) -> None:
-        self.stage, self._is_alone = f"Round {number}", False
-        if number == 1:
-            self._report(self.stage)
+    def find_patch(self) -> str | None:
+        return find_patch(self._isolation.modules)
 
     def warm_up(self) -> float:
         """Returns the first call's time."""
-        self._report(self.stage)
+        self._report("Making the first call")
         first_ms = self.time_calls(len(self.caller.variants))[0]
-        self.stage = "Warming up"
+        self._report("Warming up")
         until, levels = time.monotonic() + LONGEST_WARM_UP_S, [statistics.median(self.turn())]
         while True:
             levels.append(statistics.median(self.turn()))
@@ -93,14 +86,12 @@ class Contender(Side):
     def busy_ms(self) -> float | None:
         if self.device.info.kind != "cuda":
             return None
-        self.stage = "Measuring the GPU's busy time"
-        self._report(self.stage)
+        self._report("Measuring the GPU's busy time")
         found = self.within(lambda: inspect(self.caller))
         return None if found.events_miss_work else found.busy_ms
 
     def _report(self, stage: str) -> None:
-        self._reported_at = time.monotonic()
-        label = self._plan.label * self._is_alone
+        label = self._plan.label
         self._progress(f"{label}: {stage}" if label else stage)
 
     @contextlib.contextmanager

@@ -40,11 +40,10 @@ def measure(context: ProbeContext) -> dict[str, Any]:
     side = Contender(Plan(context.request, context.settings), context, own_thread=False)
     context.publish({"first_call_ms": side.warm_up()})
     context.publish({"busy_ms": side.busy_ms()})
-    side.stage = "Measuring memory"
+    context.progress("Measuring memory")
     context.publish({"peak_bytes": peak_bytes(side, pools_before=())})
     if side.device.info.kind not in ("cpu", "cuda"):
         return {"profile": None}
-    side.stage = "Profiling"
     side.caller.use_inputs(side.caller.variants[:1])
     latency_ms = side.call_ms or 0.0
     calls = calls_to_profile(latency_ms, side.device.is_cuda)

@@ -80,14 +80,14 @@ class Isolation:
     """
 
     def __init__(self) -> None:
-        self._modules: dict[str, ModuleType] = {}
+        self.modules: dict[str, ModuleType] = {}
         self._path = list(sys.path)
         self._switches = _untouched_switches()
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
         names, path = set(sys.modules), list(sys.path)
-        sys.modules.update(self._modules)
+        sys.modules.update(self.modules)
         sys.path[:] = self._path
         _set_switches(self._switches)
         try:
@@ -95,7 +95,7 @@ class Isolation:
         finally:
             new = sys.modules.keys() - names
             own = {name for name in new if "." not in name and _is_the_users(name)}
-            self._modules = {
+            self.modules = {
                 name: sys.modules.pop(name) for name in new if name.partition(".")[0] in own
             }
             self._path, self._switches = list(sys.path), self._switches | _read_switches()

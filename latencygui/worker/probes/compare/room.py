@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from latencygui.records.errors import Failure
 from latencygui.worker.failures import is_out_of_memory
 from latencygui.worker.probes.footprint import free_ram_bytes, storage_sizes, weights_of
 from latencygui.worker.probes.rounds import Side
@@ -11,6 +12,8 @@ from latencygui.worker.probes.rounds import Side
 
 def ran_out(error: BaseException | None) -> bool:
     """A loader's failure may keep the allocator's words only in its cause."""
+    if isinstance(error, Failure) and error.facts.get("was_killed"):
+        return True
     return error is not None and (is_out_of_memory(error) or ran_out(error.__cause__))
 
 
