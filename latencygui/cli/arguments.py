@@ -85,7 +85,9 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
         help="once per argument; also NAME=SHAPE[:DTYPE], or a .npy, .pt or image file",
     )
     add(
-        "--dtype", metavar="DTYPE", help=f"{', '.join(DTYPES)} (default: as stored; float32 on CPU)"
+        "--dtype",
+        metavar="DTYPE",
+        help=f"{', '.join(DTYPES)} (default: the model's own; a file is float32 on a CPU)",
     )
     add("--arch", metavar="MODEL", help="the architecture that a weights file belongs to")
     add("--weights", metavar="KEY", help="which of a checkpoint's sets of weights, such as ema")

@@ -97,6 +97,6 @@ def held_back(evidence: Evidence) -> Finding | None:
         "held-back",
         "We held the loop back",
         f"latencygui waited {count(holds, 'time')} between calls, outside the stopwatch, so that "
-        "no more than 10 s of work could pile up.",
+        "no more than 10 s of work could pile up, or than the run had time for.",
         "Your own loop would go on queueing until the launch queue was full.",
     )
