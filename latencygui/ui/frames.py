@@ -25,7 +25,7 @@ class Frames(QObject):
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._next)
         self._timer.start(FRAME_MS)
-        self._may_paint = False
+        self._may_paint = self._is_stopped = False
         self._delayed = QTimer(self, singleShot=True, interval=LONGEST_DELAY_MS)
         self._delayed.timeout.connect(self._paint_delayed)
         parent.installEventFilter(self)
@@ -41,6 +41,7 @@ class Frames(QObject):
         return must_wait
 
     def stop(self) -> None:
+        self._is_stopped = True
         self._timer.stop()
 
     def paint_soon(self) -> None:
@@ -58,8 +59,8 @@ class Frames(QObject):
             QTimer.singleShot(0, self, self._finish_painting)
 
     def _finish_painting(self) -> None:
-        QApplication.sendPostedEvents()
-        if self._delayed.isActive():
+        QApplication.sendPostedEvents()  # which may close the window
+        if not self._is_stopped and self._delayed.isActive():
             self._paint_delayed()
         self._engine.unpark()
 

@@ -18,6 +18,7 @@ from typing import Any
 from latencygui.records.finishing import FINISH_CODE
 from latencygui.records.model import Workload
 from latencygui.worker.probes.coldstart.loader import Loader
+from latencygui.worker.probes.comparer import values
 from latencygui.worker.probes.context import ProbeContext
 
 PHASE_MARK = "cold start phase:"
@@ -70,8 +71,9 @@ _hollow = [
     if isinstance(value, torch.Tensor) and value.is_meta
 ]
 try:
-    _outputs = [t.detach().cpu().to_dense() for t in _tensors(y)]
-    _outputs = [(t.dequantize() if t.is_quantized else t).clone() for t in _outputs]
+    _ours = __import__('runpy').run_path({values_file!r})
+    _outputs = _ours['copied'](_ours['values_in'](y)).values()
+    _outputs = [each for each in _outputs if not (isinstance(each, str) and each == 'None')]
 except Exception:
     _outputs = []
 torch.save(_outputs, _os.path.join({folder!r}, 'outputs'))
@@ -185,6 +187,7 @@ class Runner:
             folder=str(self.folder),
             call=loader.code["first-call"],
             conversions=conversions,
+            values_file=values.__file__,
         )
         script, report = self.folder / "cold_start_trial.py", self.folder / "report"
         text = _PROLOGUE.format(mark=mark("{phase}")) + loader.snippet(converted, "_stamp")
