@@ -22,12 +22,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from latencygui.engine.compare_sides import plan_side
+from latencygui.probes.compare import worker as compare
+from latencygui.probes.compare.spec import plan_side
+from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.records.model import ModelRequest
-from latencygui.records.ring import SIZE_BYTES, Ring
 from latencygui.records.settings import Settings
-from latencygui.worker.probes import compare
-from latencygui.worker.probes.context import ProbeContext
+from latencygui.worker.probing.context import ProbeContext
 
 Model = tuple[Callable[..., Any], torch.Tensor]
 

@@ -14,12 +14,12 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from latencygui.analysis.steady import Latency
-from latencygui.analysis.summary import is_precise, summarize
 from latencygui.records.model import ModelInfo
 from latencygui.records.recording import Conditions, DeviceInfo, Run
 from latencygui.records.samples import SAMPLE
 from latencygui.records.settings import Settings
+from latencygui.stats.steady import Latency
+from latencygui.stats.summary import is_precise, summarize
 
 MEDIAN_MS = 5.0
 CALLS = 2000  # the 10 s limit

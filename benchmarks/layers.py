@@ -16,14 +16,14 @@ import torch
 from torch import nn
 from torch.profiler import ProfilerActivity, profile
 
+from latencygui.probes.layers.worker.passes import calls_to_profile
+from latencygui.probes.layers.worker.steady import Tracer
+from latencygui.probes.layers.worker.tracing import profiler_table
 from latencygui.records.settings import Settings
-from latencygui.worker.models import adopt
-from latencygui.worker.probes.call_timer import CallTimer
-from latencygui.worker.probes.caller import Caller
-from latencygui.worker.probes.layers.passes import calls_to_profile
-from latencygui.worker.probes.layers.steady import Tracer
-from latencygui.worker.probes.layers.tracing import profiler_table
-from latencygui.worker.probes.subject import Subject
+from latencygui.worker.runtimes.torch import adopt
+from latencygui.worker.timing.call_timer import CallTimer
+from latencygui.worker.timing.caller import Caller
+from latencygui.worker.timing.subject import Subject
 
 ROUNDS = 3
 

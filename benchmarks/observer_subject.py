@@ -45,13 +45,13 @@ def watched(name: str, shape: str, device: str, seconds: float, in_process: bool
     sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
     from PySide6.QtCore import QEvent, QEventLoop, QObject, QTimer
 
-    from latencygui.analysis.summary import counted
     from latencygui.api import thread_hosts
-    from latencygui.engine.process_host import ProcessHost
+    from latencygui.engine.hosts.process import ProcessHost
     from latencygui.records.model import ModelRequest
     from latencygui.records.samples import stopwatch_ms
     from latencygui.records.settings import Limits, Settings
-    from latencygui.ui.application import create_window
+    from latencygui.stats.summary import counted
+    from latencygui.ui.shell.application import create_window
     from latencygui.ui.threads import start_qthread
 
     class FrameCounter(QObject):

@@ -24,9 +24,9 @@ import torchvision
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from latencygui.records.source import parse_arch
-from latencygui.worker.models.evidence import Evidence
-from latencygui.worker.models.libraries import find_architecture, task_of
-from latencygui.worker.models.recognising import fit_named, recognise
+from latencygui.worker.runtimes.torch.architectures.evidence import Evidence
+from latencygui.worker.runtimes.torch.architectures.libraries import find_architecture, task_of
+from latencygui.worker.runtimes.torch.architectures.recognising import fit_named, recognise
 
 
 def state_dict_of(library: str, name: str) -> dict[str, Any]:

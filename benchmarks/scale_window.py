@@ -12,9 +12,9 @@ from PySide6.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QApplication
 
-from latencygui.engine.process_host import ProcessHost
+from latencygui.engine.hosts.process import ProcessHost
 from latencygui.records.settings import Limits, Settings
-from latencygui.ui.application import create_window
+from latencygui.ui.shell.application import create_window
 
 HEARTBEAT_MS = 5
 PATIENCE_S = 120

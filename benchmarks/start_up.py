@@ -30,7 +30,7 @@ IMPORT = "import time, torch; print(time.time(), flush=True)"
 WINDOW = """
 import time
 from latencygui.__main__ import main
-from latencygui.ui.main_window import MainWindow
+from latencygui.ui.shell.main_window import MainWindow
 from PySide6.QtCore import QTimer
 def painted(window, event):
     QTimer.singleShot(0, lambda: (print(time.time(), flush=True), window.close()))
@@ -56,9 +56,9 @@ print(time.time(), flush=True)
 CHOOSE = """
 import sys, time
 from PySide6.QtCore import QEventLoop, QTimer
-from latencygui.engine.process_host import ProcessHost
+from latencygui.engine.hosts.process import ProcessHost
 from latencygui.records.settings import Limits, Settings
-from latencygui.ui.application import create_window
+from latencygui.ui.shell.application import create_window
 def wait(ms):
     loop = QEventLoop()
     QTimer.singleShot(ms, loop.quit)

@@ -31,15 +31,15 @@ from torch.utils.benchmark import Timer
 from triton.testing import do_bench, do_bench_cudagraph
 
 import latencygui
-from latencygui.analysis.loop_code import loop_code
+from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.records.model import Workload
-from latencygui.records.ring import SIZE_BYTES, Ring
 from latencygui.records.samples import stopwatch_ms
 from latencygui.records.settings import Limits, Settings
-from latencygui.worker.models import adopt
-from latencygui.worker.probes.subject import Subject
-from latencygui.worker.probes.timed_loop import Link, TimedLoop
-from latencygui.worker.probes.witness import Known, Witness
+from latencygui.text.loop_code import loop_code
+from latencygui.worker.loop.run_observer import Known, RunObserver
+from latencygui.worker.loop.timed_loop import Link, TimedLoop
+from latencygui.worker.runtimes.torch import adopt
+from latencygui.worker.timing.subject import Subject
 
 Call = Callable[[], object]
 TURN_MS = 15
@@ -95,8 +95,8 @@ def stopwatches(call: Call) -> dict[str, Callable[[], float]]:
 
     def ours() -> float:
         ring.reset()
-        witness = Witness(caller, link.send, Known(looked=True))
-        TimedLoop(caller, link, witness, Limits(calls)).run()
+        observer = RunObserver(caller, link.send, Known(looked=True))
+        TimedLoop(caller, link, observer, Limits(calls)).run()
         return float(statistics.median(stopwatch_ms(ring.take(0), synchronize=True)[WARM_UP:]))
 
     bare = dataclasses.replace(caller.conditions, workload=Workload(arguments_code=""))

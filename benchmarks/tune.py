@@ -29,9 +29,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import torch
 
 from latencygui.records.model import ModelRequest
-from latencygui.records.ratio import paired_ratio
 from latencygui.records.speedups import compiles
-from latencygui.worker import models
+from latencygui.stats.ratio import paired_ratio
+from latencygui.worker.runtimes import torch as models
 
 ROOT = Path(__file__).resolve().parent.parent
 SUBJECTS = {
@@ -145,7 +145,7 @@ def contest(name: str, referee: subprocess.Popen[str], budget_s: float, folder: 
     quick = min(early, key=lambda row: row["latency_ms"])
     (folder / "snippet.py").write_text(best["snippet"])
     feedback = ["feedback"] * (name == "rollout")
-    alone = run(ROOT / "tests/tune/snippet_alone.py", folder / "snippet.py", *feedback)
+    alone = run(ROOT / "tests/probes/tune/snippet_alone.py", folder / "snippet.py", *feedback)
     codes = {"winner": best["code"], "by 20 s": quick["code"]}
     order = {"codes": codes, "cache": os.environ["TORCHINDUCTOR_CACHE_DIR"]}
     judged = json.loads(referee.communicate(json.dumps(order) + "\n")[0])

@@ -14,15 +14,15 @@ from latencygui.cli import no_terminal
 from latencygui.cli.arguments import limits_of, parse, request_of, settings_of
 from latencygui.cli.output import INTERRUPTED, check_outputs, print_result, write_files
 from latencygui.cli.probe import run_probe_command
-from latencygui.cli.probe_commands import PROBE_COMMANDS
 from latencygui.cli.streams import safe_streams
-from latencygui.engine.host import HostFactory
-from latencygui.engine.interpreter import find_interpreter
-from latencygui.engine.process_host import ProcessHost
+from latencygui.doctor.requirements import require_torch
+from latencygui.engine.hosts.base import HostFactory
+from latencygui.engine.hosts.interpreter import find_interpreter
+from latencygui.engine.hosts.process import ProcessHost
+from latencygui.probes import PROBES
+from latencygui.protocol.threads import StartThread, start_plain_thread
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.recording import Recording
-from latencygui.records.requirements import require_torch
-from latencygui.records.threads import StartThread, start_plain_thread
 from latencygui.storage import privacy
 
 
@@ -90,7 +90,7 @@ def _dispatch(arguments: argparse.Namespace, give_up: Callable[[Failure], NoRetu
         from latencygui.cli.launcher import launcher
 
         return launcher(arguments)
-    if arguments.command in PROBE_COMMANDS:
+    if arguments.command in PROBES:
         return run_probe_command(arguments, _process_hosts(arguments))
     return _open_window(arguments, give_up)
 
@@ -100,11 +100,11 @@ def _open_window(arguments: argparse.Namespace, give_up: Callable[[Failure], NoR
     check_outputs(arguments, [arguments.model])
     if arguments.in_process:
         import torch  # noqa: F401 - before Qt, which has broken its DLL loading on Windows
-    from latencygui.ui.startup import start_qt
+    from latencygui.ui.shell.startup import start_qt
 
     start_qt(give_up)
-    from latencygui.ui.application import show_window
-    from latencygui.ui.interpreter import hosts_in, remembered_interpreter
+    from latencygui.ui.shell.application import show_window
+    from latencygui.ui.shell.interpreter import hosts_in, remembered_interpreter
     from latencygui.ui.threads import loop_is_hung, start_qthread
 
     if arguments.in_process:

@@ -11,26 +11,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from latencygui.cli.table import format_recording
+from latencygui.doctor.requirements import require_torch
 from latencygui.engine.each_fit import measure_each_fit
 from latencygui.engine.engine import Engine
-from latencygui.engine.host import Deliver, HostFactory
-from latencygui.engine.one_run import serve_until_idle
-from latencygui.engine.process_host import ProcessHost
+from latencygui.engine.hosts.base import Deliver, HostFactory
+from latencygui.engine.hosts.process import ProcessHost
+from latencygui.engine.hosts.thread import ThreadHost
+from latencygui.engine.serving import serve_until_idle
 from latencygui.engine.status import Status
-from latencygui.engine.thread_host import ThreadHost
+from latencygui.export.csv_files import write_iterations, write_runs
+from latencygui.export.json_document import document
+from latencygui.export.run_table import format_recording
+from latencygui.protocol.threads import StartThread, start_plain_thread
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
-from latencygui.records.requirements import require_torch
 from latencygui.records.settings import Limits, Settings
 from latencygui.records.speedups import split_names
-from latencygui.records.threads import StartThread, start_plain_thread
-from latencygui.storage.csv_export import write_iterations, write_runs
-from latencygui.storage.json_export import document
 from latencygui.storage.recording_file import save_recording
 
 if TYPE_CHECKING:
-    from latencygui.worker.models import LoadedModel
+    from latencygui.worker.runtimes.torch import LoadedModel
 
 _FLAG_NAMES = {"sync": "synchronize", "events": "cuda_events"}
 
@@ -123,10 +123,10 @@ def measure(
 def explore(model: Any, inputs: Any = None, **settings: Any) -> Recording:
     """Open the window on a live callable, and return what was measured when it closes."""
     chosen, live = _settings(settings), _adopt(model, inputs)
-    from latencygui.ui.startup import start_qt
+    from latencygui.ui.shell.startup import start_qt
 
     start_qt()  # first, since it explains a Qt that cannot be imported
-    from latencygui.ui.application import show_window
+    from latencygui.ui.shell.application import show_window
     from latencygui.ui.threads import start_qthread
 
     hosts, request = thread_hosts(start_qthread, live), ModelRequest(LIVE_SOURCE)
@@ -158,7 +158,7 @@ def _adopt(model: Any, inputs: Any) -> LoadedModel:
     if not callable(model):
         raise Failure("usage", f"Expected a module or a function, not {type(model).__name__}.")
     require_torch()
-    from latencygui.worker.models import adopt
+    from latencygui.worker.runtimes.torch import adopt
 
     return adopt(model, inputs)
 

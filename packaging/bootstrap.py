@@ -45,7 +45,7 @@ def step(*command: str | Path) -> bool:
 def provide_qt_libraries() -> None:
     """Only warns, since the commands that print need no Qt."""
     sys.path.insert(0, str(ROOT))
-    from latencygui.records import system_libraries
+    from latencygui.doctor import system_libraries
 
     missing, installer = system_libraries.missing_libraries(), system_libraries.find_installer()
     if not missing:

@@ -24,9 +24,15 @@ from torch.utils._pytree import tree_leaves
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from latencygui.records.folders import resource
-from latencygui.worker.models import index
-from latencygui.worker.models.libraries import Architecture, construct, describe, recipe, task_of
-from latencygui.worker.models.synthetic import make_arguments
+from latencygui.worker.runtimes.torch.architectures import index
+from latencygui.worker.runtimes.torch.architectures.libraries import (
+    Architecture,
+    construct,
+    describe,
+    recipe,
+    task_of,
+)
+from latencygui.worker.runtimes.torch.inputs.arguments import make_arguments
 
 Entry = tuple[dict[str, Any], index.Shapes]
 

@@ -15,11 +15,11 @@ from PIL import Image
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtGui import QImage
 
-from latencygui.engine.process_host import ProcessHost
+from latencygui.engine.hosts.process import ProcessHost
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import Limits, Settings
-from latencygui.ui.application import create_window
-from latencygui.ui.main_window import MainWindow
+from latencygui.ui.shell.application import create_window
+from latencygui.ui.shell.main_window import MainWindow
 
 FRAME_MS, LAST_FRAME_MS, COLOURS = 250, 2500, 96
 # The toggles to click, and the seconds to watch: the illusion, its false cure, and the truth.

@@ -15,13 +15,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from PySide6.QtCore import QEventLoop, QTimer
 
-from latencygui.engine.process_host import ProcessHost
-from latencygui.records.lessons import LESSONS, Lesson
+from latencygui.engine.hosts.process import ProcessHost
 from latencygui.records.recording import Recording
 from latencygui.records.settings import Limits, Settings
 from latencygui.storage.recording_file import save_recording
-from latencygui.ui.application import create_window
-from latencygui.ui.main_window import MainWindow
+from latencygui.ui.lessons.steps import LESSONS, Lesson
+from latencygui.ui.shell.application import create_window
+from latencygui.ui.shell.main_window import MainWindow
 
 SECONDS = 2.5  # of each run
 # After the queue lesson's steps, so that each toggle of the naive loop is recorded both ways.

@@ -72,10 +72,10 @@ def open_window(qtbot):
     from PySide6.QtCore import QCoreApplication, QEvent, Qt
     from window_driver import Driver
 
-    from latencygui.engine.process_host import ProcessHost
+    from latencygui.engine.hosts.process import ProcessHost
     from latencygui.records.model import ModelRequest
     from latencygui.records.settings import Limits, Settings
-    from latencygui.ui.application import create_window
+    from latencygui.ui.shell.application import create_window
 
     QCoreApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
     before, windows = set(psutil.Process().children()), []

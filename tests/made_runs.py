@@ -1,11 +1,11 @@
 """Runs for the analysis and storage tests: recorded on an NVIDIA H200, or made of given times."""
 
 import csv
-from pathlib import Path
 
 import numpy as np
+from conftest import ROOT
 
-from latencygui.analysis.report import report_recording
+from latencygui.findings.run_report import report_recording
 from latencygui.records.model import ModelInfo
 from latencygui.records.recording import Conditions, DeviceInfo, Recording, Run
 from latencygui.records.samples import SAMPLE
@@ -29,7 +29,7 @@ def make_run(columns, number=1, cold=False, name="net", device=GPU, **settings):
 
 
 def trace(name, calls=None):
-    with (Path(__file__).parent / "data" / "h200_traces.csv").open() as file:
+    with (ROOT / "tests" / "data" / "h200_traces.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["trace"] == name][:calls]
     names = ("start_ms", "call_ms", "wait_ms", "after_ms", "event_ms")
     return {name: np.array([float(row[name] or "nan") for row in rows]) for name in names}

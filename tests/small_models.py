@@ -113,7 +113,7 @@ def slow_to_profile():
 
 
 def breaks_our_probe():
-    from latencygui.worker.probes.layers import steady
+    from latencygui.probes.layers.worker import steady
 
     steady.lay_out = lambda *arguments: {}["planted"]
     return tiny()

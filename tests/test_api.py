@@ -97,8 +97,8 @@ def test_reading_the_output_hides_the_wait():
 
 
 def test_a_slow_model_is_held_back_and_still_measured_truly(monkeypatch):
-    monkeypatch.setattr("latencygui.worker.probes.backlog.LIMIT_NS", 200_000_000)
-    monkeypatch.setattr("latencygui.worker.probes.backlog.SECOND_NS", 50_000_000)
+    monkeypatch.setattr("latencygui.worker.loop.backlog.LIMIT_NS", 200_000_000)
+    monkeypatch.setattr("latencygui.worker.loop.backlog.SECOND_NS", 50_000_000)
     settings = {"device": "cpu-queue", "synchronize": False, "cuda_events": False}
     (run,) = latencygui.measure(lambda: time.sleep(0.05), (), iterations=40, **settings).runs
     assert "held-back" in [finding["id"] for finding in run["findings"]]
@@ -123,7 +123,7 @@ def test_a_model_by_name_runs_in_a_worker():
 def test_the_window_paints_only_while_a_loop_in_its_process_is_parked(qapp):
     from PySide6.QtCore import QEvent, QObject, QTimer
 
-    from latencygui.ui.main_window import MainWindow
+    from latencygui.ui.shell.main_window import MainWindow
 
     calls, paints = [], []
 
@@ -158,7 +158,7 @@ def test_the_window_paints_only_while_a_loop_in_its_process_is_parked(qapp):
 def test_explore_returns_when_its_window_closes(qapp):
     from PySide6.QtCore import QTimer
 
-    from latencygui.ui.main_window import MainWindow
+    from latencygui.ui.shell.main_window import MainWindow
 
     def close_when_measured():
         for window in qapp.topLevelWidgets():

@@ -20,8 +20,8 @@ from torch import nn
 
 from benchmarks.stressing.call_log import HELPER_PID, LINES, TURNS_ENDED, CallLog
 from latencygui.worker.devices.cpu_queue import CpuQueue, Stamp
-from latencygui.worker.probes import timed_loop
-from latencygui.worker.probes.witness import Witness
+from latencygui.worker.loop import timed_loop
+from latencygui.worker.loop.run_observer import RunObserver
 
 
 class Subject(nn.Module):
@@ -52,7 +52,7 @@ class Subject(nn.Module):
         return output
 
     def _watch_the_loop(self) -> None:
-        run, look = timed_loop.TimedLoop.run, Witness.look
+        run, look = timed_loop.TimedLoop.run, RunObserver.look
 
         def take_turn(loop: timed_loop.TimedLoop) -> tuple[str, float]:
             self.turn, self.is_timed = self.turn + 1, True
@@ -60,13 +60,13 @@ class Subject(nn.Module):
             self.is_timed, self.log.header[TURNS_ENDED] = False, self.turn + 1
             return result
 
-        def look_untimed(witness: Witness, *arguments: Any) -> None:
+        def look_untimed(observer: RunObserver, *arguments: Any) -> None:
             self.is_timed = False  # the separate pass calls the model too
-            look(witness, *arguments)
+            look(observer, *arguments)
             self.is_timed = True
 
         timed_loop.TimedLoop.run = take_turn  # type: ignore[method-assign, assignment]
-        Witness.look = look_untimed  # type: ignore[method-assign, assignment]
+        RunObserver.look = look_untimed  # type: ignore[method-assign, assignment]
         self._count(timed_loop, "read_value", "read_output")
         for owner in (CpuQueue, torch.cuda):
             self._count(owner, "synchronize", "synchronize")

@@ -13,12 +13,12 @@ from PySide6.QtCore import QEvent, QEventLoop, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractItemView, QApplication, QFileDialog, QLineEdit, QMessageBox
 
-from latencygui.engine.host import Deliver
-from latencygui.engine.process_host import ProcessHost
+from latencygui.engine.hosts.base import Deliver
+from latencygui.engine.hosts.process import ProcessHost
 from latencygui.engine.status import Status
 from latencygui.records.recording import Recording
 from latencygui.records.settings import Limits, Settings
-from latencygui.ui.application import create_window
+from latencygui.ui.shell.application import create_window
 
 SUBJECT = Path(__file__).with_name("subject.py")
 PATIENCE_S = 60.0

@@ -1,14 +1,13 @@
 """The command line."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from latencygui.cli.probe_commands import PROBE_COMMANDS, ProbeCommand, probe_command
+from latencygui.cli.probe_command import ProbeCommand
+from latencygui.probes import PROBES
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import DTYPES, OPTIONS, Limits, Option, Settings
@@ -21,7 +20,7 @@ _PYTHON = "the worker's interpreter, or its environment's folder; it needs torch
 _COMMANDS = {
     "run": "Measure a model with no window.",
     "report": "Summarise or export a recording.",
-    **PROBE_COMMANDS,
+    **{kind: probe.summary for kind, probe in PROBES.items()},
     "doctor": "What this machine can do, and what is missing.",
     "launcher": "Put latencygui in this user's Linux desktop menu.",
 }
@@ -53,10 +52,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if command in ("doctor", "launcher"):
         _add_machine_options(parser, command)
         return parser.parse_args(words, argparse.Namespace(command=command))
-    if command in PROBE_COMMANDS:
-        _add_probe_options(parser, probe_command(command))
-        # Options may stand between its models.
-        read = parser.parse_intermixed_args if command == "compare" else parser.parse_args
+    if command in PROBES:
+        probe: ProbeCommand = PROBES[command].part("command").COMMAND
+        _add_probe_options(parser, probe, takes_model=not PROBES[command].runs_script)
+        read = parser.parse_intermixed_args if probe.takes_several_models else parser.parse_args
         return read(words, argparse.Namespace(command=command))
     if command == "run":
         parser.add_argument("model", metavar="MODEL", help=_MODEL)
@@ -149,8 +148,10 @@ def _add_machine_options(parser: argparse.ArgumentParser, command: str) -> None:
         parser.add_argument("--json", action="store_true", help="print one JSON document")
 
 
-def _add_probe_options(parser: argparse.ArgumentParser, probe: ProbeCommand) -> None:
-    if probe.needs_model:
+def _add_probe_options(
+    parser: argparse.ArgumentParser, probe: ProbeCommand, takes_model: bool
+) -> None:
+    if takes_model:
         parser.add_argument("model", metavar="MODEL", help=_MODEL)
         _add_model_options(parser)
         _add_options(parser, [each for each in OPTIONS if each.key in probe.settings])

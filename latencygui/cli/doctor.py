@@ -1,17 +1,15 @@
 """`latencygui doctor`."""
 
-from __future__ import annotations
-
 import argparse
 
 from latencygui.cli.output import to_json
-from latencygui.cli.table import printable
-from latencygui.engine.doctor import examine
-from latencygui.engine.interpreter import find_interpreter
+from latencygui.doctor.examine import examine
+from latencygui.engine.hosts.interpreter import find_interpreter
+from latencygui.export.json_document import header
 from latencygui.records.plain import to_plain
 from latencygui.records.recording import Recording
 from latencygui.records.version import VERSION
-from latencygui.storage.json_export import header
+from latencygui.text.terminal import printable
 
 
 def doctor(arguments: argparse.Namespace) -> int:

@@ -1,7 +1,5 @@
 """Runs an engine for a command: progress on a terminal, Ctrl-C, and a stdout kept clean."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil
@@ -9,11 +7,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from latencygui.cli.table import printable
 from latencygui.engine.engine import Engine
 from latencygui.engine.interrupts import on_interrupt
-from latencygui.engine.one_run import serve_until_idle
+from latencygui.engine.serving import serve_until_idle
 from latencygui.engine.status import Status
+from latencygui.text.terminal import printable
 
 LONG_STEP_S = 5.0
 

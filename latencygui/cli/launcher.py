@@ -1,7 +1,5 @@
 """`latencygui launcher`: the menu entry, icon and file type of a Linux desktop, for this user."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import os
@@ -13,10 +11,10 @@ import sysconfig
 from pathlib import Path
 
 from latencygui.cli.no_terminal import WINDOW_PROGRAM
-from latencygui.cli.table import printable
 from latencygui.records.errors import Failure
 from latencygui.records.folders import APPLICATION_ID, resource, shipped_folder, xdg_folder
 from latencygui.storage.atomic import replacing
+from latencygui.text.terminal import printable
 
 _SOURCES = shipped_folder("packaging") / "linux"
 ENTRY = f"applications/{APPLICATION_ID}.desktop"

@@ -1,7 +1,5 @@
 """Started from an icon, or by pythonw, we have nobody reading what we print."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import html

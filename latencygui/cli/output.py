@@ -1,44 +1,39 @@
 """What a command prints and writes when it ends, and its exit status."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from latencygui.analysis.report import RunReport
-from latencygui.cli.probe_commands import PROBE_COMMANDS, probe_command
-from latencygui.cli.table import format_recording, printable
+from latencygui.export.csv_files import write_iterations, write_results, write_runs
+from latencygui.export.json_document import document
+from latencygui.export.run_table import format_recording
+from latencygui.findings.run_report import RunReport
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import parse_input
-from latencygui.records.recording import Recording, Result
+from latencygui.records.recording import Recording
 from latencygui.records.source import parse_source
 from latencygui.storage.atomic import check_writable, typed_path
-from latencygui.storage.csv_export import write_iterations, write_results, write_runs
-from latencygui.storage.file_kinds import CSV, DIFF, HTML, RECORDING, TRACE
-from latencygui.storage.json_export import document
+from latencygui.storage.file_kinds import CSV, HTML, RECORDING, FileKind
+from latencygui.text.terminal import printable
 
 BAD_INPUT, MODEL_FAILED, INTERRUPTED = 2, 3, 130
-OUTPUTS = {
-    "csv": CSV,
-    "summary_csv": CSV,
-    "html": HTML,
-    "save": RECORDING,
-    "trace": TRACE,
-    "diff": DIFF,
-}
+OUTPUTS = {"csv": CSV, "summary_csv": CSV, "html": HTML, "save": RECORDING}
 
 
-def check_outputs(arguments: argparse.Namespace, sources: Sequence[str | Path | None]) -> None:
+def check_outputs(
+    arguments: argparse.Namespace,
+    sources: Sequence[str | Path | None],
+    outputs: Mapping[str, FileKind] = OUTPUTS,
+) -> None:
     """Refuse, before measuring, paths that cannot be written or that would destroy another file."""
     named = [*sources, vars(arguments).get("arch"), *vars(arguments).get("inputs", ())]
     taken = {os.path.realpath(file) for each in named if each for file in _files_in(str(each))}
-    for flag, kind in OUTPUTS.items():
+    for flag, kind in outputs.items():
         if not (path := vars(arguments).get(flag)):
             continue
         if os.path.realpath(path) in taken:
@@ -74,25 +69,16 @@ def _write_file(
     flag: str, path: Path, recording: Recording, reports: Sequence[RunReport], decimal_comma: bool
 ) -> None:
     if flag == "html":
-        from latencygui.storage.html_report import write_html  # kept out of the window's start
+        from latencygui.export.html_report import write_html  # kept out of the window's start
 
         write_html(path, recording, reports)
     elif recording.sample_count:
         (write_iterations if flag == "csv" else write_runs)(path, recording, reports, decimal_comma)
     elif flag == "csv":
-        write_results(path, recording.results, _table, decimal_comma)
+        write_results(path, recording.results, decimal_comma)
     else:
         text = f"{path} was not written: the recording has results and no run. Use --csv."
         raise Failure("usage", text)
-
-
-def _table(result: Result) -> Sequence[Sequence[Any]]:
-    from latencygui.analysis.outline.results import MALFORMED, UNREADABLE
-
-    if result.kind in PROBE_COMMANDS:
-        with contextlib.suppress(*MALFORMED):
-            return probe_command(result.kind).table(result)
-    raise Failure("unreadable", f"No CSV was written. {result.kind}: {UNREADABLE}")
 
 
 def to_json(values: dict[str, Any]) -> str:

@@ -1,28 +1,33 @@
 """What the commands that run a probe have in common."""
 
-from __future__ import annotations
-
 import argparse
 
 from latencygui.cli.arguments import request_of, settings_of
 from latencygui.cli.driving import drive
-from latencygui.cli.output import INTERRUPTED, check_outputs, print_failure, to_json, write_files
-from latencygui.cli.probe_commands import format_result, probe_command
-from latencygui.cli.table import printable
+from latencygui.cli.output import (
+    INTERRUPTED,
+    OUTPUTS,
+    check_outputs,
+    print_failure,
+    to_json,
+    write_files,
+)
 from latencygui.engine.engine import Engine
-from latencygui.engine.host import HostFactory
+from latencygui.engine.hosts.base import HostFactory
+from latencygui.export.json_document import header, result_values
+from latencygui.probes import PROBES
+from latencygui.probes.presenter import result_text, typed_result
 from latencygui.records.errors import Failure
 from latencygui.records.settings import Limits
-from latencygui.storage.json_export import header, result_values
+from latencygui.text.terminal import printable
 
 
 def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> int:
-    kind, command = arguments.command, probe_command(arguments.command)
-    request = request_of(arguments) if command.needs_model else None
+    kind, command = arguments.command, PROBES[arguments.command].part("command").COMMAND
+    request = None if PROBES[kind].runs_script else request_of(arguments)
     options = command.options(arguments)
-    named = [vars(arguments).get(name) for name in ("model", "script")]
-    named += vars(arguments).get("script_arguments", ())
-    check_outputs(arguments, [*named, *command.sources(arguments)])
+    sources = [vars(arguments).get("model"), *command.sources(arguments)]
+    check_outputs(arguments, sources, OUTPUTS | command.outputs)
     limits = Limits.for_command(None, None, arguments.timeout)
     engine = Engine(make_host, settings_of(arguments), limits, arguments.save)
     engine.probe(kind, options, request)
@@ -33,7 +38,7 @@ def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> 
         unwritten = write_files(arguments, status.recording, ())
         failure = failure or unwritten
         try:
-            command.finish(arguments, result)
+            command.finish(arguments, typed_result(result))
         except Failure as error:
             failure = failure or error
     if arguments.json:
@@ -41,8 +46,8 @@ def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> 
             to_json(header(status.recording, failure) | (result_values(result) if result else {}))
         )
     elif result:
-        print(printable(format_result(result)))
+        print(printable(result_text(result)))
     code = print_failure(failure)
     if interrupted:
         return INTERRUPTED
-    return command.exit_status(arguments, result) if result and not code else code
+    return command.exit_status(arguments, typed_result(result)) if result and not code else code

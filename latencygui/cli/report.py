@@ -1,20 +1,15 @@
 """`latencygui report`."""
 
-from __future__ import annotations
-
 import argparse
-import contextlib
 
-from latencygui.analysis.outline.results import MALFORMED, UNREADABLE
-from latencygui.analysis.report import report_recording
 from latencygui.cli.output import check_outputs, print_failure, print_result, write_files
-from latencygui.cli.probe_commands import PROBE_COMMANDS, format_result
-from latencygui.cli.table import printable
-from latencygui.engine.keeper import vetted
+from latencygui.engine.autosave import vetted
+from latencygui.export import markdown_summary
+from latencygui.findings.run_report import report_recording
+from latencygui.probes.presenter import result_text
 from latencygui.records.errors import Failure
-from latencygui.records.recording import Result
-from latencygui.storage import markdown_summary
 from latencygui.storage.recording_file import load_recording
+from latencygui.text.terminal import printable
 
 
 def report(arguments: argparse.Namespace) -> int:
@@ -29,12 +24,5 @@ def report(arguments: argparse.Namespace) -> int:
         return print_failure(failure)
     code = print_result(arguments.json, recording, reports, failure)
     for result in [] if arguments.json else recording.results:
-        print(f"\n{printable(_format(result))}")
+        print(f"\n{printable(result_text(result))}")
     return code
-
-
-def _format(result: Result) -> str:
-    if result.kind in PROBE_COMMANDS:
-        with contextlib.suppress(*MALFORMED):
-            return format_result(result)
-    return f"{result.kind}: {UNREADABLE}"

@@ -1,21 +1,19 @@
 """`latencygui run`."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 
 from latencygui.cli.arguments import limits_of, request_of, settings_of
 from latencygui.cli.driving import drive
 from latencygui.cli.output import INTERRUPTED, check_outputs, print_result, write_files
-from latencygui.cli.table import printable
 from latencygui.engine.each_fit import measure_each_fit
 from latencygui.engine.engine import Engine
-from latencygui.engine.host import HostFactory
+from latencygui.engine.hosts.base import HostFactory
 from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.source import parse_source
 from latencygui.storage.recording_file import is_recording
+from latencygui.text.terminal import printable
 
 
 def run(arguments: argparse.Namespace, make_host: HostFactory) -> int:

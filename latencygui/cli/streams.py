@@ -1,7 +1,5 @@
 """Keeps a reader that leaves early, or a narrow encoding, from changing a command's result."""
 
-from __future__ import annotations
-
 import codecs
 import contextlib
 import errno

@@ -1,17 +1,15 @@
 """The load or run in progress: its samples, and how long it has been silent."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass, field
 
-from latencygui.engine.host import Host
-from latencygui.engine.machine import MachineWatch
+from latencygui.engine.hosts.base import Host
+from latencygui.engine.machine_watch import MachineWatch
+from latencygui.protocol.watchdog import Watchdog
+from latencygui.protocol.wire import Message
 from latencygui.records.observations import Observations
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Run, Stretch
-from latencygui.records.watchdog import Watchdog
-from latencygui.records.wire import Message
 
 BACKLOG_S = 10.0
 STOP_GRACE_S = 3.0

@@ -1,14 +1,12 @@
 """Times each of the networks that a file's weights may belong to, one after the other."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 
-from latencygui.analysis.summary import is_precise
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.records.model import ModelRequest
+from latencygui.stats.summary import is_precise
 
 LONGEST_LIVE_S = 10.0  # A command gives a run as long.
 

@@ -14,16 +14,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
-from latencygui.engine.host import Host, HostFactory
-from latencygui.engine.ledger import Ledger
+from latencygui.engine.current_recording import CurrentRecording
+from latencygui.engine.hosts.base import Host, HostFactory
+from latencygui.engine.hosts.workers import Workers
 from latencygui.engine.measuring import Measuring
 from latencygui.engine.probing import Probing
 from latencygui.engine.status import Status
-from latencygui.engine.workers import Workers
+from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
 from latencygui.records.settings import Limits, Settings
-from latencygui.records.wire import Message
 from latencygui.storage.recording_file import load_recording
 
 P = ParamSpec("P")
@@ -59,14 +59,14 @@ class Engine:
         self.on_change: Callable[[], None] = lambda: None
         self.on_parked: Callable[[], None] = self.unpark
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._ledger = Ledger(save_path, keep_unsaved, self._collect)
+        self._current = CurrentRecording(save_path, keep_unsaved, self._collect)
         self._workers = Workers(make_host, in_process, self._post_message)
-        self._measuring = Measuring(self._workers, self._ledger, settings, limits, park_every_s)
+        self._measuring = Measuring(self._workers, self._current, settings, limits, park_every_s)
         self._probing: Probing | None = None
         self._timeout_s = limits.timeout_s
         self._wants_clear = self._closed = False
         self._holds = 0
-        self.status = Status(settings=settings, recording=self._ledger.recording)
+        self.status = Status(settings=settings, recording=self._current.recording)
 
     def serve(self, until_idle: bool = False) -> None:
         try:
@@ -81,7 +81,7 @@ class Engine:
         finally:
             with contextlib.ExitStack() as steps:  # each runs, last first, even if one fails
                 steps.callback(self._publish)
-                steps.callback(lambda: self._ledger.keeper.close())
+                steps.callback(lambda: self._current.autosave.close())
                 steps.callback(self._workers.drop_spare)
                 steps.callback(self._measuring.drop_worker, "interrupted")
                 steps.callback(self._end_probe)
@@ -100,7 +100,7 @@ class Engine:
         self._end_probe()
         measuring.drop_worker("stopped")
         self._workers.replace(make_host)
-        self._ledger.is_foreign, measuring.chosen = True, None
+        self._current.is_foreign, measuring.chosen = True, None
         measuring.report(None)
         if measuring.request:
             measuring.start()
@@ -113,20 +113,19 @@ class Engine:
         self._end_probe()
         self._measuring.forget_model()
         self._wants_clear = False
-        self._ledger.show(recording, path)
+        self._current.show(recording, path)
 
     @command
     def change(self, **changes: Any) -> None:
         self._measuring.change(changes)
 
     @command
-    def probe(self, kind: str, options: dict[str, Any], request: ModelRequest | None) -> None:
+    def probe(self, kind: str, options: Any, request: ModelRequest | None) -> None:
         """End the run, since one thing uses the device at a time, and run a probe."""
         _refuse_live_object(request)
         self._end_probe()
         self._measuring.make_way()
-        options = {**options, "timeout_s": self._timeout_s}  # for those that watch a child
-        self._probing = Probing(kind, request, self._measuring.settings, options)
+        self._probing = Probing(kind, request, self._measuring.settings, options, self._timeout_s)
 
     @command
     def start(self) -> None:
@@ -150,11 +149,11 @@ class Engine:
 
     @command
     def save(self, path: Path) -> None:
-        self._ledger.keeper.save_as(path)
+        self._current.autosave.save_as(path)
 
     @command
     def annotate(self, number: int, name: str, note: str) -> None:
-        self._ledger.keeper.annotate(number, name, note)
+        self._current.autosave.annotate(number, name, note)
 
     @command
     def hold(self) -> None:
@@ -188,7 +187,7 @@ class Engine:
     @command
     def refresh(self, then: Callable[[Status], None]) -> None:
         """Hand over a status whose reports cover every sample so far."""
-        self._ledger.keeper.analyse()
+        self._current.autosave.analyse()
         self._publish()
         then(self.status)
 
@@ -233,7 +232,7 @@ class Engine:
             return
         if self._wants_clear:
             self._wants_clear = False
-            self._ledger.clear()
+            self._current.clear()
             if measuring.failure and "most_samples" in measuring.failure.facts:
                 measuring.report(None)
         if probing := self._probing:
@@ -261,7 +260,7 @@ class Engine:
             request = probing.request if failure.id == "needs-trust" else None
             self._measuring.report(failure, request)
         if probing.result.data:
-            self._ledger.add_result(probing.result)
+            self._current.add_result(probing.result)
 
     def _post_message(self, sender: Callable[[], Host], message: Message) -> None:
         self._inbox.put(lambda: self._receive(sender(), message))
@@ -277,7 +276,7 @@ class Engine:
                 self.on_parked()
 
     def _publish(self) -> None:
-        measuring, probing, keeper = self._measuring, self._probing, self._ledger.keeper
+        measuring, probing, autosave = self._measuring, self._probing, self._current.autosave
         activity, before = measuring.activity, self.status
         self.status = Status(
             phase="probing" if probing else measuring.phase,
@@ -288,19 +287,19 @@ class Engine:
             chosen=measuring.chosen,
             devices=self._workers.devices,
             has_no_worker=self._workers.cannot_start,
-            recording=keeper.recording,
-            reports=keeper.reports,
-            is_opened=keeper.was_opened,
-            path=keeper.path,
+            recording=autosave.recording,
+            reports=autosave.reports,
+            is_opened=autosave.was_opened,
+            path=autosave.path,
             failure=measuring.failure,
             failed_request=measuring.failed_request,
-            storage_failure=keeper.failure,
+            storage_failure=autosave.failure,
             silent_s=activity.silent_s() // 1 if activity else 0.0,
             is_inspecting=bool(activity and activity.is_inspecting),
             parks=bool(activity and activity.parks and not activity.standing_still),
         )
         # Fresh figures alone are no news: a viewer pulls those at its own pace.
-        if self.status != dataclasses.replace(before, reports=keeper.reports):
+        if self.status != dataclasses.replace(before, reports=autosave.reports):
             self.on_change()
 
 

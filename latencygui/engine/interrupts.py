@@ -1,7 +1,5 @@
 """Ctrl-C and SIGTERM, for whoever drives an engine."""
 
-from __future__ import annotations
-
 import contextlib
 import signal
 import threading

@@ -4,23 +4,21 @@ There is one load or run at a time. A change of settings ends the run and only t
 next, so no sample can land under the wrong settings.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 
-from latencygui.analysis.summary import is_precise
 from latencygui.engine.activity import Activity
-from latencygui.engine.ledger import Ledger
+from latencygui.engine.current_recording import CurrentRecording
+from latencygui.engine.hosts.workers import Workers
 from latencygui.engine.status import Phase
-from latencygui.engine.workers import Workers
-from latencygui.records import ring as slots
+from latencygui.protocol import ring as slots
+from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelInfo, ModelRequest, Workload
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import Limits, Settings
-from latencygui.records.wire import Message
+from latencygui.stats.summary import is_precise
 
 MOST_GPU_SHARE = 0.1  # of its memory, that a worker may keep beside a probe
 
@@ -29,7 +27,7 @@ class Measuring:
     def __init__(
         self,
         workers: Workers,
-        ledger: Ledger,
+        current: CurrentRecording,
         settings: Settings,
         limits: Limits,
         park_every_s: float,
@@ -41,7 +39,7 @@ class Measuring:
         self.stage = ""
         self.failure: Failure | None = None
         self.failed_request: ModelRequest | None = None
-        self._workers, self._ledger = workers, ledger
+        self._workers, self._current = workers, current
         self._limits, self._park_every_s = limits, park_every_s
         self._fallback: tuple[ModelRequest | None, Settings] | None = None  # if the load fails
         self._is_loaded = self._wants_run = self._paused = False
@@ -127,7 +125,7 @@ class Measuring:
         elif activity.kill_at:
             self._give_up_on_call()
         else:
-            activity.start_countdown(self._ledger.known_cost_ms(self.settings, self._loads))
+            activity.start_countdown(self._current.known_cost_ms(self.settings, self._loads))
 
     def drop_worker(self, outcome: str) -> None:
         self._is_loaded = self._wants_run = False
@@ -146,8 +144,8 @@ class Measuring:
             self._wants_run = True
             self.activity.host.send({"type": "load", "request": to_plain(self.request)})
             return
-        if not (room := self._ledger.room):
-            raise self._ledger.explain_fullness()
+        if not (room := self._current.samples_left):
+            raise self._current.explain_fullness()
         # The loop counts for itself, so that the limit is exact and no sample is thrown away.
         calls = min(room, self._limits.iterations or room)
         self.activity, self.stage = Activity(self._workers.take(), is_load=False), ""
@@ -157,7 +155,7 @@ class Measuring:
                 "settings": to_plain(self.settings),
                 "limits": to_plain(dataclasses.replace(self._limits, iterations=calls)),
                 "park_every_s": self._park_every_s,
-                "known_cost_ms": self._ledger.known_cost_ms(self.settings, self._loads),
+                "known_cost_ms": self._current.known_cost_ms(self.settings, self._loads),
             }
         )
 
@@ -167,11 +165,11 @@ class Measuring:
             activity.host.ring.counters[slots.REQUEST] = slots.STOP if activity.ending else word
 
     def gather(self) -> None:
-        activity, keeper = self.activity, self._ledger.keeper
+        activity, autosave = self.activity, self._current.autosave
         if activity and activity.run and not activity.standing_still:
             activity.gather()
-            keeper.refresh()
-            if self._limits.until_precise and is_precise(keeper.reports[-1].summary):
+            autosave.refresh()
+            if self._limits.until_precise and is_precise(autosave.reports[-1].summary):
                 activity.ending, activity.outcome = True, "finished"
 
     def watch(self) -> None:
@@ -200,13 +198,13 @@ class Measuring:
             earlier = self._fallback[0] if self._fallback else self.request
             is_same = bool(earlier and self.request and earlier.source == self.request.source)
             model = from_plain(ModelInfo, message["model"])
-            self._ledger.add_model(model, self._workers.environment, is_same)
+            self._current.add_model(model, self._workers.environment, is_same)
             self._is_loaded, self._loads = True, self._loads + 1
             self.activity = self._fallback = self.chosen = None
         elif kind == "started":
             conditions = from_plain(Conditions, message["conditions"])
             self.chosen = dataclasses.replace(conditions, load=self._loads)
-            activity.begin_run(self._ledger.add_run(self.chosen), message)
+            activity.begin_run(self._current.add_run(self.chosen), message)
         elif kind == "learned" and activity.run:
             workload = from_plain(Workload, message["workload"])
             self.chosen = dataclasses.replace(activity.run.conditions, workload=workload)
@@ -215,14 +213,18 @@ class Measuring:
             self.gather()
         elif kind == "paused":
             activity.collect()
-            self._ledger.keeper.refresh(now=True)
+            self._current.autosave.refresh(now=True)
             activity.standing_still = True
         elif kind == "ended":
             self._gpu_share = message["gpu_share"]
             self._end_activity(activity.outcome or message["outcome"], message["wall_ms"])
             made = len(activity.run.samples) if activity.run else 0
-            if not self._ledger.room and not activity.ending and made != self._limits.iterations:
-                raise self._ledger.explain_fullness()
+            if (
+                not self._current.samples_left
+                and not activity.ending
+                and made != self._limits.iterations
+            ):
+                raise self._current.explain_fullness()
         else:
             activity.note(message)
 
@@ -236,7 +238,7 @@ class Measuring:
             activity.collect(unsettled_too=True)
             activity.run.wall_ms = wall_ms
             activity.run.outcome = outcome
-            self._ledger.keeper.refresh(now=True)
+            self._current.autosave.refresh(now=True)
 
     def _give_up_on_call(self) -> None:
         text = "A call did not return after Stop, so its worker was ended. The model may be hung."

@@ -1,28 +1,31 @@
 """One probe in a throwaway worker: its progress, its result so far, and its end."""
 
-from __future__ import annotations
-
 import dataclasses
 import time
 from typing import Any
 
 from latencygui.engine.activity import STOP_GRACE_S
-from latencygui.engine.host import Host
-from latencygui.records import ring as slots
+from latencygui.engine.hosts.base import Host
+from latencygui.protocol import ring as slots
+from latencygui.protocol.watchdog import Watchdog
+from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
-from latencygui.records.plain import from_plain, to_plain
+from latencygui.records.plain import Json, from_plain, to_plain
 from latencygui.records.recording import Conditions, Environment, Result
-from latencygui.records.settings import Settings
-from latencygui.records.watchdog import Watchdog
-from latencygui.records.wire import Message
+from latencygui.records.settings import Limits, Settings
 
 
 class Probing:
     def __init__(
-        self, kind: str, request: ModelRequest | None, settings: Settings, options: dict[str, Any]
+        self,
+        kind: str,
+        request: ModelRequest | None,
+        settings: Settings,
+        options: Any,
+        timeout_s: float = Limits.timeout_s,
     ) -> None:
-        self.result = Result(kind, {}, outcome="measuring")
+        self.result: Result[Json] = Result(kind, {}, outcome="measuring")
         self.stage = "Waiting for the device"
         self.failure: Failure | None = None
         self.host: Host | None = None
@@ -32,7 +35,8 @@ class Probing:
             "kind": kind,
             "request": request and to_plain(request),
             "settings": to_plain(settings),
-            "options": options,
+            "options": to_plain(options),
+            "timeout_s": timeout_s,
         }
         self._watchdog: Watchdog | None = None
         self._kill_at: float | None = None

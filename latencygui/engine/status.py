@@ -1,12 +1,10 @@
 """What the engine shows of itself: an immutable snapshot that any thread may read."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from latencygui.analysis.report import RunReport
+from latencygui.findings.run_report import RunReport
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.recording import Conditions, DeviceInfo, Recording, Result

@@ -1,7 +1,5 @@
 """The one exception that users see."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 FailureId = Literal[

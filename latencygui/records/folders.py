@@ -1,7 +1,5 @@
 """Where our own files are."""
 
-from __future__ import annotations
-
 import os
 import sys
 from pathlib import Path

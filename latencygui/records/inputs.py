@@ -1,7 +1,5 @@
 """Model inputs as people type them: `1x3x224x224`, `ids=1,128:int64`, `photo.jpg`."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What the user asked to measure, and what the loader made of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 LIVE_SOURCE = "<live object>"  # stands for the model that `measure` or `explore` was given

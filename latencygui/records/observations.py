@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from dataclasses import dataclass
 
-from latencygui.records.paging import Usage
+from latencygui.records.page_faults import Usage
 
 
 @dataclass(frozen=True)

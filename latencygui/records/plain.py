@@ -1,24 +1,24 @@
-"""Frozen dataclasses to and from JSON values."""
-
-from __future__ import annotations
+"""Converts frozen dataclasses to and from JSON values."""
 
 import dataclasses
 import functools
 import types
 import typing
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
+Json = dict[str, Any]  # only on the wire and in files
 
 _hints = functools.cache(typing.get_type_hints)
 
 
-def to_plain(record: Any) -> dict[str, Any]:
-    return dataclasses.asdict(record)
+def to_plain(record: Any) -> Json:
+    """Converts a dataclass. JSON values pass through."""
+    return record if isinstance(record, dict) else dataclasses.asdict(record)
 
 
 def from_plain(kind: type[T], values: Any) -> T:
-    """Unknown keys are ignored and absent ones take their default; wrong types raise TypeError."""
+    """Builds a dataclass, passing over unknown keys. Anything else amiss is a TypeError."""
     if not isinstance(values, dict):
         raise TypeError(f"expected a {kind.__name__}, found {values!r}")
     hints = _hints(kind)  # type: ignore[arg-type]
@@ -26,15 +26,24 @@ def from_plain(kind: type[T], values: Any) -> T:
 
 
 def _convert(hint: Any, value: Any) -> Any:
+    if type(value) is hint or hint is Any:
+        return value
+    if isinstance(hint, TypeVar):  # a probe's result, which only that probe can read
+        hint = dict
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         return None if value is None else _convert(arguments[0], value)
     if origin is tuple and isinstance(value, list | tuple):
-        return tuple(_convert(arguments[0], item) for item in value)
+        hints = arguments[:1] * len(value) if arguments[-1] is ... else arguments
+        return tuple(_convert(*pair) for pair in zip(hints, value, strict=True))
+    if origin is dict and isinstance(value, dict):
+        return {key: _convert(arguments[1], item) for key, item in value.items()}
+    if origin is Literal and value in arguments:
+        return value
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return from_plain(hint, value)
     if hint is float and isinstance(value, int):
         return float(value)
-    if origin is tuple or not isinstance(value, origin or hint):
+    if origin or not isinstance(value, hint):
         raise TypeError(f"expected {hint}, found {value!r}")
     return value

@@ -1,15 +1,16 @@
 """Runs, and the recording that holds them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Any
+from typing import Generic, TypeVar
 
 from latencygui.records.model import ModelInfo, Workload
 from latencygui.records.observations import Observations
+from latencygui.records.plain import Json
 from latencygui.records.samples import SAMPLE, GrowingArray
 from latencygui.records.settings import Settings
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -100,11 +101,11 @@ class Run:
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
-    """What a probe found. Each kind defines its own `data`, in JSON values."""
+class Result(Generic[T]):
+    """What a probe found. A recording keeps `data` as JSON, which its probe can make typed."""
 
     kind: str
-    data: dict[str, Any]
+    data: T
     conditions: Conditions | None = None
     environment: Environment | None = None
     outcome: str = "finished"  # or measuring, stopped, failed
@@ -118,9 +119,9 @@ class Recording:
     created: str = field(
         default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds")
     )
-    results: list[Result] = field(default_factory=list)
+    results: list[Result[Json]] = field(default_factory=list)
 
-    def latest(self, kind: str) -> Result | None:
+    def latest(self, kind: str) -> Result[Json] | None:
         return next((result for result in reversed(self.results) if result.kind == kind), None)
 
     @property

@@ -1,7 +1,5 @@
 """The speed-ups that Tune tries, and the code that applies them. That very code is what we run."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Writing that either finishes or leaves the older file whole."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

@@ -1,7 +1,5 @@
 """The kinds of file that we write, and how to tell an older file of each kind."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from pathlib import Path

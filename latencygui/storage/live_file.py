@@ -1,7 +1,5 @@
 """The one file that a growing recording goes to: the user's, or else an unsaved one."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Takes what is private out of everything that goes into a file or onto the clipboard."""
 
-from __future__ import annotations
-
 import ast
 import dataclasses
 import functools

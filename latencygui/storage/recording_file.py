@@ -1,7 +1,5 @@
 """The .latency file: SQLite with JSON and raw arrays. docs/recordings.md describes it."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Reads the tables of a .latency file, which may come from anyone. Faults raise."""
 
-from __future__ import annotations
-
 import functools
 import json
 import sqlite3

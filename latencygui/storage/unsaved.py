@@ -1,7 +1,5 @@
 """Where the window keeps a recording until the user saves it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -11,11 +9,11 @@ from pathlib import Path
 
 from latencygui.records.errors import Failure
 from latencygui.records.folders import state_folder
-from latencygui.records.wording import byte_size, count
 from latencygui.storage.atomic import cannot_write
 from latencygui.storage.claims import Claim
 from latencygui.storage.privacy import shareable
 from latencygui.storage.recording_file import SUFFIX
+from latencygui.text.wording import byte_size, count
 
 _NAME = re.compile(r"(\d{4}-\d\d-\d\d)_(\d\d)(\d\d)\d\d_(?:(.*)_)?[0-9a-f]{6}\.latency")
 

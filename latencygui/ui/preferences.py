@@ -4,8 +4,6 @@ Each value is read and written on its own, and QSettings locks and merges the fi
 windows do not undo each other's choices.
 """
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from PySide6.QtCore import QByteArray, QSettings, QTimer

@@ -1,7 +1,5 @@
 """Colours, light and dark. The series use Okabe-Ito hues, which colour-blind eyes tell apart."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from PySide6.QtCore import Qt

@@ -1,11 +1,9 @@
 """The QThreads: the engine's, and those of an in-process loop."""
 
-from __future__ import annotations
-
 from PySide6.QtCore import QObject, QThread, Signal
 
 from latencygui.engine.engine import Engine
-from latencygui.records.threads import Wait, Work
+from latencygui.protocol.threads import Wait, Work
 
 
 class WorkThread(QThread):

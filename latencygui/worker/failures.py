@@ -1,12 +1,10 @@
 """From an exception in a worker to a message that names the cause and the cure."""
 
-from __future__ import annotations
-
 import re
 import traceback
 
+from latencygui.protocol.watchdog import is_from_users_code
 from latencygui.records.errors import Failure, one_line
-from latencygui.records.watchdog import is_from_users_code
 
 # What torch's operators say when they are handed the wrong size or type.
 _WRONG_INPUT = re.compile(

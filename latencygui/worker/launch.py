@@ -18,8 +18,6 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-SCRIPT_PROBES = ("audit",)  # the user's script imports what it wants, when it wants
-
 
 def import_own_package() -> None:
     folder = Path(__file__).resolve().parent
@@ -71,11 +69,12 @@ def main() -> None:
         memory = mmap.mmap(file.fileno(), 0)
 
     import_own_package()
+    from latencygui.doctor.requirements import require_torch
+    from latencygui.probes import PROBES
+    from latencygui.protocol.ring import Ring
+    from latencygui.protocol.threads import start_plain_thread
+    from latencygui.protocol.wire import read_messages, write_message
     from latencygui.records.errors import Failure
-    from latencygui.records.requirements import require_torch
-    from latencygui.records.ring import Ring
-    from latencygui.records.threads import start_plain_thread
-    from latencygui.records.wire import read_messages, write_message
 
     sending = threading.Lock()
 
@@ -85,7 +84,7 @@ def main() -> None:
 
     messages = read_messages(commands)
     first = next(messages)
-    runs_script = first.get("kind") in SCRIPT_PROBES
+    runs_script = first["type"] == "probe" and PROBES[first["kind"]].runs_script
     try:
         require_torch(may_be_missing=runs_script)
         if not runs_script:
@@ -96,7 +95,7 @@ def main() -> None:
             return
         sys.meta_path.insert(0, TorchRefusal(failure))  # to compare recordings needs no torch
     if first["type"] == "probe":
-        from latencygui.worker.throwaway import run_probe
+        from latencygui.worker.probing.run_probe import run_probe
 
         run_probe(first, messages, Ring(memory), send)
         os._exit(0)

@@ -1,7 +1,5 @@
 """Carries out the engine's commands on the loop's thread, in a worker or in this process."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import os
@@ -12,26 +10,26 @@ from collections.abc import Callable
 
 import torch
 
-from latencygui.records import ring as slots
+from latencygui.protocol import ring as slots
+from latencygui.protocol.ring import Ring
+from latencygui.protocol.threads import StartThread
+from latencygui.protocol.watchdog import Pulse
+from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Conditions
-from latencygui.records.ring import Ring
 from latencygui.records.settings import Limits, Settings
-from latencygui.records.threads import StartThread
-from latencygui.records.watchdog import Pulse
-from latencygui.records.wire import Message
-from latencygui.records.wording import describe_inputs
-from latencygui.worker import models
+from latencygui.text.wording import describe_inputs
 from latencygui.worker.devices import list_devices
 from latencygui.worker.devices.gpu_use import held_share
 from latencygui.worker.devices.modes import current_modes
 from latencygui.worker.failures import explain
-from latencygui.worker.probes.caller import Caller
-from latencygui.worker.probes.subject import Subject, describe_environment, set_threads
-from latencygui.worker.probes.timed_loop import Link, TimedLoop
-from latencygui.worker.probes.witness import Known, Witness
+from latencygui.worker.loop.run_observer import Known, RunObserver
+from latencygui.worker.loop.timed_loop import Link, TimedLoop
+from latencygui.worker.runtimes import torch as models
+from latencygui.worker.timing.caller import Caller
+from latencygui.worker.timing.subject import Subject, describe_environment, set_threads
 
 LONGEST_PARK_S = 1.0  # a stalled window must not stall the loop
 
@@ -152,7 +150,7 @@ class Session:
             loop = TimedLoop(
                 caller,
                 Link(self._ring, self._send, self._park),
-                Witness(caller, self._send, known),
+                RunObserver(caller, self._send, known),
                 from_plain(Limits, command["limits"]),
                 command["park_every_s"] if self._may_park(conditions) else None,
                 command["known_cost_ms"],

@@ -9,11 +9,11 @@ import csv
 import json
 import sqlite3
 import struct
-from pathlib import Path
 
 import pytest
+from conftest import ROOT
 
-DATA = Path(__file__).parents[1] / "data"
+DATA = ROOT / "tests" / "data"
 # The true cost of each run in ms, and the kinds of result.
 RELEASED = {
     "format-1.latency": ([15.43, 15.38], "coldstart"),

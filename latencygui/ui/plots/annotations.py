@@ -4,8 +4,6 @@ One item paints them all, so that no Qt object is made or dropped while measurin
 collector might destroy it on another thread.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Filled steps as one polygon. pyqtgraph's own fill builds dozens of paths for every frame."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The time scale, and axes that count iterations within each run."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """A few lines of plain text in a cell of the plot grid."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

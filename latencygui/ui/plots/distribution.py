@@ -1,7 +1,5 @@
 """A run's histogram, turned on its side to share the latency plot's vertical axis."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray

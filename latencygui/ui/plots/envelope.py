@@ -4,8 +4,6 @@ Each level sums up blocks of the one below, so a frame's cost does not grow with
 and no spike is lost. The samples themselves are not copied.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Protocol
 

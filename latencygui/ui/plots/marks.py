@@ -1,13 +1,11 @@
 """Decides what to write on a latency plot."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 
-from latencygui.analysis.report import RunReport
-from latencygui.records.wording import duration
+from latencygui.findings.run_report import RunReport
+from latencygui.text.wording import duration
 from latencygui.ui.plots.annotations import Marks, Note
 from latencygui.ui.plots.axes import Scale
 from latencygui.ui.plots.timeline import MOST_RUNS, Timeline

@@ -1,7 +1,5 @@
 """Three plots over one range of iterations: latency, where the time went, and the queue."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray

@@ -1,7 +1,5 @@
 """The plots as a PNG or SVG file, under a caption that says what they show."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

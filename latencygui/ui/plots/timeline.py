@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from latencygui.analysis.calls import are_pauses_left_out
 from latencygui.records.recording import Recording, Run
 from latencygui.records.samples import AFTER_PAUSE, SAMPLE, Rows, stopwatch_ms
-from latencygui.records.wording import describe_change, duration
+from latencygui.stats.calls import are_pauses_left_out
+from latencygui.text.wording import describe_change, duration
 from latencygui.ui.plots.envelope import Envelope
 
 SERIES = ("timer_ms", "event_ms", "call_ms", "wait_ms", "after_ms", "queued")

@@ -1,7 +1,5 @@
 """The grid of plots: a run's start, the live plot and the distribution, on shared axes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Literal
@@ -12,9 +10,9 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QEvent, QPointF, QTimer, Signal
 from PySide6.QtGui import QResizeEvent
 
-from latencygui.analysis.report import RunReport
+from latencygui.findings.run_report import RunReport
 from latencygui.records.recording import Recording
-from latencygui.records.wording import duration
+from latencygui.text.wording import duration
 from latencygui.ui.plots.annotations import Marks
 from latencygui.ui.plots.axes import Scale
 from latencygui.ui.plots.caption import Caption

@@ -1,7 +1,5 @@
 """One small class per kind of device."""
 
-from __future__ import annotations
-
 import torch
 
 from latencygui.records.errors import Failure

@@ -1,7 +1,5 @@
 """Apple and Intel GPUs. Untried on real hardware."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 

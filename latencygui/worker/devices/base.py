@@ -1,7 +1,5 @@
 """What the timed loop needs from a device, and the CPU."""
 
-from __future__ import annotations
-
 import importlib.util
 import mmap
 import platform
@@ -12,7 +10,7 @@ from typing import Any
 
 import torch
 
-from latencygui.records.paging import Usage
+from latencygui.records.page_faults import Usage
 from latencygui.records.recording import DeviceInfo
 
 _HAS_GLIBC = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"

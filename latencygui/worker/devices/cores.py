@@ -1,7 +1,5 @@
 """How many cores this process may really use."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from pathlib import Path

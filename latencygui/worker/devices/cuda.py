@@ -1,7 +1,5 @@
 """An NVIDIA GPU."""
 
-from __future__ import annotations
-
 import functools
 import time
 from typing import Any

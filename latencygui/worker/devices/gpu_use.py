@@ -1,7 +1,5 @@
 """What this process does with NVIDIA GPUs, whichever device it measures. It makes no context."""
 
-from __future__ import annotations
-
 import torch
 
 from latencygui.records.errors import Failure

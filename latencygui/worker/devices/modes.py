@@ -1,7 +1,5 @@
 """Autocast, inference and gradient mode, which torch keeps per thread."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator
 

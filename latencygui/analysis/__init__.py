@@ -1,1 +1,0 @@
-"""Pure functions from samples to figures and findings."""

@@ -1,0 +1,1 @@
+"""Finds out what this machine can do, and what is missing."""

@@ -1,0 +1,131 @@
+"""Looks at what the window needs, without importing Qt."""
+
+import contextlib
+import ctypes
+import dataclasses
+import importlib.util
+import os
+import sys
+import threading
+from collections.abc import Iterator
+
+from latencygui.doctor.desktop_checks import (
+    PATH_VARIABLES,
+    has_no_display,
+    uses_x11,
+    why_no_window,
+)
+from latencygui.doctor.facts import DesktopFacts
+from latencygui.doctor.side_process import run_aside
+from latencygui.doctor.system_libraries import find_installer, missing_libraries
+from latencygui.engine.hosts.interpreter import own_interpreter
+from latencygui.records.errors import Failure
+
+DISPLAY_LIMIT_S = 10.0
+QT_LIMIT_S = 60.0
+_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM", "LD_LIBRARY_PATH", *PATH_VARIABLES)
+_PACKAGES = {"PySide6": "PySide6-Essentials", "pyqtgraph": "pyqtgraph"}
+_OTHER_QTS = ("opencv-python", "opencv-contrib-python")
+_TRIAL = """
+import os, sys
+sys.path[:] = filter(None, sys.path)
+def say(kind, context, text):
+    print(text, file=sys.stderr, flush=True)
+    if kind == QtCore.QtMsgType.QtFatalMsg:
+        os._exit(1)
+try:
+    from PySide6 import QtCore, QtWidgets
+except Exception as error:
+    sys.exit(f"{type(error).__name__}: {error}")
+QtCore.qInstallMessageHandler(say)
+application = QtWidgets.QApplication([])
+print(f"Qt {QtCore.qVersion()} on {application.platformName()}", flush=True)
+os._exit(0)
+"""
+
+
+@contextlib.contextmanager
+def display_at_hand() -> Iterator[None]:
+    """Raises for what can be seen at once, before Qt would abort or wait for ever."""
+    with _x11_answers() as answers:
+        if not answers or has_no_display(sys.platform, _variables()) or _missing_packages():
+            raise no_window(_facts(display_is_silent=not answers))
+        yield
+
+
+def explain_qt(said: str) -> Failure:
+    return no_window(_facts(said))
+
+
+def no_window(facts: DesktopFacts) -> Failure:
+    text = " ".join(f"{check.text} {check.cure}" for check in reversed(why_no_window(facts)))
+    return Failure("usage", text, facts.said)
+
+
+def try_qt(stop: threading.Event | None = None) -> DesktopFacts:
+    """Starts Qt in a process of its own, where it may crash."""
+    with _x11_answers() as answers:
+        if not answers:
+            return _facts(display_is_silent=True)
+        ended = run_aside([own_interpreter(), "-c", _TRIAL], QT_LIMIT_S, stop)
+    if ended.fault:
+        return _facts(ended.errors or f"Python {ended.fault}")
+    started = ended.output.strip().rpartition("\n")[2]
+    return dataclasses.replace(_facts(), started=started, other_qts=_other_qts())
+
+
+def _facts(said: str = "", display_is_silent: bool = False) -> DesktopFacts:
+    return DesktopFacts(
+        system=sys.platform,
+        interpreter=own_interpreter(),
+        variables=_variables(),
+        missing_packages=_missing_packages(),
+        missing_libraries=missing_libraries() if sys.platform == "linux" else (),
+        installer=find_installer(),
+        said=said,
+        display_is_silent=display_is_silent,
+    )
+
+
+def _variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in _VARIABLES if name in os.environ}
+
+
+def _missing_packages() -> tuple[str, ...]:
+    return tuple(name for module, name in _PACKAGES.items() if not importlib.util.find_spec(module))
+
+
+def _other_qts() -> tuple[str, ...]:
+    import importlib.metadata  # slow, and of no use to a healthy start
+
+    if sys.platform != "linux":  # only there do OpenCV's wheels have Qt
+        return ()
+    return tuple(name for name in _OTHER_QTS if list(importlib.metadata.distributions(name=name)))
+
+
+@contextlib.contextmanager
+def _x11_answers() -> Iterator[bool]:
+    """True also where there is no X server to ask.
+
+    The connection is held meanwhile, since a server resets itself when its last client leaves.
+    """
+    xcb = None
+    if uses_x11(sys.platform, _variables()) and os.environ.get("DISPLAY"):
+        with contextlib.suppress(OSError):
+            xcb = ctypes.CDLL("libxcb.so.1")
+    if xcb is None:
+        yield True
+        return
+    connect, made = xcb.xcb_connect, []
+    connect.restype = ctypes.c_void_p
+    asking = threading.Thread(target=lambda: made.append(connect(None, None)), daemon=True)
+    asking.start()
+    asking.join(DISPLAY_LIMIT_S)
+    if not made:
+        yield False
+        return
+    connection = ctypes.c_void_p(made[0])
+    try:
+        yield not xcb.xcb_connection_has_error(connection)
+    finally:
+        xcb.xcb_disconnect(connection)

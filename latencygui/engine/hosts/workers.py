@@ -1,0 +1,81 @@
+"""The engine's hosts: the one in use, a spare that is importing torch, and what they told us."""
+
+from collections.abc import Callable
+
+from latencygui.engine.hosts.base import Host, HostFactory
+from latencygui.engine.hosts.process import ProcessHost
+from latencygui.protocol.wire import Message
+from latencygui.records.plain import from_plain
+from latencygui.records.recording import DeviceInfo, Environment
+
+
+class Workers:
+    def __init__(
+        self,
+        make_host: HostFactory,
+        in_process: bool,
+        deliver: Callable[[Callable[[], Host], Message], None],
+    ) -> None:
+        """`deliver` gets the sender lazily: a host may speak while it is being made."""
+        self.current: Host | None = None
+        self.environment: Environment | None = None
+        self.devices: tuple[DeviceInfo, ...] = ()
+        self.cannot_start = False
+        self._make_host = make_host
+        self._in_process = in_process
+        self._deliver = deliver
+        self._spare: Host | None = None
+        self._ready: set[Host] = set()
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the current one has imported torch."""
+        return self.current in self._ready
+
+    def replace(self, make_host: HostFactory) -> None:
+        """With processes of another environment, of which nothing is known yet."""
+        self.drop_current(patient=True)
+        self.drop_spare()
+        self._make_host, self._in_process = make_host, False
+        self.environment, self.devices, self.cannot_start = None, (), False
+
+    def take(self) -> Host:
+        if self.current is None:
+            self.current, self._spare = self._spare or self._start(self._make_host), None
+        return self.current
+
+    def start_throwaway(self) -> Host:
+        return self._start(ProcessHost if self._in_process else self._make_host)
+
+    def warm_up(self) -> None:
+        # In this process there is nothing to gain, except to learn what devices there are.
+        if self._spare is None and not (self._in_process and (self.devices or self.current)):
+            self.cannot_start = True
+            self._spare, self.cannot_start = self._start(self._make_host), False
+            self._spare.send({"type": "preload"})
+
+    def note(self, host: Host, message: Message) -> None:
+        if message["type"] == "ready" and host in (self.current, self._spare):
+            self._ready.add(host)
+            self.environment = from_plain(Environment, message["environment"])
+            self.devices = tuple(from_plain(DeviceInfo, item) for item in message["devices"])
+        elif message["type"] == "died" and host is self._spare:
+            self.cannot_start = True
+            self.drop_spare()
+
+    def drop_current(self, patient: bool) -> None:
+        host, self.current = self.current, None
+        self._close(host, patient)
+
+    def drop_spare(self) -> None:
+        spare, self._spare = self._spare, None
+        self._close(spare, patient=True)
+
+    def _close(self, host: Host | None, patient: bool) -> None:
+        if host:
+            host.close(patient)
+            self._ready.discard(host)
+
+    def _start(self, make: HostFactory) -> Host:
+        host: Host = make(lambda message: self._deliver(lambda: host, message))
+        return host

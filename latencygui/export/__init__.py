@@ -1,0 +1,1 @@
+"""Writes a recording as CSV, JSON, HTML or Markdown."""

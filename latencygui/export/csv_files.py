@@ -1,0 +1,191 @@
+"""CSV with one row per iteration, or one per run. The columns are a public interface."""
+
+import csv
+import io
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from latencygui.findings.run_report import RunReport
+from latencygui.probes.presenter import result_table
+from latencygui.records.recording import Conditions, Recording, Result
+from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, GC_RAN, Rows, stopwatch_ms
+from latencygui.records.settings import OPTIONS, TOGGLES
+from latencygui.stats.summary import Summary
+from latencygui.storage.atomic import replacing, typed_path
+from latencygui.storage.file_kinds import CSV
+from latencygui.storage.privacy import shareable
+from latencygui.text.wording import describe_inputs
+
+CHUNK_ROWS = 4000
+FLAGS = {"after_pause": AFTER_PAUSE, "after_hold": AFTER_HOLD, "gc": GC_RAN}
+TIMES = ("start_ms", "timer_ms", "call_ms", "wait_ms", "after_ms", "event_ms")
+CONDITIONS = (
+    *(option.key for option in TOGGLES),
+    *("model", "input", "device", "torch", "device_name", "dtype"),
+    *(option.key for option in OPTIONS if option not in TOGGLES),
+    *("emulated", "in_process", "random_weights", "speedups"),
+)
+FIGURES = (
+    *("run", "iterations", "first_call_ms", "warmup_iterations", "steady", "timer_ms"),
+    *("period_ms", "knee_iteration", "timer_before_knee_ms", "timer_after_knee_ms"),
+    *("latency_ms", "latency_low_ms", "latency_high_ms", "latency_p90_ms", "latency_p99_ms"),
+    *("provisional", "source", "busy_ms", "outcome", "findings", "name", "note"),
+)
+RESULT = ("result", "result_kind", "result_outcome")
+
+
+def write_iterations(
+    path: Path,
+    recording: Recording,
+    reports: Sequence[RunReport],
+    decimal_comma: bool = False,
+    progress: Callable[[float], None] = lambda share: None,
+) -> int:
+    """Writes exactly the samples that the reports cover, and returns their number.
+
+    If `progress` raises, an older file stays as it was.
+    """
+    total = sum(report.summary.iterations for report in reports)
+    runs = {run.number: run for run in list(recording.runs)}
+
+    def lines() -> Iterator[str]:
+        header = ("run", "iteration", *TIMES, "queued", "warmup", *CONDITIONS, *FLAGS)
+        yield _line(header, decimal_comma) + "\r\n"
+        written = 0
+        for summary in (report.summary for report in reports):
+            rows = runs[summary.number].samples.view()[: summary.iterations]
+            fixed = _line(_conditions(recording, summary.conditions), decimal_comma)
+            for first in range(0, len(rows), CHUNK_ROWS):
+                chunk = rows[first : first + CHUNK_ROWS]
+                yield _chunk(chunk, first, summary, fixed, decimal_comma)
+                written += len(chunk)
+                progress(written / total)
+
+    _write(path, lines(), decimal_comma)
+    return total
+
+
+def write_runs(
+    path: Path, recording: Recording, reports: Sequence[RunReport], decimal_comma: bool = False
+) -> int:
+    table = [
+        [*_figures(report), *_conditions(recording, report.summary.conditions)]
+        for report in reports
+    ]
+    _write_table(path, [[*FIGURES, *CONDITIONS], *table], decimal_comma)
+    return len(table)
+
+
+def write_results(path: Path, results: Sequence[Result], decimal_comma: bool) -> None:
+    """Write the probes' tables one below another, with each row naming its result."""
+    columns: dict[str, None] = {}
+    records = []
+    for number, result in enumerate(results, 1):
+        header, *rows = result_table(result)
+        columns |= dict.fromkeys(header)
+        about = dict(zip(RESULT, (number, result.kind, result.outcome), strict=True))
+        records += [dict(zip(header, row, strict=True)) | about for row in rows]
+    names = [*columns, *RESULT]
+    _write_table(path, [names, *([*map(each.get, names)] for each in records)], decimal_comma)
+
+
+def _write_table(path: Path, rows: Iterable[Sequence[Any]], decimal_comma: bool) -> None:
+    """The first row is the header; None is an empty cell."""
+    _write(path, (_line(row, decimal_comma) + "\r\n" for row in rows), decimal_comma)
+
+
+def _write(path: Path, lines: Iterable[str], decimal_comma: bool) -> None:
+    # The semicolon form is for Excel, which needs the byte-order mark to see UTF-8.
+    encoding = "utf-8-sig" if decimal_comma else "utf-8"
+    with (
+        replacing(typed_path(path), CSV) as draft,
+        draft.open("w", encoding=encoding, errors="replace", newline="") as file,
+    ):
+        file.writelines(lines)
+
+
+def _chunk(rows: Rows, first: int, summary: Summary, fixed: str, decimal_comma: bool) -> str:
+    """Numbers need no quoting, so they bypass the csv module, which is four times slower."""
+    timer = stopwatch_ms(rows, summary.conditions.settings.synchronize)
+    index = np.arange(first, first + len(rows))
+    columns = [index, *(timer if name == "timer_ms" else rows[name] for name in TIMES)]
+    columns.append(rows["queued"])
+    template = f"{summary.number},%d{',%.6f' * len(TIMES)},%d,"
+    numbers = "\n".join(template % row for row in zip(*(c.tolist() for c in columns), strict=True))
+    numbers = numbers.replace("nan", "").replace(",-1,", ",,")
+    if decimal_comma:
+        numbers = numbers.replace(",", ";").replace(".", ",")
+    separator = ";" if decimal_comma else ","
+    kinds = (rows["flags"] & sum(FLAGS.values())) * 2 + (index < summary.warmup_iterations)
+    endings = {
+        kind: separator.join(
+            [_cell(bool(kind & 1)), fixed, *(_cell(bool(kind // 2 & f)) for f in FLAGS.values())]
+        )
+        + "\r\n"
+        for kind in np.unique(kinds).tolist()
+    }
+    lines = zip(numbers.split("\n"), kinds.tolist(), strict=True)
+    return "".join(line + endings[kind] for line, kind in lines)
+
+
+def _conditions(recording: Recording, conditions: Conditions) -> list[Any]:
+    others = {
+        "model": conditions.model.name,
+        "input": describe_inputs(conditions.workload.inputs),
+        "device": conditions.device.id,
+        "torch": recording.environment and recording.environment.torch,
+        "device_name": conditions.device.name,
+        "emulated": conditions.device.emulated,
+        "in_process": conditions.in_process,
+        "random_weights": conditions.model.random_weights,
+        "speedups": "+".join(conditions.settings.speedups),
+    }
+    return [
+        others[name] if name in others else getattr(conditions.settings, name)
+        for name in CONDITIONS
+    ]
+
+
+def _figures(report: RunReport) -> list[Any]:
+    summary = report.summary
+    latency = ("median", "low", "high", "p90", "p99", "provisional", "source")
+    return [
+        summary.number,
+        summary.iterations,
+        summary.first_call_ms,
+        summary.warmup_iterations,
+        summary.steady,
+        summary.timer_ms,
+        summary.period_ms,
+        *(getattr(summary.knee, name, None) for name in ("iteration", "before_ms", "after_ms")),
+        *(getattr(summary.latency, name, None) for name in latency),
+        summary.busy_ms,
+        summary.outcome,
+        " ".join(finding.id for finding in report.findings),
+        summary.name,
+        summary.note,
+    ]
+
+
+def _line(values: Iterable[Any], decimal_comma: bool) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=";" if decimal_comma else ",")
+    writer.writerow(_cell(value, decimal_comma) for value in values)
+    return text.getvalue().removesuffix("\r\n")
+
+
+def _cell(value: Any, decimal_comma: bool = False) -> str:
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        digits = f"{value:.6e}" if 0 < abs(value) < 1e-4 else f"{value:.6f}"
+        return digits.replace(".", "," if decimal_comma else ".")
+    text = shareable(str(value)).replace("\0", "")
+    is_formula = isinstance(value, str) and text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula or text.startswith(("\t", "\r")) else text

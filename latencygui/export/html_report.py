@@ -1,0 +1,88 @@
+"""A recording as one HTML file, which runs no script and fetches nothing."""
+
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+
+from latencygui.export.outline import outline
+from latencygui.export.svg_plot import run_plot
+from latencygui.findings.run_report import RunReport
+from latencygui.records.folders import resource
+from latencygui.records.recording import Recording
+from latencygui.storage.atomic import replacing
+from latencygui.storage.file_kinds import HTML
+from latencygui.storage.privacy import shareable
+from latencygui.text.blocks import Bars, Block, Code, Figures, Heading, Paragraph, Table
+
+MOST_RUNS = 50
+_PAGE = """\
+<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<style>
+{style}</style>
+</head>
+<body>
+{body}
+</body>
+</html>
+"""
+
+
+def write_html(path: Path, recording: Recording, reports: Sequence[RunReport]) -> None:
+    page = _PAGE.format(
+        title=escape(shareable(recording.model.name) if recording.model else "latencygui"),
+        style=resource("report.css").read_text("utf-8"),
+        body="\n".join(map(_render, shareable(outline(recording, reports, MOST_RUNS)))),
+    )
+    with replacing(path, HTML) as draft:
+        draft.write_text(page, "utf-8", "replace")
+
+
+def _render(block: Block) -> str:
+    match block:
+        case Heading(text, level):
+            return f"<h{level}>{escape(text)}</h{level}>"
+        case Paragraph(text, lead, is_aside):
+            bold = f"<b>{escape(lead)}</b> " * bool(lead)
+            return f'<p class="{"aside" * is_aside}">{bold}{escape(text)}</p>'
+        case Code(title, text):
+            return f"<details><summary>{escape(title)}</summary><pre>{escape(text)}</pre></details>"
+        case Figures(cards):
+            template = "<div><b>{}</b><strong>{}</strong><small>{}</small></div>"
+            inside = "".join(template.format(*map(escape, card)) for card in cards)
+            return f'<div class="figures">{inside}</div>'
+        case Table():
+            return _table(block)
+        case Bars():
+            return _bars(block)
+        case _:
+            return run_plot(block.summary, block.rows)
+
+
+def _table(table: Table) -> str:
+    def line(cells: Sequence[str], tag: str) -> str:
+        return "".join(
+            f'<{tag} class="{"figure" * (column in table.figures)}">{escape(cell)}</{tag}>'
+            for column, cell in enumerate(cells)
+        )
+
+    rows = (
+        f"<tr>{line(row, 'td' if index else 'th')}</tr>" for index, row in enumerate(table.rows)
+    )
+    return f'<div class="wide"><table>{"".join(rows)}</table></div>' * (len(table.rows) > 1)
+
+
+def _bars(chart: Bars) -> str:
+    percent = 100 / (max((end for _, _, end, _ in chart.bars), default=0) or 1)
+    rows = (
+        f'<tr><td>{escape(name)}</td><td class="figure">{escape(figure)}</td><td class="track">'
+        f'<div style="margin-left:{start * percent:.2f}%;width:{(end - start) * percent:.2f}%">'
+        "</div></td></tr>"
+        for name, start, end, figure in chart.bars
+    )
+    return f'<table><tr><th colspan="3">{escape(chart.title)}</th></tr>{"".join(rows)}</table>'

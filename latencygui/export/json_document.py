@@ -1,0 +1,91 @@
+"""The JSON document of `run` and `report`. Its keys are a public interface."""
+
+from typing import Any
+
+from latencygui.findings.run_report import RunReport
+from latencygui.records.errors import Failure
+from latencygui.records.plain import to_plain
+from latencygui.records.recording import Recording, Result
+from latencygui.text.wording import caveats
+
+FORMAT = 1
+
+
+def document(
+    recording: Recording, reports: list[RunReport], failure: Failure | None = None
+) -> dict[str, Any]:
+    result = header(recording, failure)
+    result["runs"] = [_run(report) for report in reports]
+    if recording.results:
+        result["results"] = [result_values(each) for each in recording.results]
+    return result
+
+
+def result_values(result: Result) -> dict[str, Any]:
+    return {"kind": result.kind, "outcome": result.outcome, **result.data}
+
+
+def header(recording: Recording, failure: Failure | None) -> dict[str, Any]:
+    """What every command's document has."""
+    measured = [*(r.conditions for r in recording.results), *(r.conditions for r in recording.runs)]
+    # Weights that fit several networks have a run of each, and `model` is the likeliest.
+    measured = [each for each in measured if each and each.model == recording.model] or measured
+    latest = next(filter(None, reversed(measured)), None)
+    result: dict[str, Any] = {"format": FORMAT}
+    if model := recording.model:
+        result["model"] = {
+            "name": model.name,
+            "parameters": model.parameters,
+            "inputs": [
+                {"shape": list(item.shape), "dtype": item.dtype, "name": item.name}
+                for item in (latest.workload.inputs if latest else ())
+            ],
+            "input_origin": latest.workload.input_origin if latest else None,
+            "source": model.source,
+            "architecture": model.architecture or None,
+            "other_architectures": [a for a in model.arch_choices if a != model.architecture],
+            "fits": list(model.fits),
+            "random_weights": model.random_weights,
+            "stored_dtype": model.stored_dtype,
+            "notes": list(model.notes),
+        }
+    if recording.environment:
+        result["environment"] = {
+            **to_plain(recording.environment),
+            "device": latest.device.id if latest else None,
+            "device_name": latest.device.name if latest else None,
+            "created": recording.created,
+        }
+    if failure:
+        result["error"] = {"id": failure.id, "text": failure.text}
+    return result
+
+
+def _run(report: RunReport) -> dict[str, Any]:
+    summary, conditions, knee = report.summary, report.summary.conditions, report.summary.knee
+    return {
+        "run": summary.number,
+        "name": summary.name or None,
+        "note": summary.note or None,
+        "outcome": summary.outcome,
+        "settings": {
+            **to_plain(conditions.settings),
+            "inputs": list(conditions.workload.input_specs),
+        },
+        "emulated": conditions.device.emulated,
+        "in_process": conditions.in_process,
+        "without_effect": sorted(conditions.device.inert),
+        "iterations": summary.iterations,
+        "first_call_ms": summary.first_call_ms,
+        "warmup_iterations": summary.warmup_iterations,
+        "steady": summary.steady,
+        "timer_ms": summary.timer_ms,
+        "period_ms": summary.period_ms,
+        "knee_iteration": knee and knee.iteration,
+        "timer_before_knee_ms": knee and knee.before_ms,
+        "timer_after_knee_ms": knee and knee.after_ms,
+        "latency_ms": summary.latency and to_plain(summary.latency),
+        "busy_ms": summary.busy_ms,
+        "findings": [{"id": finding.id, "text": finding.text} for finding in report.findings],
+        "notes": caveats(conditions),
+    }

@@ -1,0 +1,120 @@
+"""A recording as a report's blocks, from which both the HTML and the Markdown are made."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from latencygui.findings.run_report import RunReport
+from latencygui.probes.presenter import result_blocks
+from latencygui.records.recording import Recording
+from latencygui.records.samples import Rows
+from latencygui.text.blocks import (
+    Block,
+    Code,
+    Figures,
+    Heading,
+    Paragraph,
+    RunPlot,
+    Table,
+)
+from latencygui.text.loop_code import loop_code
+from latencygui.text.wording import (
+    caveats,
+    count,
+    describe_inputs,
+    describe_settings,
+    duration,
+    parameter_count,
+)
+
+
+def outline(recording: Recording, reports: Sequence[RunReport], most_runs: int) -> list[Block]:
+    """Only the last `most_runs` are described one by one."""
+    model, results = recording.model, list(recording.results)
+    blocks: list[Block] = [Heading(f"Latency of {model.name}" if model else "Latency", 1)]
+    measured = [*(r.summary.conditions for r in reports), *(r.conditions for r in results)]
+    devices = dict.fromkeys(each.device.label for each in measured if each)
+    where = f" on {' and '.join(devices)}" if devices else ""
+    size = f"{parameter_count(model.parameters)}. " if model else ""
+    blocks.append(Paragraph(f"{size}Recorded {recording.created[:10]}{where}."))
+    notes = dict.fromkeys(note for each in measured if each for note in caveats(each))
+    blocks += [Paragraph(note, is_aside=True) for note in notes]
+    if len(reports) > 1:
+        blocks += [Heading("Runs"), _runs_table(reports)]
+    if len(reports) > most_runs:
+        blocks.append(Paragraph(f"The last {count(most_runs, 'run')} follow.", is_aside=True))
+    runs = {run.number: run for run in list(recording.runs)}
+    for report in reports[-most_runs:]:
+        summary = report.summary
+        blocks += _run(report, runs[summary.number].samples.view()[: summary.iterations])
+    for result in results:
+        blocks += result_blocks(result)
+    return [*blocks, *_environment(recording)]
+
+
+def _runs_table(reports: Sequence[RunReport]) -> Table:
+    rows = [["Run", "Loop", "Calls", "Your stopwatch", "True cost", ""]]
+    inputs_differ = len({each.summary.conditions.workload.inputs for each in reports}) > 1
+    devices_differ = len({each.summary.conditions.device.id for each in reports}) > 1
+    threads_differ = len({each.summary.conditions.settings.threads for each in reports}) > 1
+    for report in reports:
+        summary, conditions = report.summary, report.summary.conditions
+        loop = [describe_settings(conditions)]
+        loop += [describe_inputs(conditions.workload.inputs)] * inputs_differ
+        loop += [count(conditions.settings.threads or 0, "thread")] * threads_differ
+        loop += (
+            ["emulated"] if conditions.device.emulated else [conditions.device.id] * devices_differ
+        )
+        rows.append(
+            [
+                f"{summary.number} {summary.name}".strip(),
+                ", ".join(loop),
+                f"{summary.iterations:,}",
+                report.stopwatch,
+                report.cost,
+                report.cost_note,
+            ]
+        )
+    return Table(rows, figures=(2, 3, 4))
+
+
+def _run(report: RunReport, rows: Rows) -> Iterator[Block]:
+    summary, conditions = report.summary, report.summary.conditions
+    device, settings = conditions.device, describe_settings(conditions)
+    yield Heading(f"Run {summary.number}: {summary.name or settings}")
+    facts = [conditions.model.name, describe_inputs(conditions.workload.inputs) or "no input"]
+    facts += [device.label, *[settings] * bool(summary.name)]
+    facts += [count(conditions.settings.threads or 0, "thread")] * device.kind.startswith("cpu")
+    calls = f"{count(summary.iterations, 'call')}, {summary.warmup_iterations:,} of them warm-up"
+    yield Paragraph(f"{', '.join(facts)}. {calls}; {summary.outcome}.", is_aside=True)
+    if summary.note:
+        yield Paragraph(summary.note, "Note:")
+    if not summary.iterations:
+        return
+    cards = [("Your stopwatch", report.stopwatch, report.stopwatch_note)]
+    cards.append(("True cost", report.cost, report.cost_note))
+    cards += [("GPU busy", report.busy, report.busy_note)] * (device.kind == "cuda")
+    if (latency := summary.latency) and latency.p90 is not None:
+        p99 = "" if latency.p99 is None else f"; p99 {duration(latency.p99)}"
+        cards.append(("Slow calls", duration(latency.p90), f"p90{p99}"))
+    yield Figures(cards)
+    yield Paragraph(report.sentence)
+    yield RunPlot(summary, rows)
+    yield from (Paragraph(each.text, f"{each.title}.") for each in report.findings)
+    yield Code("The loop as code", loop_code(conditions))
+
+
+def _environment(recording: Recording) -> Iterator[Block]:
+    if environment := recording.environment:
+        facts: dict[str, Any] = {
+            "torch": environment.torch,
+            "CUDA": environment.cuda,
+            "cuDNN": environment.cudnn,
+            "Python": environment.python,
+            "System": environment.platform,
+            "CPU": environment.cpu,
+            "Cores": environment.cores,
+            "latencygui": environment.latencygui,
+        }
+        known = {name: str(value) for name, value in facts.items() if value}
+        yield Heading("Environment")
+        yield Table([list(known), list(known.values())])

@@ -1,0 +1,78 @@
+"""Findings about values that make timings unlike those of real data."""
+
+from latencygui.findings.base import Evidence, Finding
+from latencygui.records.observations import BadValues
+
+_FEEDBACK_ADVICE = "Start from real data, rescale the output, or switch feedback off."
+
+
+def input_changed(evidence: Evidence) -> Finding | None:
+    if not (changed := evidence.summary.conditions.workload.changed_inputs):
+        return None
+    return Finding(
+        "input-changed",
+        "The model changes its input",
+        f"A call writes to {' and '.join(changed)}, so a plain loop would time every later call "
+        "on other data, or on a cache that has grown. We put the original back before each call.",
+        "In your own loop, give each call a copy that is made outside the stopwatch.",
+    )
+
+
+def non_finite(evidence: Evidence) -> Finding | None:
+    if weights := _find(evidence, "weights", "non-finite"):
+        return Finding(
+            "non-finite",
+            "The weights hold inf or NaN",
+            f"{_share(weights)} of the weights that we sampled are inf or NaN, so these timings "
+            "are not those of real data.",
+            "Check the checkpoint, and whether its values fit the dtype.",
+        )
+    if output := _find(evidence, "output", "non-finite"):
+        return _fed_back(evidence, output, "non-finite", "blew up", "inf or NaN")
+    return None
+
+
+def denormals(evidence: Evidence) -> Finding | None:
+    on_cpu = evidence.summary.conditions.device.kind.startswith("cpu")
+    if on_cpu and (weights := _find(evidence, "weights", "denormal")):
+        return Finding(
+            "denormals",
+            "Some weights are denormal",
+            f"{_share(weights)} of the weights that we sampled are too small for a normal float. "
+            "Many CPUs take far longer on such values, so these timings may not be those of real "
+            "data.",
+            "Set them to zero, or call torch.set_flush_denormal(True).",
+        )
+    if output := _find(evidence, "output", "denormal"):
+        return _fed_back(evidence, output, "denormals", "decayed", "denormal")
+    if output := _find(evidence, "output", "zero"):
+        return _fed_back(evidence, output, "denormals", "decayed", "zero")
+    return None
+
+
+def _find(evidence: Evidence, where: str, kind: str) -> BadValues | None:
+    seen = evidence.summary.observations.bad_values
+    return next((each for each in seen if (each.where, each.kind) == (where, kind)), None)
+
+
+def _fed_back(evidence: Evidence, bad: BadValues, id: str, verb: str, what: str) -> Finding:
+    since = f"; it was sound after {bad.good_calls:,}" if bad.good_calls else ""
+    return Finding(
+        id,
+        f"The fed-back output {verb}",
+        f"After {bad.bad_calls:,} calls, {_share(bad)} of the output was {what}{since}. Later "
+        "timings are not those of real data: hardware runs such values at another speed.",
+        _FEEDBACK_ADVICE,
+        {"feedback": False},
+        ((bad.good_calls, evidence.summary.iterations),),
+    )
+
+
+def _share(bad: BadValues) -> str:
+    return (
+        f"{bad.share:.0%}"
+        if bad.share >= 0.01
+        else "Under 1%"
+        if bad.where == "weights"
+        else "some"
+    )

@@ -1,0 +1,142 @@
+"""A run's figures, findings and headline, as every view shows them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from latencygui.findings import RULES, Evidence, Finding
+from latencygui.records.recording import Recording
+from latencygui.stats.drain import is_plain_loop
+from latencygui.stats.summary import Summary, find_references, summarize
+from latencygui.text.wording import UNKNOWN, count, duration, duration_range, times
+
+SOURCES = {"timer": "stopwatch", "events": "events", "drain": "time over calls"}
+
+
+@dataclass(frozen=True)
+class RunReport:
+    summary: Summary
+    reference: Summary | None
+    findings: tuple[Finding, ...]
+
+    @property
+    def stopwatch(self) -> str:
+        knee = self.summary.knee
+        if knee:
+            return f"{duration(knee.before_ms)} → {duration(knee.after_ms)}"
+        return duration(self.summary.timer_ms)
+
+    @property
+    def stopwatch_note(self) -> str:
+        summary, knee = self.summary, self.summary.knee
+        if knee:
+            return (
+                f"{duration(knee.before_ms)} for {count(knee.iteration, 'call')}, "
+                f"then {duration(knee.after_ms)}"
+            )
+        if summary.timer_ms is None:
+            return f"first call {duration(summary.first_call_ms)}" if summary.iterations else ""
+        return f"median; first call {duration(summary.first_call_ms)}"
+
+    @property
+    def cost(self) -> str:
+        latency = self.summary.latency
+        if latency:
+            return duration(latency.median)
+        return "unknown" if self.summary.iterations > 1 else UNKNOWN
+
+    @property
+    def cost_note(self) -> str:
+        latency, reference = self.summary.latency, self.reference
+        if latency is None:
+            if reference and reference.latency:
+                return f"run {reference.number} measured {duration(reference.latency.median)}"
+            return ""
+        spread = "no interval yet" if self.summary.outcome == "measuring" else "no interval"
+        if latency.low is not None and latency.high is not None:
+            spread = f"95%: {duration_range(latency.low, latency.high)}"
+        return f"{spread}{', provisional' * latency.provisional}; by {SOURCES[latency.source]}"
+
+    @property
+    def busy(self) -> str:
+        return duration(self.summary.busy_ms)
+
+    @property
+    def busy_note(self) -> str:
+        summary, inspection = self.summary, self.summary.observations.inspection
+        if inspection is None:
+            if summary.outcome != "measuring":
+                return "not measured"
+            return "" if summary.conditions.stopwatch_is_true else "known at the run's end"
+        if inspection.events_miss_work:
+            is_shared = summary.observations.machine.shared
+            return "void: the GPU is shared" if is_shared else "void: on a side stream"
+        if summary.busy_ms is None:
+            return "not measured" if inspection.is_cut_short else "void: the call waits"
+        cost_ms = summary.latency.median if summary.latency else inspection.usual_ms
+        return f"{min(1, summary.busy_ms / cost_ms):.0%} of a call"
+
+    @property
+    def sentence(self) -> str:
+        """Why the two figures differ, or why they agree."""
+        summary, conditions = self.summary, self.summary.conditions
+        found = {finding.id: finding for finding in self.findings}
+        evidence = Evidence(summary, self.reference)
+        cost, knee = evidence.cost_ms, summary.knee
+        if summary.timer_ms is None:
+            return "First calls are set apart, so there is no steady figure yet."
+        if summary.levels:
+            return f"{found['not-steady'].title}, so one figure would mislead. See the plot."
+        if not conditions.device.queues_work:
+            return "They agree: a CPU finishes the work before the call returns."
+        if conditions.stopwatch_is_true and "launch-bound" in found:
+            return "They agree, but the GPU spends much of that time waiting for Python."
+        if conditions.stopwatch_is_true:
+            return (
+                f"They agree: synchronize makes the stopwatch wait for {evidence.device}. "
+                "Switch it off to see what a plain stopwatch reads."
+            )
+        if knee and cost:
+            return (
+                f"The first {count(knee.iteration, 'call')} only queued work and read "
+                f"{times(cost / knee.before_ms)} too low. Then the queue was full, and each call "
+                "had to wait. The model never changed speed."
+            )
+        if "hidden-sync" in found:
+            return (
+                f"The stopwatch stops before the work is done. {found['hidden-sync'].title}: "
+                f"it waits {duration(summary.after_ms)} for {evidence.device}, off the clock."
+            )
+        if "async-illusion" in found:
+            return (
+                f"{found['async-illusion'].title}: it times the queueing of the work, which "
+                f"{evidence.device} does later."
+            )
+        if summary.latency is None:
+            if is_plain_loop(conditions):
+                return "The true cost is unknown until more of the queued calls have finished."
+            return (
+                "The true cost is unknown: this loop spends time outside the model, and nothing "
+                "times the device. Switch synchronize or CUDA events on."
+            )
+        return (
+            f"The stopwatch is near the true cost only because {evidence.device} is not far "
+            "behind each call. It is not synchronized, so do not rely on that."
+        )
+
+
+def report_runs(summaries: list[Summary], earlier: Sequence[RunReport] = ()) -> list[RunReport]:
+    """Those of the `earlier` reports that still hold are used again."""
+    known = {report.summary.number: report for report in earlier}
+    reports = []
+    for summary, reference in zip(summaries, find_references(summaries), strict=True):
+        report = known.get(summary.number)
+        if not (report and report.summary is summary and report.reference is reference):
+            evidence = Evidence(summary, reference)
+            findings = tuple(finding for rule in RULES if (finding := rule(evidence)))
+            report = RunReport(summary, reference, findings)
+        reports.append(report)
+    return reports
+
+
+def report_recording(recording: Recording) -> list[RunReport]:
+    return report_runs([summarize(run) for run in list(recording.runs)])

@@ -1,0 +1,1 @@
+"""Audit: checks a script's own stopwatches."""

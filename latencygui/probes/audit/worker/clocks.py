@@ -1,0 +1,93 @@
+"""Clocks whose readings are plain numbers, which we know again when they are subtracted."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+from latencygui.probes.audit.worker.queues import Mark
+from latencygui.probes.audit.worker.sources import Stack
+
+CLOCKS = [f"{name}{unit}" for name in ("time", "perf_counter", "monotonic") for unit in ("", "_ns")]
+LARGEST_SHARED_INT = 256  # Python keeps one object for each smaller value
+
+
+@dataclass(slots=True)
+class Stamp:
+    clock: Clock
+    value: float
+    number: int
+    stack: Stack
+    mark: Mark
+    overhead_ms: float = 0.0  # the audit's own time until then
+    starts: tuple[int, ...] = ()  # the latest numbers that it was paired with, as a stop
+
+
+class Readings:
+    """Knows each reading by its identity, for as long as the script holds it."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, tuple[Any, Stamp]] = {}  # holding a number keeps its id from reuse
+        self._sweep_at = 0
+
+    def keep(self, value: Any, stamp: Stamp) -> Any:
+        if type(value) is float or abs(value) > LARGEST_SHARED_INT:
+            self._kept[id(value)] = value, stamp
+        return value
+
+    def sweep(self) -> None:
+        """Now and then, forget the readings that only we still hold."""
+        if len(self._kept) >= self._sweep_at:
+            unheld = (time.process_time(),)
+            for key, entry in self._kept.copy().items():
+                ours = sys.getrefcount(unheld[0]) + (entry[0] is entry[1].value)
+                if sys.getrefcount(entry[0]) <= ours:
+                    self._kept.pop(key, None)
+            self._sweep_at = 2 * len(self._kept) + 32
+
+    def stamp_of(self, value: Any) -> Stamp | None:
+        entry = self._kept.get(id(value))
+        return entry[1] if entry else None
+
+
+class Clock:
+    """An object, since a function kept in a class would become a method and a builtin does not."""
+
+    def __init__(self, name: str, read: Callable[[Clock, Any], Any]) -> None:
+        self.real = getattr(time, name)
+        self.family = name.removesuffix("_ns")  # the same for a clock and its _ns form
+        self.tick_ms = time.get_clock_info(cast(Any, self.family)).resolution * 1e3
+        self.unit_ms = 1e-6 if name.endswith("_ns") else 1e3
+        self.__name__ = self.__qualname__ = name
+        self.__module__, self.__doc__ = "time", self.real.__doc__
+        self._read = read
+
+    def __call__(self) -> Any:
+        if "torch._dynamo" in sys.modules and is_under_compile(sys.modules["torch"]):
+            return self.real()
+        return self._read(self, sys._getframe().f_back)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return repr(self.real)
+
+
+def is_under_compile(torch: Any) -> bool:
+    """Whether our own code would now be compiled, as it would be anew for every reading."""
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    callback = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", None)
+    return bool(callback and callback())
+
+
+def replace_clocks(read: Callable[[Clock, Any], Any]) -> None:
+    """Before the script starts, so that every form of import finds ours."""
+    for name in CLOCKS:
+        setattr(time, name, Clock(name, read))
+    if timeit := sys.modules.get("timeit"):
+        timeit.default_timer = time.perf_counter  # type: ignore[attr-defined]

@@ -1,0 +1,77 @@
+"""Which files are the user's own, and how a rewritten form of them gets imported."""
+
+import ast
+import contextlib
+import functools
+import os
+import sys
+import sysconfig
+import warnings
+from collections.abc import Callable, Iterator
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from latencygui.records.folders import PACKAGE
+
+Rewrite = Callable[[str], CodeType | None]  # from a file's name; None leaves the file as it is
+UNREADABLE = (OSError, SyntaxError, ValueError, RecursionError)
+_INSTALLED = {"site-packages", "dist-packages"}
+_LIBRARIES = (PACKAGE, Path(sysconfig.get_path("stdlib")).resolve())
+
+
+@functools.cache
+def own_path(name: str) -> Path | None:
+    """Return the real path, unless it is in Python's library or in an installed package."""
+    if "site-packages" in name:  # most are, and this is asked at every import
+        return None
+    path = Path(os.path.realpath(name))
+    is_installed = _INSTALLED & {*path.parts, *Path(name).parts}
+    return None if is_installed or any(map(path.is_relative_to, _LIBRARIES)) else path
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Parse and compile in here, since Python gives its own warnings about the source."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def parse(content: bytes, name: str) -> ast.Module:
+    with quietly():
+        return ast.parse(content, name)
+
+
+def imported_files(node: ast.Import | ast.ImportFrom, importer: Path) -> Iterator[Path]:
+    """Find the user's files that this statement would run, without running any."""
+    folders = [Path(entry) for entry in sys.path if own_path(entry)]
+    names = [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom):
+        names = [f"{node.module}.{name}" if node.module else name for name in names]
+        folders = list(importer.parents)[node.level - 1 : node.level] if node.level else folders
+    for name in names:
+        for place in folders:
+            for part in name.split("."):
+                place /= part
+                files = (place / "__init__.py", place.with_name(f"{part}.py"))
+                yield from filter(None, (own_path(str(f)) for f in files if os.path.isfile(f)))  # noqa: PTH113
+
+
+class _GetCode:
+    """A descriptor, so that no frame of ours is in the traceback of an import that fails."""
+
+    def __init__(self, rewrite: Rewrite) -> None:
+        self._rewrite, self._usual = rewrite, SourceFileLoader.get_code
+
+    def __get__(self, loader: Any, owner: type | None = None) -> Any:
+        # A subclass is another tool's rewriting, which the script relies on.
+        is_ours = type(loader) is SourceFileLoader and own_path(os.fspath(loader.path))
+        code = self._rewrite(os.fspath(loader.path)) if is_ours else None
+        return (lambda name: code) if code else self._usual.__get__(loader, owner)
+
+
+def rewrite_on_import(rewrite: Rewrite) -> None:
+    """Make each of the user's modules run as `rewrite` gives it. No .pyc of that is written."""
+    SourceFileLoader.get_code = _GetCode(rewrite)  # type: ignore[method-assign, assignment]

@@ -1,0 +1,1 @@
+"""Cold start: from launch to first result, phase by phase."""

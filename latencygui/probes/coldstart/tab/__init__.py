@@ -1,0 +1,127 @@
+"""Where a cold start goes, what cuts it, and the code that does."""
+
+from typing import Any
+
+from PySide6.QtWidgets import QComboBox, QFrame, QSpinBox, QWidget
+
+from latencygui.engine.engine import Engine
+from latencygui.probes.coldstart import present as words
+from latencygui.probes.coldstart.spec import (
+    DEFAULT_REMEDY_REPEATS,
+    DEFAULT_REPEATS,
+    MOST_REPEATS,
+    REMEDIES,
+    probe_options,
+)
+from latencygui.probes.coldstart.tab.tables import USUAL, ImportsTable, RemediesTable
+from latencygui.probes.coldstart.tab.waterfall import Waterfall
+from latencygui.records.recording import Result
+from latencygui.text.wording import duration
+from latencygui.ui.widgets.basic import Label, button, captioned, card, column, keep_units, row
+from latencygui.ui.widgets.code_view import CodeView
+from latencygui.ui.widgets.probe_tab import ProbeTab
+
+_USUAL_TEXT = "The loader as people usually write it. Choose a remedy to see what it changes."
+
+
+class LoaderPanel(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.title = Label(bold=True, wrap=True)
+        self.about = Label(role="muted", scale=0.92, wrap=True)
+        self.text = CodeView("The loader as code")
+        self.copy = button("Copy", self.text.copy_all)
+        self.setLayout(column(row((self.title, 1), self.copy), self.about, self.text, spacing=3))
+
+    def show_loader(self, data: words.Entry, remedy: words.Entry | None) -> None:
+        loader = remedy or data
+        about = words.explain(remedy) if remedy else _USUAL_TEXT
+        if loader["second_call_ms"] is not None:
+            about += f" Over {words.processes(loader)}; the second call took "
+            about += f"{duration(loader['second_call_ms'])}."
+        self.title.setText(words.title(remedy) if remedy else "The usual loader")
+        self.about.setText(keep_units(about))
+        usual = {line.strip() for line in data["snippet"].split("\n")}
+        lines = loader["snippet"].split("\n")
+        changed = [number for number, line in enumerate(lines) if line.strip() not in usual]
+        self.text.show_code(loader["snippet"], changed)
+
+
+class Tab(ProbeTab):
+    kind = "coldstart"
+    run_text = "Measure cold start"
+    purpose = (
+        "How long does a new process take to give its first result, and where does the time go?\n\n"
+        "This starts fresh Python processes that load the model in the usual way, then tries each "
+        "remedy and checks its outputs. It takes a minute or more; results appear as they come."
+    )
+
+    def __init__(self, engine: Engine) -> None:
+        content = QWidget()
+        repeats, remedy_repeats = _count(DEFAULT_REPEATS), _count(DEFAULT_REMEDY_REPEATS)
+        which = QComboBox()
+        which.addItem("All", list(REMEDIES))
+        which.addItem("None", [])
+        for name, (title, _) in REMEDIES.items():
+            which.addItem(title, [name])
+        which.currentIndexChanged.connect(
+            lambda _: remedy_repeats.setEnabled(bool(which.currentData()))
+        )
+        controls = [
+            *captioned("Processes", repeats),
+            *captioned("Remedies", which),
+            *captioned("Processes for each", remedy_repeats),
+        ]
+        super().__init__(engine, content, controls)
+        self.repeats, self.which, self.remedy_repeats = repeats, which, remedy_repeats
+        self._picked: str | None = None  # until the user picks one, the best is shown
+
+        self.total = Label(role="truth", scale=1.9, bold=True)
+        self.headline = Label(wrap=True)
+        self.caveats = Label(role="muted", scale=0.92, wrap=True)
+        self.waterfall, self.remedies = Waterfall(), RemediesTable()
+        self.imports, self.loader = ImportsTable(), LoaderPanel()
+        self.remedies.currentItemChanged.connect(self._pick)
+        left = column((_card(self.waterfall, 8), 5), (_card(self.remedies, 2), 4))
+        right = column((_card(self.imports, 2), 1), (_card(self.loader, 8), 3))
+        top = row(self.total, (self.headline, 1), spacing=12)
+        content.setLayout(column(top, (row((left, 3), (right, 2)), 1), self.caveats))
+
+    def options(self) -> dict[str, Any]:
+        wanted = self.which.currentData() or []
+        return probe_options(self.repeats.value(), wanted, self.remedy_repeats.value())
+
+    def start(self) -> None:
+        self._picked = None
+        super().start()
+
+    def show_result(self, result: Result) -> None:
+        data, spread = result.data, words.spread(result.data)
+        self.total.setText(duration(data["total_ms"]))
+        over = f"{words.processes(data)}{f', {spread}' if spread else ''}"
+        self.headline.setText(f"from launch to first result ({over}).\n{words.headline(data)}")
+        self.caveats.setText(" ".join(data["notes"]))
+        self.imports.show_imports(data["imports"])
+        self.remedies.show_remedies(data, self._picked or data["best"] or USUAL)
+        self._show_chosen(data)
+
+    def _pick(self) -> None:
+        self._picked = self.remedies.chosen
+        if self.result:
+            self._show_chosen(self.result.data)
+
+    def _show_chosen(self, data: words.Entry) -> None:
+        remedy = next((x for x in data["remedies"] if x["id"] == self.remedies.chosen), None)
+        self.waterfall.show_loaders(data, remedy)
+        self.loader.show_loader(data, remedy)
+
+
+def _count(value: int) -> QSpinBox:
+    field = QSpinBox()
+    field.setRange(1, MOST_REPEATS)
+    field.setValue(value)
+    return field
+
+
+def _card(widget: QWidget, margin: int) -> QFrame:
+    return card(column(widget, margin=margin))

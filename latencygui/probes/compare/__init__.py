@@ -1,0 +1,1 @@
+"""Compare: models or settings in interleaved rounds."""

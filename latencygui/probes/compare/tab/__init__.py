@@ -1,0 +1,146 @@
+"""The Compare tab: models, settings or recordings against the first."""
+
+from typing import Any
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QCheckBox,
+    QComboBox,
+    QFrame,
+    QHeaderView,
+    QPlainTextEdit,
+    QTabWidget,
+    QWidget,
+)
+
+from latencygui.engine.engine import Engine
+from latencygui.engine.status import Status
+from latencygui.probes.compare import present as compare
+from latencygui.probes.compare.layer_difference import difference
+from latencygui.probes.compare.tab.charts import Distributions, Ratios
+from latencygui.probes.compare.tab.sides import SideList
+from latencygui.records.recording import Result
+from latencygui.ui.theme import font
+from latencygui.ui.widgets.basic import (
+    Label,
+    captioned,
+    card,
+    column,
+    keep_units,
+    plain_tooltip,
+    row,
+)
+from latencygui.ui.widgets.probe_tab import ProbeTab
+from latencygui.ui.widgets.tables import PlainTable
+
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+MOST_LAYERS = 300
+MOST_SENTENCES = 3  # the chart of ratios has every verdict
+
+
+class Tab(ProbeTab):
+    kind = "compare"
+    run_text = "Compare"
+    purpose = (
+        "Is it really faster? The sides run in short rounds of random order, so that drift falls "
+        "on all alike. Name models or recordings above, or change a setting of one model."
+    )
+    needs_model = False
+    describes_itself = True
+
+    def __init__(self, engine: Engine) -> None:
+        content = QWidget()
+        details, take_turns = QCheckBox("First call, memory and layers"), QCheckBox("Take turns")
+        details.setChecked(True)
+        details.setToolTip("After the verdict, this loads each side again in a fresh process.")
+        take_turns.setToolTip("Keep one model in memory at a time. The interval gets wider.")
+        super().__init__(engine, content, [details, take_turns])
+        self.details, self.take_turns, self.sides = details, take_turns, SideList()
+        self.sides.submitted.connect(self.run.click)
+        layout = self.layout()
+        assert isinstance(layout, QBoxLayout)
+        layout.insertWidget(0, self.sides)
+
+        self.verdict = Label(scale=1.1, bold=True, wrap=True)
+        self.distributions, self.ratios = Distributions(), Ratios()
+        self.figures = PlainTable(("Side by side",), figures=())
+        self.remarks = QPlainTextEdit(readOnly=True)
+        self.remarks.setAccessibleName("How the sides were compared")
+        self.remarks.setFrameShape(QFrame.Shape.NoFrame)
+        self.remarks.setFont(font(0.92))
+        self.remarks.setFixedHeight(self.remarks.fontMetrics().lineSpacing() * 6 + 10)
+        self.against = QComboBox()
+        self.against.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
+        self.against.currentIndexChanged.connect(lambda: self._show_layers())
+        self.layer_sentence = Label(role="muted", scale=0.92, wrap=True)
+        self.layers = PlainTable(("Layer", "Side 1", "Side 2", "Change"), (1, 2, 3))
+        layers_page = QWidget()
+        caption, _ = captioned("Side 1 against", self.against)
+        choice = row(caption, (self.against, 1))
+        layers_page.setLayout(column(choice, self.layer_sentence, (self.layers, 1), margin=4))
+        self.pages = QTabWidget()
+        self.pages.setDocumentMode(True)
+        self.pages.addTab(self.figures, "Side by side")
+        self.pages.addTab(layers_page, "Layers")
+        charts = card(column((self.distributions, 1), self.ratios, margin=4))
+        right = column((self.pages, 1), self.remarks)
+        self._halves = row((charts, 4), (right, 4))
+        content.setLayout(column(self.verdict, (self._halves, 1)))
+
+    def options(self) -> dict[str, Any]:
+        return {
+            "sides": self.sides.plans(),
+            "details": self.details.isChecked(),
+            "take_turns": self.take_turns.isChecked(),
+        }
+
+    def show_status(self, status: Status) -> None:
+        super().show_status(status)
+        self.sides.show_status(status)
+
+    def show_result(self, result: Result) -> None:
+        data, sides = result.data, compare.sides_of(result.data)
+        shown = range(min(len(sides) - 1, MOST_SENTENCES))
+        self.verdict.setText("\n".join(compare.verdict_sentence(data, index) for index in shown))
+        self.distributions.show_sides(sides)
+        self.ratios.show_ratios(data["comparisons"])
+        self.remarks.setPlainText(keep_units(" ".join(compare.notes(data))))
+        self._halves.setStretch(1, min(max(4, len(sides) + 1), 6))  # a column for each side
+        self._show_figures(compare.side_by_side(data))
+        with QSignalBlocker(self.against):
+            chosen = self.against.currentIndex()
+            self.against.clear()
+            self.against.addItems([f"{n}: {side.name}" for n, side in enumerate(sides[1:], 2)])
+            self.against.setCurrentIndex(chosen if 0 <= chosen < self.against.count() else 0)
+        self._show_layers()
+
+    def _show_figures(self, rows: list[list[str]]) -> None:
+        names, table = rows[0][1:], self.figures
+        table.clear()
+        table.setColumnCount(len(rows[0]))
+        table.setHeaderLabels(["", *(f"Side {number}" for number in range(1, len(names) + 1))])
+        table.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        items = [table.headerItem(), *(table.add_row(*cells) for cells in rows[1:])]
+        for number, name in enumerate(names, 1):
+            table.headerItem().setToolTip(number, plain_tooltip(name))
+            for item in items:
+                item.setTextAlignment(number, _RIGHT)
+
+    def _show_layers(self) -> None:
+        if self.result is None:
+            return
+        data, index = self.result.data, self.against.currentIndex()
+        sides, verdict = compare.sides_of(data), data["comparisons"][index]["verdict"]
+        sentence, rows = difference(sides[0], sides[index + 1], verdict)
+        if not rows and self.result.outcome == "measuring":
+            sentence = "The layers come last."
+        if len(rows) > MOST_LAYERS:
+            sentence += f" These are the {MOST_LAYERS} largest changes; the CSV has all."
+        self.layer_sentence.setText(keep_units(sentence))
+        self.layers.clear()
+        self.layers.headerItem().setText(2, f"Side {index + 2}")
+        for change in rows[:MOST_LAYERS]:
+            self.layers.add_row(*change.cells)

@@ -1,0 +1,162 @@
+"""The list of sides: the open model if there is one, then a row for each other."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QLineEdit, QMenu, QPushButton, QWidget
+
+from latencygui.engine.status import Status
+from latencygui.probes.compare.spec import KEYS, MODEL_KEYS, plan_side
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
+from latencygui.records.settings import DTYPES
+from latencygui.records.speedups import SPEEDUPS
+from latencygui.ui.dialogs.files import ask_to_open
+from latencygui.ui.shell.opening import FILTERS
+from latencygui.ui.widgets.basic import ElidedLabel, Label, button, column, row
+
+MOST_SIDES = 6  # as many as the plot can tell apart and the window can hold
+# A value may hold spaces, so only a known key starts the next setting.
+_NEXT_SETTING = re.compile(rf"[\s,]+(?=(?:{'|'.join(KEYS).replace('-', '[-_.]')})\s*=)")
+
+
+def _number_label(number: int) -> Label:
+    label = Label(str(number), bold=True)
+    label.setFixedWidth(label.fontMetrics().horizontalAdvance("00"))
+    return label
+
+
+class SideRow(QWidget):
+    removed = Signal(QWidget)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.number = _number_label(0)
+        self.model, self.settings = QLineEdit(), QLineEdit()
+        self.model.setPlaceholderText("The same model; or a file, a recording, torchvision:NAME")
+        self.settings.setPlaceholderText("This side's own settings, as dtype=float16 threads=2")
+        self.browse = button("Browse…", self._browse)
+        self.remove = button("Remove", lambda: self.removed.emit(self))
+        self.offers, self.devices = QMenu(self), QMenu("device", self)
+        self.offer = QPushButton("Change")
+        self.offer.setMenu(self.offers)
+        self.offers.addMenu(self.devices)
+        for key, values in (("dtype", DTYPES), ("speedups", ("none", *SPEEDUPS))):
+            self._fill(self.offers.addMenu(key), key, values)
+        for key in ("cudnn-benchmark", "grad"):
+            self._fill(self.offers.addMenu(key), key, ("on", "off"))
+        for key in ("input", "threads", "arch", "weights", "run"):
+            self.offers.addAction(f"{key}=…", functools.partial(self._add, f"{key}="))
+        self.offers.addAction("trust=on: let the file run its code", lambda: self._add("trust=on"))
+        fields = ((self.model, 1), self.browse, (self.settings, 1), self.offer, self.remove)
+        self.setLayout(row(self.number, *fields))
+
+    @property
+    def changes(self) -> list[str]:
+        return list(filter(None, _NEXT_SETTING.split(self.settings.text().strip())))
+
+    def set_number(self, number: int) -> None:
+        self.number.setText(str(number))
+        for widget, name in (
+            (self.model, "Model of"),
+            (self.settings, "Settings of"),
+            (self.browse, "Browse for"),
+            (self.offer, "Change a setting of"),
+            (self.remove, "Remove"),
+        ):
+            widget.setAccessibleName(f"{name} side {number}")
+
+    def show_devices(self, ids: list[str]) -> None:
+        if ids != [action.text() for action in self.devices.actions()]:
+            self.devices.clear()
+            self._fill(self.devices, "device", tuple(ids))
+
+    def _fill(self, menu: QMenu, key: str, values: tuple[str, ...]) -> None:
+        for value in values:
+            menu.addAction(value, functools.partial(self._add, f"{key}={value}"))
+
+    def _add(self, change: str) -> None:
+        key = change.partition("=")[0]
+        kept = [each for each in self.changes if key == "input" or not each.startswith(f"{key}=")]
+        self.settings.setText(" ".join([*kept, change]))
+        self.settings.setFocus()
+
+    def _browse(self) -> None:
+        def chosen(path: Path) -> None:
+            self.model.setText(f"{path}{':' * (path.suffix == '.py')}")  # its NAME is to follow
+            self.model.setFocus()
+
+        ask_to_open(self, "Choose a model or a recording", FILTERS, chosen)
+
+
+class SideList(QWidget):
+    submitted = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._status = Status()
+        self.rows: list[SideRow] = []
+        self.first = ElidedLabel()
+        self.add = button("Add a side", lambda: self.add_side().model.setFocus())
+        self.open_side = QWidget()
+        self.open_side.setLayout(row(_number_label(1), (self.first, 1)))
+        self.typed_side = self._new_row()  # the first, while no model is open
+        self.typed_side.set_number(1)
+        self.typed_side.remove.hide()
+        self.typed_side.model.setPlaceholderText("A file, a recording, or torchvision:NAME")
+        self._column = column(row((self.open_side, 1), (self.typed_side, 1), self.add), spacing=3)
+        self.setLayout(self._column)
+        self.add_side()
+
+    def add_side(self) -> SideRow:
+        self.rows.append(side := self._new_row())
+        self._column.addWidget(side)
+        self.show_status(self._status)
+        return side
+
+    def show_status(self, status: Status) -> None:
+        self._status = status
+        if status.request:
+            self.first.setText(f"{status.request.source}, with the settings of the Latency tab")
+        self.open_side.setVisible(status.request is not None)
+        self.typed_side.setVisible(status.request is None)
+        ids = [device.id for device in status.devices]
+        self.typed_side.show_devices(ids)
+        self.add.setEnabled(len(self.rows) + 1 < MOST_SIDES)
+        for number, side in enumerate(self.rows, 2):
+            side.set_number(number)
+            side.remove.setEnabled(len(self.rows) > 1)
+            side.show_devices(ids)
+
+    def plans(self) -> list[dict[str, Any]]:
+        request, settings = self._status.request, self._status.settings
+        changes: list[str] = []
+        if request is None:
+            if not (source := self.typed_side.model.text().strip()):
+                raise Failure("usage", "There is no first side. Name one, or open a model.")
+            request, changes = ModelRequest(source), self.typed_side.changes
+        plans = [plan_side(1, request, settings, changes)]
+        for number, side in enumerate(self.rows, 2):
+            # Consent to run one file is no consent to run another.
+            source = side.model.text().strip()
+            own = ModelRequest(source) if source else request
+            inherited = [] if source else [c for c in changes if c.startswith(MODEL_KEYS)]
+            plans.append(plan_side(number, own, settings, [*inherited, *side.changes]))
+        return plans
+
+    def _new_row(self) -> SideRow:
+        side = SideRow()
+        side.removed.connect(self._remove)
+        side.model.returnPressed.connect(self.submitted)
+        side.settings.returnPressed.connect(self.submitted)
+        return side
+
+    def _remove(self, side: SideRow) -> None:
+        self.rows.remove(side)
+        side.hide()
+        side.deleteLater()
+        self.show_status(self._status)
+        self.add.setFocus()

@@ -1,0 +1,45 @@
+"""Finds what a side's own code has put into the libraries that all sides share."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from types import FunctionType, ModuleType
+from typing import Any
+
+import torch
+from torch.nn.modules import module as nn_module
+
+_GLOBAL_HOOKS = (nn_module._global_forward_hooks, nn_module._global_forward_pre_hooks)
+_OPERATORS = (torch.library.Library, torch.library.CustomOpDef)
+
+
+def find_patch(own: Mapping[str, ModuleType]) -> str | None:
+    """Names a library's function or class that is now from the `own` modules, or the like."""
+    if not own:
+        return None
+    if any(_GLOBAL_HOOKS):
+        return "every module's hooks"
+    if any(
+        type(value) in _OPERATORS for module in own.values() for value in _names(module).values()
+    ):
+        return "torch's operators"
+    for name, module in list(sys.modules.items()):
+        for place, value in _attributes(name, module):
+            # Only `type` is asked, since a lazy object would load on any other question.
+            if type(value) is FunctionType and value.__globals__.get("__name__") in own:
+                return place
+            if issubclass(type(value), type) and str(vars(value).get("__module__")) in own:
+                return place
+    return None
+
+
+def _attributes(name: str, module: Any) -> Iterator[tuple[str, Any]]:
+    """Of a module, and of the classes that it holds."""
+    for key, value in _names(module).items():
+        yield f"{name}.{key}", value
+        if issubclass(type(value), type) and vars(value).get("__module__") == name:
+            for inner, member in _names(value).items():
+                yield f"{name}.{key}.{inner}", member
+
+
+def _names(holder: Any) -> dict[str, Any]:
+    return dict(getattr(holder, "__dict__", {}))

@@ -1,0 +1,1 @@
+"""Layers: time and memory by layer."""

@@ -1,0 +1,110 @@
+"""The Layers tab: where one call's time and memory go."""
+
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtWidgets import QCheckBox, QTabWidget, QWidget
+
+from latencygui.engine.engine import Engine
+from latencygui.engine.status import Status
+from latencygui.probes.layers import present as layers
+from latencygui.probes.layers.chrome_trace import write_chrome_trace
+from latencygui.probes.layers.tab.pages import (
+    FirstCallPage,
+    MemoryPage,
+    TimelinePage,
+    TotalsPage,
+    TreePage,
+)
+from latencygui.records.recording import Result
+from latencygui.text.wording import byte_size, count, duration
+from latencygui.ui.dialogs.files import ask_to_save
+from latencygui.ui.explorer.headline import Figure
+from latencygui.ui.widgets.basic import Label, button, card, column, keep_units, row
+from latencygui.ui.widgets.probe_tab import ProbeTab
+
+
+class Tab(ProbeTab):
+    kind = "layers"
+    run_text = "Profile"
+    purpose = (
+        "See where one call's time and memory go, layer by layer, with every microsecond counted "
+        "once. The profiler runs in a process of its own, so the live figures stay untouched."
+    )
+
+    def __init__(self, engine: Engine) -> None:
+        content = QWidget()
+        first_call = QCheckBox("Trace the first call")
+        first_call.setChecked(True)
+        first_call.setToolTip("This loads the model a second time, in a fresh process.")
+        export_trace = button("Export trace…", self._ask_to_export_trace)
+        super().__init__(engine, content, [first_call, export_trace])
+        self.first_call, self.export_trace = first_call, export_trace
+        self.export_trace.setToolTip("A Chrome trace of the profiled call, which Perfetto opens")
+        self._shown: Result | None = None
+
+        widest = "0.888 ms 8"
+        self.latency = Figure("Latency", "truth", "The median, before any profiler ran.", widest)
+        self.total = Figure("Profiled call", "", "The call that the tree divides up.", widest)
+        self.naive = Figure(
+            "Profiler's table", "stopwatch", "One column of key_averages(), added up.", widest
+        )
+        self.memory = Figure("Memory needed", "", "The page Memory has its parts.", widest)
+        self.sentence = Label(wrap=True)
+        figures = row(self.latency, self.total, self.naive, self.memory, (self.sentence, 1))
+        figures.setContentsMargins(12, 4, 12, 4)
+
+        self.tree_page, self.timeline_page = TreePage(), TimelinePage()
+        self.first_call_page, self.memory_page = FirstCallPage(), MemoryPage()
+        self.totals_page = TotalsPage()
+        self._titled: dict[str, Any] = {
+            "Tree": self.tree_page,
+            "Timeline": self.timeline_page,
+            "First call": self.first_call_page,
+            "Memory": self.memory_page,
+            "Profiler's totals": self.totals_page,
+        }
+        self.pages = QTabWidget()
+        self.pages.setDocumentMode(True)
+        for title, page in self._titled.items():
+            page.setContentsMargins(0, 6, 0, 0)
+            self.pages.addTab(page, title)
+        self.tree_page.tree.picked.connect(self.timeline_page.show_layer)
+        self.timeline_page.chart.picked.connect(self.tree_page.tree.pick)
+        self.timeline_page.chart.picked.connect(self.timeline_page.show_layer)
+        content.setLayout(column(card(figures), (self.pages, 1), spacing=4))
+
+    def options(self) -> dict[str, Any]:
+        return {"first_call": self.first_call.isChecked()}
+
+    def show_lesson(self) -> None:
+        self.pages.setCurrentWidget(self.totals_page)
+
+    def show_status(self, status: Status) -> None:
+        super().show_status(status)
+        self.export_trace.setEnabled(self.result is not None)
+
+    def show_result(self, result: Result) -> None:
+        before, self._shown, data = self._shown, result, result.data
+        naive, memory = layers.naive_total(data), data["memory"]
+        self.latency.show_figure(duration(data["latency_ms"]), "without the profiler", "")
+        quickest = f"quickest of {count(data['profiled_calls'], 'call')}"
+        self.total.show_figure(duration(data["total_ms"]), quickest, "")
+        self.naive.show_figure(duration(naive.value), f"sum of “{naive.name}”", "")
+        tensors = f"tensors: {byte_size(memory['peak_bytes'])}"
+        self.memory.show_figure(byte_size(memory["needed_bytes"]), tensors, "")
+        sentences = [layers.sum_sentence(data), layers.overhead_sentence(data), *data["notes"]]
+        self.sentence.setText(keep_units(" ".join(sentences)))
+        # The first call arrives later, and must not undo what the user has opened meanwhile.
+        is_same_call = before is not None and before.data["layers"] == data["layers"]
+        rows = layers.all_rows(data)
+        for page in [self.first_call_page] if is_same_call else self._titled.values():
+            page.show_data(data, rows)
+
+    def _ask_to_export_trace(self) -> None:
+        if result := self.result:
+
+            def write(path: Path) -> None:
+                write_chrome_trace(path, result.data)
+
+            ask_to_save(self, "Export trace", "trace", "json", lambda path: self.write(path, write))

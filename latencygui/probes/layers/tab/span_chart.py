@@ -1,0 +1,205 @@
+"""Labelled boxes on rows along one axis: the icicle chart and the timeline."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import (
+    QColor,
+    QHelpEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QToolTip, QWidget
+
+from latencygui.ui.theme import current_theme, font, tinted
+from latencygui.ui.widgets.basic import plain_tooltip
+
+MARGIN = 8
+Align = Qt.AlignmentFlag
+
+
+class Box(NamedTuple):
+    row: float
+    start_ms: float
+    end_ms: float
+    label: str
+    colour: str  # the name of one of the theme's
+    tip: str
+    owner: int | None = None  # the row of the tree that a click selects
+
+
+class SpanChart(QWidget):
+    picked = Signal(int)
+
+    def __init__(self, name: str, tallest_row: int, has_axis: bool) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setFont(font(0.9))
+        self.boxes: Sequence[Box] = ()
+        self.view_ms = (0.0, 1.0)
+        self._tallest_row, self._has_axis = tallest_row, has_axis
+        self._lanes: Sequence[tuple[float, str]] = ()
+        self._links: Sequence[tuple[int, float, float, float, float]] = ()
+        self._rows, self._total_ms = 1.0, 1.0
+        self._selected: set[int] = set()
+        self._pressed_x = self._dragged_x = 0.0
+
+    def show_boxes(
+        self,
+        boxes: Sequence[Box],
+        total_ms: float,
+        lanes: Sequence[tuple[float, str]] = (),
+        links: Sequence[tuple[int, float, float, float, float]] = (),
+    ) -> None:
+        """A lane is a row and its title; a link is an owner, then ms and row of both its ends."""
+        self.boxes, self._lanes, self._links = boxes, lanes, links
+        self._rows = max((box.row for box in boxes), default=0) + 1
+        if total_ms != self._total_ms:
+            self._total_ms, self.view_ms = total_ms, (0.0, total_ms)
+        self.update()
+
+    def select(self, owners: set[int]) -> None:
+        self._selected = owners
+        self.update()
+
+    def rectangle(self, box: Box) -> QRectF:
+        left, right = max(self._x(box.start_ms), MARGIN), min(self._x(box.end_ms), self._right)
+        return QRectF(left, self._y(box.row), right - left, max(self._row_height - 1, 1))
+
+    @property
+    def _right(self) -> int:
+        return self.width() - MARGIN
+
+    @property
+    def _row_height(self) -> float:
+        axis = (self.fontMetrics().height() + 4) * self._has_axis
+        return min(self._tallest_row, (self.height() - 2 * MARGIN - axis) / self._rows)
+
+    def _x(self, ms: float) -> float:
+        start, end = self.view_ms
+        return MARGIN + (ms - start) / (end - start) * (self._right - MARGIN)
+
+    def _y(self, row: float) -> float:
+        return MARGIN + row * self._row_height
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        theme = current_theme()
+        with QPainter(self) as painter:
+            painter.setPen(QColor(theme.text if self.hasFocus() else theme.line))
+            painter.setBrush(QColor(theme.card))
+            painter.drawRoundedRect(self.rect().adjusted(0, 0, -1, -1), 4, 4)
+            if self._has_axis:
+                self._paint_axis(painter)
+            self._paint_boxes(painter)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(QPen(tinted(theme.text, 0.45), 1))
+            links = [link for link in self._links if link[0] in self._selected]
+            for _, from_ms, from_row, to_ms, to_row in links[:: len(links) // 100 + 1]:
+                painter.drawLine(
+                    QPointF(self._x(from_ms), self._y(from_row)),
+                    QPointF(self._x(to_ms), self._y(to_row)),
+                )
+            painter.setFont(font(0.9, bold=True))
+            painter.setPen(QColor(theme.text))
+            for row, title in self._lanes:
+                place = QRectF(MARGIN, self._y(row), self._right, self._row_height)
+                painter.drawText(place, Align.AlignVCenter | Qt.TextFlag.TextDontClip, title)
+
+    def _paint_boxes(self, painter: QPainter) -> None:
+        theme, metrics = current_theme(), self.fontMetrics()
+        painted: set[tuple[float, int, bool]] = set()
+        painter.setPen(QColor(theme.text))
+        start, end = self.view_ms
+        for box in self.boxes:
+            if box.end_ms < start or box.start_ms > end:
+                continue
+            place, is_selected = self.rectangle(box), box.owner in self._selected
+            if place.width() > 3:
+                place.adjust(0, 0, -1, 0)
+            elif place.width() < 1:  # thousands may share a pixel
+                pixel = (box.row, int(place.left()), is_selected)
+                if pixel in painted:
+                    continue
+                painted.add(pixel)
+                place.setWidth(1)
+            colour = theme.stopwatch if is_selected else getattr(theme, box.colour)
+            painter.fillRect(place, tinted(colour, 0.4 if place.width() > 3 else 0.65))
+            if place.width() > 24 and place.height() >= metrics.height() - 3:
+                place.adjust(3, 0, -1, 0)
+                text = metrics.elidedText(
+                    box.label, Qt.TextElideMode.ElideRight, int(place.width())
+                )
+                painter.drawText(place, Align.AlignVCenter, text)
+
+    def _paint_axis(self, painter: QPainter) -> None:
+        theme, (start, end) = current_theme(), self.view_ms
+        power = 10.0 ** math.floor(math.log10((end - start) / 8))
+        step = next(power * each for each in (1, 2, 5, 10) if power * each >= (end - start) / 10)
+        decimals, bottom = max(0, -math.floor(math.log10(step))), self._y(self._rows) + 2
+        for tick in range(math.ceil(start / step), math.floor(end / step) + 1):
+            x, text = self._x(tick * step), f"{tick * step:.{decimals}f} ms"
+            painter.setPen(tinted(theme.line, 0.6))
+            painter.drawLine(QPointF(x, MARGIN), QPointF(x, bottom))
+            painter.setPen(QColor(theme.muted))
+            if x + self.fontMetrics().horizontalAdvance(text) < self.width():
+                painter.drawText(QPointF(x, bottom + self.fontMetrics().ascent()), text)
+
+    def _box_at(self, point: QPointF) -> Box | None:
+        near = (b for b in self.boxes if self.rectangle(b).adjusted(-1, 0, 1, 1).contains(point))
+        return min(near, key=lambda box: box.end_ms - box.start_ms, default=None)
+
+    def _look(self, zoom: float = 1, about_x: float | None = None, shift_x: float = 0) -> None:
+        (start, end), width = self.view_ms, self._right - MARGIN
+        fraction = 0.5 if about_x is None else (about_x - MARGIN) / width
+        length = min(self._total_ms, max((end - start) / zoom, 1e-3))
+        start += (end - start - length) * fraction + shift_x / width * length
+        start = min(max(start, 0), self._total_ms - length)
+        self.view_ms = (start, start + length)
+        self.update()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
+            box = self._box_at(QPointF(event.pos()))
+            QToolTip.showText(event.globalPos(), plain_tooltip(box.tip if box else ""), self)
+            return True
+        return super().event(event)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self._look(1.002 ** event.angleDelta().y(), event.position().x(), -event.angleDelta().x())
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._pressed_x = self._dragged_x = event.position().x()
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self._look(shift_x=self._dragged_x - event.position().x())
+        self._dragged_x = event.position().x()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        box = self._box_at(event.position())
+        if abs(event.position().x() - self._pressed_x) < 4 and box and box.owner is not None:
+            self.picked.emit(box.owner)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self._pressed_x = -math.inf  # the release that follows is no click
+        self._look(zoom=1e-12)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        zooms = {
+            Qt.Key.Key_Plus: 2,
+            Qt.Key.Key_Equal: 2,
+            Qt.Key.Key_Minus: 0.5,
+            Qt.Key.Key_Home: 1e-12,
+        }
+        shifts = {Qt.Key.Key_Left: -100, Qt.Key.Key_Right: 100}
+        key = Qt.Key(event.key())
+        if key in zooms or key in shifts:
+            self._look(zooms.get(key, 1), shift_x=shifts.get(key, 0))
+        else:
+            super().keyPressEvent(event)

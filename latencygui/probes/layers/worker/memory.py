@@ -1,0 +1,108 @@
+"""What the memory is used for, read before any profiler has taken some."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from latencygui.worker.runtimes.torch.find_tensors import tensors_in
+from latencygui.worker.timing.call_timer import CallTimer
+from latencygui.worker.timing.caller import Caller
+from latencygui.worker.timing.footprint import storage_sizes, weights_of
+
+
+def gpu_memory_used() -> dict[str, int]:
+    """By UUID, for all processes together. torch can tell only once it has a context there."""
+    query = ["nvidia-smi", "--query-gpu=uuid,memory.used", "--format=csv,noheader,nounits"]
+    try:
+        text = subprocess.run(query, capture_output=True, text=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return {}
+    return {uuid: int(mib) << 20 for uuid, mib in re.findall(r"GPU-(\S+), (\d+)", text)}
+
+
+class MemoryWatch:
+    def __init__(self, caller: Caller, used_before: dict[str, int]) -> None:
+        self._caller, self._used_before = caller, used_before
+        self._device = caller.device.torch_device
+        self._first_peak = self._first_reserved = 0
+        if caller.device.is_cuda:
+            torch.cuda.reset_peak_memory_stats(self._device)
+
+    def after_first_call(self) -> None:
+        if self._caller.device.is_cuda:
+            self._first_peak = torch.cuda.max_memory_allocated(self._device)
+            self._first_reserved = torch.cuda.max_memory_reserved(self._device)
+            torch.cuda.reset_peak_memory_stats(self._device)
+
+    def read(self) -> dict[str, Any]:
+        """After the steady calls. On a CPU, `with_cpu_peak` completes it."""
+        caller, device = self._caller, self._device
+        weights = storage_sizes(weights_of(caller.model), device)
+        inputs = storage_sizes(tensors_in(caller.variants), device)
+        memory: dict[str, Any] = {
+            "weights_bytes": sum(weights.values()),
+            "input_bytes": sum(size for key, size in inputs.items() if key not in weights),
+            **dict.fromkeys(
+                f"{part}_bytes"
+                for part in ("kept", "activations", "first_call", "peak", "reserve", "context")
+            ),
+            "needed_bytes": None,
+            "peak_layer": None,
+        }
+        if not caller.device.is_cuda:
+            return {**memory, "needed_bytes": _process_peak()}
+        caller.restore_all_inputs()
+        torch.cuda.reset_peak_memory_stats(device)
+        resting = torch.cuda.memory_allocated(device)
+        CallTimer(caller).time_call()  # alone, as the timed calls each held the output before them
+        steady_peak = torch.cuda.max_memory_allocated(device)
+        peak = max(steady_peak, self._first_peak)
+        reserved = max(torch.cuda.max_memory_reserved(device), self._first_reserved)
+        context = self._context()
+        return {
+            **memory,
+            "kept_bytes": max(0, resting - memory["weights_bytes"] - memory["input_bytes"]),
+            "activations_bytes": steady_peak - resting,
+            "first_call_bytes": peak - steady_peak,
+            "peak_bytes": peak,
+            "reserve_bytes": reserved - peak,
+            "context_bytes": context,
+            "needed_bytes": reserved + (context or 0),
+        }
+
+    def _context(self) -> int | None:
+        uuid = str(getattr(torch.cuda.get_device_properties(self._device), "uuid", ""))
+        before, now = self._used_before.get(uuid), gpu_memory_used().get(uuid)
+        if before is None or now is None:
+            return None
+        context = now - before - torch.cuda.memory_reserved(self._device)
+        return context if context > 0 else None  # another process has freed some meanwhile
+
+
+def with_cpu_peak(memory: dict[str, Any], activations: int) -> dict[str, Any]:
+    """A CPU's allocator keeps no statistics, so its peak comes from a traced call."""
+    peak = memory["weights_bytes"] + memory["input_bytes"] + activations
+    process = memory["needed_bytes"] or 0
+    return {
+        **memory,
+        "activations_bytes": activations,
+        "peak_bytes": peak,
+        "context_bytes": process - peak if process > peak else None,
+        "needed_bytes": max(process, peak),
+    }
+
+
+def _process_peak() -> int | None:
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    try:  # not getrusage, which on Linux starts from the peak of the process that launched us
+        found = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    except OSError:
+        return None
+    return int(found[1]) * 1024 if found else None

@@ -1,0 +1,129 @@
+"""Calls of the model under torch's profiler."""
+
+import contextlib
+import gc
+import json
+import tempfile
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.profiler import ProfilerActivity
+
+from latencygui.probes.layers.worker.attribution import CALL, GATE, WAIT, Event, traced_calls
+from latencygui.probes.layers.worker.hooks import mark
+from latencygui.records.errors import Failure
+from latencygui.worker.devices.base import Device
+from latencygui.worker.timing.call_timer import CallTimer
+from latencygui.worker.timing.caller import Caller
+
+TRIAL_CYCLES = 10_000_000  # some milliseconds
+
+
+@dataclass(frozen=True)
+class Trace:
+    events: list[Event]
+    calls: list[Event]
+    stopwatch_ms: list[float]  # of the same calls, on a clock that is not the profiler's
+
+
+class Gate:
+    """A spinning kernel that holds the device back while the host gets ahead."""
+
+    def __init__(self, device: Device, ms: float) -> None:
+        self._stream = device.stream()
+        self._start, self._end = device.new_event(), device.new_event()
+        self._cycles = TRIAL_CYCLES
+        self.shut()
+        torch.cuda._sleep(TRIAL_CYCLES)
+        self.stamp_end()
+        device.synchronize()
+        self._cycles = int(TRIAL_CYCLES * ms / self.elapsed_ms())
+
+    def shut(self) -> None:
+        with mark(GATE):
+            torch.cuda._sleep(self._cycles)
+        self._start.record(self._stream)
+
+    def stamp_end(self) -> None:
+        self._end.record(self._stream)
+
+    def elapsed_ms(self) -> float:
+        """From the gate's opening."""
+        return float(self._start.elapsed_time(self._end))
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Our hooks and events make garbage, whose collection would be blamed on some layer."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_no_collection()
+def trace(caller: Caller, calls: int, memory: bool = False, gate: Gate | None = None) -> Trace:
+    def wait() -> None:
+        if gate:
+            gate.stamp_end()
+        if caller.device.is_cuda:
+            with mark(WAIT):
+                caller.device.synchronize()
+
+    stopwatch_ms, timer = [], CallTimer(caller)
+    with _profiler(caller.device.is_cuda and not memory, memory) as profiler:
+        for _ in range(calls):
+            timer.next_inputs()
+            if gate:
+                gate.shut()
+            with mark(CALL):
+                ms = timer.time(wait)
+            stopwatch_ms.append(gate.elapsed_ms() if gate else ms)
+            timer.end_call()
+    with tempfile.TemporaryDirectory(prefix="latencygui-") as folder:
+        path = Path(folder, "trace.json")
+        profiler.export_chrome_trace(str(path))
+        events = json.loads(path.read_text("utf-8", "replace"), strict=False)["traceEvents"]
+    found = traced_calls(events)
+    if len(found) != calls:
+        raise Failure(
+            "model-failed",
+            f"torch's profiler recorded {len(found)} of {calls} calls. "
+            "If the model starts a profiler of its own, take that out.",
+        )
+    return Trace(events, found, stopwatch_ms)
+
+
+def profiler_table(caller: Caller) -> dict[str, Any]:
+    """The sums of the columns of `key_averages().table()`, for one call with no marks of ours."""
+    timer, on_gpu = CallTimer(caller), caller.device.is_cuda
+    timer.next_inputs()
+    with _profiler(on_gpu) as profiler:
+        call_ms = timer.time()
+    timer.end_call()
+    rows = profiler.key_averages()
+
+    def column_ms(name: str) -> float:
+        return round(sum(getattr(row, name) for row in rows) / 1e3, 6)
+
+    return {
+        "call_ms": call_ms,
+        "rows": len(rows),
+        "cpu_total_ms": column_ms("cpu_time_total"),
+        "self_cpu_ms": column_ms("self_cpu_time_total"),
+        "cuda_total_ms": column_ms("device_time_total") if on_gpu else None,
+        "self_cuda_ms": column_ms("self_device_time_total") if on_gpu else None,
+    }
+
+
+def _profiler(kernels: bool, memory: bool = False) -> torch.profiler.profile:
+    warnings.filterwarnings("ignore", ".*Profiler clears events")
+    activities = [ProfilerActivity.CPU] + [ProfilerActivity.CUDA] * kernels
+    return torch.profiler.profile(activities=activities, profile_memory=memory)

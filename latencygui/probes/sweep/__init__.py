@@ -1,0 +1,1 @@
+"""Sweep: latency, throughput and memory over a range of values."""

@@ -1,0 +1,48 @@
+"""`latencygui sweep`."""
+
+import argparse
+from typing import Any
+
+from latencygui.cli.probe_command import ProbeCommand
+from latencygui.probes.sweep import present as sweep
+from latencygui.probes.sweep.spec import DEFAULT_SECONDS, VARIABLES, probe_options
+from latencygui.records.errors import Failure
+from latencygui.records.recording import Result
+from latencygui.text.terminal import columns, heading, wrapped
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("sweep").add_argument
+    text = f"one of {', '.join(VARIABLES)}, with its values; a name alone takes the usual ones"
+    add("--over", required=True, action="append", metavar="NAME=V,V,...", help=text)
+    add("--budget-ms", type=float, metavar="MS", help="find the best value within this latency")
+    text = "the main input's axes that batch or size sets, from 0 (default: inferred)"
+    add("--axes", default="", metavar="N,N", help=text)
+    text = f"time for the rounds, of which there are 6 to 40 ({DEFAULT_SECONDS:g})"
+    add("--seconds", type=float, default=DEFAULT_SECONDS, metavar="S", help=text)
+
+
+def _options(arguments: argparse.Namespace) -> dict[str, Any]:
+    if len(arguments.over) > 1:
+        raise Failure("usage", "A sweep goes over one thing at a time. Give --over once.")
+    name, has_values, values = arguments.over[0].partition("=")
+    name = name.strip().replace("_", "-")
+    if (variable := VARIABLES.get(name)) and not has_values:
+        values = variable.usual
+    if variable and variable.setting and getattr(arguments, variable.setting):
+        raise Failure("usage", f"--{name} fixes what --over {name} varies. Drop --{name}.")
+    return probe_options(name, values, arguments.budget_ms, arguments.axes, arguments.seconds)
+
+
+def _format(result: Result) -> str:
+    data, lines = result.data, [*heading(result), ""]
+    lines += [*wrapped(sweep.headline(data), " ".join(sweep.details(data))), ""]
+    lines += [*columns([sweep.titles(data["over"]), *sweep.rows(data)], left=(5, 6)), ""]
+    return "\n".join([*lines, *wrapped(*sweep.errors(data), " ".join(sweep.method(data)))])
+
+
+COMMAND: ProbeCommand = ProbeCommand(
+    _add_arguments,
+    _options,
+    settings=("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "speedups"),
+)

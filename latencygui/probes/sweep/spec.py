@@ -1,0 +1,112 @@
+"""What a sweep can go over, and the checks on what the user asks of it."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from latencygui.records.errors import Failure
+
+MOST_VALUES = 64
+DEFAULT_SECONDS = 10.0
+# The states of a point past which no value is tried, each in words.
+CURVE_ENDS = {"out-of-memory": "out of memory", "crashed": "crashed", "timed-out": "timed out"}
+
+
+@dataclass(frozen=True)
+class Variable:
+    title: str
+    phrase: str  # one value, as a sentence names it
+    usual: str
+    lowest: int
+    highest: int
+    setting: str | None = None  # the field of Settings; None changes the inputs
+
+
+def _usual_threads() -> str:
+    """Doubling, up to all the cores."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = min(max(len(affinity(0)) if affinity else os.cpu_count() or 1, 2), 1024)
+    return ",".join(map(str, sorted({*(2**n for n in range(cores.bit_length())), cores})))
+
+
+VARIABLES = {
+    "batch": Variable("Batch size", "batch {}", "1,2,4,8,16,32,64", 1, 10**12),
+    "size": Variable("Input size", "size {}", "32,64,128,256,512", 1, 10**12),
+    "threads": Variable("Threads", "{} threads", _usual_threads(), 1, 1024, "threads"),
+    "idle-ms": Variable("Idle gap, ms", "a gap of {} ms", "0,1,5,20,100", 0, 60_000, "idle_ms"),
+}
+
+
+def figure(value: float) -> str:
+    return f"{value:.15g}"
+
+
+def name_value(over: str, value: float) -> str:
+    if over == "threads" and value == 1:
+        return "1 thread"
+    return VARIABLES[over].phrase.format(figure(value))
+
+
+def probe_options(
+    over: str,
+    values: str,
+    budget_ms: float | None = None,
+    axes: str = "",
+    seconds: float = DEFAULT_SECONDS,
+) -> dict[str, Any]:
+    if over not in VARIABLES:
+        raise Failure(
+            "usage",
+            f"A sweep cannot go over {over[:40]!r}. Choose from {', '.join(VARIABLES)}, "
+            "as in batch=1,2,4.",
+        )
+    for name, number in (("The latency budget", budget_ms), ("--seconds", seconds)):
+        if number is not None and not (math.isfinite(number) and number > 0):
+            raise Failure("usage", f"{name} must be a number above 0, not {number:g}.")
+    return {
+        "over": over,
+        "values": _values(over, values),
+        "budget_ms": budget_ms,
+        "axes": _axes(over, axes),
+        "seconds": seconds,
+    }
+
+
+def _values(over: str, text: str) -> list[float]:
+    """Rising, and each once."""
+    variable, is_whole = VARIABLES[over], over != "idle-ms"
+    example = f"Write them as in {variable.usual}."
+    values: set[float] = set()
+    for word in text.replace(",", " ").split():
+        try:
+            value = float(word)
+        except ValueError:
+            value = math.nan
+        if not variable.lowest <= value <= variable.highest or (is_whole and value % 1):
+            raise Failure(
+                "usage",
+                f"The values of {over} must be {'whole ' * is_whole}numbers from "
+                f"{variable.lowest} to {variable.highest:,}, not {word[:40]!r}. {example}",
+            )
+        values.add(value if value % 1 else int(value))
+    if not values:
+        raise Failure("usage", f"There are no values of {over} to try. {example}")
+    if len(values) > MOST_VALUES:
+        text = f"A sweep takes at most {MOST_VALUES} values, not {len(values)}. Give fewer."
+        raise Failure("usage", text)
+    return sorted(values)
+
+
+def _axes(over: str, text: str) -> list[int]:
+    words = text.replace(",", " ").split()
+    if words and VARIABLES[over].setting:
+        raise Failure("usage", f"A sweep over {over} changes no axis. Leave the axes out.")
+    if not all(word.isdecimal() and len(word) < 3 for word in words):
+        raise Failure(
+            "usage", f"Cannot read the axes {text[:40]!r}. Count them from 0, as in 1 or 2,3."
+        )
+    axes = sorted(set(map(int, words)))
+    if over == "batch" and len(axes) > 1:
+        raise Failure("usage", "A batch lies along one axis. Name only that one.")
+    return axes

@@ -1,0 +1,163 @@
+"""Latency, throughput and memory side by side, over the swept values."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import pyqtgraph as pg
+
+from latencygui.probes.sweep import present as sweep
+from latencygui.probes.sweep.present import Entry
+from latencygui.probes.sweep.spec import CURVE_ENDS, VARIABLES, figure
+from latencygui.text.wording import byte_size, duration
+from latencygui.ui.plots.annotations import Annotations, Marks, Note
+from latencygui.ui.plots.axes import Scale, Ticks, ValueAxis, multiples, round_step
+from latencygui.ui.plots.panes import bare_plot, colour_axes
+from latencygui.ui.theme import Theme, current_theme
+
+LEAST_DECADES = 0.3  # or noise on a level curve would fill the plot
+END_SHARE = 0.25  # of the curve's width: a far value that failed must not squeeze it
+
+
+class _AmountAxis(pg.AxisItem):
+    def __init__(self, write: Callable[[float], str]) -> None:
+        super().__init__("left", maxTickLength=0)
+        self._write = write
+
+    def tickValues(self, minVal: float, maxVal: float, size: float) -> Ticks:
+        return [(None, multiples(minVal, maxVal, round_step(maxVal - minVal, max(3, size / 32))))]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        return [self._write(value) if value else "0" for value in values]
+
+
+class _SweptAxis(pg.AxisItem):
+    """The values themselves, as many as there is room for."""
+
+    def __init__(self) -> None:
+        super().__init__("bottom", maxTickLength=4)
+        self.labels: dict[float, str] = {}
+
+    def tickValues(self, minVal: float, maxVal: float, size: float) -> Ticks:
+        places, free_from = [], -math.inf
+        for place, text in self.labels.items():
+            pixel, half = place * size / (maxVal - minVal), 4 * len(text) + 3
+            if pixel - half >= free_from:
+                places.append(place)
+                free_from = pixel + half
+        return [(None, places)]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        return [self.labels.get(value, "") for value in values]
+
+
+class Pane:
+    def __init__(self, title: str, left: pg.AxisItem, symbol: str) -> None:
+        self.title, self.axis = title, _SweptAxis()
+        self.plot = bare_plot(left, self.axis)
+        left.setGrid(90)
+        left.setZValue(-1000)
+        self.line, self.bars = pg.PlotCurveItem(), pg.PlotCurveItem()
+        self.dots = pg.ScatterPlotItem(symbol=symbol, size=8, pen=None)
+        for item in (self.line, self.bars, self.dots):
+            self.plot.addItem(item)
+        self.annotations = Annotations(self.plot.vb)
+
+    def draw(self, rows: list[tuple[float, ...]], colour: str) -> None:
+        """A row is a place, a height and the two ends of its interval."""
+        x, y, low, high = np.array(rows, dtype=float).reshape(-1, 4).T
+        self.line.setData(x, y, pen=pg.mkPen(colour, width=1.5), antialias=True)
+        ends = np.column_stack([low, high]).ravel()
+        self.bars.setData(np.repeat(x, 2), ends, connect="pairs", pen=pg.mkPen(colour, width=2))
+        self.dots.setData(x, y, brush=colour)
+
+    def draw_from_zero(self, rows: list[tuple[float, ...]], colour: str) -> None:
+        self.draw(rows, colour)
+        self.plot.setYRange(0, 1.2 * max((row[3] for row in rows), default=1) or 1, padding=0)
+
+
+class Curves(pg.GraphicsLayoutWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setAccessibleName("Latency, throughput and memory; the table has the same figures")
+        self.latency = Pane("Latency, with 95% intervals", ValueAxis(Scale()), "o")
+        self.throughput = Pane("Throughput, items/s", _AmountAxis(lambda n: f"{n:,.10g}"), "s")
+        self.memory = Pane("Peak memory", _AmountAxis(byte_size), "d")
+        self.panes = (self.latency, self.throughput, self.memory)
+        for column, pane in enumerate(self.panes):
+            self.addItem(pane.plot, 0, column)
+        self.ci.layout.setHorizontalSpacing(18)
+
+    def show_sweep(self, data: Entry) -> None:
+        theme, places, points = current_theme(), _places(data), sweep.measured(data)
+        self.setBackground(theme.card)
+        first, last = min(places.values()), max(places.values())
+        margin = 0.07 * (last - first) or 1
+        left, right = first - margin, last + margin
+
+        times = [(places[point["value"]], *_times(point)) for point in points]
+        heights = [(x, *map(math.log10, ms)) for x, *ms in times]
+        self.latency.draw(heights, theme.truth)
+        budget = [math.log10(data["budget_ms"])] if data["budget_ms"] else []
+        shown = [*(y for _, *ys in heights for y in ys), *budget] or [0]
+        middle, half = (max(shown) + min(shown)) / 2, max(np.ptp(shown), LEAST_DECADES) / 2
+        self.latency.plot.setYRange(middle - 1.2 * half, middle + 1.35 * half, padding=0)
+        rates = [
+            (x, *(point["items"] * 1e3 / each for each in (ms, high, low)))
+            for point, (x, ms, low, high) in zip(points, times, strict=True)
+        ]
+        self.throughput.draw_from_zero(rates, theme.wait)
+        known = [point for point in points if point["peak_bytes"] is not None]
+        sizes = [(places[point["value"]], *[point["peak_bytes"]] * 3) for point in known]
+        self.memory.draw_from_zero(sizes, theme.after)
+
+        for pane in self.panes:
+            colour_axes(pane.plot, theme)
+            pane.plot.setTitle(pane.title, color=theme.text, bold=True)
+            pane.axis.setLabel(f"{VARIABLES[data['over']].title} (log scale)", color=theme.muted)
+            pane.axis.labels = {place: figure(value) for value, place in places.items()}
+            pane.axis.picture = None
+            pane.plot.setXRange(left, right, padding=0)
+            marks = _marks(data, places, right, theme)
+            if pane is self.latency and budget:
+                marks.levels.append((left, right, budget[0]))
+                text = f"budget {duration(data['budget_ms'])}"
+                marks.notes.append(Note(text, left, budget[0], theme.truth))
+            for point, (x, y, *_) in zip(points, heights, strict=True):
+                if pane is self.latency and point["value"] == data["best"]:
+                    marks.notes.append(Note("best", x, y, theme.text, below=True))
+            if pane is self.memory and points and not known:
+                marks.notes.append(Note("not known on this device", left, 0.5, theme.muted))
+            pane.annotations.show_marks(marks)
+
+
+def _times(point: Entry) -> tuple[float, float, float]:
+    ms = point["latency_ms"]
+    return ms, point["low"] or ms, point["high"] or ms
+
+
+def _places(data: Entry) -> dict[float, float]:
+    """Logarithmic, so that latency in proportion to the value is a straight line with no knee."""
+    values = [point["value"] for point in data["points"] if point["state"] != "not-tried"]
+    zero = min(filter(None, values), default=1) / 4
+    places = {value: math.log10(value or zero) for value in values}
+    if (end := sweep.curve_end(data)) and len(
+        before := [v for v in values if v < end["value"]]
+    ) > 1:
+        first, last = places[before[0]], places[before[-1]]
+        places = {value: places[value] for value in (*before, end["value"])}
+        places[end["value"]] = min(places[end["value"]], last + END_SHARE * (last - first))
+    return places
+
+
+def _marks(data: Entry, places: dict[float, float], right: float, theme: Theme) -> Marks:
+    marks = Marks()
+    if end := sweep.curve_end(data):
+        place = places[end["value"]]
+        marks.shades.append((place, right))
+        marks.lines.append(place)
+        marks.notes.append(Note(CURVE_ENDS[end["state"]], place, None, theme.alert, leftwards=True))
+    if data["knee"] is not None:
+        marks.lines.append(places[data["knee"]])
+        marks.notes.append(Note("knee", places[data["knee"]], None, theme.text, leftwards=True))
+    return marks

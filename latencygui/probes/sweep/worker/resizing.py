@@ -1,0 +1,155 @@
+"""One way to bring a model's example inputs to another batch or size."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from latencygui.records.inputs import format_shape
+from latencygui.text.wording import byte_size, count, describe_inputs
+from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
+from latencygui.worker.runtimes.torch.inputs.bags import Bags, Cut
+from latencygui.worker.runtimes.torch.inputs.code import input_infos
+from latencygui.worker.runtimes.torch.inputs.lengths import NO_LENGTHS, Lengths
+from latencygui.worker.runtimes.torch.inputs.stretching import FILLS, REPEAT, Fill
+from latencygui.worker.timing.footprint import free_ram_bytes
+
+Axes = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Resizing:
+    """`names`, `axes` and `fills` have an entry for each of the example's tensors."""
+
+    example: Arguments
+    over: str
+    names: tuple[str, ...]
+    axes: tuple[Axes, ...]  # those that are set to the value
+    fills: tuple[Fill, ...]
+    example_items: int = 1
+    batch_place: str = ""  # where the example's items lie, in words; empty if a call is one item
+    image_list: list[torch.Tensor] | None = None  # the argument whose length is the batch
+    lengths: Lengths = NO_LENGTHS
+    bags: Bags | None = None
+    highest_ids: dict[int, torch.Tensor] = field(default_factory=dict)  # by the tensor's place
+
+    def inputs(self, value: float) -> Arguments:
+        shapes = self._shapes(value)
+        _check_room(self.example.leaves(), shapes, self._copies(value))
+        if (images := self.image_list) is None or self.over != "batch":
+            dividers, places = self._cut_bags(value)[0], itertools.count()
+            made: dict[tuple[int, Axes], torch.Tensor] = {}
+
+            def resize(tensor: torch.Tensor) -> torch.Tensor:
+                if (place := next(places)) in dividers:
+                    return dividers[place]
+                if (key := (id(tensor), shapes[place])) not in made:  # passed twice, it stays one
+                    made[key] = self._resized(place, tensor, shapes[place])
+                return made[key]
+
+            return self.lengths.scaled(self.example.map(resize), int(value))
+
+        def lengthened(argument: Any) -> Any:
+            if argument is not images:
+                return argument
+            return [images[index % len(images)].clone() for index in range(int(value))]
+
+        kwargs = {name: lengthened(each) for name, each in self.example.kwargs.items()}
+        return Arguments(tuple(map(lengthened, self.example.args)), kwargs)
+
+    def leaves_unchanged(self, value: float) -> bool:
+        return self._shapes(value) == [tuple(leaf.shape) for leaf in self.example.leaves()]
+
+    def repeating(self) -> Resizing:
+        """The same, with no values but the example's."""
+        return dataclasses.replace(self, fills=(REPEAT,) * len(self.fills))
+
+    def draws_values(self, value: float) -> bool:
+        tensors = zip(self.example.leaves(), self._shapes(value), self.fills, strict=True)
+        return any(math.prod(new) > old.numel() for old, new, fill in tensors if fill != REPEAT)
+
+    def items(self, value: float) -> int:
+        return int(value) if self.over == "batch" else self.example_items
+
+    def describe(self, value: float) -> str:
+        """Makes no tensor, so it also serves for a value that does not fit."""
+        if self.image_list and self.over == "batch":
+            return f"a list of {int(value)}, as {format_shape(tuple(self.image_list[0].shape))}"
+        pairs = zip(input_infos(self.example), self._shapes(value), strict=True)
+        return describe_inputs([dataclasses.replace(info, shape=shape) for info, shape in pairs])
+
+    def changes(self) -> str:
+        if self.image_list and self.over == "batch":
+            return f"The batch is the length of {self.batch_place}; its images are repeated."
+        by_axes: dict[Axes, list[str]] = {}
+        for name, axes in zip(self.names, self.axes, strict=True):
+            by_axes.setdefault(axes, []).append(name)
+        scaled = list(self.lengths.names.values())
+        if self.bags:
+            scaled += (self.names[place] for place in self.bags.places if not self.axes[place])
+        kept = [name for name in by_axes.pop((), []) if name not in scaled]
+        changed = " and ".join(
+            f"{'axes' if len(axes) > 1 else 'axis'} {' and '.join(map(str, axes))} of {_few(names)}"
+            for axes, names in by_axes.items()
+        )
+        if not changed:
+            return ""
+        fills = zip(self.names, self.fills, strict=True)
+        drawn = [name for name, fill in fills if fill != REPEAT and name not in kept]
+        how = "" if drawn else ", by repeating or cutting the example"
+        lists = {"Scaled with it": scaled, "Drawn anew": drawn, "Left unchanged": kept}
+        others = (f" {title}: {_few(names)}." for title, names in lists.items() if names)
+        return f"The {self.over} sets {changed}{how}.{''.join(others)}"
+
+    def item(self) -> str:
+        if self.over == "batch":
+            return "An item is one example of the batch."
+        if not self.batch_place:
+            return "An item is one call."
+        return f"A call has {count(self.example_items, 'item')}: the length of {self.batch_place}."
+
+    def _copies(self, value: float) -> float:
+        return value / len(self.image_list) if self.image_list and self.over == "batch" else 0
+
+    def _cut_bags(self, value: float) -> Cut:
+        if self.bags is None:
+            return {}, {}
+        return (self.bags.with_batch if self.over == "batch" else self.bags.with_ids)(int(value))
+
+    def _shapes(self, value: float) -> list[tuple[int, ...]]:
+        shapes = [
+            tuple(int(value) if axis in axes else size for axis, size in enumerate(leaf.shape))
+            for leaf, axes in zip(self.example.leaves(), self.axes, strict=True)
+        ]
+        if self.bags:
+            for place, shape in self.bags.shapes(self.over == "batch", int(value)).items():
+                shapes[place] = shape
+        return shapes
+
+    def _resized(self, place: int, tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+        if shape == tuple(tensor.shape):
+            return tensor
+        fill = self.fills[place] if math.prod(shape) > tensor.numel() else REPEAT
+        limits = [self.highest_ids.get(place)] if fill == "new_ids" else []
+        return FILLS[fill](tensor.detach(), shape, *limits).requires_grad_(tensor.requires_grad)
+
+
+def _few(parts: list[str], most: int = 4) -> str:
+    parts = list(dict.fromkeys(parts))
+    return ", ".join(parts[:most]) + (f" and {len(parts) - most} more" if len(parts) > most else "")
+
+
+def _check_room(leaves: list[torch.Tensor], shapes: list[tuple[int, ...]], copies: float) -> None:
+    """Linux may grant more than it has, and filling that would bring the machine to a halt."""
+    needed = sum(
+        math.prod(shape) * leaf.element_size() * (copies or (shape != tuple(leaf.shape)))
+        for leaf, shape in zip(leaves, shapes, strict=True)
+        if leaf.device.type == "cpu"
+    )
+    if needed and (free := free_ram_bytes()) is not None and needed > free:
+        raise MemoryError(f"The inputs need {byte_size(needed)}; {byte_size(free)} is free.")

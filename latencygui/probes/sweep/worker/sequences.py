@@ -1,0 +1,86 @@
+"""Finds a sequence model's batch: the axis whose entries leave each other alone."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
+from latencygui.worker.runtimes.torch.placement import held_modules
+from latencygui.worker.timing.trial_call import trial_call
+
+# A leak is how far a change to one entry moves the others' outputs, as a share of its own.
+NO_LEAK = 1e-5
+NOISY_LEAK = 0.05  # quantized layers scale a whole batch together
+CLEARLY = 10
+
+
+def find_batch_axis(
+    model: Any,
+    call: Callable[..., Any],
+    main: torch.Tensor,
+    place: int,
+    with_several: Callable[[int], Iterable[Arguments]],
+) -> int | None:
+    """Give 0 or 1, or None if the model may be sequence-first and does not show whether it is.
+
+    `with_several` gives the ways to have two or more entries along an axis of the main input,
+    which is at `place` among the tensors.
+    """
+    layers = (part for module in held_modules(model).values() for part in module.modules())
+    has_such_layer = any(getattr(part, "batch_first", True) is False for part in layers)
+    may_be_sequence = main.ndim == 3 or not main.is_floating_point()
+    if main.ndim not in (2, 3) or not (has_such_layer or (may_be_sequence and len(main) > 1)):
+        return 0
+    looks_so = main.ndim == 3 and main.shape[1] == 1 < main.shape[0]
+    first = _leak(call, with_several(0), place, 0)
+    if first is not None and first < NO_LEAK and not looks_so:
+        return 0
+    second = _leak(call, with_several(1), place, 1)
+    if first is not None and second is not None:
+        least, most = sorted((first, second))
+        if least < NOISY_LEAK and most > max(NO_LEAK, CLEARLY * least):
+            return 0 if first < second else 1
+    if first is None and second == math.inf:
+        return 0
+    return None if looks_so or has_such_layer else 0
+
+
+def _leak(model: Any, ways: Iterable[Arguments], place: int, axis: int) -> float | None:
+    """Change the first entry, then the last. It is None if the output does not show either."""
+    for inputs in ways:
+        with contextlib.suppress(Exception, SystemExit):  # it refuses these inputs
+            main, before = inputs.leaves()[place], trial_call(model, inputs).output
+            leaks = []
+            for entry in (0, main.shape[axis] - 1):
+                after = trial_call(model, _changed(inputs, main, axis, entry)).output
+                for path, old in before.items():
+                    new = after.get(path)
+                    if isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor):
+                        leaks += _tensor_leak(old, new, entry, main.shape[axis])
+            return max(leaks, default=None)
+    return math.inf
+
+
+def _changed(inputs: Arguments, main: torch.Tensor, axis: int, entry: int) -> Arguments:
+    changed = main.detach().clone()
+    part = changed.select(axis, entry)
+    # Lower ids are valid too.
+    part.copy_(torch.rand_like(part) if part.is_floating_point() else part.long() // 2)
+    return inputs.map(lambda tensor: changed if tensor is main else tensor)
+
+
+def _tensor_leak(old: torch.Tensor, new: torch.Tensor, entry: int, entries: int) -> list[float]:
+    """Take whichever axis of the output leaks least for the one that has the entries."""
+    if old.shape != new.shape or old.numel() < 2:  # a loss sums over the batch too
+        return []
+    moved = (old != new) if old.dtype == torch.bool else (old - new).abs().nan_to_num(0, 0, 0)
+    leaks = [math.inf]
+    for axis, length in enumerate(moved.shape):
+        if length % entries == 0:
+            by_entry = moved.movedim(axis, 0).reshape(entries, -1).amax(1).tolist()
+            if own := by_entry.pop(entry):
+                leaks.append(max(by_entry) / own)
+    return [min(leaks)] if moved.any() else []

@@ -1,0 +1,1 @@
+"""Tune: tries speed-ups, and checks their outputs."""

@@ -1,0 +1,99 @@
+"""The candidates, each with its speed-up as a bar."""
+
+import math
+
+from PySide6.QtCore import QLineF, QModelIndex, QPersistentModelIndex, QRectF, QSignalBlocker, Qt
+from PySide6.QtGui import QColor, QPainter, QResizeEvent
+from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem
+
+from latencygui.probes.tune import present as words
+from latencygui.ui.theme import current_theme, font, tinted
+from latencygui.ui.widgets.basic import plain_tooltip
+from latencygui.ui.widgets.tables import PlainTable
+
+BAR_COLUMN = 1
+ROOMY_LINES = 78  # narrower than this many lines are high, the names need the room
+_ALSO_SAID_BELOW = ("One-off", "Repaid after")
+_SPAN = Qt.ItemDataRole.UserRole + 1
+_HELP = {
+    "slower | faster": "On a log scale from the original, with the 95% interval.",
+    "Speed-up": "The original's time over the candidate's, in interleaved rounds.",
+    "Error": "The largest difference from the original's output, as a share of its part.",
+    "One-off": "Applying it and its first calls, less their steady cost.",
+    "Repaid after": "The calls after which the time saved has made up for the one-off cost.",
+    "Memory": "Weights, inputs, the peak of a warm call, and what a graph keeps.",
+}
+
+
+class _Bars(QStyledItemDelegate):
+    def __init__(self, parent: PlainTable) -> None:
+        super().__init__(parent)
+        self.reach = 2.0  # the ratio at either edge
+
+    def paint(
+        self,
+        painter: QPainter,
+        option: QStyleOptionViewItem,
+        index: QModelIndex | QPersistentModelIndex,
+    ) -> None:
+        super().paint(painter, option, index)
+        theme, box = current_theme(), QRectF(option.rect).adjusted(4, 0, -4, 0)
+
+        def place(ratio: float) -> float:
+            share = max(-1.0, min(1.0, math.log(ratio) / math.log(self.reach)))
+            return box.center().x() + share * box.width() / 2
+
+        painter.save()
+        painter.fillRect(option.rect, QColor(theme.card))  # a selection would hide the bar
+        if span := index.data(_SPAN):
+            value, low, high = span
+            bar = QRectF(place(1), box.top() + 4, place(value) - place(1), box.height() - 8)
+            painter.fillRect(bar, tinted(theme.truth if value > 1 else theme.stopwatch, 0.6))
+            painter.setPen(QColor(theme.text))
+            painter.drawLine(QLineF(place(low), box.center().y(), place(high), box.center().y()))
+        painter.setPen(QColor(theme.muted))
+        painter.drawLine(QLineF(place(1), box.top(), place(1), box.bottom()))
+        painter.restore()
+
+
+class CandidatesTable(PlainTable):
+    def __init__(self) -> None:
+        titles = _with_bar(list(words.TITLES), "slower | faster")
+        super().__init__(titles, figures=range(2, len(titles) - 1))
+        self._bars = _Bars(self)
+        self.setItemDelegateForColumn(BAR_COLUMN, self._bars)
+        self.header().setSectionResizeMode(BAR_COLUMN, QHeaderView.ResizeMode.Fixed)
+        self.setColumnWidth(BAR_COLUMN, self.fontMetrics().height() * 10)
+        self.headerItem().setTextAlignment(BAR_COLUMN, Qt.AlignmentFlag.AlignCenter)
+        for column, title in enumerate(titles):
+            self.headerItem().setToolTip(column, _HELP.get(title, ""))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        is_narrow = self.width() < ROOMY_LINES * self.fontMetrics().height()
+        for column in range(self.columnCount()):
+            if self.headerItem().text(column) in _ALSO_SAID_BELOW:
+                self.setColumnHidden(column, is_narrow)
+
+    def show_candidates(self, data: words.Entry, chosen: str | None) -> None:
+        theme, last = current_theme(), self.columnCount() - 1
+        self._bars.reach = max([2.0, *(each["high"] or 0 for each in data["candidates"])])
+        scrolled = self.verticalScrollBar().value()
+        with QSignalBlocker(self):
+            self.clear()
+            self.add_row(*_with_bar(words.original_cells(data))).setFlags(Qt.ItemFlag.ItemIsEnabled)
+            for each in words.ranked(data):
+                item = self.add_row(*_with_bar(words.cells(data, each)), name=each["id"])
+                item.setToolTip(last, plain_tooltip(words.explain(each)))
+                if each["accepted"]:
+                    item.setData(BAR_COLUMN, _SPAN, [each["speedup"], each["low"], each["high"]])
+                else:
+                    item.setForeground(last, QColor(theme.alert))
+                for column in range(last + 1) if each["id"] == data["best"] else ():
+                    item.setFont(column, font(bold=True))
+            self.choose(chosen)
+        self.verticalScrollBar().setValue(scrolled)
+
+
+def _with_bar(cells: list[str], text: str = "") -> list[str]:
+    return [*cells[:BAR_COLUMN], text, *cells[BAR_COLUMN:]]

@@ -1,0 +1,184 @@
+"""Whether a candidate still computes what the original does."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from latencygui.records.errors import Failure
+from latencygui.worker.comparer import Difference, Expected, can_be_compared
+from latencygui.worker.comparer.values import Values, copied, values_in
+from latencygui.worker.runtimes.torch.find_tensors import tensors_in
+from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
+from latencygui.worker.runtimes.torch.inputs.fills import is_index
+from latencygui.worker.timing.outputs import as_next_input, fed_back
+from latencygui.worker.timing.trial_call import Trial, trial_call
+
+FEEDBACK_STEPS = 8
+NO_GRADIENTS = "It records no gradients. If you need none, tune with gradients off."
+HIDDEN_TENSORS = (
+    " The speed-ups cannot reach the tensors inside a plain class. Use a tuple or a dict; for a "
+    "transformers model, use_cache=False."
+)
+STEADY = 1e-4  # a number that moves more between equal calls is a timing or a count, not a result
+# Signs and means differ from one to the next, to take a data-dependent branch both ways.
+_RESHAPINGS: tuple[Callable[[torch.Tensor], torch.Tensor], ...] = (
+    lambda values: values,
+    lambda values: values,
+    torch.abs,
+    lambda values: values.abs() / -2,
+)
+
+Model = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Check:
+    error: float | None  # the worst; None where it has no size
+    reason: str | None = None  # for rejecting it
+
+
+class Checker:
+    def __init__(self, original: Model, own: Arguments, feedback: bool, tolerance: float) -> None:
+        self._tolerance = tolerance
+        self._inputs = [own.map_once(torch.clone)]
+        first = trial_call(original, own)
+        self._unsteady: set[str] = set()
+        values, again = self._values(first), self._values(trial_call(original, own))
+        if all(isinstance(each, str) and each == "None" for each in values.values()):
+            raise _unfit("returns no tensor, number or text", "Make it return what it computes.")
+        if _has_nan(values):
+            raise _unfit("returns NaN", "Give it trained weights, or a real input with --input.")
+        self._unsteady = {path for path in values if _is_unsteady(path, values, again)}
+        self._hides_tensors = _hides_tensors((first.returned, own.args, own.kwargs))
+        self._has_gradients = _has_gradients(first)
+        self._written, results = [set(first.written)], [self._values(first)]
+        generator = torch.Generator().manual_seed(1)
+        for reshape in _RESHAPINGS if own.leaves() else ():
+            fresh = own.map_once(lambda each, how=reshape: _like(each, how, generator))  # type: ignore[misc]
+            try:
+                trial = trial_call(original, fresh)
+            except Exception:  # the model need not accept what we made up
+                continue
+            if not _has_nan(values := self._values(trial)):
+                self._inputs.append(fresh)
+                self._written.append(set(trial.written))
+                results.append(values)
+        steps = []
+        for step in _rollout(original, own, FEEDBACK_STEPS if feedback else 0):
+            if not step.isfinite().all():
+                break
+            steps.append(values_in(step))
+        self._expected, self._steps = Expected(results), Expected(steps)
+        if not results[0] or self.check(original).reason:
+            raise _unfit(
+                "gives different outputs for the same input",
+                "Pass the state that it keeps as an input, or raise the tolerance.",
+            )
+
+    @property
+    def description(self) -> dict[str, Any]:
+        results = self._expected.results
+        errors = (self._expected.difference(each).error for each in results[1:])
+        return {
+            "inputs": len(self._inputs),
+            "feedback_steps": len(self._steps.results),
+            "output_is_zero": not any(map(can_be_compared, results)),
+            "output_varies": any(error > self._tolerance for error in errors),
+        }
+
+    def check(self, model: Model) -> Check:
+        worst = 0.0
+        for where, found in self._differences(model):
+            if isinstance(found, str):
+                return Check(None, found)
+            worst = max(worst, found.error)
+            text = f"Its {found.path} {found.fault} {where}"
+            if found.error == float("inf"):
+                is_hidden = self._hides_tensors and "dtype" in found.fault
+                return Check(None, f"{text}.{HIDDEN_TENSORS if is_hidden else ''}")
+            if found.error > self._tolerance:
+                return Check(found.error, f"{text}, past {self._tolerance:g}.")
+        return Check(worst)
+
+    def _differences(self, model: Model) -> Iterator[tuple[str, Difference | str]]:
+        """Text is a fault that is no difference between two values."""
+        for index, inputs in enumerate(self._inputs):
+            trial = trial_call(model, inputs)
+            where = f"on fresh input {index}" if index else "on the model's own input"
+            if self._has_gradients and not _has_gradients(trial):
+                yield where, NO_GRADIENTS
+            if lost := self._written[index] - trial.written.keys():
+                yield where, f"The model writes to its input ({min(lost)}), and this loses that."
+            yield where, self._expected.difference(self._values(trial), index)
+            if not index:
+                held = values_in(trial.returned)
+                as_returned = Expected([copied(held)])
+        if as_returned.difference(held).error:
+            cure = HIDDEN_TENSORS if self._hides_tensors else ""
+            yield "", f"A later call overwrites its output.{cure}"
+        steps = _rollout(model, self._inputs[0], len(self._steps.results))
+        for index, step in enumerate(steps):
+            where = f"at step {index + 1} of feeding it back"
+            yield where, self._steps.difference(values_in(step), index)
+
+    def _values(self, trial: Trial) -> Values:
+        """What a call returned, and what it wrote to its inputs."""
+        parts = (trial.output, *trial.written.values())
+        return {path: v for part in parts for path, v in part.items() if path not in self._unsteady}
+
+
+def _unfit(cause: str, cure: str) -> Failure:
+    return Failure("usage", f"The model {cause}, so no speed-up can be checked. {cure}")
+
+
+def _is_unsteady(path: str, values: Values, again: Values) -> bool:
+    """Whether it is text or a Python number that the original itself does not repeat."""
+    value = values[path]
+    if not (isinstance(value, str) or (value.ndim == 0 and value.dtype == torch.float64)):
+        return False
+    return Expected([{path: value}]).difference({path: again.get(path, "")}).error > STEADY
+
+
+def _has_gradients(trial: Trial) -> bool:
+    return any(each.grad_fn for each in tensors_in(trial.returned))
+
+
+def _hides_tensors(value: Any) -> bool:
+    """From the speed-ups' code, which finds them as torch does: not in a plain class."""
+    return sum(map(torch.is_tensor, tree_leaves(value))) < len(tensors_in(value))
+
+
+def _rollout(model: Model, inputs: Arguments, steps: int) -> Iterator[torch.Tensor]:
+    for _ in range(steps):
+        trial = trial_call(model, inputs)
+        output = trial.returned
+        if isinstance(kept := trial.output.get("output"), torch.Tensor) and torch.is_tensor(output):
+            output = kept.to(output.device)  # it may be an input, which has been put back since
+        inputs = Arguments(*fed_back(as_next_input, output, inputs.args, inputs.kwargs))
+        yield output.cpu()
+
+
+def _like(
+    tensor: torch.Tensor,
+    reshape: Callable[[torch.Tensor], torch.Tensor],
+    generator: torch.Generator,
+) -> torch.Tensor:
+    """Drawn from the tensor's own values, so that indices stay valid and pixels stay pixels."""
+    if tensor.layout != torch.strided or not tensor.numel():
+        return tensor
+    values = tensor.detach().flatten()
+    is_discrete = not (tensor.is_floating_point() or tensor.is_complex())
+    if is_discrete and bool((values[1:] >= values[:-1]).all() | (values[1:] <= values[:-1]).all()):
+        return tensor  # offsets, lengths and masks mean something only in order
+    picks = torch.randint(len(values), (len(values),), generator=generator)
+    drawn = values[picks.to(tensor.device)].view(tensor.shape)
+    if is_index(tensor):  # each column may have a table of its own
+        drawn = torch.minimum(drawn, tensor)
+    return torch.empty_like(tensor).copy_(reshape(drawn) if tensor.is_floating_point() else drawn)
+
+
+def _has_nan(values: Values) -> bool:
+    return any(not isinstance(each, str) and each.isnan().any() for each in values.values())

@@ -1,0 +1,151 @@
+"""Which recipe to try next, given what the model is and how the earlier ones did. Pure."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from latencygui.probes.tune.spec import BENCHMARK, THREADS, Recipe
+from latencygui.records.speedups import SPEEDUPS, compiles, rivals
+
+GRAPH, INFERENCE, LAYOUT, FOLD = "cuda-graph", "inference-mode", "channels-last", "fold-bn"
+PRECISIONS = ("fp16", "autocast-fp16", "tf32", "bf16", "autocast-bf16", "fp32")  # likeliest first
+
+
+@dataclass(frozen=True)
+class Facts:
+    device: str  # its kind
+    dtype: str = "float32"
+    is_module: bool = True
+    has_convolution: bool = False  # of any rank
+    has_images: bool = False  # convolutions in two dimensions, and none in three
+    has_batch_norm: bool = False
+    has_tf32: bool = False
+    is_launch_bound: bool = False
+    cudnn_benchmark: bool = False
+    threads: int = 1
+    cores: int = 1
+
+
+@dataclass
+class Standing:
+    outcomes: dict[Recipe, str] = field(default_factory=dict)  # accepted, rejected or failed
+    leaders: list[Recipe] = field(default_factory=list)  # each beat the one before
+
+    @property
+    def leader(self) -> Recipe:
+        return self.leaders[-1] if self.leaders else Recipe()
+
+    def works(self, step: str) -> bool:
+        """Alone, or until it has been tried alone, with others."""
+        if alone := self.outcomes.get(Recipe([step])):
+            return alone == "accepted"
+        return any(step in each and how == "accepted" for each, how in self.outcomes.items())
+
+
+def recipes(facts: Facts, standing: Standing, may_compile: bool) -> Iterator[Recipe]:
+    """The caller updates `standing` before it asks for the next."""
+    quick, slow = _single_steps(facts)
+    stages = [
+        _first_steps(quick, standing),
+        _combinations(standing),
+        (standing.leader | {step} for step in slow if step == BENCHMARK),
+        _singles(quick + slow, standing),
+        _climb(standing),
+        _compiled(standing, facts) if may_compile else iter(()),
+    ]
+    for stage in stages:
+        yield from (recipe for recipe in stage if recipe and recipe not in standing.outcomes)
+
+
+def _single_steps(facts: Facts) -> tuple[list[str], list[str]]:
+    """Those to try at once, and those that are slow to set up or seldom win."""
+    on_gpu, is_single = facts.device == "cuda", facts.dtype == "float32"
+    prefix = "" if facts.is_module else "autocast-"
+    fp16, bf16 = ([f"{prefix}{name}"] if is_single else [] for name in ("fp16", "bf16"))
+    fp32 = ["fp32"] if facts.is_module and not is_single else []
+    layout = [LAYOUT] if facts.has_images else []
+    folding = [FOLD] if facts.has_batch_norm and facts.has_convolution else []
+    if facts.device == "cpu":
+        counts = {1, max(1, facts.cores // 4), max(1, facts.cores // 2), facts.cores}
+        threads = [f"{THREADS}{count}" for count in sorted(counts - {facts.threads}, reverse=True)]
+        is_oversubscribed = facts.threads > facts.cores
+        others = [*fp32, INFERENCE, *layout, *folding]  # most CPUs only emulate half precision
+        return (threads + others if is_oversubscribed else others + threads), bf16 + fp16
+    # A GPU gains from less precision, and seldom from more.
+    narrower, unlikely = (fp32, []) if facts.dtype == "float64" else (fp16, bf16 + fp32)
+    # New kernels can take seconds to load, and these two need the fewest.
+    light = [*folding, "tf32"] if facts.has_tf32 and is_single else folding
+    launching = [GRAPH, INFERENCE] if on_gpu else [INFERENCE]
+    tuning = [BENCHMARK] if on_gpu and facts.has_convolution and not facts.cudnn_benchmark else []
+    if facts.is_launch_bound:
+        return launching + light + narrower + layout, tuning + unlikely
+    return narrower + layout + light + launching, tuning + unlikely
+
+
+def _first_steps(steps: list[str], standing: Standing) -> Iterator[Recipe]:
+    """Where a graph wins at once, launching hides every other gain, so the rest go on top of it."""
+    yield from _singles(steps[:1], standing)
+    if standing.leader == {GRAPH}:
+        yield from (_toggled(standing.leader, step) for step in steps[1:] if step != INFERENCE)
+    else:
+        yield from _singles(steps[1:], standing)
+
+
+def _singles(steps: list[str], standing: Standing) -> Iterator[Recipe]:
+    for step in steps:
+        yield Recipe([step])
+        # A forward that makes float32 tensors of its own fails on converted weights.
+        if f"autocast-{step}" in SPEEDUPS and standing.outcomes[Recipe([step])] == "failed":
+            yield Recipe([f"autocast-{step}"])
+
+
+def _together(standing: Standing) -> Recipe:
+    """fp16 gains most with channels_last, and while Python is the limit neither gains alone."""
+    precision = [step for step in PRECISIONS if standing.works(step)][:1]
+    launching = [step for step in (GRAPH, INFERENCE) if standing.works(step)][:1]
+    threads = [step for step in standing.leader if step.startswith(THREADS)]
+    return Recipe([*precision, *launching, *threads, *filter(standing.works, (LAYOUT, FOLD))])
+
+
+def _combinations(standing: Standing) -> Iterator[Recipe]:
+    yield _together(standing)
+    yield from _climb(standing)
+
+
+def _climb(standing: Standing) -> Iterator[Recipe]:
+    """Add or drop one step at a time, until the leader stays."""
+    steps = list(dict.fromkeys(step for each in standing.outcomes for step in sorted(each)))
+    led_by, seen = standing.leader, set()
+    while led_by and led_by not in seen:
+        seen.add(led_by)
+        for step in filter(standing.works, steps):
+            if not (step == INFERENCE and GRAPH in standing.leader):  # a replay runs no autograd
+                yield _toggled(standing.leader, step)
+        led_by = standing.leader
+
+
+def _toggled(recipe: Recipe, step: str) -> Recipe:
+    if step in recipe:
+        return recipe - {step}
+    if step.startswith(THREADS):
+        return Recipe(each for each in recipe if not each.startswith(THREADS)) | {step}
+    return (recipe - rivals(step) if step in SPEEDUPS else recipe) | {step}
+
+
+def _compiled(standing: Standing, facts: Facts) -> Iterator[Recipe]:
+    on_gpu = facts.device == "cuda"
+    base = standing.leader - {INFERENCE}
+    if on_gpu and GRAPH not in base and facts.is_launch_bound:
+        base = _together(standing) - {INFERENCE}  # compiling may at last let these tell
+    yield base | {"compile"}
+    yield Recipe(["compile"])
+    if not any(compiles(each) and how == "accepted" for each, how in standing.outcomes.items()):
+        return
+    if compiles(standing.leader) and standing.works(GRAPH):
+        yield _toggled(standing.leader, GRAPH)
+    if on_gpu:
+        # Its graphs belong to one thread, and cudnn.benchmark needs another.
+        yield _toggled(base - {BENCHMARK}, "compile-reduce-overhead")
+    for step in filter(standing.works, (LAYOUT, FOLD)):
+        if compiles(standing.leader):
+            yield _toggled(standing.leader, step)
+    yield _toggled(standing.leader - {"compile-reduce-overhead"}, "compile-max-autotune")

@@ -1,0 +1,1 @@
+"""What passes between the engine and a worker: messages, samples and a pulse."""

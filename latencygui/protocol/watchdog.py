@@ -1,0 +1,66 @@
+"""Notices a worker that hangs. The worker beats a `Pulse`, and a `Watchdog` elsewhere reads it."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+
+from latencygui.protocol.ring import PULSE, SETTLED, WRITTEN
+from latencygui.records.errors import Failure
+
+OWN_WORK_S = 600.0  # allowed for a step of ours, such as importing torch or reading a trace
+_BLAME = "raised_in_users_code"
+
+
+class Pulse:
+    """Says whose code is running, since --timeout and a failure's wording are about the user's."""
+
+    def __init__(self, counters: memoryview | None = None) -> None:
+        self._counters = [0] * (PULSE + 1) if counters is None else counters
+
+    def beat(self, is_users_code: bool = False) -> None:
+        """Begins a new step, which has the whole time limit."""
+        count = self._counters[PULSE] + 1
+        self._counters[PULSE] = count + (count % 2 != is_users_code)
+
+    @contextlib.contextmanager
+    def step(self, is_users_code: bool = True) -> Iterator[None]:
+        before = bool(self._counters[PULSE] % 2)
+        self.beat(is_users_code)
+        try:
+            yield
+        except BaseException as error:
+            vars(error).setdefault(_BLAME, is_users_code)
+            raise
+        finally:
+            self.beat(before)
+
+
+def is_from_users_code(error: BaseException) -> bool:
+    return bool(vars(error).get(_BLAME))
+
+
+class Watchdog:
+    def __init__(self, counters: Callable[[], memoryview]) -> None:
+        """The counters are asked for each time, since a view of them would keep their file open."""
+        self._counters = counters
+        self._progress = 0
+        self._heard_at = time.monotonic()
+
+    def reset(self) -> None:
+        self._heard_at = time.monotonic()
+
+    def silent_s(self) -> float:
+        """How long the worker has been in its current step, or in one call of the timed loop."""
+        progress = sum(self._counters()[slot] for slot in (PULSE, WRITTEN, SETTLED))
+        if progress != self._progress:
+            self._progress = progress
+            self.reset()
+        return time.monotonic() - self._heard_at
+
+    def check(self, what: str, timeout_s: float, grace_s: float = 0.0) -> None:
+        """Raises a Failure about `what` if the current step is past its limit."""
+        is_users_code = self._counters()[PULSE] % 2
+        limit_s = timeout_s if is_users_code else max(timeout_s, OWN_WORK_S)
+        if self.silent_s() > limit_s + grace_s:
+            text = f"{what} took over {limit_s:.4g} s. If it is only slow, raise --timeout."
+            raise Failure("timeout", text)

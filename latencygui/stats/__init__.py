@@ -1,0 +1,1 @@
+"""Pure statistics: steady state, the knee, intervals and ratios."""

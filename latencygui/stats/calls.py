@@ -1,0 +1,131 @@
+"""A run's calls as the statistics read them: whole, or for a long run, thinned by rank.
+
+A long run is cut into blocks. Each is sorted once, and every `THINNING`th value is kept, which
+keeps its quantiles. Ranks, unlike a stride in time, cannot fall in step with a periodic model.
+The result depends on the samples alone, and not on when they were looked at.
+"""
+
+import weakref
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from latencygui.records.recording import Run
+from latencygui.records.samples import AFTER_PAUSE, Rows, scattered, stopwatch_ms
+from latencygui.stats.steady import FINE_BLOCKS, LEADING, Series, Thinned, median_of
+
+SHORT_RUN, LARGEST_SHIFT = 1000, 1.5
+LONG_RUN = 500_000
+BLOCK = 1 << 14
+THINNING = 16
+MOST_IN_ORDER = 100_000
+
+Clock = Literal["timer_ms", "event_ms", "after_ms"]
+
+# What is known of each run's full blocks, which never change.
+_known: weakref.WeakKeyDictionary[Run, dict[object, Any]] = weakref.WeakKeyDictionary()
+
+
+class Calls:
+    """The first `count` calls of a run, or all that it has so far."""
+
+    def __init__(self, run: Run, count: int | None = None) -> None:
+        self.rows: Rows = run.samples.view(0, count)
+        self._synchronize = run.conditions.settings.synchronize
+        self._known = _known.setdefault(run, {})
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def times(self, clock: Clock, where: slice | NDArray) -> Series:
+        rows = self.rows[where] if isinstance(where, slice) else self.rows.take(where)
+        return self._read(clock, rows)
+
+    def flagged(self, flag: int, first: int = 0) -> int:
+        return self._tally(flag, first, lambda rows: rows["flags"] & flag)
+
+    def with_events(self) -> int:
+        return self._tally("events", 0, lambda rows: ~np.isnan(rows["event_ms"]))
+
+    def in_order(self, clock: Clock, first: int) -> tuple[Series, range | NDArray]:
+        """Times that show how the run changes, and their positions: all, or from all over."""
+        if len(self) <= LONG_RUN:
+            return self.times(clock, slice(first, None)), range(first, len(self))
+        rest = scattered(first + LEADING, len(self), MOST_IN_ORDER)
+        positions = np.concatenate([np.arange(first, first + LEADING), rest])
+        return self.times(clock, positions), positions
+
+    def counted(self, clock: Clock, first: int) -> Series:
+        """The times that count, from `first` on. For a long run, only their quantiles hold."""
+        return self._between(clock, first, len(self), self._left_out(first) > 0)
+
+    def median(self, clock: Clock, first: int) -> float | None:
+        times_ms = self.counted(clock, first)
+        return median_of(times_ms) if len(times_ms) else None
+
+    def thinned(self, clock: Clock, first: int) -> Thinned | None:
+        """What `counted` has lost, if anything."""
+        if len(self) <= LONG_RUN:
+            return None
+        left_out = self._left_out(first)
+        edges = np.linspace(first, len(self), FINE_BLOCKS + 1).astype(int)
+        if edges[1] - edges[0] >= 2 * BLOCK:  # a part of whole blocks needs no sorting
+            edges[1:-1] = (edges[1:-1] + BLOCK // 2) // BLOCK * BLOCK
+        parts = [self._between(clock, a, b, left_out > 0) for a, b in pairwise(edges.tolist())]
+        return Thinned(len(self) - first - left_out, [part for part in parts if len(part)])
+
+    def _left_out(self, first: int) -> int:
+        paused = self.flagged(AFTER_PAUSE, first)
+        return paused if are_pauses_left_out(self.rows[first:], paused) else 0
+
+    def _read(self, clock: Clock, rows: Rows) -> Series:
+        if clock == "timer_ms":
+            return stopwatch_ms(rows, self._synchronize)
+        return rows[clock].astype(np.float64)
+
+    def _between(self, clock: Clock, first: int, end: int, skip_paused: bool) -> Series:
+        def read(rows: Rows) -> Series:
+            times_ms = self._read(clock, rows)
+            return times_ms[(rows["flags"] & AFTER_PAUSE) == 0] if skip_paused else times_ms
+
+        def thin(rows: Rows, block: int) -> Series:
+            # Every offset takes its turn, so that like blocks do not all round one way.
+            return np.sort(read(rows))[block * 7 % THINNING :: THINNING].copy()
+
+        if len(self) <= LONG_RUN or end <= first:
+            return read(self.rows[first:end])
+        return np.concatenate(self._by_block((clock, skip_paused), first, end, thin))
+
+    def _tally(self, name: object, first: int, test: Callable[[Rows], NDArray]) -> int:
+        counts = self._by_block(name, first, len(self), lambda r, _: np.count_nonzero(test(r)))
+        return int(sum(counts))
+
+    def _by_block(
+        self, name: object, first: int, end: int, reduce: Callable[[Rows, int], Any]
+    ) -> list[Any]:
+        known, results = self._known.setdefault(name, {}), []
+        for block in range(first // BLOCK, -(-end // BLOCK)):
+            start, stop = max(first, block * BLOCK), min(end, (block + 1) * BLOCK)
+            if stop - start < BLOCK:
+                results.append(reduce(self.rows[start:stop], block))
+                continue
+            if block not in known:
+                known[block] = reduce(self.rows[start:stop], block)
+            results.append(known[block])
+        return results
+
+
+def are_pauses_left_out(rows: Rows, paused: int) -> bool:
+    """Whether the `paused` calls among `rows`, which follow a pause of ours, do not count."""
+    if not paused or paused * 2 > len(rows):  # calls that long are hardly slowed by it
+        return False
+    if len(rows) > SHORT_RUN:
+        return True
+    # A pause slows too few calls to move the median far. If leaving them out does, the model has
+    # several speeds, and chance has picked more calls of one.
+    times_ms = stopwatch_ms(rows, synchronize=True)
+    kept_ms, all_ms = median_of(times_ms[rows["flags"] & AFTER_PAUSE == 0]), median_of(times_ms)
+    return max(kept_ms, all_ms) <= LARGEST_SHIFT * min(kept_ms, all_ms)

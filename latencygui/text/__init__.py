@@ -1,0 +1,1 @@
+"""Words and layout that every view shares."""

@@ -1,0 +1,64 @@
+"""File dialogs that do not block, so that measuring and painting go on behind them."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from latencygui.ui.preferences import Key, recall, remember
+
+
+def ask_to_open(
+    parent: QWidget, title: str, filters: str, then: Callable[[Path], object]
+) -> QFileDialog:
+    dialog = _dialog(parent, title, filters, "open_folder", then)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.open()
+    return dialog
+
+
+def ask_to_save(
+    parent: QWidget, title: str, name: str, suffix: str, then: Callable[[Path], object]
+) -> QFileDialog:
+    def with_suffix(path: Path) -> None:
+        # Qt can add it too, but only after a native dialog has asked about the name without it.
+        whole = path if path.suffix else Path(f"{path}.{suffix}")
+        if whole != path and os.path.exists(whole):  # noqa: PTH110 - Path raises on a long name
+            confirm(parent, f"{whole.name} exists. Replace it?", "Replace", lambda: then(whole))
+        else:
+            then(whole)
+
+    filters = f"{suffix.upper()} files (*.{suffix})"
+    dialog = _dialog(parent, title, filters, "save_folder", with_suffix)
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    safe_name = "".join(char if char.isalnum() or char in "-_" else "-" for char in name)
+    dialog.selectFile(f"{safe_name}.{suffix}")
+    dialog.open()
+    return dialog
+
+
+def confirm(parent: QWidget, question: str, verb: str, then: Callable[[], object]) -> None:
+    """Ask before a file is lost. Cancel is the default."""
+    cancel = QMessageBox.StandardButton.Cancel
+    box = QMessageBox(QMessageBox.Icon.Warning, verb, question, cancel, parent)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.addButton(verb, QMessageBox.ButtonRole.DestructiveRole).clicked.connect(lambda: then())
+    box.setDefaultButton(cancel)
+    box.open()
+
+
+def _dialog(
+    parent: QWidget, title: str, filters: str, folder: Key, then: Callable[[Path], object]
+) -> QFileDialog:
+    dialog = QFileDialog(parent, title, recall(folder), filters)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+
+    def chosen(name: str) -> None:
+        remember(folder, str(Path(name).parent))
+        then(Path(name))
+
+    dialog.fileSelected.connect(chosen)
+    return dialog

@@ -1,0 +1,117 @@
+"""What a Python file offers as a model, read without running it."""
+
+import ast
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from latencygui.records.errors import Failure
+
+MAX_SOURCE_BYTES = 16 * 2**20
+_MODULE_BASES = ("Module", "Sequential", "PreTrainedModel")
+_KINDS = ("module", "instance", "function", "class")
+
+_Classes = dict[str, ast.ClassDef]
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    signature: str  # "(classes, width=64)"; empty for an instance
+    needs_arguments: bool
+    kind: Literal["module", "instance", "function", "class"]
+
+
+def list_definitions(path: str | os.PathLike[str]) -> list[Definition]:
+    """Module classes first, then instances, functions and other classes, each in file order."""
+    statements = _top_level(_parse(Path(path)).body)
+    classes = {node.name: node for node in statements if isinstance(node, ast.ClassDef)}
+    found: dict[str, Definition] = {}
+    for node in statements:
+        if isinstance(node, ast.ClassDef):
+            found[node.name] = _class_definition(node, classes)
+        elif isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+            found[node.name] = Definition(node.name, *_signature(node.args), "function")
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if isinstance(target, ast.Name) and _is_model(target.id, node.value, classes):
+                found[target.id] = Definition(target.id, "", False, "instance")
+    return sorted(found.values(), key=lambda definition: _KINDS.index(definition.kind))
+
+
+def _parse(path: Path) -> ast.Module:
+    try:
+        if path.stat().st_size > MAX_SOURCE_BYTES:
+            raise ValueError(f"it is larger than {MAX_SOURCE_BYTES // 2**20} MiB")
+        return ast.parse(path.read_bytes(), path.name)
+    except OSError as error:
+        raise Failure("unreadable", f"Cannot read {path}: {error.strerror}.") from error
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise Failure(
+            "unreadable", f"Cannot read {path.name} as Python: {error}. Fix it, or choose another."
+        ) from error
+
+
+def _top_level(body: list[ast.stmt]) -> list[ast.stmt]:
+    """Includes what `if` and `try` guard, except the part that only runs as a script."""
+    statements = []
+    for node in body:
+        if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test):
+            continue
+        is_guard = isinstance(node, ast.If | ast.Try)
+        statements += _top_level(node.body + node.orelse) if is_guard else [node]  # type: ignore[attr-defined]
+    return statements
+
+
+def _lineage(node: ast.ClassDef, classes: _Classes) -> list[ast.ClassDef]:
+    """The class, then its ancestors in this file."""
+    lineage = [node]
+    for member in lineage:
+        for base in member.bases:
+            parent = classes.get(ast.unparse(base))
+            if parent is not None and parent not in lineage:
+                lineage.append(parent)
+    return lineage
+
+
+def _methods(lineage: list[ast.ClassDef], name: str) -> list[ast.FunctionDef]:
+    members = (item for member in lineage for item in member.body)
+    return [item for item in members if isinstance(item, ast.FunctionDef) and item.name == name]
+
+
+def _class_definition(node: ast.ClassDef, classes: _Classes) -> Definition:
+    lineage = _lineage(node, classes)
+    bases = [ast.unparse(base) for member in lineage for base in member.bases]
+    is_module = any(base.endswith(_MODULE_BASES) for base in bases) or (
+        bool(bases) and bool(_methods(lineage, "forward"))
+    )
+    constructors = _methods(lineage, "__init__")
+    text, required = _signature(constructors[0].args, skip=1) if constructors else ("()", False)
+    return Definition(node.name, text, required, "module" if is_module else "class")
+
+
+def _signature(arguments: ast.arguments, skip: int = 0) -> tuple[str, bool]:
+    positional = (arguments.posonlyargs + arguments.args)[skip:]
+    shown = ast.arguments(
+        posonlyargs=[],
+        args=positional,
+        vararg=arguments.vararg,
+        kwonlyargs=arguments.kwonlyargs,
+        kw_defaults=arguments.kw_defaults,
+        kwarg=arguments.kwarg,
+        defaults=arguments.defaults[-len(positional) :] if positional else [],
+    )
+    required = len(positional) > len(arguments.defaults) or None in arguments.kw_defaults
+    return f"({ast.unparse(shown)})", required
+
+
+def _is_model(name: str, value: ast.expr | None, classes: _Classes) -> bool:
+    if not isinstance(value, ast.Call):
+        return False
+    while isinstance(value.func, ast.Attribute) and isinstance(value.func.value, ast.Call):
+        value = value.func.value  # Net().eval().to(device)
+    maker = ast.unparse(value.func)
+    if maker in classes:
+        return _class_definition(classes[maker], classes).kind == "module"
+    return maker.startswith(("nn.", "torch.nn.")) or name.lower().endswith(("model", "net"))

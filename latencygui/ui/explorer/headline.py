@@ -1,0 +1,79 @@
+"""The two large figures, and the sentence that explains any gap."""
+
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QBoxLayout, QFrame, QWidget
+
+from latencygui.findings.run_report import RunReport
+from latencygui.text.glossary import MEANINGS
+from latencygui.text.wording import UNKNOWN
+from latencygui.ui.widgets.basic import ElidedLabel, Label, column, keep_units, plain_tooltip, row
+
+
+class Figure(QWidget):
+    def __init__(self, title: str, role: str, explanation: str, widest: str) -> None:
+        super().__init__()
+        self._title = title
+        self.title = ElidedLabel(title, bold=True)
+        self.value = ElidedLabel(UNKNOWN, role, scale=2.15, bold=True)
+        self.note = ElidedLabel(role="muted", scale=0.92)
+        self.setAccessibleName(title)
+        self.setAccessibleDescription(explanation)
+        self.setToolTip(plain_tooltip(explanation))
+        for label in (self.title, self.value, self.note):
+            label.explain(explanation)
+        self.setLayout(column(self.title, self.value, self.note, spacing=0))
+        self.setFixedWidth(self.value.fontMetrics().horizontalAdvance(widest) + 8)
+
+    def show_figure(self, value: str, note: str, tag: str) -> None:
+        self.title.setText(f"{self._title} ({tag})" if tag else self._title)
+        self.value.setText(value)
+        self.note.setText(note)
+
+
+def _figure(title: str, role: str, widest: str) -> Figure:
+    return Figure(title, role, MEANINGS[title], widest)
+
+
+class Headline(QFrame):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setProperty("role", "card")
+        self.stopwatch = _figure("Your stopwatch", "stopwatch", "0.888 ms → 88.8 ms")
+        self.cost = _figure("True cost", "truth", "0.888 ms 88888888")
+        self.busy = _figure("GPU busy", "", "0.888 ms m")
+        self.sentence = Label(wrap=True, scale=1.05)
+        figures = row(self.stopwatch, self.cost, self.busy, spacing=14)
+        figures.addStretch()
+        self._box = row(figures, (self.sentence, 1), spacing=14)
+        self.setLayout(self._box)
+        self.setContentsMargins(12, 6, 12, 6)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._place_sentence()
+
+    def _place_sentence(self) -> None:
+        """Below the figures, when beside them it would be a tall thin column."""
+        figures = (self.stopwatch, self.cost, self.busy)
+        room = self.width() - sum(each.width() for each in figures if not each.isHidden())
+        is_beside = room >= self.sentence.fontMetrics().horizontalAdvance("0") * 45
+        ways = QBoxLayout.Direction
+        self._box.setDirection(ways.LeftToRight if is_beside else ways.TopToBottom)
+        self._box.setSpacing(14 if is_beside else 2)
+
+    def show_report(self, report: RunReport | None, recorded: bool) -> None:
+        has_busy = report is not None and report.summary.conditions.device.kind == "cuda"
+        if has_busy == self.busy.isHidden():
+            self.busy.setVisible(has_busy)
+            self._place_sentence()
+        if report is None:
+            for figure in (self.stopwatch, self.cost):
+                figure.show_figure(UNKNOWN, "", "")
+            self.sentence.setText("")
+            return
+        tags = ["recorded"] * recorded + ["emulated"] * report.summary.conditions.device.emulated
+        tag = ", ".join(tags)
+        self.stopwatch.show_figure(report.stopwatch, report.stopwatch_note, tag)
+        self.cost.show_figure(report.cost, report.cost_note, tag)
+        self.busy.show_figure(report.busy, report.busy_note, tag)
+        self.sentence.setText(keep_units(report.sentence))

@@ -1,0 +1,74 @@
+"""Runs the window until it is closed."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QEventLoop, Qt, QTimer
+
+from latencygui.engine.engine import Engine
+from latencygui.engine.hosts.base import HostFactory
+from latencygui.engine.hosts.interpreter import own_interpreter
+from latencygui.engine.interrupts import on_interrupt
+from latencygui.engine.status import Status
+from latencygui.records.model import ModelRequest
+from latencygui.records.settings import Limits, Settings
+from latencygui.ui.shell.interpreter import InterpreterSign
+from latencygui.ui.shell.main_window import MainWindow
+from latencygui.ui.shell.startup import start_qt
+
+PARK_EVERY_S = 0.1
+
+
+def create_window(
+    make_host: HostFactory,
+    settings: Settings,
+    limits: Limits,
+    save_path: Path | None = None,
+    in_process: bool = False,
+    python: str | None = None,
+) -> MainWindow:
+    """`python` is the interpreter that `make_host` starts, if that is not our own."""
+    start_qt()
+    engine = Engine(make_host, settings, limits, save_path, True, PARK_EVERY_S, in_process)
+    window = MainWindow(engine)
+    _add_interpreter(window, python or own_interpreter(), in_process)
+    return window
+
+
+def show_window(
+    make_host: HostFactory,
+    settings: Settings,
+    limits: Limits,
+    request: ModelRequest | None,
+    save_path: Path | None = None,
+    in_process: bool = False,
+    python: str | None = None,
+) -> tuple[Status, bool]:
+    """The last status, and whether Ctrl-C closed the window."""
+    window = create_window(make_host, settings, limits, save_path, in_process, python)
+    engine = window.engine
+    window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    window.show()
+    if request:
+        window.opener.open_request(request, {})
+    else:
+        QTimer.singleShot(0, window, engine.warm_up)
+    loop = QEventLoop()
+    window.destroyed.connect(loop.quit)
+    was_interrupted = False
+
+    def interrupt() -> None:
+        nonlocal was_interrupted
+        was_interrupted = True
+        QTimer.singleShot(0, window, window.close)
+
+    with on_interrupt(interrupt):  # Python sees a signal when the frame timer next runs
+        loop.exec()
+    return engine.status, was_interrupted
+
+
+def _add_interpreter(window: MainWindow, python: str, in_process: bool) -> None:
+    choose, check = window.commands["interpreter"], window.commands["doctor"]
+    if in_process:
+        choose.setEnabled(False)
+        choose.setText("The model runs in this process, so its interpreter is fixed")
+    window.statusBar().addPermanentWidget(InterpreterSign(window.engine, python, choose, check))

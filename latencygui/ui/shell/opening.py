@@ -1,0 +1,136 @@
+"""Every way of opening something ends here: dialog, drop, command line, first screen."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer
+from PySide6.QtWidgets import QDialog, QWidget
+
+from latencygui.engine.each_fit import EachFit
+from latencygui.engine.engine import Engine
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
+from latencygui.records.source import parse_source
+from latencygui.storage.recording_file import is_recording
+from latencygui.ui.dialogs.architecture import ArchitectureDialog
+from latencygui.ui.dialogs.files import ask_to_open
+from latencygui.ui.shell.recent import Recent
+
+FILTERS = (
+    "Models and recordings (*.pt *.pth *.ckpt *.bin *.safetensors *.pt2 *.tar *.pkl *.json *.py "
+    "*.latency);;All files (*)"
+)
+# These describe one model, so another starts without them.
+OWN_SETTINGS: dict[str, Any] = {
+    "inputs": (),
+    "feedback": None,
+    "dtype": None,
+    "vary_shapes": 0,
+    "speedups": (),
+}
+
+
+class Opener(QObject):
+    def __init__(self, window: QWidget, engine: Engine) -> None:
+        super().__init__(window)
+        self._window, self._engine = window, engine
+        self._dialogs = 0
+        self._first_device = engine.status.settings.device
+        self._each_fit: EachFit | None = None
+        self._fit_timer = QTimer(self, interval=250)
+        self._fit_timer.timeout.connect(self._advance_fits)
+
+    def browse(self) -> None:
+        title = "Open a model or a recording"
+        self._while_open(ask_to_open(self._window, title, FILTERS, lambda p: self.open(str(p))))
+
+    def open(self, source: str, changes: dict[str, Any] | None = None) -> None:
+        self.open_request(ModelRequest(source), {**self._fresh_settings(), **(changes or {})})
+
+    def open_recent(self, entry: Recent) -> None:
+        self.open_request(entry.request, self._fresh_settings())
+
+    def _fresh_settings(self) -> dict[str, Any]:
+        fresh = dict(OWN_SETTINGS)
+        if self._engine.status.settings.device == "cpu-queue":  # a demo may have chosen it
+            fresh["device"] = self._first_device
+        return fresh
+
+    def open_request(self, request: ModelRequest, changes: dict[str, Any]) -> None:
+        source = parse_source(request.source)
+        path = source.file
+        if path and source.is_checkpoint and is_recording(path):
+            self._engine.view(path)
+        elif path and source.kind == "code" and not source.name and path.is_file():
+            dialog = ArchitectureDialog(self._window)
+            dialog.set_file(path)
+            dialog.chosen.connect(lambda text: self._open(ModelRequest(text), changes))
+            self._show(dialog)
+        else:
+            self._open(dataclasses.replace(request, source=str(source)), changes)
+
+    def _open(self, request: ModelRequest, changes: dict[str, Any]) -> None:
+        self._each_fit = EachFit(self._engine, request, is_live=True, **changes)
+        self._fit_timer.start()
+
+    def _advance_fits(self) -> None:
+        assert self._each_fit is not None
+        self._each_fit.advance()
+        if self._each_fit.is_done:
+            self._fit_timer.stop()
+
+    def reload(self, **answers: Any) -> None:
+        """With `answers`, as another architecture or with other weights."""
+        if request := self._engine.status.request:
+            self._open(dataclasses.replace(request, **answers), {})
+
+    def change_architecture(self) -> None:
+        if request := self._engine.status.request:
+            self.choose_architecture(request)
+
+    def choose_architecture(self, request: ModelRequest, failure: Failure | None = None) -> None:
+        facts = failure.facts if failure else {}
+        dialog = ArchitectureDialog(
+            self._window, facts.get("class_name"), facts.get("candidates", ())
+        )
+        earlier = parse_source(request.arch or "")
+        if earlier.kind == "code" and earlier.file:
+            name, _, arguments = earlier.name.partition("(")
+            dialog.set_file(earlier.file, name, arguments.removesuffix(")"))
+        dialog.chosen.connect(lambda arch: self._retry(request, arch=arch))
+        self._show(dialog)
+
+    def remedies(
+        self, failure: Failure, request: ModelRequest | None
+    ) -> dict[str, Callable[[], None]]:
+        if request is None:
+            return {}
+        if failure.id == "needs-trust":
+            return {"Trust this file and run it": lambda: self._retry(request, trust=True)}
+        if failure.id == "needs-architecture" or request.arch:
+            return {"Choose its code…": lambda: self.choose_architecture(request, failure)}
+        return {"Try again": lambda: self._retry(request)}
+
+    def _retry(self, request: ModelRequest, **answers: Any) -> None:
+        current = self._engine.status.request
+        changes = OWN_SETTINGS if current and current.source != request.source else {}
+        self._open(dataclasses.replace(request, remember=True, **answers), changes)
+
+    def _show(self, dialog: QDialog) -> None:
+        self._while_open(dialog)
+        dialog.open()
+
+    def _while_open(self, dialog: QDialog) -> None:
+        """The next worker imports torch meanwhile, which would slow a running model."""
+        self._dialogs += 1
+        self._engine.hold()
+        self._engine.warm_up()
+        # Later, because a dialog says that it has finished before it says what was chosen.
+        dialog.finished.connect(lambda: QTimer.singleShot(0, self, self._dialog_closed))
+
+    def _dialog_closed(self) -> None:
+        self._dialogs -= 1
+        if not self._dialogs:
+            self._engine.cool_down()
+        self._engine.release()

@@ -1,0 +1,166 @@
+"""The first screen: open a file, pick a torchvision model, or try a demo."""
+
+import functools
+import json
+from collections.abc import Sequence
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import (
+    QHeaderView,
+    QLayout,
+    QLineEdit,
+    QPushButton,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QWidget,
+)
+
+from latencygui.records.folders import resource
+from latencygui.records.recording import DeviceInfo
+from latencygui.storage.unsaved import describe_unsaved, unsaved_recordings
+from latencygui.ui.lessons.steps import LESSONS
+from latencygui.ui.shell.recent_list import RecentList
+from latencygui.ui.widgets.basic import STRETCH, ElidedLabel, Label, button, card, column, row
+
+RECORDED_ILLUSION = "lesson-queue.latency"
+
+
+def torchvision_models() -> list[dict]:
+    return list(json.loads(resource("torchvision_models.json").read_text(encoding="utf-8")))
+
+
+class StartPage(QWidget):
+    browse = Signal()
+    chosen = Signal(str, dict)  # a MODEL or a recording, and the settings to begin with
+    lesson_chosen = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.open = button("Open a checkpoint…", self.browse.emit, "primary")
+        self.demo = button("Run the demo", lambda: self._run_demo(None))
+        self.emulation = button("Emulate it on the CPU", lambda: self._run_demo("cpu-queue"))
+        self.recorded = button(
+            "Open a GPU recording", lambda: self.chosen.emit(str(resource(RECORDED_ILLUSION)), {})
+        )
+        self.lessons = {
+            lesson.id: button(
+                f"{number}.  {lesson.title}",
+                functools.partial(self.lesson_chosen.emit, lesson),
+                "link",
+            )
+            for number, lesson in enumerate(LESSONS, start=1)
+        }
+        lessons = _section(
+            "Lessons",
+            "A few guided steps each.",
+            column(*self.lessons.values(), STRETCH, spacing=2),
+        )
+        self.machine = Label("Looking for a GPU…", "muted", wrap=True)
+        yours = _section(
+            "Your model",
+            "A state_dict, a training checkpoint, safetensors, TorchScript, a .pt2, a Hugging Face "
+            "folder or a .py file. You can also drop it on this window.",
+            column(STRETCH, row(self.open, STRETCH)),
+        )
+        illusion = _section(
+            "See the illusion",
+            "A stopwatch without synchronize reads a fraction of the truth for a dozen calls, "
+            "and then jumps. Flip the toggles to find out why.",
+            column(self.machine, STRETCH, row(self.demo, self.recorded, self.emulation, STRETCH)),
+        )
+        self.emulation.hide()
+        heading = column(
+            Label("How long does your model really take?", scale=2, bold=True),
+            Label("And why did your stopwatch say otherwise?", "muted", scale=1.3),
+        )
+        left = column(yours, illusion, lessons, spacing=10)
+        self.recent = RecentList()
+        self.unsaved_total = ElidedLabel(role="muted")
+        self.unsaved = QPushButton("Open or delete…")
+        lists = column((self.recent, 1), row((self.unsaved_total, 1), self.unsaved))
+        self._recent_section = _section("Recent", "", lists)
+        right = column((self._recent_section, 2), (self._model_list(), 3), spacing=10)
+        choices = row((left, 1), (right, 1), spacing=10)
+        content = QWidget()
+        content.setLayout(column(heading, choices, spacing=20))
+        content.setMaximumSize(self.fontMetrics().height() * 74, self.fontMetrics().height() * 42)
+        self.setLayout(column(STRETCH, (row(STRETCH, (content, 20), STRETCH), 20), STRETCH))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.reload_recent()
+
+    def reload_recent(self) -> None:
+        self.recent.reload()
+        self.unsaved_total.setText(describe_unsaved())
+        for widget in (self.unsaved_total, self.unsaved):
+            widget.setVisible(bool(unsaved_recordings()))
+        self._recent_section.setVisible(bool(self.recent.entries))
+
+    def show_devices(self, devices: Sequence[DeviceInfo], has_no_worker: bool) -> None:
+        if not devices:
+            if has_no_worker:
+                text = "torch did not start, so only recordings open."
+                self.machine.setText(f"{text} Help > Check this machine says why.")
+            return
+        gpu = next((each for each in devices if each.queues_work and not each.emulated), None)
+        self.machine.setText(
+            f"It will run on your {gpu.name}."
+            if gpu
+            else "torch finds no GPU here, and a CPU has no illusion to show. Open a recording "
+            "made on a real GPU, or watch an emulation."
+        )
+        self.emulation.setVisible(gpu is None)
+        self.demo.setVisible(gpu is not None)
+
+    def _run_demo(self, device: str | None) -> None:
+        self.chosen.emit("demo:rollout", {"synchronize": False, "device": device})
+
+    def _model_list(self) -> QWidget:
+        self.search = QLineEdit()
+        self.search.setPlaceholderText("Search, such as resnet or detection")
+        self.search.setAccessibleName("Search torchvision's models")
+        self.search.setClearButtonEnabled(True)
+        self.models = QTreeWidget()
+        self.models.setAccessibleName("torchvision's models")
+        self.models.setHeaderLabels(["Name", "Task", "Parameters"])
+        self.models.setRootIsDecorated(False)
+        self.models.setUniformRowHeights(True)
+        self.models.header().setStretchLastSection(False)
+        self.models.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.models.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        for model in torchvision_models():
+            cells = [model["name"], model["task"], f"{model['parameters'] / 1e6:.1f} M"]
+            item = QTreeWidgetItem(self.models, cells)
+            item.setTextAlignment(2, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.measure = button("Measure", self._measure_current)
+        self.search.textChanged.connect(self._filter)
+        self.search.returnPressed.connect(self._measure_current)
+        self.models.itemActivated.connect(self._measure_current)
+        self._filter("")
+        return _section(
+            "A torchvision model",
+            "With random weights; nothing is downloaded.",
+            column(row(self.search, self.measure), self.models),
+        )
+
+    def _filter(self, text: str) -> None:
+        words, matches = text.lower().split(), []
+        for index in range(self.models.topLevelItemCount()):
+            item = self.models.topLevelItem(index)
+            assert item is not None
+            item.setHidden(not all(word in f"{item.text(0)} {item.text(1)}" for word in words))
+            matches += [] if item.isHidden() else [item]
+        self.measure.setEnabled(bool(matches))
+        if matches:
+            exact = (item for item in matches if [item.text(0)] == words)
+            self.models.setCurrentItem(next(exact, matches[0]))
+
+    def _measure_current(self) -> None:
+        if self.measure.isEnabled() and (item := self.models.currentItem()):
+            self.chosen.emit(f"torchvision:{item.text(0)}", {})
+
+
+def _section(title: str, text: str, controls: QLayout) -> QWidget:
+    about = [Label(text, wrap=True)] if text else []
+    return card(column(Label(title, scale=1.25, bold=True), *about, (controls, 1), margin=12))

@@ -1,0 +1,146 @@
+"""What every probe's tab has: a Run button, progress, Cancel, and a CSV."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QComboBox, QStackedWidget, QWidget
+
+from latencygui.engine.engine import Engine
+from latencygui.engine.status import Status
+from latencygui.export.csv_files import write_results
+from latencygui.probes.presenter import typed_result
+from latencygui.records.errors import Failure
+from latencygui.records.plain import Json
+from latencygui.records.recording import Result
+from latencygui.text.wording import caveats, describe_subject
+from latencygui.ui.dialogs.files import ask_to_save
+from latencygui.ui.preferences import recall
+from latencygui.ui.widgets.basic import ElidedLabel, Label, button, column, row
+
+T = TypeVar("T")
+
+
+class ProbeTab(QWidget, Generic[T]):
+    """`T` is the probe's result class."""
+
+    kind = ""
+    run_text = ""
+    purpose = ""  # shown until there is a result
+    needs_model = True
+    describes_itself = False  # so the line above the result need not name the model
+
+    announced = Signal(str)
+    failed = Signal(Failure)
+    live_wanted = Signal()  # asks for the Latency tab
+
+    def __init__(self, engine: Engine, content: QWidget, controls: Sequence[Any] = ()) -> None:
+        """`controls` stand beside the Run button, as `row` takes them."""
+        super().__init__()
+        self.engine = engine
+        self.result: Result[Json] | None = None  # as the recording has it
+        self.shown: Result[T] | None = None  # the same, typed
+        self._status = Status()
+        self.run = button(self.run_text, self.start, "primary")
+        self.cancel = button("Cancel", engine.stop)
+        self.export = button("Export CSV…", self._ask_to_export)
+        self.stage = ElidedLabel(role="muted")
+        self.notes = Label(role="muted", scale=0.92, wrap=True)
+        self.history = QComboBox()
+        self.history.setAccessibleName("Which result is shown")
+        self.history.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.history.activated.connect(lambda: self.show_status(self._status))
+        self._kept: list[Result] = []
+        self.empty = Label(role="muted", scale=1.15, wrap=True)
+        self.empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.empty.setContentsMargins(200, 0, 200, 0)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.empty)
+        self._pages.addWidget(content)
+        top = row(self.run, self.cancel, *controls, (self.stage, 1), self.export)
+        self.setLayout(column(top, row((self.notes, 1), self.history), (self._pages, 1)))
+
+    def options(self) -> Any:
+        """Returns the dataclass of the probe's spec, or raises Failure."""
+        return {}
+
+    def show_result(self, result: Result[T]) -> None:
+        """Also called with partial results, and again when the theme changes."""
+        raise NotImplementedError
+
+    def show_lesson(self) -> None:
+        """Turn to the page that a lesson speaks of."""
+
+    def start(self) -> None:
+        request = self._status.request if self.needs_model else None
+        try:
+            self.engine.probe(self.kind, self.options(), request)
+        except Failure as failure:
+            self.failed.emit(failure)
+
+    def show_status(self, status: Status) -> None:
+        self._status = status
+        running = status.probe if status.probe and status.probe.kind == self.kind else None
+        has_model = status.request is not None or not self.needs_model
+        self.run.setEnabled(has_model and status.phase not in ("loading", "probing"))
+        self.cancel.setVisible(running is not None)
+        self.stage.setText(f"{status.stage}…" if running else "")
+        hint = "" if has_model else "\n\nOpen a model first."
+        self.empty.setText(self.purpose + hint)
+        chosen = self._choose_result(status)
+        result = running if running and running.data else chosen
+        self.history.setVisible(len(self._kept) > 1)
+        self.history.setEnabled(running is None)
+        self.export.setEnabled(result is not None)
+        self.notes.setText(self._describe(result) if result else "")
+        self.notes.setVisible(bool(self.notes.text()) or len(self._kept) > 1)
+        if result is not self.result:
+            self.result, self.shown = result, result and typed_result(result)
+            self._pages.setCurrentIndex(result is not None)
+            self.redraw()
+
+    def redraw(self) -> None:
+        if self.shown:
+            self.show_result(self.shown)
+
+    def write(self, path: Path, writer: Callable[[Path], object]) -> None:
+        try:
+            writer(path)
+            self.announced.emit(f"Exported {path}")
+        except Failure as failure:
+            self.failed.emit(failure)
+
+    def _choose_result(self, status: Status) -> Result | None:
+        """The latest, until the user picks another."""
+        kept = [each for each in status.recording.results if each.kind == self.kind]
+        if kept != self._kept:
+            self._kept = kept
+            self.history.clear()
+            for number, each in enumerate(kept, 1):
+                outcome = f", {each.outcome}" * (each.outcome != "finished")
+                self.history.addItem(f"Result {number} of {len(kept)}{outcome}")
+            self.history.setCurrentIndex(len(kept) - 1)
+        return kept[self.history.currentIndex()] if kept else None
+
+    def _describe(self, result: Result) -> str:
+        parts = (
+            []
+            if result.outcome in ("finished", "measuring")
+            else [f"Incomplete: {result.outcome}."]
+        )
+        if self._status.is_opened:
+            parts.append(f"Recorded {self._status.recording.created[:10]}.")
+        if (conditions := result.conditions) and not self.describes_itself:
+            parts += [f"{describe_subject(conditions)}.", *caveats(conditions)]
+            if self._status.settings.speedups and not conditions.settings.speedups:
+                parts.append("This is the model without the speed-ups of the Latency tab.")
+        return " ".join(parts)
+
+    def _ask_to_export(self) -> None:
+        if result := self.result:
+
+            def write(path: Path) -> None:
+                write_results(path, [result], recall("decimal_comma"))
+
+            ask_to_save(self, "Export CSV", self.kind, "csv", lambda path: self.write(path, write))

@@ -1,0 +1,1 @@
+"""The timed loop, which makes every sample, and what watches it."""

@@ -1,0 +1,127 @@
+"""Gathers a run's observations between its calls, and reports them as they change."""
+
+import contextlib
+import dataclasses
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from latencygui.protocol.wire import Message
+from latencygui.records.observations import BadValues, Inspection, Interruption, MemoryPoint
+from latencygui.records.plain import to_plain
+from latencygui.worker.loop.bad_values import find_bad_values
+from latencygui.worker.loop.inspection import inspect, needs_inspection, usual_duration_s
+from latencygui.worker.timing.caller import Caller
+from latencygui.worker.timing.outputs import first_tensor
+
+SHORTEST_COLLECTION_MS = 0.5
+MOST_INTERRUPTIONS = 500
+
+
+@dataclasses.dataclass
+class Known:
+    """What one look at some work has shown, so that later runs of it need not look again."""
+
+    looked: bool = False
+    inspection: Inspection | None = None
+    weights: BadValues | None = None
+
+
+class RunObserver:
+    def __init__(self, caller: Caller, send: Callable[[Message], None], known: Known) -> None:
+        self._caller = caller
+        self._device = caller.device
+        self._send = send
+        self._known = known
+        self._unsent: list[Interruption] = []
+        self._interruptions = 0
+        self._collection_began = 0.0
+        self._graphs = _compiled_graphs()
+        self._good_calls = 0
+        self._watches_output = bool(caller.conditions.settings.feedback)
+        self._first_call_ms = 0.0
+        if known.looked:
+            self._report_known()
+
+    @property
+    def wants_to_look(self) -> bool:
+        return self._watches_output or not self._known.looked
+
+    def look_duration_s(self, cost_ms: float) -> float:
+        """About how long the look that is still to come will take."""
+        is_due = not self._known.looked and needs_inspection(self._caller.conditions)
+        return usual_duration_s(cost_ms) if is_due else 0.0
+
+    def note_collection(self, phase: str, iteration: int) -> None:
+        if phase == "start":
+            self._collection_began = time.perf_counter()
+        elif (ms := (time.perf_counter() - self._collection_began) * 1e3) > SHORTEST_COLLECTION_MS:
+            self._interrupted(Interruption("gc", iteration, ms))
+
+    def between_calls(self, calls: int, last_call_ms: float) -> None:
+        """Cheap, and never waits. It follows every call that is long enough to have compiled."""
+        self._first_call_ms = self._first_call_ms or last_call_ms
+        graphs = _compiled_graphs()
+        if graphs > self._graphs and calls > 1:
+            self._interrupted(Interruption("recompile", calls - 1, last_call_ms))
+        self._graphs = graphs
+        if self._unsent:
+            unsent, self._unsent = self._unsent, []
+            self._report(interruptions=[to_plain(each) for each in unsent])
+
+    def note_memory(self, calls: int) -> None:
+        if (used := self._device.memory_bytes()) is not None:
+            self._report(memory=[to_plain(MemoryPoint(calls, used, self._device.usage(calls)))])
+
+    def look(self, calls: int, output: Any, cost_ms: float, budget_s: float) -> None:
+        """Waits for the device and may call the model: the loop must be standing still."""
+        known = self._known
+        if self._watches_output:
+            self._look_at_output(calls, output)
+        if known.looked:
+            return
+        known.looked = True
+        self._send({"type": "inspecting", "now": True})
+        # Whatever fails here was our doing, and must not cost the user the run.
+        with contextlib.suppress(Exception):
+            if isinstance(model := self._caller.model, torch.nn.Module):
+                bad = find_bad_values(model.parameters(), least=0.01)
+                known.weights = BadValues(bad[0], "weights", bad[1]) if bad else None
+        with contextlib.suppress(Exception):
+            caller = self._caller
+            fits = len(caller.variants) * cost_ms / 1e3 <= budget_s
+            if fits and needs_inspection(caller.conditions):
+                known.inspection = inspect(caller, budget_s, self._first_call_ms)
+        self._graphs = _compiled_graphs()
+        self._send({"type": "inspecting", "now": False})
+        self._report_known()
+
+    def _look_at_output(self, calls: int, output: Any) -> None:
+        tensor = first_tensor(self._device.result(output))
+        if bad := find_bad_values([] if tensor is None else [tensor], least=0.1):
+            self._watches_output = False
+            found = BadValues(bad[0], "output", bad[1], self._good_calls, calls)
+            self._report(bad_values=[to_plain(found)])
+        self._good_calls = calls
+
+    def _interrupted(self, interruption: Interruption) -> None:
+        self._interruptions += 1
+        if self._interruptions <= MOST_INTERRUPTIONS:
+            self._unsent.append(interruption)
+
+    def _report_known(self) -> None:
+        if self._known.inspection:
+            self._report(inspection=to_plain(self._known.inspection))
+        if self._known.weights:
+            self._report(bad_values=[to_plain(self._known.weights)])
+
+    def _report(self, **observations: Any) -> None:
+        self._send({"type": "observed", "observations": observations})
+
+
+def _compiled_graphs() -> int:
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", None)
+    return int(counters.get("stats", {}).get("unique_graphs", 0)) if counters else 0

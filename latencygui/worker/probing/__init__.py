@@ -1,0 +1,1 @@
+"""What any probe needs in its throwaway worker."""

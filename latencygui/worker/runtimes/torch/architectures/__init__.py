@@ -1,0 +1,1 @@
+"""Finds the network that a set of weights belongs to."""

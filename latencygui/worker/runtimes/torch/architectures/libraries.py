@@ -1,0 +1,201 @@
+"""Architectures from torchvision and timm, built without downloading anything."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import nn
+
+from latencygui.records.errors import Failure
+from latencygui.records.source import Named, Source, parse_named
+from latencygui.worker.runtimes.torch.built import SEED_CODE, Built, Progress, run_recipe
+from latencygui.worker.runtimes.torch.failures import RANDOM_WEIGHTS, reported_as, require
+from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Synthetic
+
+# These have frozen batch norms whenever they start from trained weights, and only then.
+FROZEN_NORM_DETECTORS = (
+    "fasterrcnn_resnet50_fpn",
+    "fasterrcnn_mobilenet_v3_large_fpn",
+    "fasterrcnn_mobilenet_v3_large_320_fpn",
+    "maskrcnn_resnet50_fpn",
+    "keypointrcnn_resnet50_fpn",
+    "retinanet_resnet50_fpn",
+    "fcos_resnet50_fpn",
+)
+_FREEZE_NORMS = """\
+for name, layer in list(model.named_modules()):
+    if isinstance(layer, torch.nn.BatchNorm2d):
+        model.set_submodule(name, torchvision.ops.FrozenBatchNorm2d(layer.num_features))
+"""
+# SSDLite keeps its backbone's full tail only when it has downloaded that backbone.
+_FULL_TAIL = """\
+from unittest import mock
+def backbone(**options):
+    return torchvision.models.mobilenet_v3_large(**{**options, 'reduced_tail': False})
+with mock.patch('torchvision.models.detection.ssdlite.mobilenet_v3_large', backbone):
+    """
+
+
+@dataclass(frozen=True)
+class Architecture:
+    library: str
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.library}:{Named(self.name, kwargs=self.options)}"
+
+    def having(self, **options: Any) -> Architecture:
+        return Architecture(self.library, self.name, {**self.options, **options})
+
+
+def find_architecture(source: Source) -> Architecture:
+    """Look up `torchvision:NAME` or `timm:NAME` in the installed library."""
+    library, named, text = source.kind, parse_named(source.name), str(source)
+    if named.args:
+        raise Failure("usage", f"Name the arguments in {text!r}, as in (num_classes=10).")
+    module = require(library, text)
+    if library == "timm":
+        known, name = module.list_models(), named.name
+        exists = module.is_model(name) and ":" not in name
+    else:
+        known, name = module.models.list_models(), named.name.lower()
+        exists = name in known
+    if not exists:
+        near = difflib.get_close_matches(name, known, 4, 0.5) or ["resnet50"]
+        raise Failure("usage", f"{library} has no model {name!r}. Try {', '.join(near)}.")
+    return Architecture(library, name, named.kwargs)
+
+
+def task_of(name: str) -> str:
+    from torchvision.models import get_model_builder
+
+    package = get_model_builder(name).__module__.split(".")[2]
+    tasks = ("detection", "segmentation", "video", "optical_flow", "quantization")
+    return package.replace("_", " ") if package in tasks else "classification"
+
+
+def recipe(architecture: Architecture) -> str:
+    name, options = architecture.name, dict(architecture.options)
+    require(architecture.library, f"The architecture {name}")
+    if architecture.library == "timm":
+        call = Named("timm.create_model", (name,), options)
+        return f"import timm\nmodel = {call}\n"
+    if task_of(name) in ("detection", "segmentation"):
+        options.setdefault("weights_backbone", None)
+    if name.endswith(("googlenet", "inception_v3")) and "weights" not in options:
+        options.setdefault("init_weights", False)  # their own initialisation is slow, and warns
+    before = _FULL_TAIL if "ssdlite" in name and not options.pop("reduced_tail", True) else ""
+    after = _FREEZE_NORMS if options.pop("frozen_norms", False) else ""
+    call = Named("torchvision.models.get_model", (name,), options)
+    return f"import torchvision\n{before}model = {call}\n{after}"
+
+
+def construct(code: str, hollow: bool = False) -> nn.Module:
+    """A hollow model has its parameters on the meta device: no memory, no initialisation."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # A constructor that runs the model to count channels, as SSDLite's does, needs its
+        # input on the meta device too.
+        for on_meta in (_meta_parameters(), torch.device("meta")) if hollow else ():
+            with contextlib.suppress(NotImplementedError, RuntimeError), on_meta, _NoFilling():
+                return run_recipe(code)
+        return run_recipe(code)
+
+
+class _NoFilling(torch.overrides.TorchFunctionMode):
+    """Initialising a meta tensor changes nothing, yet takes most of a hollow model's building."""
+
+    _FILLS = frozenset(
+        ("normal_", "uniform_", "kaiming_uniform_", "erfinv_", "clamp_", "mul_", "add_", "div_")
+    )
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if getattr(func, "__name__", None) in self._FILLS:
+            tensor = args[0] if args else kwargs["tensor"]
+            if tensor.is_meta:
+                return tensor
+        return func(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def _meta_parameters() -> Iterator[None]:
+    """Unlike `torch.device("meta")`, leaves real what a state_dict will not supply."""
+
+    def to_meta(module: nn.Module, name: str, parameter: Any) -> Any:
+        if type(parameter) is not nn.Parameter or parameter.is_meta:
+            return None
+        return nn.Parameter(torch.empty_like(parameter, device="meta"), parameter.requires_grad)
+
+    with nn.modules.module.register_module_parameter_registration_hook(to_meta):
+        yield
+
+
+def build_untrained(architecture: Architecture, progress: Progress) -> Built:
+    progress(f"Building {architecture.name}")
+    asked = architecture.options
+    is_trained = bool(asked.get("weights") or asked.get("pretrained"))
+    if architecture.name in FROZEN_NORM_DETECTORS and not is_trained:
+        # Time the operators that the trained model has.
+        architecture = architecture.having(frozen_norms=asked.get("frozen_norms", True))
+    code = recipe(architecture)
+    with reported_as("usage", f"Cannot build {architecture}", "Check its arguments."):
+        model = construct(code)
+    built = describe(architecture, model, SEED_CODE + code)
+    built.random_weights = not is_trained
+    built.notes += [] if is_trained else [RANDOM_WEIGHTS]
+    return built
+
+
+def describe(architecture: Architecture, model: nn.Module, code: str) -> Built:
+    built = Built(model, architecture.name, code, architecture=str(architecture))
+    if architecture.library == "timm":
+        built.input_origin = "from timm's configuration"
+        plan = timm_input(model, architecture.options)
+    else:
+        built.input_origin = "torchvision's size for this model"
+        plan = _torchvision_input(architecture.name, model)
+    built.suggest = lambda device: plan
+    return built
+
+
+def _channels(model: nn.Module, default: int = 3) -> int:
+    convolutions = (layer for layer in model.modules() if hasattr(layer, "in_channels"))
+    first = next((layer for layer in convolutions if hasattr(layer, "kernel_size")), None)
+    return default if first is None else int(first.in_channels)  # type: ignore[arg-type]
+
+
+def timm_input(model: Any, options: dict[str, Any]) -> Arguments:
+    channels, *size = model.pretrained_cfg.get("input_size") or (3, 224, 224)
+    if chosen := options.get("img_size"):
+        size = [chosen, chosen] if isinstance(chosen, int) else list(chosen)
+    channels = options.get("in_chans") or getattr(model, "in_chans", channels)
+    return Arguments((Synthetic((1, channels, *size)),))
+
+
+def torchvision_detector_input(model: Any) -> Arguments:
+    """A batch serves as the list of images, which the model resizes itself."""
+    size = model.transform.fixed_size or (480, 640)
+    return Arguments((Synthetic((1, _channels(model), *size), fill="uniform"),))
+
+
+def _torchvision_input(name: str, model: Any) -> Arguments:
+    from torchvision.models import get_model_weights
+
+    task, channels = task_of(name), _channels(model)
+    if task == "detection":
+        return torchvision_detector_input(model)
+    if task == "optical flow":
+        return Arguments((Synthetic((1, channels, 520, 960), fill="uniform"),) * 2)
+    preset = get_model_weights(name).DEFAULT.transforms.keywords
+    side = getattr(model, "image_size", None) or preset.get("crop_size") or preset["resize_size"]
+    size = (side, side) if isinstance(side, int) else tuple(side)
+    frames = (32 if name.startswith("swin3d") else 16,) if task == "video" else ()
+    return Arguments((Synthetic((1, channels, *frames, *size)),))

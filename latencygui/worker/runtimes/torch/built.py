@@ -1,0 +1,59 @@
+"""What every kind of source is turned into, before it meets a device."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
+from latencygui.worker.runtimes.torch.load_steps import Steps
+
+Progress = Callable[[str], None]
+
+SEED_CODE = "torch.manual_seed(0)\n"
+
+
+@dataclass
+class Built:
+    model: Any  # a module or another callable
+    name: str
+    code: str  # defines `model`, and `inputs` where `own_inputs` is set
+    architecture: str = ""
+    notes: list[str] = field(default_factory=list)
+    random_weights: bool = False
+    arch_choices: tuple[str, ...] = ()
+    fits: tuple[str, ...] = ()
+    weights: str | None = None
+    weights_choices: tuple[str, ...] = ()
+    parameters: int | None = None  # where model.parameters() misses some
+    feedback: bool = False
+    cpu_only: bool = False
+    # The dtype of a state_dict. The model that received it may hold another one.
+    file_dtype: torch.dtype | None = None
+    fixed_dtype: torch.dtype | None = None  # set where the weights cannot be converted
+    # For programs whose constants `Module.to` leaves behind: the model, made for a device.
+    rebuild: Callable[[torch.device], Any] | None = None
+
+    own_inputs: Any = None  # a tensor, a tuple or a dict
+    suggest: Callable[[torch.device], Arguments] | None = None
+    input_origin: str = ""  # of the own or the suggested inputs
+
+    steps: Steps | None = None  # None where `code` does nothing but construct the model
+
+
+@contextlib.contextmanager
+def seeded() -> Iterator[None]:
+    """What SEED_CODE does on the CPU, without disturbing the caller's random numbers."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        yield
+
+
+def run_recipe(code: str) -> Any:
+    """Builds a model from our own source text, so that the code shown is the code that ran."""
+    variables: dict[str, Any] = {"torch": torch}
+    with seeded():
+        exec(code, variables)
+    return variables["model"]

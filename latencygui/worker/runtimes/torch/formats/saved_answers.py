@@ -1,0 +1,74 @@
+"""The user's earlier answers: consent to a file's code, and a checkpoint's architecture."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from latencygui.records.errors import Failure
+from latencygui.records.folders import state_folder
+from latencygui.records.model import ModelRequest
+from latencygui.worker.runtimes.torch.failures import listed
+
+
+def content_hash(file: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    file.seek(0)
+    while block := file.read(2**20):
+        digest.update(block)
+    file.seek(0)
+    return digest.hexdigest()
+
+
+def require_consent(request: ModelRequest, path: Path, file: BinaryIO, runs: Sequence[str]) -> None:
+    """Returns only if the user allows this very content to run its code."""
+    if request.trust:
+        if request.remember:
+            _write("trusted", content_hash(file), str(path))
+        return
+    has_any = (state_folder() / "trusted").is_dir()  # hashing a large file takes a while
+    if not has_any or _read("trusted", content_hash(file)) is None:
+        raise Failure(
+            "needs-trust",
+            f"Opening {path.name} would run code that the file chooses: {listed(runs, 6)}. "
+            "If you trust where it came from, allow that with --trust.",
+            facts={"runs": list(runs), "path": str(path)},
+        )
+
+
+def remember_architecture(path: Path, file: BinaryIO, architecture: str) -> None:
+    """By path, so that it outlives further training, and by content, so that it outlives a move."""
+    _write("architectures", _path_key(path), architecture)
+    _write("architectures", content_hash(file), architecture)
+
+
+def architecture_at(path: Path) -> str | None:
+    return _read("architectures", _path_key(path))
+
+
+def architecture_of(file: BinaryIO) -> str | None:
+    has_any = (state_folder() / "architectures").is_dir()
+    return _read("architectures", content_hash(file)) if has_any else None
+
+
+def _path_key(path: Path) -> str:
+    return "path-" + hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
+
+
+def _read(kind: str, key: str) -> str | None:
+    try:
+        return os.fsdecode((state_folder() / kind / key).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _write(kind: str, key: str, text: str) -> None:
+    """One file for each answer, so that two windows cannot lose each other's."""
+    with contextlib.suppress(OSError):  # the model still opens; the question comes again
+        folder = state_folder() / kind
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = folder / f"{key}.{os.getpid()}"
+        draft.write_bytes(os.fsencode(text))
+        draft.replace(folder / key)

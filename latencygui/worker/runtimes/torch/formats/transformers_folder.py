@@ -1,0 +1,144 @@
+"""Models that transformers saved, loaded by its own classes and never by a repository's code."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from latencygui.records.model import ModelRequest
+from latencygui.worker.runtimes.torch.built import Built, Progress, seeded
+from latencygui.worker.runtimes.torch.failures import (
+    listed,
+    needs_architecture,
+    reported_as,
+    require,
+)
+from latencygui.worker.runtimes.torch.formats.detect_format import refusal
+from latencygui.worker.runtimes.torch.formats.shards import (
+    indexed_files,
+    read_json,
+    read_shards,
+    shards_of,
+)
+from latencygui.worker.runtimes.torch.formats.weight_sets import find_weight_sets
+from latencygui.worker.runtimes.torch.inputs.configured import transformers_input
+from latencygui.worker.runtimes.torch.load_steps import Steps
+
+# transformers would download and run a kernel that the config names as `owner/repository`.
+_REMOTE_KERNEL = re.compile(r'_implementation\w*": (\{[^}]*|"[^"]*)/')
+
+
+def open_transformers(
+    path: Path, config: dict[str, Any], request: ModelRequest, progress: Progress
+) -> Built:
+    folder = path.parent
+    progress("Reading the folder")
+    # Read here, since transformers would keep the weights mapped to their file.
+    shards = shards_of(path)
+    content = read_shards(shards, request)
+    state, state_code = find_weight_sets(path, content.value)[0].as_state()
+    progress("Importing transformers")
+    transformers = require("transformers", f"The model in {folder.name}")
+    class_name = _class_name(transformers, folder, config)
+
+    progress(f"Building {class_name or 'the model'}")
+    is_new = int(transformers.__version__.partition(".")[0]) >= 5
+    dtype_option = "dtype" if is_new else "torch_dtype"
+    cure = "Check that config.json belongs to these weights, or upgrade transformers."
+    with reported_as("unreadable", f"transformers cannot load {folder.name}", cure), seeded():
+        if class_name:
+            kind = getattr(transformers, class_name)
+            settings = kind.config_class.from_pretrained(str(folder))
+        else:
+            settings = transformers.AutoConfig.from_pretrained(str(folder), trust_remote_code=False)
+            kind = transformers.MODEL_MAPPING[type(settings)]
+        model, report = kind.from_pretrained(
+            None,
+            config=settings,
+            state_dict=dict(state),
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # reported below, by name
+            **{dtype_option: "auto"},
+        )
+    code = imports = f"import transformers\nkind = transformers.{kind.__name__}\n"
+    if content.steps.formats == {"safetensors"} and shards == _default_files(folder, config):
+        code += f"model = kind.from_pretrained({str(folder)!r}, {dtype_option}='auto')"
+        steps = Steps(imports, code.removeprefix(imports), formats=content.steps.formats)
+    else:
+        build = f"config = kind.config_class.from_pretrained({str(folder)!r})\n"
+        arguments = f"None, config=config, state_dict={state_code}, {dtype_option}='auto'"
+        build += f"model = kind.from_pretrained({arguments})"
+        code += content.code + build
+        steps = replace(content.steps, imports=imports + content.steps.imports, construct=build)
+    built = Built(model, kind.__name__, code, steps=steps)
+    _check_report(built, folder, report)
+    if "auto_map" in config:
+        built.notes.append("This is transformers' own class: the folder's code is never run.")
+    if plan := transformers_input(model, read_json(folder / "preprocessor_config.json")):
+        built.suggest, built.input_origin = lambda device: plan, "from the model's configuration"
+    if model.can_generate():
+        built.notes.append("A call is one forward pass, not a whole generation.")
+    return built
+
+
+def _default_files(folder: Path, config: dict[str, Any]) -> list[Path]:
+    """List the safetensors that `from_pretrained(folder)` would read, if it reads nothing else.
+
+    Cold start runs that call, which must not be led to a pickle that we have not checked.
+    """
+    if "transformers_weights" in config or (folder / "adapter_config.json").exists():
+        return []
+    if (folder / "model.safetensors").is_file():
+        return [folder / "model.safetensors"]
+    return [folder / name for name in indexed_files(folder / "model.safetensors.index.json")]
+
+
+def _class_name(transformers: Any, folder: Path, config: dict[str, Any]) -> str | None:
+    """None if the config names none. AutoModel would drop the head, so it is the last resort."""
+    cure = "Build it in a FILE.py:NAME of your own if you trust that code."
+    if _REMOTE_KERNEL.search(json.dumps(config)):
+        raise refusal(folder, "asks for a kernel from another repository, which is never run", cure)
+    names = config.get("architectures")
+    name = str(names[0]) if isinstance(names, list) and names else None
+    if name is None and "auto_map" not in config:
+        return None
+    with reported_as("unreadable", f"transformers cannot provide {name}", "Upgrade transformers."):
+        found = getattr(transformers, name, None) if name and name.isidentifier() else None
+    if isinstance(found, type) and issubclass(found, transformers.PreTrainedModel):
+        return str(name)
+    if "auto_map" in config:
+        raise refusal(
+            folder, "needs its repository's own code (trust_remote_code), which is never run", cure
+        )
+    cause = f"needs the class {name}, which transformers {transformers.__version__} lacks"
+    raise refusal(
+        folder, cause, "Upgrade transformers, or name the class with --arch FILE.py:NAME."
+    )
+
+
+def _check_report(built: Built, folder: Path, report: dict[str, Any]) -> None:
+    """from_pretrained fills whatever it does not find with random numbers."""
+    missing = sorted(key for key in report["missing_keys"] if not key.endswith("batches_tracked"))
+    unexpected = sorted(report["unexpected_keys"])
+    mismatched = sorted(
+        key
+        if isinstance(key, str)
+        else f"{key[0]}: {tuple(key[1])} in the file, {tuple(key[2])} in the model"
+        for key in report["mismatched_keys"]
+    )
+    if mismatched or len(missing) > len(built.model.state_dict()) / 2:
+        raise needs_architecture(
+            f"The weights in {folder.name} do not fit the {built.name} of its config.json: "
+            f"{listed(mismatched) or listed(missing) + ' are missing'}. Restore the right "
+            "config.json, or name the architecture with --arch.",
+            class_name=built.name,
+            missing=missing,
+            unexpected=unexpected,
+            mismatched=mismatched,
+        )
+    if missing:
+        built.random_weights = True
+        built.notes.append(f"Missing from the file, and so random: {listed(missing)}.")
+    if unused := [key for key in unexpected if key.endswith("weight")]:
+        built.notes.append(f"In the file, but no part of {built.name}: {listed(unused)}.")

@@ -1,0 +1,1 @@
+"""Guesses, makes, resizes and writes out a model's inputs."""

@@ -1,0 +1,177 @@
+"""Describes a call's inputs to the user: as specs that can be edited, and as code."""
+
+import keyword
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+import torch
+
+from latencygui.records.inputs import DTYPES, InputSpec
+from latencygui.records.model import InputInfo, Workload
+from latencygui.worker.runtimes.torch.inputs.arguments import (
+    LEAVES,
+    Arguments,
+    Leaf,
+    Stored,
+    Stretched,
+    Synthetic,
+    dtype_beside,
+    dtype_name,
+    identity,
+    leaves_of,
+)
+from latencygui.worker.runtimes.torch.inputs.containers import WITH_PARTS_CODE, is_record, parts_of
+from latencygui.worker.runtimes.torch.inputs.stretching import (
+    NEW_IDS_CODE,
+    NEW_NOISE_CODE,
+    STRETCHED_CODE,
+)
+
+_GENERATOR = "generator = torch.Generator().manual_seed(0)"
+# Each with the calls that need it.
+_HELPERS = {
+    STRETCHED_CODE: ("stretched(", "new_ids(", "new_noise("),
+    NEW_IDS_CODE: ("new_ids(",),
+    NEW_NOISE_CODE: ("new_noise(",),
+    WITH_PARTS_CODE: ("with_parts(",),
+}
+# The loop's code has variables of its own, which an input must not hide.
+_SAFE_ENDINGS = ("_ids", "_mask", "_values", "_features")
+
+
+def input_infos(call: Arguments) -> tuple[InputInfo, ...]:
+    return tuple(
+        InputInfo(tuple(tensor.shape), dtype_name(tensor.dtype), name)
+        for name, value in call.items()
+        for tensor in leaves_of(value)
+    )
+
+
+def input_specs(plan: Arguments) -> tuple[str, ...]:
+    """Empty where some argument cannot be typed."""
+    specs = [_spec(name, value) for name, value in plan.items()]
+    return () if None in specs else tuple(map(str, specs))
+
+
+def _spec(name: str | None, value: Any) -> InputSpec | None:
+    if value is None or type(value) in (bool, int, float):
+        return InputSpec("value", name, value=value)
+    items = value if isinstance(value, list) else [value]
+    if not items or not all(isinstance(item, LEAVES) and 0 not in item.shape for item in items):
+        return None
+    first = items[0]
+    is_plain = isinstance(first, torch.Tensor) and first.is_floating_point()
+    dtype = None if is_plain or first.dtype is None else dtype_name(first.dtype)
+    shapes = tuple(tuple(item.shape) for item in items)
+    if dtype not in (None, *DTYPES) or (items is value and len(shapes[0]) < 2):
+        return None
+    return InputSpec("list" if items is value else "tensor", name, shapes, dtype)
+
+
+def calling_code(plans: list[Arguments], own_inputs: Any, floating: torch.dtype | None) -> Workload:
+    """Only the code fields of the result are filled in.
+
+    `own_inputs` is what the model's code has left in the variable `inputs`, if the plans follow it.
+    `floating` is None where its tensors keep their dtypes.
+    """
+    names = _variable_names(plans[0])
+    rows = [_expressions(plan, own_inputs, floating) for plan in plans]
+    lines = [_GENERATOR] if any(isinstance(leaf, Synthetic) for leaf in plans[-1].leaves()) else []
+    text = str(rows)
+    lines += [f"\n{code}" for code, calls in _HELPERS.items() if any(c in text for c in calls)]
+    targets = ", ".join(names)
+    if len(plans) == 1:
+        lines += [f"{name} = {value}" for name, value in zip(names, rows[0], strict=True)]
+    else:
+        entries = [row[0] if len(row) == 1 else f"({', '.join(row)})" for row in rows]
+        lines += ["variants = [", *(f"    {entry}," for entry in entries), "]"]
+        lines.append(f"{targets} = variants[0]")
+    return Workload(
+        setup_code="\n".join(lines),
+        next_input_code=f"{targets} = variants[i % {len(plans)}]" if len(plans) > 1 else "",
+        arguments_code=_arguments_code(plans[0], names),
+        feedback_target_code=names[0] if names else "x",
+    )
+
+
+def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None) -> list[str]:
+    """One for each argument. A tensor that is passed twice is named where it is first made."""
+    counts, shared = Counter(map(identity, plan.leaves())), dict[Hashable, str]()
+    is_own = own_inputs is not None
+
+    def tensor(leaf: Any, source: str) -> str:
+        if counts[key := identity(leaf)] < 2:
+            return _making(leaf, source, floating)
+        if key in shared:
+            return shared[key]
+        shared[key] = f"shared{len(shared) + 1}"
+        return f"({shared[key]} := {_making(leaf, source, floating)})"
+
+    def expression(value: Any, source: str) -> str:
+        if isinstance(value, LEAVES):
+            return tensor(value, source)
+        if not leaves_of(value):  # lengths may have been scaled
+            return source if is_own and not _is_integers(value) else repr(value)
+        parts = {
+            key: expression(part, f"{source}.{key}" if is_record(value) else f"{source}[{key!r}]")
+            for key, part in (parts_of(value) or {}).items()
+        }
+        if isinstance(value, list | tuple):
+            items = list(parts.values())
+            is_named = is_record(value) and is_own
+            return f"type({source})({', '.join(items)})" if is_named else _sequence(value, items)
+        pairs = f"{{{', '.join(f'{key!r}: {code}' for key, code in parts.items())}}}"
+        return pairs if type(value) is dict else f"with_parts({source}, {pairs})"
+
+    is_single = not plan.kwargs and not isinstance(own_inputs, tuple)
+    return [
+        expression(value, "inputs" if is_single else f"inputs[{at if key is None else key!r}]")
+        for at, (key, value) in enumerate(plan.items())
+    ]
+
+
+def _making(leaf: Leaf, source: str, floating: torch.dtype | None) -> str:
+    if isinstance(leaf, Synthetic):
+        return leaf.code(floating or torch.float32)
+    if isinstance(leaf, Stretched):
+        return f"{leaf.fill}({_making(leaf.example, source, floating)}, {leaf.shape})"
+    if isinstance(leaf, Stored):
+        return f"{leaf.code}.to(device, {dtype_beside(leaf, floating)})"
+    is_converted = floating is not None and leaf.is_floating_point()
+    return f"{source}.to(device, {floating})" if is_converted else f"{source}.to(device)"
+
+
+def _is_integers(value: Any) -> bool:
+    return all(type(each) is int for each in (value if type(value) in (list, tuple) else [value]))
+
+
+def _sequence(like: Any, items: list[str]) -> str:
+    text = ", ".join(items)
+    return f"[{text}]" if isinstance(like, list) else f"({text}{',' * (len(items) == 1)})"
+
+
+def _is_plain_name(name: Any) -> bool:
+    return isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)
+
+
+def _variable_names(call: Arguments) -> list[str]:
+    items = call.items()
+    return [
+        str(name)
+        if _is_plain_name(name) and str(name).endswith(_SAFE_ENDINGS)
+        else ("x" if len(items) == 1 else f"x{index + 1}")
+        for index, (name, _) in enumerate(items)
+    ]
+
+
+def _arguments_code(call: Arguments, names: list[str]) -> str:
+    parts = []
+    for variable, (key, _) in zip(names, call.items(), strict=True):
+        if key is None:
+            parts.append(variable)
+        else:
+            parts.append(
+                f"{key}={variable}" if _is_plain_name(key) else f"**{{{key!r}: {variable}}}"
+            )
+    return ", ".join(parts)

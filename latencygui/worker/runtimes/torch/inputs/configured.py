@@ -1,0 +1,93 @@
+"""Inputs that a model's own configuration states."""
+
+import inspect
+from typing import Any
+
+import torch
+
+from latencygui.worker.runtimes.torch.architectures.libraries import (
+    timm_input,
+    torchvision_detector_input,
+)
+from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Synthetic
+
+TOKENS = 128
+_AUDIO_SAMPLES = 16_000
+
+
+def configured_input(model: Any) -> Arguments | None:
+    """For a library's model that arrived without its name, in a pickle or from a factory."""
+    home = type(getattr(model, "_orig_mod", model)).__module__
+    if home.startswith("transformers.") and hasattr(model, "main_input_name"):
+        return transformers_input(model, {})
+    if home.startswith("torchvision.models.detection.") and hasattr(model, "transform"):
+        return torchvision_detector_input(model)
+    if home.startswith("timm.models.") and hasattr(model, "pretrained_cfg"):
+        size = getattr(getattr(model, "patch_embed", None), "img_size", None)
+        return timm_input(model, {"img_size": size})
+    return None
+
+
+def transformers_input(model: Any, preprocessor: dict[str, Any]) -> Arguments | None:
+    config, takes = model.config, inspect.signature(model.forward).parameters
+    names = [model.main_input_name]
+    # CLIP and its kin compare a text with an image, and need both.
+    if (
+        hasattr(config, "vision_config")
+        and hasattr(config, "text_config")
+        and not model.can_generate()
+    ):
+        names = [name for name in ("input_ids", "pixel_values") if name in takes]
+    try:
+        inputs = {name: _described(name, model, preprocessor) for name in names}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return None
+    # These heads make the decoder's input from the encoder's.
+    has_own_start = type(model).__name__.endswith(("Classification", "QuestionAnswering"))
+    is_seq2seq = getattr(config, "is_encoder_decoder", False) and "decoder_input_ids" in takes
+    if is_seq2seq and not has_own_start:
+        inputs["decoder_input_ids"] = Synthetic((1, 1), torch.int64, below=2)
+    return Arguments((), inputs) if inputs else None
+
+
+def _described(name: str, model: Any, preprocessor: dict[str, Any]) -> Synthetic:
+    config = model.config
+    if name == "input_ids":
+        text = getattr(config, "text_config", None) or config
+        positions = getattr(text, "max_position_embeddings", None) or 0
+        # RoBERTa and its kin count positions from after the padding id.
+        start = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", None)
+        usable = positions - (0 if start is None else start + 1)
+        length = min(TOKENS, usable) if usable > 0 else TOKENS
+        choices = (2,) if type(model).__name__.endswith("MultipleChoice") else ()
+        eos = getattr(text, "eos_token_id", None)
+        # BART's classifier looks for the end token, and fails without one.
+        needs_end = config.is_encoder_decoder and type(model).__name__.endswith("Classification")
+        below = eos + 1 if needs_end and isinstance(eos, int) else text.vocab_size
+        return Synthetic((1, *choices, length), torch.int64, below=below)
+    if name == "pixel_values":
+        vision = (
+            getattr(config, "vision_config", None) or getattr(config, "encoder", None) or config
+        )
+        frames = (vision.num_frames,) if hasattr(vision, "num_frames") else ()
+        channels = getattr(vision, "num_channels", 3)
+        return Synthetic((1, *frames, channels, *_image_size(vision, preprocessor)))
+    if name == "input_features":
+        return Synthetic((1, config.num_mel_bins, 2 * config.max_source_positions))
+    if name == "input_values":
+        is_spectrogram = hasattr(config, "num_mel_bins")
+        return Synthetic(
+            (1, config.max_length, config.num_mel_bins) if is_spectrogram else (1, _AUDIO_SAMPLES)
+        )
+    raise KeyError(name)
+
+
+def _image_size(config: Any, preprocessor: dict[str, Any]) -> tuple[int, int]:
+    """The preprocessor knows best: DINOv2 crops to 224, though its config says 518."""
+    crop = preprocessor.get("crop_size") if preprocessor.get("do_center_crop", True) else None
+    size: Any = crop or preprocessor.get("size") or getattr(config, "image_size", None) or 224
+    if isinstance(size, dict):
+        side = size.get("shortest_edge") or size.get("longest_edge")
+        size = (size.get("height", side), size.get("width", side))
+    height, width = (size, size) if isinstance(size, int) else size
+    return int(height), int(width)

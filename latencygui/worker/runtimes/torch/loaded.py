@@ -1,0 +1,230 @@
+"""A loaded model, and how it is made ready for one run."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelInfo, Workload
+from latencygui.worker.runtimes.torch.apply_speedups import speed_up
+from latencygui.worker.runtimes.torch.built import Built
+from latencygui.worker.runtimes.torch.find_tensors import constants_of
+from latencygui.worker.runtimes.torch.inputs import code as input_code
+from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, dtype_name, make_arguments
+from latencygui.worker.runtimes.torch.inputs.given import (
+    check_size,
+    count_elements,
+    plan_from_specs,
+)
+from latencygui.worker.runtimes.torch.inputs.guessing import guess
+from latencygui.worker.runtimes.torch.inputs.varying import vary
+from latencygui.worker.runtimes.torch.load_steps import Steps
+from latencygui.worker.runtimes.torch.placement import (
+    CONVERTERS,
+    Placement,
+    can_eval,
+    held_values,
+    main_dtype,
+)
+
+
+@dataclass
+class Prepared:
+    call: Callable[..., Any]  # the module or function itself: a wrapper would be timed with it
+    variants: list[tuple[tuple[Any, ...], dict[str, Any]]]
+    workload: Workload
+
+
+@dataclass
+class _Inputs:
+    key: tuple[Any, ...]
+    calls: list[Arguments]
+    workload: Workload
+
+
+class LoadedModel:
+    def __init__(self, built: Built, source: str, is_live: bool = False) -> None:
+        self._built = built
+        self._is_live = is_live
+        self._model = built.model
+        self._built_for = torch.device("cpu")
+        self._placement = Placement(built.model, guard_buffers=is_live)
+        self._own = None if built.own_inputs is None else Arguments.of(built.own_inputs)
+        self._guess: tuple[Arguments, str] | None = None
+        self._inputs: _Inputs | None = None
+        self._placed: tuple[torch.device, torch.dtype | None] | None = None
+        self._faster: tuple[object, Callable[..., Any], str] | None = None
+        self._recorded_tuned: bool | None = None  # cudnn.benchmark under torch's own graphs
+
+        weights = self._placement.weights
+        self._dtypes = {weight.dtype for weight in weights if weight.is_floating_point()}
+        self._stored = built.fixed_dtype or built.file_dtype or main_dtype(weights)
+        loose = [v for v in held_values(built.model).values() if isinstance(v, torch.Tensor)]
+        self.home_device = self._find_home(loose) if is_live else None
+        counted = weights or constants_of(built.model)
+        notes = list(built.notes)
+        if loose and not is_live:
+            notes.append("Tensors that this function holds stay on their own device and dtype.")
+        self.info = ModelInfo(
+            name=built.name,
+            source=source,
+            architecture=built.architecture,
+            parameters=built.parameters or sum(each.numel() for each in counted),
+            random_weights=built.random_weights,
+            stored_dtype=dtype_name(self._stored) if self._stored else None,
+            feedback=built.feedback,
+            notes=tuple(notes),
+            arch_choices=built.arch_choices,
+            fits=built.fits,
+            weights=built.weights,
+            weights_choices=built.weights_choices,
+            cpu_only=built.cpu_only,
+        )
+
+    def prepare(
+        self, device: torch.device, dtype: str | None, input_specs: Sequence[str], vary_shapes: int
+    ) -> Prepared:
+        if self._built.cpu_only and device.type != "cpu":
+            raise Failure("usage", "A quantized model runs on the CPU only. Choose --device cpu.")
+        converted = self._conversion(device, dtype)
+        key = (device, converted, tuple(input_specs), max(vary_shapes, 1))
+        inputs = self._inputs
+        if inputs is None or inputs.key != key:
+            self._inputs = inputs = None  # frees the old tensors first
+            plans, origin = self._plan(device, input_specs, vary_shapes)
+            self._place(device, converted)
+            calls, workload = self._make(plans, device, converted)
+            specs = tuple(input_specs) or input_code.input_specs(plans[0])
+            workload = dataclasses.replace(workload, input_specs=specs, input_origin=origin)
+            self._inputs = inputs = _Inputs(key, calls, workload)
+        variants = [call.map(lambda tensor: tensor) for call in inputs.calls]
+        return Prepared(self._model, [(c.args, c.kwargs) for c in variants], inputs.workload)
+
+    def sped_up(self, prepared: Prepared, device: torch.device, names: Sequence[str]) -> Prepared:
+        """Kept from one run to the next, so that a toggle does not compile again."""
+        # A graph keeps the algorithms that it was captured with.
+        if "compile-reduce-overhead" in names and device.type == "cuda":
+            if self._recorded_tuned not in (None, torch.backends.cudnn.benchmark):
+                raise Failure(
+                    "usage",
+                    "reduce-overhead keeps the graphs that it recorded before cudnn.benchmark was "
+                    "flipped. Flip it back, or open the model again.",
+                )
+            self._recorded_tuned = torch.backends.cudnn.benchmark
+        tuning = "cuda-graph" in names and torch.backends.cudnn.benchmark
+        key = (device, prepared.workload.dtype, tuple(names), tuning)
+        if self._faster and self._faster[0] != key:
+            self._faster = None
+        if not names:
+            return prepared
+        if self._faster is None:
+            self._faster = (key, *speed_up(self._model, names, device, prepared.workload.dtype))
+        _, call, code = self._faster
+        setup_code = f"{prepared.workload.setup_code}\n\n{code}"
+        workload = dataclasses.replace(prepared.workload, setup_code=setup_code)
+        return Prepared(call, prepared.variants, workload)
+
+    def steps(self, workload: Workload) -> Steps:
+        """What the `setup_code` of a prepared workload does, step by step."""
+        steps = self._built.steps or Steps(construct=self._built.code)
+        place = workload.setup_code.removeprefix(self._built.code.rstrip())
+        return dataclasses.replace(steps, place=steps.place + place)
+
+    def release(self) -> None:
+        self._inputs = self._faster = None
+        self._placement.restore()
+
+    def _find_home(self, loose: list[torch.Tensor]) -> torch.device:
+        own = self._own.leaves() if self._own else []
+        tensors = [*self._placement.weights, *self._placement.buffers, *own, *loose]
+        elsewhere = (tensor.device for tensor in tensors if tensor.device.type != "cpu")
+        return next(elsewhere, torch.device("cpu"))
+
+    def _conversion(self, device: torch.device, name: str | None) -> torch.dtype | None:
+        """The dtype to convert weights and inputs to; None leaves both as they are."""
+        wanted = next((dtype for dtype in CONVERTERS if dtype_name(dtype) == name), None)
+        if name is not None and wanted is None:
+            known = ", ".join(map(dtype_name, CONVERTERS))
+            raise Failure("usage", f"A model cannot run in {name!r}. Use one of {known}.")
+        if fixed := self._built.fixed_dtype:
+            if wanted not in (None, fixed):
+                raise Failure(
+                    "usage",
+                    f"This model's weights are packed or frozen, so it cannot run in {name}. "
+                    f"Use {dtype_name(fixed)}, or convert it before saving.",
+                )
+            return None
+        # Asking for the dtype that it has anyway must not move the weights again.
+        if wanted and self._dtypes == {wanted} and not self._built.file_dtype:
+            return None
+        is_own_code = self._is_live or (self._built.steps and self._built.steps.source_file)
+        if wanted or (is_own_code and not self._built.file_dtype):
+            return wanted
+        # load_state_dict leaves a model in the half precision that its own class chose.
+        if is_own_code and (own := main_dtype(self._placement.weights)) and own.itemsize == 2:
+            return own
+        if self._built.file_dtype:
+            is_usable = device.type != "cpu" and self._built.file_dtype in CONVERTERS
+            return self._built.file_dtype if is_usable else torch.float32
+        return torch.float32 if device.type == "cpu" and self._dtypes - {torch.float32} else None
+
+    def _place(self, device: torch.device, converted: torch.dtype | None) -> None:
+        if self._built.rebuild and device != self._built_for:
+            self._placement.restore()  # the next one starts from the same tensors
+            self._model = self._built.rebuild(device)
+            self._placement = Placement(self._model)
+            self._built_for = device
+        if self._placed != (device, converted):  # a speed-up holds the weights as they were
+            self._placed, self._faster = (device, converted), None
+        self._placement.place(device, converted)
+
+    def _plan(
+        self, device: torch.device, specs: Sequence[str], count: int
+    ) -> tuple[list[Arguments], str]:
+        usual = self._own or (self._built.suggest(device) if self._built.suggest else None)
+        if specs:
+            plan, origin = plan_from_specs(specs, self._model, usual), "as given"
+        elif usual is not None:
+            plan, origin = usual, self._built.input_origin
+        else:
+            plan, origin = self._guess = self._guess or guess(self._model)
+        plans = [plan]
+        if count >= 2:
+            plans, how = vary(self._model, plan, count)
+            origin += f"; {how}"
+        if plans[-1] is not self._own:
+            check_size(count_elements(plans))
+        return plans, origin
+
+    def _make(
+        self, plans: list[Arguments], device: torch.device, converted: torch.dtype | None
+    ) -> tuple[list[Arguments], Workload]:
+        own_dtype = main_dtype(self._own.leaves()) if self._own else None
+        floating = converted or self._stored or own_dtype or torch.float32
+        lines = [self._built.code.rstrip(), *self._placement_code(converted)]
+        is_own = plans[0] is self._own
+        wanted, generator = converted if is_own else floating, torch.Generator().manual_seed(0)
+        calls = [make_arguments(plan, device, wanted, generator) for plan in plans]
+        own_inputs = self._built.own_inputs if is_own else None
+        workload = input_code.calling_code(plans, own_inputs, wanted)
+        return calls, dataclasses.replace(
+            workload,
+            inputs=input_code.input_infos(calls[0]),
+            dtype=dtype_name(
+                floating if self._stored else main_dtype(calls[0].leaves()) or floating
+            ),
+            setup_code="\n".join([*lines, workload.setup_code]).rstrip(),
+        )
+
+    def _placement_code(self, converted: torch.dtype | None) -> list[str]:
+        is_needed = converted is not None and not (
+            self._dtypes == {converted} and converted == torch.float32
+        )
+        conversion = f".{CONVERTERS[converted]}()" if converted and is_needed else ""
+        return [
+            f"{path}{conversion}.to(device){'.eval()' if can_eval(module) else ''}"
+            for path, module in self._placement.modules.items()
+        ]

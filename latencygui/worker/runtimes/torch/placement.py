@@ -1,0 +1,139 @@
+"""Moves a model between devices and dtypes, always starting from its original weights."""
+
+import functools
+import inspect
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import nn
+
+# These convert floating tensors only; `to(dtype)` would also strip complex ones.
+CONVERTERS = {
+    torch.float32: "float",
+    torch.float16: "half",
+    torch.bfloat16: "bfloat16",
+    torch.float64: "double",
+}
+
+
+def held_values(model: Any) -> dict[str, Any]:
+    """What a callable holds, by the expression that reaches each from `model`."""
+    if isinstance(model, nn.Module):
+        return {"model": model}
+    if inspect.ismethod(model):
+        return {"model.__self__": model.__self__}
+    if isinstance(model, functools.partial):
+        return {
+            "model.func": model.func,
+            **{f"model.args[{index}]": value for index, value in enumerate(model.args)},
+            **{f"model.keywords[{name!r}]": value for name, value in model.keywords.items()},
+        }
+    if not inspect.isfunction(model):
+        attributes = getattr(model, "__dict__", {})
+        return {f"vars(model)[{name!r}]": value for name, value in attributes.items()}
+    held = {
+        f"model.__globals__[{name!r}]": model.__globals__[name]
+        for name in model.__code__.co_names
+        if name in model.__globals__
+    }
+    for index, cell in enumerate(model.__closure__ or ()):
+        try:
+            held[f"model.__closure__[{index}].cell_contents"] = cell.cell_contents
+        except ValueError:  # a variable that was never assigned
+            continue
+    if hasattr(model, "__wrapped__"):  # under a decorator such as torch.no_grad()
+        for path, value in held_values(model.__wrapped__).items():
+            held[path.replace("model", "model.__wrapped__", 1)] = value
+    return held
+
+
+def held_modules(model: Any) -> dict[str, nn.Module]:
+    held = held_values(model).items()
+    return {path: value for path, value in held if isinstance(value, nn.Module)}
+
+
+def main_dtype(tensors: Iterable[Any]) -> torch.dtype | None:
+    """The floating dtype that holds the most elements."""
+    elements: Counter[torch.dtype] = Counter()
+    for tensor in tensors:
+        if isinstance(tensor, torch.Tensor) and tensor.is_floating_point():
+            elements[tensor.dtype] += 0 if nn.parameter.is_lazy(tensor) else tensor.numel()
+    return elements.most_common(1)[0][0] if elements else None
+
+
+class Placement:
+    """Keeps the original tensors, which costs no memory until the model is moved or converted."""
+
+    def __init__(self, model: Any, guard_buffers: bool = False) -> None:
+        self.modules = held_modules(model)
+        parts = dict.fromkeys(part for root in self.modules.values() for part in root.modules())
+        self._training = [(part, part.training) for part in parts if hasattr(part, "training")]
+        self._parameters = [
+            (part, name, parameter, parameter.data, _gradient(parameter))
+            for part in parts
+            for name, parameter in part._parameters.items()
+            if parameter is not None and not nn.parameter.is_lazy(parameter)
+        ]
+        self._buffers = [
+            (part, name, buffer)
+            for part in parts
+            for name, buffer in part._buffers.items()
+            if buffer is not None and not nn.parameter.is_lazy(buffer)
+        ]
+        # A forward pass may write to its buffers even in eval().
+        self._buffer_values = [
+            (buffer, buffer.detach().clone()) for _, _, buffer in self._buffers if guard_buffers
+        ]
+        self._placed: tuple[torch.device, torch.dtype | None] | None = None
+
+    @property
+    def weights(self) -> list[torch.Tensor]:
+        """The original parameters; a tied one counts once."""
+        return list({id(entry[2]): entry[3] for entry in self._parameters}.values())
+
+    @property
+    def buffers(self) -> list[torch.Tensor]:
+        return [buffer for _, _, buffer in self._buffers]
+
+    def place(self, device: torch.device, dtype: torch.dtype | None) -> None:
+        if self._placed == (device, dtype):
+            return
+        self._restore_tensors()
+        for module in self.modules.values():
+            if dtype is not None:
+                getattr(module, CONVERTERS[dtype])()
+            module.to(device)
+            if can_eval(module):
+                module.eval()
+        self._placed = (device, dtype)
+
+    def restore(self) -> None:
+        self._restore_tensors()
+        for buffer, values in self._buffer_values:
+            buffer.data.copy_(values)
+        for part, training in self._training:
+            part.training = training
+
+    def _restore_tensors(self) -> None:
+        self._placed = None
+        for part, name, parameter, data, gradient in self._parameters:
+            parameter.data = data
+            if gradient is not None:
+                gradient[0].data = gradient[1]
+                parameter.grad = gradient[0]
+            if part._parameters[name] is not parameter:
+                setattr(part, name, parameter)
+        for part, name, buffer in self._buffers:
+            part._buffers[name] = buffer
+
+
+def can_eval(module: nn.Module) -> bool:
+    """An exported program replaces `eval` by a method that raises: its mode is in its graph."""
+    return not (isinstance(module, torch.fx.GraphModule) and "eval" in vars(module))
+
+
+def _gradient(parameter: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor] | None:
+    gradient = parameter.grad if parameter.is_leaf else None
+    return None if gradient is None else (gradient, gradient.data)

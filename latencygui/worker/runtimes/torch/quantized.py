@@ -1,0 +1,34 @@
+"""Quantized models hold packed weights, which no `parameters()` lists and only the CPU runs."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from latencygui.worker.runtimes.torch.built import Built
+
+_PACKAGES = ("torch.ao.nn.quantized.", "torch.ao.nn.intrinsic.quantized.")
+
+
+def mark_if_quantized(built: Built) -> None:
+    if not isinstance(built.model, nn.Module):
+        return
+    layers = [layer for layer in built.model.modules() if _is_quantized(layer)]
+    if not built.cpu_only and not layers:
+        return
+    built.cpu_only, built.fixed_dtype = True, torch.float32
+    packed = sum(tensor.numel() for layer in built.model.modules() for tensor in _unpacked(layer))
+    built.parameters = packed + sum(weight.numel() for weight in built.model.parameters())
+    built.notes.append("A quantized model: integer weights, float32 inputs, and the CPU only.")
+
+
+def _is_quantized(layer: nn.Module) -> bool:
+    home = type(layer).__module__
+    return home.startswith(_PACKAGES) and not home.endswith("functional_modules")
+
+
+def _unpacked(layer: Any) -> list[torch.Tensor]:
+    packed: Any = getattr(layer, "_packed_params", None)
+    if type(packed).__name__ != "ScriptObject" or not packed._has_method("unpack"):
+        return []
+    return [tensor for tensor in packed.unpack() if tensor is not None]

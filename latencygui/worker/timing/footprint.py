@@ -1,0 +1,117 @@
+"""The memory that one callable needs, also when others share its process, and what is free."""
+
+import contextlib
+import gc
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from latencygui.worker.runtimes.torch.find_tensors import constants_of, tensors_in, tensors_of
+from latencygui.worker.runtimes.torch.placement import held_values
+from latencygui.worker.timing.rounds import Side
+
+DEEPEST_WRAPPER = 8
+
+
+def weights_of(model: Any) -> Iterator[Any]:
+    """Also of a module inside wrapping functions. Values that are no tensors come along."""
+    # Each once: a decorator holds its module twice, and packed weights are unpacked into copies.
+    for value in {id(each): each for each in (model, *_held(model, DEEPEST_WRAPPER))}.values():
+        yield from constants_of(value)
+        if isinstance(value, torch.nn.Module):
+            yield from tensors_of(value)
+            # Only the state dict shows a quantized module's packed weights.
+            if any("quantized" in type(part).__module__ for part in value.modules()):
+                yield from tree_leaves(dict(value.state_dict()))
+        else:
+            yield value
+
+
+def _held(model: Any, depth: int) -> Iterator[Any]:
+    for value in held_values(model).values():
+        if depth and getattr(value, "__closure__", None):
+            yield from _held(value, depth - 1)
+        elif isinstance(value, list | tuple | dict):  # no deeper: a graph's output is in its pool
+            yield from value.values() if isinstance(value, dict) else value
+        else:
+            yield value
+
+
+def storage_sizes(values: Iterable[Any], device: torch.device) -> dict[int, int]:
+    """By address, so that tied weights and views count once."""
+    sizes, alive = {}, list(values)
+    for value in alive:
+        if isinstance(value, torch.Tensor) and value.device == device:
+            with contextlib.suppress(RuntimeError, ValueError):  # sparse or lazy: no one storage
+                storage = value.untyped_storage()
+                sizes[storage.data_ptr()] = storage.nbytes()
+    return sizes
+
+
+def free_ram_bytes() -> int | None:
+    """Linux kills a process that takes too much, so there it has to be foreseen."""
+    known = []
+    with contextlib.suppress(OSError, IndexError):
+        memory = Path("/proc/meminfo").read_text()
+        known.append(int(re.findall(r"MemAvailable:\s*(\d+)", memory)[0]) * 1024)
+    with contextlib.suppress(OSError, IndexError, ValueError):  # no container, or no limit
+        group = Path("/sys/fs/cgroup")
+        used = re.findall(r"^anon (\d+)", (group / "memory.stat").read_text(), re.MULTILINE)[0]
+        known.append(int((group / "memory.max").read_text()) - int(used))
+    return min(known, default=None)
+
+
+def give_back_memory() -> None:
+    """For the next model or process, which needs the room."""
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def graph_pools() -> dict[tuple[int, int], int]:
+    """The bytes that each CUDA graph keeps to itself; a replay allocates nothing."""
+    pools: dict[tuple[int, int], int] = {}
+    for segment in torch.cuda.memory_snapshot() if torch.cuda.is_initialized() else ():
+        if any(pool := tuple(segment["segment_pool_id"])):
+            pools[pool] = pools.get(pool, 0) + segment["total_size"]
+    return pools
+
+
+def peak_bytes(side: Side, pools_before: Iterable[tuple[int, int]] | None = None) -> int | None:
+    """Weights, inputs and the most that a warm call holds at once; None where torch cannot tell.
+
+    `pools_before` is `graph_pools()` from before the side's first call, if it may hold a graph.
+    """
+    device = side.device.torch_device
+    if device.type not in ("cpu", "cuda") or side.device.info.emulated:
+        return None
+    held = [*weights_of(side.caller.model), *tensors_in(side.caller.variants)]
+    total = sum(storage_sizes(held, device).values())
+    if pools_before is not None:
+        total += sum(size for pool, size in graph_pools().items() if pool not in pools_before)
+    return total + side.within(lambda: _activation_bytes(side))
+
+
+def _activation_bytes(side: Side) -> int:
+    def call_each_shape() -> None:
+        for args, kwargs in side.caller.variants:
+            side.caller.run(*args, **kwargs)
+        side.caller.restore_all_inputs()
+
+    side.caller.begin()  # which may copy the inputs
+    device = side.device.torch_device
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        resting = torch.cuda.memory_allocated(device)
+        call_each_shape()
+        return torch.cuda.max_memory_allocated(device) - resting
+    # A CPU's allocator keeps no statistics. Without CUPTI the profiler leaves no slowness behind.
+    with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
+        call_each_shape()
+    events = (each for each in profile.kineto_results.events() if each.name() == "[memory]")
+    changes = (each.nbytes() for each in sorted(events, key=lambda each: each.start_ns()))
+    return max(itertools.accumulate(changes, initial=0))

@@ -1,0 +1,116 @@
+"""The one way to load a model and make it ready to be called, for the live loop and each probe."""
+
+from __future__ import annotations
+
+import dataclasses
+import platform
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from latencygui.protocol.watchdog import Pulse
+from latencygui.records.errors import Failure
+from latencygui.records.inputs import parse_input
+from latencygui.records.model import ModelRequest
+from latencygui.records.recording import Conditions, Environment
+from latencygui.records.settings import Settings
+from latencygui.records.speedups import RECORD_NO_GRADIENTS
+from latencygui.records.version import VERSION
+from latencygui.worker.devices import open_device
+from latencygui.worker.devices.base import Device, cpu_name
+from latencygui.worker.devices.cores import usable_cores
+from latencygui.worker.runtimes import torch as models
+from latencygui.worker.timing.caller import Caller
+
+
+class Subject:
+    """A loaded model, and the device that it is on."""
+
+    def __init__(
+        self, model: models.LoadedModel, pulse: Pulse | None = None, folder: Path | None = None
+    ) -> None:
+        """`folder` is where we were before the model's code ran, which may have changed it."""
+        self._folder = folder or Path.cwd()
+        self.model = model
+        self._pulse = pulse or Pulse()
+        self._device: Device | None = None
+        self._default_threads = torch.get_num_threads()  # the model's own file may have set it
+
+    @classmethod
+    def load(cls, request: ModelRequest, progress: Callable[[str], None], pulse: Pulse) -> Subject:
+        folder = Path.cwd()
+        with pulse.step():
+            return cls(models.load(request, progress), pulse, folder)
+
+    def use_device(self, settings: Settings) -> Device:
+        """Makes the device that these settings ask for the calling thread's current one."""
+        wanted = self._wanted_device(settings)
+        if self._device is None or wanted != self._device.info.id:
+            device = open_device(wanted)
+            self.close()
+            self._device = device
+        self._device.enter()
+        return self._device
+
+    def prepare(self, settings: Settings) -> Caller:
+        """Moves the model, makes its inputs and applies its speed-ups. It makes no call."""
+        if settings.grad and (unfit := RECORD_NO_GRADIENTS.intersection(settings.speedups)):
+            cure = "Turn gradients off, or remove that speed-up."
+            raise Failure("usage", f"{min(unfit)} records no gradients. {cure}")
+        model, device = self.model, self.use_device(settings)
+        if "cudnn_benchmark" not in device.info.inert:
+            torch.backends.cudnn.benchmark = settings.cudnn_benchmark
+        set_threads(settings.threads or device.default_threads(self._default_threads))
+        inputs = [self._anchored(text) for text in settings.inputs]
+        with self._pulse.step():
+            prepared = model.prepare(
+                device.torch_device, settings.dtype, inputs, settings.vary_shapes
+            )
+            prepared = model.sped_up(prepared, device.torch_device, settings.speedups)
+        chosen = dataclasses.replace(
+            settings,
+            device=device.info.id,
+            dtype=prepared.workload.dtype,
+            threads=torch.get_num_threads(),
+            feedback=model.info.feedback if settings.feedback is None else settings.feedback,
+        )
+        conditions = Conditions(
+            chosen, device.info, model.info, prepared.workload, cores=usable_cores()
+        )
+        return Caller(prepared.call, prepared.variants, device, conditions, self._pulse)
+
+    def close(self) -> None:
+        if self._device:
+            self._device.close()
+
+    def _anchored(self, text: str) -> str:
+        if (spec := parse_input(text)).path is None or Path.cwd() == self._folder:
+            return text
+        return str(dataclasses.replace(spec, path=str(self._folder / Path(spec.path).expanduser())))
+
+    def _wanted_device(self, settings: Settings) -> str | None:
+        """None is the best real one."""
+        if settings.device is not None:
+            return settings.device
+        if (home := self.model.home_device) is not None:
+            return str(home) if home.type in ("cuda", "xpu") else home.type
+        return "cpu" if self.model.info.cpu_only else None
+
+
+def set_threads(count: int) -> None:
+    if count != torch.get_num_threads():  # setting it at all turns MKL's dynamic threading off
+        torch.set_num_threads(count)
+
+
+def describe_environment() -> Environment:
+    return Environment(
+        latencygui=VERSION,
+        python=platform.python_version(),
+        torch=str(torch.__version__),
+        cuda=torch.version.cuda,
+        cudnn=torch.backends.cudnn.version() if torch.cuda.is_available() else None,
+        platform=platform.platform(),
+        cpu=cpu_name(),
+        cores=usable_cores(),
+    )

@@ -1,0 +1,45 @@
+"""`latencygui compare` on a real GPU."""
+
+from pathlib import Path
+
+import pytest
+
+from latencygui.probes.compare import present as compare
+from latencygui.text.terminal import columns
+
+pytestmark = pytest.mark.cuda
+MODELS = Path(__file__).with_name("compared_models.py")
+
+
+def compared(command, *words):
+    done = command("compare", *words, "--device", "cuda", "--json")
+    assert done.returncode == 0, done.stderr
+    data = done.document
+    print("", *columns(compare.side_by_side(data), (0,)), *compare.notes(data), sep="\n")
+    return data
+
+
+def test_a_graph_beats_a_launch_bound_model_and_each_side_pays_its_own_start(command):
+    changes = ("--set", "2:speedups=cuda-graph", "--set", "3:cudnn-benchmark=on")
+    data = compared(command, f"{MODELS}:convolutions", *changes)
+    eager, graphed, tuned = compare.sides_of(data)
+    assert data["notes"] == []
+    assert data["comparisons"][0]["high"] < 0.8
+    assert eager.busy_ms < 0.7 * eager.latency_ms
+    for side in (eager, graphed, tuned):
+        assert side.first_call_ms > 30 and side.peak_bytes > 30 * 32 * 32 * 9 * 4
+    assert eager.profile.clock == tuned.profile.clock == "device"
+
+
+def test_models_that_overfill_the_gpu_take_turns(command):
+    data = compared(command, f"{MODELS}:large(256)", f"{MODELS}:large(512)", "--no-details")
+    (found,) = data["comparisons"]
+    assert data["took_turns"] and found["verdict"] == "slower"
+    assert 1.02 < found["high"] / found["ratio"] < 1.1  # device-bound
+
+
+def test_frozen_weights_count_as_memory(command):
+    data = compared(command, f"{MODELS}:wide(False)", f"{MODELS}:wide(True)")
+    for side in compare.sides_of(data):
+        assert side.peak_bytes == pytest.approx(4 * 1024 * 1026, rel=0.01)
+        assert side.conditions.model.parameters == 1024 * 1024
