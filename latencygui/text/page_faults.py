@@ -1,9 +1,8 @@
-"""Page faults in words, for the finding and for the probes that time in rounds."""
+"""Puts page faults into words, for the finding and for the probes that time in rounds."""
 
-from typing import Any
+from collections.abc import Mapping
 
 from latencygui.records.page_faults import Paging
-from latencygui.records.plain import from_plain
 
 KEEP_MEMORY = "MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=4000000000"
 
@@ -15,16 +14,15 @@ def paging_text(paging: Paging) -> str:
     )
 
 
-def paging_notes(named: dict[str, dict[str, Any]]) -> list[str]:
-    """Of sides, points or candidates by name. Empty if none has a `paging`."""
-    paged = {name: each["paging"] for name, each in named.items() if each.get("paging")}
+def paging_notes(by_name: Mapping[str, Paging | None]) -> list[str]:
+    """Returns a note on the sides, points or candidates that page faults slowed, if any."""
+    paged = {name: paging for name, paging in by_name.items() if paging}
     if not paged:
         return []
-    worst = max(paged, key=lambda name: paged[name]["system_share"])
-    which = f", and {worst} most" * (len(paged) > 1)
+    worst = max(paged, key=lambda name: paged[name].system_share)
+    which = f", and {worst} most" if len(paged) > 1 else ""
     return [
-        f"Page faults slowed {', '.join(paged)}{which}: "
-        f"{paging_text(from_plain(Paging, paged[worst]))}. That is part of the cost, and can "
-        f"differ from one process to the next. To keep freed memory instead, run with "
-        f"{KEEP_MEMORY}."
+        f"Page faults slowed {', '.join(paged)}{which}: {paging_text(paged[worst])}. "
+        "That is part of the cost, and can differ from one process to the next. "
+        f"To keep freed memory instead, run with {KEEP_MEMORY}."
     ]

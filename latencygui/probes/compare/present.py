@@ -151,7 +151,7 @@ def notes(data: Data) -> list[str]:
             found.append(f"cudnn.benchmark has no effect on {conditions.device.id}.")
         if side.first_call_ms and not side.recording and compiles(conditions.settings.speedups):
             found.append(f"The first call of {side.name} found the compiler's cache warm.")
-    found += paging_notes({side["name"]: side for side in data["sides"]})
+    found += paging_notes({side.name: side.paging for side in sides})
     own = [caveats(side.conditions) for side in sides]
     for side, remarks in zip(sides, own, strict=True):
         found += [r if all(r in other for other in own) else f"{side.name}: {r}" for r in remarks]

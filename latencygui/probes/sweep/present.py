@@ -6,6 +6,8 @@ from typing import Any
 from latencygui.probes import PROBES
 from latencygui.probes.presenter import Presenter
 from latencygui.probes.sweep.spec import CURVE_ENDS, VARIABLES, figure, name_value
+from latencygui.records.page_faults import Paging
+from latencygui.records.plain import from_plain
 from latencygui.records.recording import Result
 from latencygui.text.page_faults import paging_notes
 from latencygui.text.wording import (
@@ -107,7 +109,8 @@ def details(data: Entry) -> list[str]:
         sentences.append(f"{what} at {name_value(over, end['value'])}.")
     if rejected := sum(point["state"] == "rejected" for point in data["points"]):
         sentences.append(f"The model failed on {count(rejected, 'value')}.")
-    return sentences + paging_notes({name_value(over, each["value"]): each for each in judged})
+    paged = {name_value(over, each["value"]): each.get("paging") for each in judged}
+    return sentences + paging_notes({k: v and from_plain(Paging, v) for k, v in paged.items()})
 
 
 def method(data: Entry) -> list[str]:

@@ -5,6 +5,8 @@ from typing import Any
 from latencygui.probes import PROBES
 from latencygui.probes.presenter import Presenter
 from latencygui.probes.tune.spec import title
+from latencygui.records.page_faults import Paging
+from latencygui.records.plain import from_plain
 from latencygui.records.recording import Result
 from latencygui.stats.ratio import is_far_from
 from latencygui.text.page_faults import paging_notes
@@ -159,8 +161,8 @@ def notes(result: Result) -> list[str]:
             "the speed-ups and not the latencies: each is against the original in its own rounds."
         )
     if best := candidate(data, data["best"]):
-        beside_best = {"paging": best.get("original_paging")}
-        found += paging_notes({"the original": beside_best, "the winner": best})
+        paged = {"the original": best.get("original_paging"), "the winner": best.get("paging")}
+        found += paging_notes({k: v and from_plain(Paging, v) for k, v in paged.items()})
         if "fold-bn" in best["id"]:
             found.append("Folding traces the model: pass it the same arguments, optional ones too.")
     if data["ran_out_of_budget"]:
