@@ -50,7 +50,7 @@ def watched(name: str, shape: str, device: str, seconds: float, in_process: bool
     from latencygui.records.model import ModelRequest
     from latencygui.records.samples import stopwatch_ms
     from latencygui.records.settings import Limits, Settings
-    from latencygui.stats.summary import counted
+    from latencygui.stats.summary import counted_indices
     from latencygui.ui.shell.application import create_window
     from latencygui.ui.threads import start_qthread
 
@@ -82,7 +82,7 @@ def watched(name: str, shape: str, device: str, seconds: float, in_process: bool
                 raise window.status.failure
             loop.exec()
         rows = window.status.recording.runs[-1].samples.view()
-        reply(stopwatch_ms(rows, True)[counted(rows, SKIPPED)].tolist(), counter.frames)
+        reply(stopwatch_ms(rows, True)[counted_indices(rows, SKIPPED)].tolist(), counter.frames)
     window.close()
 
 

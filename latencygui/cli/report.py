@@ -20,7 +20,7 @@ def report(arguments: argparse.Namespace) -> int:
         raise Failure("usage", f"{arguments.recording} holds no measurement to write. Record one.")
     failure = write_files(arguments, recording, reports)
     if arguments.markdown and not arguments.json:
-        print(printable(markdown_summary.summary(recording, reports)), end="")
+        print(printable(markdown_summary.format_markdown(recording, reports)), end="")
         return print_failure(failure)
     code = print_result(arguments.json, recording, reports, failure)
     for result in [] if arguments.json else recording.results:

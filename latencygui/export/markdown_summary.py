@@ -14,7 +14,7 @@ MOST_RUNS = 5
 _MARKUP = re.compile(r"[\\`*\[\]<>|#~&$@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= )")
 
 
-def summary(recording: Recording, reports: Sequence[RunReport]) -> str:
+def format_markdown(recording: Recording, reports: Sequence[RunReport]) -> str:
     parts = map(_render, shareable(outline(recording, reports, MOST_RUNS)))
     return "\n\n".join(filter(None, parts)) + "\n"
 

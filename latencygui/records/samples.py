@@ -85,7 +85,7 @@ def _copy(source: NDArray, target: NDArray) -> None:
     target[:] = source
 
 
-def scattered(first: int, end: int, most: int) -> NDArray[np.int64]:
+def scattered_positions(first: int, end: int, most: int) -> NDArray[np.int64]:
     """Positions in order, one from each of `most` equal parts, and the same every time.
 
     They are irregular, since a stride could fall in step with a model that cycles.

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import parse_input
-from latencygui.records.speedups import in_order
+from latencygui.records.speedups import ordered_speedups
 
 DTYPES = ("float32", "float16", "bfloat16", "float64")
 DEVICE_PATTERN = re.compile(r"cpu|cpu-queue|mps|(cuda|xpu)(:\d{1,3})?")
@@ -135,7 +135,7 @@ class Settings:
                 _check_option(option, value)
         for text in self.inputs:
             parse_input(text)
-        return dataclasses.replace(self, speedups=in_order(self.speedups))
+        return dataclasses.replace(self, speedups=ordered_speedups(self.speedups))
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ def unquoted(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedCall:
     """A `NAME` or `NAME(literal, key=literal)`, as it follows the colon."""
 
     name: str
@@ -124,10 +124,10 @@ class Named:
         return f"{self.name}({self.arguments_code})" if self.args or self.kwargs else self.name
 
 
-def parse_named(text: str) -> Named:
+def parse_named_call(text: str) -> NamedCall:
     name, bracket, rest = text.strip().partition("(")
     if not bracket:
-        return Named(name)
+        return NamedCall(name)
     try:
         call = ast.parse(f"f({rest}", mode="eval").body
         if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
@@ -142,4 +142,4 @@ def parse_named(text: str) -> Named:
             f"Cannot read the arguments in {text!r}. They must be literals, as in "
             "UNet(3, classes=21); for anything else, write a function that builds the model.",
         ) from error
-    return Named(name.strip(), args, kwargs, is_call=True)
+    return NamedCall(name.strip(), args, kwargs, is_call=True)

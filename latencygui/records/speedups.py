@@ -94,7 +94,7 @@ def split_names(text: str) -> tuple[str, ...]:
     return tuple(text.replace("+", " ").replace(",", " ").split())
 
 
-def in_order(names: Iterable[str]) -> tuple[str, ...]:
+def ordered_speedups(names: Iterable[str]) -> tuple[str, ...]:
     """Raises Failure unless they are known and can go together."""
     wanted = set(names)
     if unknown := wanted - SPEEDUPS.keys():

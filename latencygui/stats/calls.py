@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latencygui.records.recording import Run
-from latencygui.records.samples import AFTER_PAUSE, Rows, scattered, stopwatch_ms
+from latencygui.records.samples import AFTER_PAUSE, Rows, scattered_positions, stopwatch_ms
 from latencygui.stats.steady import FINE_BLOCKS, LEADING, Series, Thinned, median_of
 
 SHORT_RUN, LARGEST_SHIFT = 1000, 1.5
@@ -54,7 +54,7 @@ class Calls:
         """Times that show how the run changes, and their positions: all, or from all over."""
         if len(self) <= LONG_RUN:
             return self.times(clock, slice(first, None)), range(first, len(self))
-        rest = scattered(first + LEADING, len(self), MOST_IN_ORDER)
+        rest = scattered_positions(first + LEADING, len(self), MOST_IN_ORDER)
         positions = np.concatenate([np.arange(first, first + LEADING), rest])
         return self.times(clock, positions), positions
 

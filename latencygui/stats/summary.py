@@ -159,7 +159,7 @@ def true_clock(conditions: Conditions) -> Source | None:
     return "events" if conditions.is_on("cuda_events") else None
 
 
-def counted(rows: Rows, warmup: int) -> np.ndarray:
+def counted_indices(rows: Rows, warmup: int) -> np.ndarray:
     """Indices of the samples that count: after warm-up, and not right after a pause of ours."""
     paused = (rows["flags"][warmup:] & AFTER_PAUSE) != 0
     if are_pauses_left_out(rows[warmup:], int(np.count_nonzero(paused))):

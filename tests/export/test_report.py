@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from latencygui.export.html_report import write_html
-from latencygui.export.markdown_summary import summary
+from latencygui.export.markdown_summary import format_markdown
 from latencygui.export.svg_plot import TOP
 from latencygui.findings.run_report import report_recording
 from latencygui.records.folders import resource
@@ -90,7 +90,9 @@ def test_report_writes_the_page_prints_the_summary_and_gets_past_a_damaged_resul
 ):
     save_recording(recording, saved := tmp_path / "saved.latency")
     done = command("report", saved, "--html", tmp_path / "r.html", "--markdown")
-    assert done.returncode == 0 and done.stdout == summary(recording, report_recording(recording))
+    assert done.returncode == 0 and done.stdout == format_markdown(
+        recording, report_recording(recording)
+    )
     assert NASTY in Page((tmp_path / "r.html").read_text("utf-8")).text
     assert "tune: This result is damaged" in command("report", saved).stdout
     assert "named twice" in command("report", saved, "--html", saved).stderr
@@ -99,7 +101,9 @@ def test_report_writes_the_page_prints_the_summary_and_gets_past_a_damaged_resul
 def test_the_summary_renders_with_names_as_text(recording):
     markdown_it = pytest.importorskip("markdown_it")
     reports = report_recording(recording)
-    page = Page(markdown_it.MarkdownIt().enable("table").render(summary(recording, reports)))
+    page = Page(
+        markdown_it.MarkdownIt().enable("table").render(format_markdown(recording, reports))
+    )
     assert not {tag for tag, _ in page.tags} & {"script", "img", "a", "em", "code", "h1"}
     assert page.text.count(NASTY) == 5
     assert all(report.cost in page.text for report in reports)

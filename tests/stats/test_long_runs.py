@@ -9,10 +9,10 @@ from made_runs import make_run, report_of
 
 from latencygui.findings.run_report import report_runs
 from latencygui.records.recording import Run
-from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, scattered
+from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, scattered_positions
 from latencygui.stats import calls as thinning
 from latencygui.stats.steady import estimate, quantile
-from latencygui.stats.summary import counted, summarize
+from latencygui.stats.summary import counted_indices, summarize
 
 CALLS = 520_000
 INDEX = np.arange(CALLS)
@@ -33,7 +33,7 @@ def noise(seed=0, calls=CALLS):
 
 def assert_close_to_exact(run):
     summary, rows = summarize(run), run.samples.view()
-    times = rows["call_ms"][counted(rows, summary.warmup_iterations)].astype(float)
+    times = rows["call_ms"][counted_indices(rows, summary.warmup_iterations)].astype(float)
     ours, exact = summary.latency, estimate(times, "timer", summary.steady)
     assert (ours.samples, ours.provisional) == (len(times), exact.provisional)
     margin = (exact.high - exact.low) / 2
@@ -95,7 +95,7 @@ def test_a_long_run_still_shows_its_levels(factor, title):
 
 @pytest.mark.parametrize("period", [2, 3, 5, 10, 100])
 def test_scattered_positions_do_not_fall_in_step(period):
-    positions = scattered(7, 6_000_007, 20_000)
+    positions = scattered_positions(7, 6_000_007, 20_000)
     assert positions[0] >= 7 and positions[-1] < 6_000_007 and (np.diff(positions) > 0).all()
     assert np.bincount(positions % period) == pytest.approx(20_000 / period, rel=0.25)
 

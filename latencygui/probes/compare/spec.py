@@ -15,7 +15,7 @@ from latencygui.records.samples import stopwatch_ms
 from latencygui.records.settings import OPTIONS, Settings
 from latencygui.records.source import parse_source
 from latencygui.records.speedups import split_names
-from latencygui.stats.summary import counted, summarize, true_clock
+from latencygui.stats.summary import counted_indices, summarize, true_clock
 from latencygui.storage.recording_file import is_recording, load_recording
 
 LOOP_KEYS = ("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "vary_shapes")
@@ -109,7 +109,7 @@ def _recorded(path: Path, pairs: Sequence[tuple[str, str]]) -> Measured:
     assert latency is not None
     samples: tuple[float, ...] = ()
     if latency.source == true_clock(conditions):  # or single calls were not truly timed
-        rows = rows[counted(rows, summary.warmup_iterations)]
+        rows = rows[counted_indices(rows, summary.warmup_iterations)]
         by_timer = latency.source == "timer"
         times = (
             stopwatch_ms(rows, conditions.settings.synchronize) if by_timer else rows["event_ms"]

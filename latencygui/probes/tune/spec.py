@@ -6,7 +6,7 @@ from typing import Any
 
 from latencygui.records.errors import Failure
 from latencygui.records.settings import Settings
-from latencygui.records.speedups import SPEEDUPS, in_order
+from latencygui.records.speedups import SPEEDUPS, ordered_speedups
 
 DEFAULT_TOLERANCE = 1e-2
 DEFAULT_BUDGET_S = 180.0
@@ -33,7 +33,7 @@ def probe_options(
 
 def steps_of(recipe: Iterable[str]) -> list[str]:
     steps = set(recipe)
-    return [*in_order(steps & SPEEDUPS.keys()), *sorted(steps - SPEEDUPS.keys())]
+    return [*ordered_speedups(steps & SPEEDUPS.keys()), *sorted(steps - SPEEDUPS.keys())]
 
 
 def recipe_id(recipe: Iterable[str]) -> str:

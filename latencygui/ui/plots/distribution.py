@@ -4,7 +4,7 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 
-from latencygui.records.samples import scattered
+from latencygui.records.samples import scattered_positions
 from latencygui.ui.plots.axes import Scale, ValueAxis
 from latencygui.ui.plots.panes import bare_plot, colour_axes
 from latencygui.ui.plots.timeline import Timeline, reading
@@ -49,6 +49,6 @@ class Distribution:
         if (timeline, first, end) != self._sampled:
             self._sampled = (timeline, first, end)
             rows, synchronized = timeline.rows(first, end)
-            rows = rows.take(scattered(0, len(rows), MOST_SAMPLES))
+            rows = rows.take(scattered_positions(0, len(rows), MOST_SAMPLES))
             for name in self.outlines:  # NaN sorts last, beyond every bin
                 self._ranked[name] = np.sort(reading(name, rows, synchronized).astype(np.float64))

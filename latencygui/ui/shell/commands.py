@@ -110,10 +110,10 @@ def _annotate(window: MainWindow) -> None:
 
 
 def _copy_summary(window: MainWindow) -> None:
-    from latencygui.export.markdown_summary import summary
+    from latencygui.export.markdown_summary import format_markdown
 
     status = window.status
-    QGuiApplication.clipboard().setText(summary(status.recording, list(status.reports)))
+    QGuiApplication.clipboard().setText(format_markdown(status.recording, list(status.reports)))
     window.status_line.announce("Copied the summary, as Markdown")
 
 

@@ -24,7 +24,7 @@ import torch
 from torch import nn
 
 from latencygui.records.errors import Failure
-from latencygui.records.source import Named, Source, parse_named
+from latencygui.records.source import NamedCall, Source, parse_named_call
 from latencygui.worker.runtimes.torch.built import SEED_CODE, Built, Progress, seeded
 from latencygui.worker.runtimes.torch.failures import listed, reported_as
 from latencygui.worker.runtimes.torch.inputs.containers import is_record
@@ -37,11 +37,11 @@ _CURE = "Fix the code and reload."
 @dataclass(frozen=True)
 class UserSource:
     path: Path
-    named: Named
+    named: NamedCall
 
     @classmethod
     def of(cls, source: Source) -> UserSource:
-        return cls(Path(source.absolute().path), parse_named(source.name))
+        return cls(Path(source.absolute().path), parse_named_call(source.name))
 
     def __str__(self) -> str:
         is_bare_call = self.named.is_call and not self.named.arguments_code

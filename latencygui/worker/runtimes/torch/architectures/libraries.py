@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from latencygui.records.errors import Failure
-from latencygui.records.source import Named, Source, parse_named
+from latencygui.records.source import NamedCall, Source, parse_named_call
 from latencygui.worker.runtimes.torch.built import SEED_CODE, Built, Progress, run_recipe
 from latencygui.worker.runtimes.torch.failures import RANDOM_WEIGHTS, reported_as, require
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Synthetic
@@ -49,7 +49,7 @@ class Architecture:
     options: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return f"{self.library}:{Named(self.name, kwargs=self.options)}"
+        return f"{self.library}:{NamedCall(self.name, kwargs=self.options)}"
 
     def having(self, **options: Any) -> Architecture:
         return Architecture(self.library, self.name, {**self.options, **options})
@@ -57,7 +57,7 @@ class Architecture:
 
 def find_architecture(source: Source) -> Architecture:
     """Look up `torchvision:NAME` or `timm:NAME` in the installed library."""
-    library, named, text = source.kind, parse_named(source.name), str(source)
+    library, named, text = source.kind, parse_named_call(source.name), str(source)
     if named.args:
         raise Failure("usage", f"Name the arguments in {text!r}, as in (num_classes=10).")
     module = require(library, text)
@@ -85,7 +85,7 @@ def recipe(architecture: Architecture) -> str:
     name, options = architecture.name, dict(architecture.options)
     require(architecture.library, f"The architecture {name}")
     if architecture.library == "timm":
-        call = Named("timm.create_model", (name,), options)
+        call = NamedCall("timm.create_model", (name,), options)
         return f"import timm\nmodel = {call}\n"
     if task_of(name) in ("detection", "segmentation"):
         options.setdefault("weights_backbone", None)
@@ -93,7 +93,7 @@ def recipe(architecture: Architecture) -> str:
         options.setdefault("init_weights", False)  # their own initialisation is slow, and warns
     before = _FULL_TAIL if "ssdlite" in name and not options.pop("reduced_tail", True) else ""
     after = _FREEZE_NORMS if options.pop("frozen_norms", False) else ""
-    call = Named("torchvision.models.get_model", (name,), options)
+    call = NamedCall("torchvision.models.get_model", (name,), options)
     return f"import torchvision\n{before}model = {call}\n{after}"
 
 
