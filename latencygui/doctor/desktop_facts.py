@@ -45,19 +45,19 @@ os._exit(0)
 
 
 @contextlib.contextmanager
-def display_at_hand() -> Iterator[None]:
+def require_display() -> Iterator[None]:
     """Raises for what can be seen at once, before Qt would abort or wait for ever."""
     with _x11_answers() as answers:
         if not answers or has_no_display(sys.platform, _variables()) or _missing_packages():
-            raise no_window(_facts(display_is_silent=not answers))
+            raise no_window_failure(_facts(display_is_silent=not answers))
         yield
 
 
-def explain_qt(said: str) -> Failure:
-    return no_window(_facts(said))
+def qt_failure(said: str) -> Failure:
+    return no_window_failure(_facts(said))
 
 
-def no_window(facts: DesktopFacts) -> Failure:
+def no_window_failure(facts: DesktopFacts) -> Failure:
     text = " ".join(f"{check.text} {check.cure}" for check in reversed(why_no_window(facts)))
     return Failure("usage", text, facts.said)
 

@@ -57,7 +57,7 @@ def test_a_display_that_refuses_or_never_answers(monkeypatch, port, listens):
         port[0].listen()
     monkeypatch.setenv("DISPLAY", port[1])
     monkeypatch.setattr(desktop, "DISPLAY_LIMIT_S", 0.2)
-    with pytest.raises(Failure, match=f"{port[1]} does not answer"), desktop.display_at_hand():
+    with pytest.raises(Failure, match=f"{port[1]} does not answer"), desktop.require_display():
         pass
 
 

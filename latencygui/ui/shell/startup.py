@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from latencygui.doctor.desktop_facts import display_at_hand, explain_qt, no_window, try_qt
+from latencygui.doctor.desktop_facts import no_window_failure, qt_failure, require_display, try_qt
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.folders import APPLICATION_ID, resource
 from latencygui.records.version import VERSION
@@ -22,13 +22,13 @@ def start_qt(give_up: GiveUp | None = None) -> None:
     widgets = sys.modules.get("PySide6.QtWidgets")
     if widgets and widgets.QApplication.instance():
         return
-    with display_at_hand():
+    with require_display():
         try:
             importlib.import_module("PySide6.QtWidgets")
         except Exception as error:
-            raise explain_qt(one_line(error)) from error
+            raise qt_failure(one_line(error)) from error
         if give_up is None and not (facts := try_qt()).started:
-            raise no_window(facts)
+            raise no_window_failure(facts)
         _create_application(give_up)
 
 
@@ -45,7 +45,7 @@ def _create_application(give_up: GiveUp | None) -> None:
     def hear(kind: QtMsgType, context: object, text: str) -> None:
         said.append(text)
         if kind == QtMsgType.QtFatalMsg and give_up:
-            give_up(explain_qt("\n".join(said)))
+            give_up(qt_failure("\n".join(said)))
 
     if sys.platform == "win32":  # or the taskbar shows Python's icon
         ctypes.windll.shell32.SetCurrentProcessExplicitAppUserModelID(APPLICATION_ID)
@@ -56,7 +56,7 @@ def _create_application(give_up: GiveUp | None) -> None:
     try:
         application = QApplication(["latencygui"])
         if not application.screens():  # the first window would abort
-            raise explain_qt("\n".join([*said, "it found no screen"]))
+            raise qt_failure("\n".join([*said, "it found no screen"]))
     finally:
         qInstallMessageHandler(None)
     if said and sys.stderr:
