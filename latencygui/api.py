@@ -1,4 +1,4 @@
-"""`measure` and `explore`: the one place that joins the worker to the engine in one process."""
+"""Offers `measure` and `explore`, which join the worker to the engine in one process."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _FLAG_NAMES = {"sync": "synchronize", "events": "cuda_events"}
 
 
 class Recording:
-    """What was measured. Printing it gives the table of `latencygui run`."""
+    """Holds what was measured. Printing it gives the table of `latencygui run`."""
 
     def __init__(self, status: Status) -> None:
         self._recording, self._reports = status.recording, list(status.reports)
@@ -46,18 +46,18 @@ class Recording:
         return list(self.to_dict()["runs"])
 
     def to_dict(self) -> dict[str, Any]:
-        """The document that `latencygui run --json` prints."""
+        """Returns the document that `latencygui run --json` prints."""
         return document(self._recording, self._reports)
 
     def to_csv(
         self, path: str | os.PathLike[str], *, summary: bool = False, decimal_comma: bool = False
     ) -> None:
-        """One row per iteration, or with `summary` one per run."""
+        """Writes one row per iteration, or with `summary` one per run."""
         write = write_runs if summary else write_iterations
         write(Path(path), self._recording, self._reports, decimal_comma)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .latency file, which the window and `latencygui report` open."""
+        """Writes a .latency file, which the window and `latencygui report` open."""
         save_recording(self._recording, Path(path))
 
     def __repr__(self) -> str:
@@ -74,7 +74,7 @@ def measure(
     trust: bool = False,
     **settings: Any,
 ) -> Recording:
-    """Time `model` until its cost is known within 1% (2 to 10 s), or for as long as given.
+    """Times `model` until its cost is known within 1% (2 to 10 s), or for as long as given.
 
     A live callable is timed on the calling thread and left as it was found; `inputs` is a
     tensor, a tuple of arguments or a dict of keywords. A path or a name is timed in a worker,
@@ -121,7 +121,7 @@ def measure(
 
 
 def explore(model: Any, inputs: Any = None, **settings: Any) -> Recording:
-    """Open the window on a live callable, and return what was measured when it closes."""
+    """Opens the window on a live callable, and returns what was measured when it closes."""
     chosen, live = _settings(settings), _adopt(model, inputs)
     from latencygui.ui.shell.startup import start_qt
 

@@ -1,4 +1,4 @@
-"""The load or run in progress: its samples, and how long it has been silent."""
+"""Follows the load or run in progress: its samples, and how long it has been silent."""
 
 import time
 from dataclasses import dataclass, field
@@ -31,9 +31,7 @@ class Activity:
     _gathered_at: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
-        self.host.ring.reset()
-        host = self.host
-        self._watchdog = Watchdog(lambda: host.ring.counters)
+        self._watchdog = Watchdog(self.host.progress)
 
     def begin_run(self, run: Run, message: Message) -> None:
         self.run, self.origin_ns, self.parks = run, message["origin_ns"], message["parks"]
@@ -53,19 +51,19 @@ class Activity:
                 self.kill_at = max(self.kill_at, time.monotonic() + STOP_GRACE_S)
 
     def is_overdue(self) -> bool:
-        """Whether a stopped call has had its time to return."""
+        """Tells whether a stopped call has had its time to return."""
         return bool(self.kill_at and not self.is_inspecting and time.monotonic() > self.kill_at)
 
     def collect(self, unsettled_too: bool = False) -> None:
         if self.run:
-            self.run.samples.extend(self.host.ring.take(self.origin_ns, unsettled_too))
+            self.run.samples.extend(self.host.take(self.origin_ns, unsettled_too))
 
     def _observe(self, new: Observations) -> None:
         if self.run:
             self.run.observations = self.run.observations.merged(new)
 
     def is_due(self, longest_s: float) -> bool:
-        """A loop that parks is gathered while it is parked, unless that is too long ago."""
+        """Tells whether to gather now. A loop that parks waits for that, within `longest_s`."""
         return not self.parks or time.monotonic() - self._gathered_at >= longest_s
 
     def gather(self) -> None:
@@ -91,7 +89,7 @@ class Activity:
 
     @property
     def backlog_s(self) -> float:
-        """How much longer than one call an honest silence can last."""
+        """Returns how much longer than one call the loop may be silent, with work queued."""
         return BACKLOG_S if self.run and not self.run.conditions.stopwatch_is_true else 0.0
 
     def start_countdown(self, cost_ms: float | None) -> None:

@@ -19,7 +19,7 @@ RETRY_AFTER_S = 3.0  # a try on a full disk may write the whole recording in vai
 
 
 def vetted(report: Callable[[], Sequence[RunReport]], path: Path | str) -> tuple[RunReport, ...]:
-    """A file can hold values that no measurement gives, and what they break is damage."""
+    """Returns the reports, or calls the file damaged if its values break the analysis."""
     try:
         reports = tuple(report())
         for each in reports:
@@ -37,7 +37,7 @@ class Autosave:
         keep_unsaved: bool,
         collect: Callable[[], None] = lambda: None,
     ) -> None:
-        """`collect` adds the latest samples to the recording."""
+        """Takes `collect`, which adds the latest samples to the recording."""
         self.recording = recording
         self.was_opened = False
         self.reports: tuple[RunReport, ...] = ()
@@ -49,7 +49,7 @@ class Autosave:
 
     @property
     def path(self) -> Path | None:
-        """The user's file that holds this recording."""
+        """Returns the user's file that holds this recording."""
         return self._file.path
 
     @property

@@ -16,7 +16,6 @@ class CurrentRecording:
     def __init__(
         self, save_path: Path | None, keep_unsaved: bool, collect: Callable[[], None]
     ) -> None:
-        """`collect` adds the latest samples to the recording."""
         self.autosave = Autosave(Recording(), save_path, keep_unsaved, collect)
         self.is_foreign = False  # it was measured in another environment than the workers'
         self._keep_unsaved, self._collect = keep_unsaved, collect
@@ -39,7 +38,7 @@ class CurrentRecording:
         return Failure("usage", text, facts={"most_samples": MOST_SAMPLES})
 
     def show(self, recording: Recording, path: Path) -> None:
-        """One that was read from `path`, and is not ours to add to."""
+        """Shows a recording that was opened from a file. New runs go into a new one."""
         self._replace(recording, path)
         self.autosave.was_opened = True
         self.autosave.analyse()
@@ -49,7 +48,7 @@ class CurrentRecording:
         self._replace(Recording(None if self.is_foreign else shown.environment, shown.model))
 
     def add_model(self, model: ModelInfo, environment: Environment | None, is_same: bool) -> None:
-        """A model that was only loaded again goes on in the same recording."""
+        """Begins a recording for this model, unless it is the same one loaded again."""
         fits = is_same and not self.is_foreign
         if self.autosave.was_opened or (
             not fits and (self.recording.runs or self.recording.results)
@@ -75,7 +74,7 @@ class CurrentRecording:
         self.autosave.refresh(now=True)
 
     def known_cost_ms(self, settings: Settings, load: int) -> float | None:
-        """The last run's cost, if the next run does the same work on the same device."""
+        """Returns the last run's cost, if the next run does the same work on the same device."""
         for report in reversed(self.autosave.reports[-2:]):
             before, latency = report.summary.conditions, report.summary.latency
             same = all(

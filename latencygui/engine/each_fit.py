@@ -12,7 +12,7 @@ LONGEST_LIVE_S = 10.0  # A command gives a run as long.
 
 
 def measure_each_fit(engine: Engine, request: ModelRequest) -> None:
-    """Open a model in an engine whose runs end by themselves. It goes idle after the last fit."""
+    """Opens a model in an engine whose runs end by themselves. It goes idle after the last fit."""
     engine.on_change = EachFit(engine, request).advance
 
 

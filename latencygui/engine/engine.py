@@ -1,4 +1,4 @@
-"""The engine: one thread that takes commands and messages in order, and publishes a status.
+"""Takes commands and messages in order on one thread, and publishes a status.
 
 It gives the device to one thing at a time: `Measuring` the open model, or `Probing`.
 """
@@ -35,7 +35,7 @@ QUIET_TICK_S = 0.5  # between parks, only to notice a hang
 def command(
     method: Callable[Concatenate[Engine, P], None],
 ) -> Callable[Concatenate[Engine, P], None]:
-    """May be called from any thread; returns at once, and runs on the engine's."""
+    """Makes a method return at once on any thread, and run later on the engine's."""
 
     def post(engine: Engine, /, *args: P.args, **kwargs: P.kwargs) -> None:
         engine._inbox.put(functools.partial(method, engine, *args, **kwargs))
@@ -71,7 +71,7 @@ class Engine:
     def serve(self, until_idle: bool = False) -> None:
         try:
             while not self._closed:
-                self._step()
+                self.step()
                 if until_idle and self.status.phase == "idle" and self._inbox.empty():
                     break
         except Exception:
@@ -88,13 +88,13 @@ class Engine:
 
     @command
     def open(self, request: ModelRequest, **changes: Any) -> None:
-        """Load a model afresh and measure it. If it cannot be loaded, the last one stays."""
+        """Loads a model afresh and measures it. If it cannot be loaded, the last one stays."""
         self._end_probe()
         self._measuring.open(request, changes)
 
     @command
     def use_hosts(self, make_host: HostFactory) -> None:
-        """From now on use these worker processes, and load the open model again in one."""
+        """Switches to these worker processes, and loads the open model again in one."""
         measuring = self._measuring
         _refuse_live_object(measuring.request)
         self._end_probe()
@@ -121,10 +121,10 @@ class Engine:
 
     @command
     def probe(self, kind: str, options: Any, request: ModelRequest | None) -> None:
-        """End the run, since one thing uses the device at a time, and run a probe."""
+        """Ends the run, since one thing uses the device at a time, and runs a probe."""
         _refuse_live_object(request)
         self._end_probe()
-        self._measuring.make_way()
+        self._measuring.yield_device()
         self._probing = Probing(kind, request, self._measuring.settings, options, self._timeout_s)
 
     @command
@@ -137,7 +137,7 @@ class Engine:
 
     @command
     def stop(self) -> None:
-        """Let the call finish, for a while; a second stop does not wait."""
+        """Stops, giving the call a while to finish. A second stop does not wait."""
         if self._probing:
             self._probing.cancel()
         self._measuring.stop()
@@ -157,7 +157,7 @@ class Engine:
 
     @command
     def hold(self) -> None:
-        """Stand still until `release`, because we are about to load the machine."""
+        """Keeps the loop still until `release`, because we are about to load the machine."""
         self._holds += 1
 
     @command
@@ -166,12 +166,12 @@ class Engine:
 
     @command
     def warm_up(self) -> None:
-        """Have a worker import torch now, for the next `open`."""
+        """Has a worker import torch now, for the next `open`."""
         self._workers.warm_up()
 
     @command
     def cool_down(self) -> None:
-        """No `open` is coming, so a worker that is still importing must not disturb a run."""
+        """Ends the spare worker during a run, which its imports would disturb."""
         if self._measuring.activity:
             self._workers.drop_spare()
 
@@ -186,7 +186,7 @@ class Engine:
 
     @command
     def refresh(self, then: Callable[[Status], None]) -> None:
-        """Hand over a status whose reports cover every sample so far."""
+        """Hands over a status whose reports cover every sample so far."""
         self._current.autosave.analyse()
         self._publish()
         then(self.status)
@@ -197,7 +197,8 @@ class Engine:
         self._measuring.drop_worker("stopped")
         self._closed = True
 
-    def _step(self) -> None:
+    def step(self) -> None:
+        """Handles one command or message, waiting a moment for it, and publishes the status."""
         measuring = self._measuring
         quiet = measuring.activity is None or measuring.activity.parks
         try:
@@ -222,7 +223,7 @@ class Engine:
             self._measuring.report(failure)
 
     def _advance(self) -> None:
-        """Take the next step towards what is wanted."""
+        """Takes the next step towards what is wanted."""
         measuring = self._measuring
         for host in (self._workers.current, self._probing and self._probing.host):
             if host:
@@ -241,7 +242,7 @@ class Engine:
                 measuring.free_gpu()
                 probing.begin(self._workers.start_throwaway())
                 self._probing = probing
-            probing.watch(self._timeout_s)
+            probing.watch()
             if not probing.is_over:
                 return
             self._end_probe()

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, for whoever drives an engine."""
+"""Catches Ctrl-C and SIGTERM for whoever drives an engine."""
 
 import contextlib
 import signal
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def on_interrupt(handler: Callable[[], None]) -> Iterator[None]:
-    """Does nothing off the main thread, where Python allows no handlers."""
+    """Calls `handler` on either signal, if this is the main thread. Python allows no other."""
     on_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
     before = [signal.signal(number, lambda *_: handler()) for number in numbers]

@@ -98,7 +98,7 @@ class _Gpu:
         )
 
     def _busy_processes(self) -> int:
-        """Counted, not named: in a container NVML's process numbers are not ours."""
+        """Counts the GPU's users. In a container NVML's process numbers are not ours to name."""
         nvml, since_us = self._nvml, max(self._since_us, int((time.time() - 1.5) * 1e6))
         # smUtil counts drawing as well as computing, and some drivers leave garbage in it.
         drawing = {each.pid for each in self._ask(nvml.nvmlDeviceGetGraphicsRunningProcesses) or ()}
@@ -110,6 +110,6 @@ class _Gpu:
         return len(busy)
 
     def _ask(self, query: Callable[..., Any], *arguments: int) -> Any:
-        """Return NVML's answer about this GPU, or None where it has none."""
+        """Returns NVML's answer about this GPU, or None where it has none."""
         with contextlib.suppress(self._nvml.NVMLError):
             return query(self._handle, *arguments)

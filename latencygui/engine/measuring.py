@@ -1,4 +1,4 @@
-"""The open model: its loads and runs in a worker, and what is to happen next.
+"""Loads and runs the open model in a worker, and decides what is to happen next.
 
 There is one load or run at a time. A change of settings ends the run and only then starts the
 next, so no sample can land under the wrong settings.
@@ -11,7 +11,7 @@ from latencygui.engine.activity import Activity
 from latencygui.engine.current_recording import CurrentRecording
 from latencygui.engine.hosts.workers import Workers
 from latencygui.engine.status import Phase
-from latencygui.protocol import ring as slots
+from latencygui.protocol.ring import GO, PAUSE, STOP
 from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelInfo, ModelRequest, Workload
@@ -93,19 +93,19 @@ class Measuring:
             self._wants_run = False
 
     def restart(self) -> None:
-        """End the run, and begin another unless it was paused."""
+        """Ends the run, and begins another unless it was paused."""
         activity = self.activity
         if activity and not activity.is_load and not activity.ending:
             activity.ending, activity.outcome = True, "finished"
             self._wants_run, self._paused = not self._paused, False
 
-    def make_way(self) -> None:
+    def yield_device(self) -> None:
         self.restart()
         self._wants_run = False
         self.report(None)
 
     def free_gpu(self) -> None:
-        """For a probe, which loads its own copy. A small model is spared the reload."""
+        """Ends a worker that holds much of the GPU, since a probe loads its own copy."""
         host = self._workers.current
         if self._gpu_share > MOST_GPU_SHARE and host and host.can_be_killed:
             wanted_run = self._wants_run
@@ -134,7 +134,7 @@ class Measuring:
         self._end_activity(outcome)
 
     def begin(self) -> None:
-        """The next load or run, if one is wanted."""
+        """Begins the next load or run, if one is wanted."""
         if not self._wants_run or self.request is None:
             return
         self._wants_run = False  # stays so if there is no worker to be had, or no room
@@ -144,10 +144,10 @@ class Measuring:
             self._wants_run = True
             self.activity.host.send({"type": "load", "request": to_plain(self.request)})
             return
-        if not (room := self._current.samples_left):
+        if not (samples_left := self._current.samples_left):
             raise self._current.explain_fullness()
         # The loop counts for itself, so that the limit is exact and no sample is thrown away.
-        calls = min(room, self._limits.iterations or room)
+        calls = min(samples_left, self._limits.iterations or samples_left)
         self.activity, self.stage = Activity(self._workers.take(), is_load=False), ""
         self.activity.host.send(
             {
@@ -161,8 +161,8 @@ class Measuring:
 
     def steer(self, is_held: bool) -> None:
         if activity := self.activity:
-            word = slots.PAUSE if self._paused or is_held else slots.GO
-            activity.host.ring.counters[slots.REQUEST] = slots.STOP if activity.ending else word
+            request = PAUSE if self._paused or is_held else GO
+            activity.host.steer(STOP if activity.ending else request)
 
     def gather(self) -> None:
         activity, autosave = self.activity, self._current.autosave
@@ -184,7 +184,7 @@ class Measuring:
             self._give_up_on_call()
 
     def receive(self, message: Message) -> None:
-        """From the current worker."""
+        """Takes in a message from the current worker."""
         kind, activity = message["type"], self.activity
         if kind in ("failed", "died"):
             self._fail(Failure(**message["failure"]))

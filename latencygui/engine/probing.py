@@ -1,4 +1,4 @@
-"""One probe in a throwaway worker: its progress, its result so far, and its end."""
+"""Follows one probe in a throwaway worker: its progress, its result so far, and its end."""
 
 import dataclasses
 import time
@@ -6,7 +6,7 @@ from typing import Any
 
 from latencygui.engine.activity import STOP_GRACE_S
 from latencygui.engine.hosts.base import Host
-from latencygui.protocol import ring as slots
+from latencygui.protocol.ring import STOP
 from latencygui.protocol.watchdog import Watchdog
 from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
@@ -39,6 +39,7 @@ class Probing:
             "timeout_s": timeout_s,
         }
         self._watchdog: Watchdog | None = None
+        self._timeout_s = timeout_s
         self._kill_at: float | None = None
 
     @property
@@ -47,12 +48,12 @@ class Probing:
 
     def begin(self, host: Host) -> None:
         self.host, self.stage = host, "Starting"
-        self._watchdog = Watchdog(lambda: host.ring.counters)
+        self._watchdog = Watchdog(host.progress)
         host.send(self._command)
 
     def receive(self, message: Message) -> None:
         kind = message["type"]
-        if kind == "partial" and self._watchdog:  # a script that is audited shows life this way
+        if kind == "partial" and self._watchdog:  # a script shows life this way
             self._watchdog.reset()
         if kind == "stage":
             self.stage = message["text"]
@@ -73,19 +74,19 @@ class Probing:
             self.end("failed", Failure(**failure))
 
     def cancel(self) -> None:
-        """With nothing to hand in, or at the second asking, there is no reason to wait."""
+        """Asks the probe to stop. With no result yet, or at the second asking, it ends at once."""
         if self.host is None or not self.result.data or self._kill_at:
             self.end("stopped")
         else:
-            self.host.ring.counters[slots.REQUEST] = slots.STOP
+            self.host.steer(STOP)
             self.stage, self._kill_at = "Stopping", time.monotonic() + STOP_GRACE_S
 
-    def watch(self, timeout_s: float) -> None:
+    def watch(self) -> None:
         if self._kill_at and time.monotonic() > self._kill_at:
             self.end("stopped")
         elif self.host and self._watchdog:
             try:
-                self._watchdog.check(f"“{self.stage}”", timeout_s)
+                self._watchdog.check(f"“{self.stage}”", self._timeout_s)
             except Failure as failure:
                 self.end("failed", failure)
 

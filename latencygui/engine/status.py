@@ -1,4 +1,4 @@
-"""What the engine shows of itself: an immutable snapshot that any thread may read."""
+"""Defines the engine's status: an immutable snapshot that any thread may read."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""What passes between the engine and a worker: messages, samples and a pulse."""
+"""Defines what passes between the engine and a worker: messages, samples and a pulse."""

@@ -1,4 +1,4 @@
-"""Shared memory through which the timed loop hands its stamps to the engine.
+"""Lays out the shared memory through which the timed loop hands its stamps to the engine.
 
 The loop makes no system call to publish a sample, and whatever it wrote survives its death.
 """

@@ -1,4 +1,4 @@
-"""How a host gives the timed loop a thread. The window passes QThreads instead."""
+"""Gives the timed loop a thread. The window passes QThreads instead."""
 
 import threading
 from collections.abc import Callable

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from latencygui.protocol.ring import PULSE, SETTLED, WRITTEN
 from latencygui.records.errors import Failure
@@ -39,28 +40,35 @@ def is_from_users_code(error: BaseException) -> bool:
     return bool(vars(error).get(_BLAME))
 
 
+class Progress(NamedTuple):
+    steps: int  # this changes with each step of a worker, and each call of the timed loop
+    is_users_code: bool
+
+
+def read_progress(counters: memoryview) -> Progress:
+    pulse = counters[PULSE]
+    return Progress(pulse + counters[WRITTEN] + counters[SETTLED], bool(pulse % 2))
+
+
 class Watchdog:
-    def __init__(self, counters: Callable[[], memoryview]) -> None:
-        """The counters are asked for each time, since a view of them would keep their file open."""
-        self._counters = counters
-        self._progress = 0
+    def __init__(self, progress: Callable[[], Progress]) -> None:
+        self._progress = progress
+        self._steps = 0
         self._heard_at = time.monotonic()
 
     def reset(self) -> None:
         self._heard_at = time.monotonic()
 
     def silent_s(self) -> float:
-        """How long the worker has been in its current step, or in one call of the timed loop."""
-        progress = sum(self._counters()[slot] for slot in (PULSE, WRITTEN, SETTLED))
-        if progress != self._progress:
-            self._progress = progress
+        """Returns how long the worker has been in its current step, or in one call of the loop."""
+        if (steps := self._progress().steps) != self._steps:
+            self._steps = steps
             self.reset()
         return time.monotonic() - self._heard_at
 
     def check(self, what: str, timeout_s: float, grace_s: float = 0.0) -> None:
         """Raises a Failure about `what` if the current step is past its limit."""
-        is_users_code = self._counters()[PULSE] % 2
-        limit_s = timeout_s if is_users_code else max(timeout_s, OWN_WORK_S)
+        limit_s = timeout_s if self._progress().is_users_code else max(timeout_s, OWN_WORK_S)
         if self.silent_s() > limit_s + grace_s:
             text = f"{what} took over {limit_s:.4g} s. If it is only slow, raise --timeout."
             raise Failure("timeout", text)

@@ -1,4 +1,4 @@
-"""The messages between engine and worker: one line of JSON each."""
+"""Reads and writes the messages between engine and worker, as one line of JSON each."""
 
 import json
 from collections.abc import Iterator

@@ -1,1 +1,1 @@
-"""Everything that touches torch."""
+"""Loads, calls and times models, in a process that has no Qt."""

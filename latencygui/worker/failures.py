@@ -1,4 +1,4 @@
-"""From an exception in a worker to a message that names the cause and the cure."""
+"""Turns an exception in a worker into a message that names the cause and the cure."""
 
 import re
 import traceback
@@ -23,7 +23,7 @@ _NO_MEMORY = re.compile(
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """All of the message is searched, since TorchScript gives the cause last."""
+    """Searches the whole message for a lack of memory, since TorchScript gives the cause last."""
     said = f"{type(error).__name__}: {error}"
     return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(said))
 
@@ -33,14 +33,14 @@ def is_wrong_input(error: BaseException) -> bool:
 
 
 def is_our_fault(error: BaseException) -> bool:
-    """A device reports the model's errors late, and memory can run out in any line."""
+    """Tells whether our own code failed. A device's late error or a lack of memory is not that."""
     if isinstance(error, Failure) or is_from_users_code(error):
         return False
     return not (is_out_of_memory(error) or "CUDA error" in str(error))
 
 
 def explain(error: BaseException, calls: int | None, inputs: str = "") -> Failure:
-    """`calls` is how many calls of this run had returned, or None if the run had not begun."""
+    """Words an error. `calls` is how many had returned in this run, or None before it began."""
     if isinstance(error, Failure):
         return error
     detail = "".join(traceback.format_exception(error))

@@ -1,4 +1,4 @@
-"""The worker process: `python launch.py RING_FILE`, with messages on stdin and stdout.
+"""Starts the worker process: `python launch.py RING_FILE`, with messages on stdin and stdout.
 
 It is run by its path so that it works in an interpreter that does not have latencygui
 installed, without putting our environment's other packages on that interpreter's path.
@@ -29,7 +29,7 @@ def import_own_package() -> None:
 
 
 def end_children_with_us() -> None:
-    """Windows has no process group to kill, but ends a job when its last handle is closed."""
+    """Joins a job on Windows, which has no process group but ends a job with its last handle."""
     if sys.platform == "win32":
         import ctypes
 
@@ -43,7 +43,7 @@ def end_children_with_us() -> None:
 
 
 class TorchRefusal:
-    """An entry of `sys.meta_path` that says why torch will not do, to whatever first needs it."""
+    """Says why torch will not do, from `sys.meta_path`, to whatever first imports it."""
 
     def __init__(self, failure: Exception) -> None:
         self._failure = failure

@@ -22,6 +22,7 @@ from latencygui.records.recording import Conditions
 from latencygui.records.settings import Limits, Settings
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.devices import list_devices
+from latencygui.worker.devices.base import Device
 from latencygui.worker.devices.gpu_use import held_share
 from latencygui.worker.devices.modes import current_modes
 from latencygui.worker.failures import explain
@@ -56,11 +57,11 @@ class Session:
         self._postponed: Message | None = None
 
     def deliver(self, command: Message) -> None:
-        """May be called from any thread."""
+        """Queues a command, from any thread."""
         (self._unparked if command["type"] == "unpark" else self._commands).put(command)
 
     def serve(self, start_thread: StartThread) -> None:
-        """Serve until told to quit: on this thread, until cudnn.benchmark is first flipped."""
+        """Serves until told to quit: on this thread, until cudnn.benchmark is first flipped."""
         benchmark = torch.backends.cudnn.benchmark
         threads = torch.get_num_threads()
         modes = current_modes()
@@ -135,7 +136,7 @@ class Session:
                     self._postponed = command
                     return
                 self._plans_benchmarked = settings.cudnn_benchmark
-            caller = self._prepare(settings, device.info.id, device.torch_device, new_thread)
+            caller = self._prepare(settings, device, new_thread)
             conditions = caller.conditions
             self._send(
                 {
@@ -171,14 +172,12 @@ class Session:
             ended = {"outcome": outcome, "wall_ms": wall_ms, "gpu_share": held_share()}
             self._send({"type": "ended", **ended})
 
-    def _prepare(
-        self, settings: Settings, device_id: str, device: torch.device, new_thread: bool
-    ) -> Caller:
+    def _prepare(self, settings: Settings, device: Device, new_thread: bool) -> Caller:
         assert self._subject is not None
-        cold = device not in self._called_on
+        cold = device.torch_device not in self._called_on
         if cold:
-            self._announce(f"Moving the model to {device_id}")
-        caller = self._subject.prepare(dataclasses.replace(settings, device=device_id))
+            self._announce(f"Moving the model to {device.info.id}")
+        caller = self._subject.prepare(dataclasses.replace(settings, device=device.info.id))
         caller.conditions = dataclasses.replace(
             caller.conditions, cold=cold, new_thread=new_thread, in_process=self._in_process
         )
@@ -188,7 +187,7 @@ class Session:
         return caller
 
     def _may_park(self, conditions: Conditions) -> bool:
-        """Park where watching takes the model's GIL, or its cores with no work left queued."""
+        """Tells whether watching takes the model's GIL, or its cores with no work left queued."""
         is_on_cpu = conditions.device.kind.startswith("cpu")
         return self._in_process or (is_on_cpu and conditions.stopwatch_is_true)
 

@@ -1,4 +1,4 @@
-"""`python guard.py PID FOLDER`: when stdin closes, kill that worker and remove its folder.
+"""Kills a worker and removes its folder when stdin closes: `python guard.py PID FOLDER`.
 
 Our stdin closes however our parent ends. The worker cannot watch for that itself, since a
 hung call may hold its GIL. Standard library only.

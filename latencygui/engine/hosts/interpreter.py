@@ -12,7 +12,7 @@ _NAMES = ("python.exe",) if sys.platform == "win32" else ("python", "python3")
 
 
 def find_interpreter(named: str | None) -> str:
-    """An absolute path whose links are kept: a venv's `python` is a link to one without torch."""
+    """Returns an absolute path with its links kept, as a venv's `python` links to a bare one."""
     if not named:
         return own_interpreter()
     path = os.path.abspath(os.path.expanduser(named))
@@ -30,7 +30,7 @@ def find_interpreter(named: str | None) -> str:
 
 
 def own_interpreter() -> str:
-    """Not pythonw.exe: each program that a worker started there would flash a console."""
+    """Returns ours, but never pythonw.exe, under which each child would flash a console."""
     folder, name = os.path.split(sys.executable)
     plain = os.path.join(folder, "python.exe")
     return plain if name.lower() == "pythonw.exe" and os.path.exists(plain) else sys.executable

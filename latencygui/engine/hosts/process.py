@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from latencygui.engine.hosts import guard
-from latencygui.engine.hosts.base import Deliver
+from latencygui.engine.hosts.base import Deliver, RingHost
 from latencygui.engine.hosts.interpreter import own_interpreter
 from latencygui.engine.hosts.worker_files import Log, RingFile
 from latencygui.protocol.exits import KILLED, describe_exit, has_crashed
@@ -27,7 +27,7 @@ else:
     _APART: dict[str, Any] = {"start_new_session": True}
 
 
-class ProcessHost:
+class ProcessHost(RingHost):
     can_be_killed = True
 
     def __init__(self, deliver: Deliver, python: str | None = None) -> None:
@@ -38,7 +38,8 @@ class ProcessHost:
             self._log = Log()
             undo.callback(self._log.file.close)
             self._ring_file = RingFile()
-            undo.callback(self._ring_file.remove)
+            self.ring = Ring(self._ring_file.memory)
+            undo.callback(self._remove_ring)
             ring, launch = self._ring_file.path, PACKAGE / "worker" / "launch.py"
             self.folder = ring.parent
             self._process = _start([self._python, launch, ring], subprocess.PIPE, self._log.file)
@@ -56,11 +57,7 @@ class ProcessHost:
     def pid(self) -> int:
         return self._process.pid
 
-    @property
-    def ring(self) -> Ring:
-        return self._ring_file.ring
-
-    def send(self, command: Message) -> None:
+    def _pass_on(self, command: Message) -> None:
         assert self._process.stdin is not None
         with contextlib.suppress(OSError, ValueError):  # the watcher reports a dead worker
             write_message(self._process.stdin, command)
@@ -76,8 +73,13 @@ class ProcessHost:
                 assert pipe is not None
                 pipe.close()
         self._log.file.close()
-        self._ring_file.remove()
+        self._remove_ring()
         self._deliver = lambda message: None  # it holds us, and so our ring, until a collection
+
+    def _remove_ring(self) -> None:
+        # A copy keeps the last samples readable, since Windows does not remove a mapped file.
+        self.ring = Ring(bytearray(self.ring.memory))
+        self._ring_file.remove()
 
     def _read(self) -> None:
         assert self._process.stdout is not None

@@ -4,9 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import Protocol
 
-from latencygui.engine.hosts.base import Deliver
-from latencygui.protocol import ring as slots
-from latencygui.protocol.ring import Ring
+from latencygui.engine.hosts.base import Deliver, RingHost
+from latencygui.protocol.ring import SIZE_BYTES, STOP, Ring
 from latencygui.protocol.threads import StartThread
 from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
@@ -20,7 +19,7 @@ class Session(Protocol):
     def serve(self, start_thread: StartThread) -> None: ...
 
 
-class ThreadHost:
+class ThreadHost(RingHost):
     can_be_killed = False
 
     def __init__(
@@ -29,14 +28,14 @@ class ThreadHost:
         make_session: Callable[[Ring, Deliver], Session],
         start_thread: StartThread,
     ) -> None:
-        self.ring = Ring(bytearray(slots.SIZE_BYTES))
+        self.ring = Ring(bytearray(SIZE_BYTES))
         self._deliver = deliver
         self._session = make_session(self.ring, deliver)
         self._start_thread = start_thread
         self._finished = threading.Event()
 
     def serve(self) -> None:
-        """Be the loop's thread until `close`."""
+        """Runs the worker on the calling thread until `close`."""
         try:
             self._session.serve(self._start_thread)
         except KeyboardInterrupt:  # on the caller's thread it is the caller's
@@ -47,14 +46,11 @@ class ThreadHost:
         finally:
             self._finished.set()
 
-    def send(self, command: Message) -> None:
+    def _pass_on(self, command: Message) -> None:
         self._session.deliver(command)
 
-    def tidy(self) -> None:
-        """It has no files."""
-
     def close(self, patient: bool = True) -> None:
-        self.ring.counters[slots.REQUEST] = slots.STOP
+        self.steer(STOP)
         self.send({"type": "unpark"})
         self.send({"type": "quit"})
         self._finished.wait(PATIENCE_S if patient else 0.1)  # a hung call cannot be ended

@@ -1,4 +1,4 @@
-"""The two temporary files of a worker process: its ring of samples, and its log."""
+"""Makes the two temporary files of a worker process: its ring of samples, and its log."""
 
 import contextlib
 import mmap
@@ -8,7 +8,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from latencygui.protocol.ring import SIZE_BYTES, Ring
+from latencygui.protocol.ring import SIZE_BYTES
 from latencygui.records.errors import Failure
 
 LOG_TAIL_BYTES = 8000
@@ -26,8 +26,7 @@ class RingFile:
                 with self.path.open("w+b") as file:
                     file.write(bytes(SIZE_BYTES))  # claim the space: a fault later would be fatal
                     file.flush()
-                    self._memory = mmap.mmap(file.fileno(), 0)
-                self.ring = Ring(self._memory)
+                    self.memory = mmap.mmap(file.fileno(), 0)
                 return
             except OSError as error:
                 cause = error
@@ -36,16 +35,13 @@ class RingFile:
         raise _no_room(cause)
 
     def remove(self) -> None:
-        """`ring` stays readable, as a copy: Windows does not remove a file that is mapped."""
-        if not self._memory.closed:
-            self.ring = Ring(bytearray(self._memory))
-            with contextlib.suppress(BufferError):  # a traceback may still hold the old one
-                self._memory.close()
+        with contextlib.suppress(BufferError):  # a traceback may still hold a view of it
+            self.memory.close()
         shutil.rmtree(self.path.parent, ignore_errors=True)
 
 
 class Log:
-    """A file, since a pipe would make a model that prints wait for us."""
+    """Takes a worker's output into a file, since a pipe would make a model that prints wait."""
 
     def __init__(self) -> None:
         try:
@@ -56,7 +52,7 @@ class Log:
         self._lock = threading.Lock()
 
     def trim(self) -> None:
-        """Or a model that prints in every call would fill the disk."""
+        """Empties a large log, or a model that prints in every call would fill the disk."""
         with self._lock, contextlib.suppress(OSError, ValueError):  # it may be closed
             if os.fstat(self.file.fileno()).st_size > LARGEST_LOG_BYTES:
                 self._earlier = self._read_tail()

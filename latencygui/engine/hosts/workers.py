@@ -1,4 +1,4 @@
-"""The engine's hosts: the one in use, a spare that is importing torch, and what they told us."""
+"""Keeps the engine's hosts: the one in use, and a spare that is importing torch."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,7 @@ class Workers:
         in_process: bool,
         deliver: Callable[[Callable[[], Host], Message], None],
     ) -> None:
-        """`deliver` gets the sender lazily: a host may speak while it is being made."""
+        """Takes `deliver`, which gets the sender lazily: a host may speak while it is made."""
         self.current: Host | None = None
         self.environment: Environment | None = None
         self.devices: tuple[DeviceInfo, ...] = ()
@@ -29,11 +29,11 @@ class Workers:
 
     @property
     def is_ready(self) -> bool:
-        """Whether the current one has imported torch."""
+        """Tells whether the current worker has imported torch."""
         return self.current in self._ready
 
     def replace(self, make_host: HostFactory) -> None:
-        """With processes of another environment, of which nothing is known yet."""
+        """Switches to processes of another environment, of which nothing is known yet."""
         self.drop_current(patient=True)
         self.drop_spare()
         self._make_host, self._in_process = make_host, False

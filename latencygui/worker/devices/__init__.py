@@ -1,4 +1,4 @@
-"""One small class per kind of device."""
+"""Lists and opens devices. Each kind is one small class in `KINDS`."""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""Apple and Intel GPUs. Untried on real hardware."""
+"""Runs on Apple and Intel GPUs. This is untried on real hardware."""
 
 import dataclasses
 from typing import Any

@@ -1,4 +1,4 @@
-"""What the timed loop needs from a device, and the CPU."""
+"""Defines what the timed loop needs from a device, and gives that for the CPU."""
 
 import importlib.util
 import mmap
@@ -33,22 +33,22 @@ class Device:
         return self.torch_device.type == "cuda"
 
     def enter(self) -> None:
-        """Become the calling thread's current device."""
+        """Becomes the calling thread's current device."""
 
     def default_threads(self, torch_default: int) -> int:
         return torch_default
 
     def close(self) -> None:
-        """Give up threads and other resources."""
+        """Gives up threads and other resources."""
 
     def synchronize(self) -> None:
-        """Wait for all queued work, on every stream."""
+        """Waits for all queued work, on every stream."""
 
     def empty_cache(self) -> None:
-        """Give cached memory back."""
+        """Gives cached memory back."""
 
     def is_idle(self) -> bool:
-        """Whether a synchronize would now leave an unsynchronized loop as it is."""
+        """Tells whether a synchronize would now leave an unsynchronized loop as it is."""
         return not self.info.queues_work
 
     def memory_bytes(self) -> int | None:
@@ -59,23 +59,23 @@ class Device:
             return int(psutil.Process().memory_info().rss) if psutil else None
 
     def usage(self, calls: int) -> Usage | None:
-        """The process's counts after `calls` calls, where glibc holds the model's tensors."""
+        """Returns the process's counts after `calls` calls, where glibc holds the tensors."""
         return None
 
     def new_event(self) -> Any:
-        """An object like `torch.cuda.Event`, or None where the device cannot stamp time."""
+        """Returns an object like `torch.cuda.Event`, or None where the device cannot stamp time."""
         return None
 
     def stream(self) -> Any:
-        """What to pass to an event's `record`."""
+        """Returns what to pass to an event's `record`."""
         return None
 
     def launcher(self, function: Callable[..., Any], is_call: bool = True) -> Callable[..., Any]:
-        """`function`, as it is called on this device. Real devices leave it alone."""
+        """Returns `function` as it is called on this device. Real devices leave it alone."""
         return function
 
     def result(self, output: Any) -> Any:
-        """The value of what a launcher returned."""
+        """Returns the value of what a launcher returned."""
         return output
 
 

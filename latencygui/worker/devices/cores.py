@@ -1,4 +1,4 @@
-"""How many cores this process may really use."""
+"""Finds how many cores this process may really use."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def usable_cores(root: Path = Path("/")) -> int | None:
-    """The smaller of the affinity mask and any cgroup quota; torch knows only of the first."""
+    """Returns the smaller of the affinity mask and any cgroup quota; torch knows only the first."""
     affinity = getattr(os, "sched_getaffinity", None)
     limits = [len(affinity(0)) if affinity else os.cpu_count(), *_quotas(root)]
     return min((max(1, round(limit)) for limit in limits if limit), default=None)

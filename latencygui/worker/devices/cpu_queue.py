@@ -1,4 +1,4 @@
-"""An emulation of a GPU's launch queue: the real model, on a thread behind a bounded queue."""
+"""Emulates a GPU's launch queue with the real model, on a thread behind a bounded queue."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ DEPTH = 12
 
 
 class Pending:
-    """The output of a call that may not have run yet."""
+    """Stands for the output of a call that may not have run yet."""
 
     value: Any = None
 
 
 class Stamp:
-    """An event: the queue's thread reads the clock when it gets here."""
+    """Stands for a CUDA event: the queue's thread reads the clock when it gets here."""
 
     def __init__(self, device: CpuQueue) -> None:
         self._device = device
@@ -69,7 +69,7 @@ class CpuQueue(Device):
         return self._error is not None
 
     def default_threads(self, torch_default: int) -> int:
-        """The queue cannot be parked, so a core stays free for the loop and the window."""
+        """Leaves a core free for the loop and the window, since the queue cannot be parked."""
         return max(1, torch_default - 1)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""An NVIDIA GPU."""
+"""Runs on an NVIDIA GPU."""
 
 import functools
 import time

@@ -1,4 +1,4 @@
-"""What this process does with NVIDIA GPUs, whichever device it measures. It makes no context."""
+"""Sees what this process does with NVIDIA GPUs, without making a context on one."""
 
 import torch
 
@@ -6,7 +6,7 @@ from latencygui.records.errors import Failure
 
 
 def held_share() -> float:
-    """Of the fullest GPU's memory, what torch holds in this process."""
+    """Returns the share of the fullest GPU's memory that torch holds in this process."""
     shares = (
         torch.cuda.memory_reserved(index) / torch.cuda.get_device_properties(index).total_memory
         for index in _in_use()
@@ -15,14 +15,16 @@ def held_share() -> float:
 
 
 class StrayWork:
-    """A function may keep a GPU model where we cannot see it. Timed as CPU work, only its
-    launching would be read. Make one just before a call, and check it just after."""
+    """Catches GPU work in a call that is timed on the CPU, where only its launching would be read.
+
+    A function may keep a GPU model where we cannot see it. Make one of these just before a call.
+    """
 
     def __init__(self, measured: torch.device) -> None:
         self._before = _activity() if measured.type == "cpu" else None
 
     def check(self) -> None:
-        """Only the first check looks."""
+        """Raises a Failure if the GPU has been used. Only the first check looks."""
         before, self._before = self._before, None
         # A graph's replay allocates nothing, but leaves work in the queue.
         if before and any(now > then for now, then in zip(_activity(), before, strict=True)):
@@ -39,7 +41,7 @@ def _in_use() -> list[int]:
 
 
 def _activity() -> tuple[int, bool]:
-    """The allocations so far, and whether work is queued."""
+    """Returns the allocations so far, and whether work is queued."""
     gpus = _in_use()
     return (
         sum(torch.cuda.memory_stats(index).get("allocation.all.allocated", 0) for index in gpus),

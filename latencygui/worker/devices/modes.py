@@ -1,4 +1,4 @@
-"""Autocast, inference and gradient mode, which torch keeps per thread."""
+"""Carries autocast, inference and gradient mode, which torch keeps per thread, to another."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ import torch
 
 
 def current_modes() -> Callable[[], contextlib.AbstractContextManager[None]]:
-    """Returns a way to enter, on another thread, those of this one."""
+    """Returns a way to enter this thread's modes on another thread."""
     grad, inference = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
     active = [
         (kind, torch.get_autocast_dtype(kind))

@@ -1,1 +1,1 @@
-"""The timed loop, which makes every sample, and what watches it."""
+"""Holds the timed loop, which makes every sample, and what watches it."""

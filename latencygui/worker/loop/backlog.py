@@ -46,17 +46,17 @@ class Backlog:
 
     @property
     def shortest_hold_ns(self) -> int:
-        """A shorter wait only served to learn how far the device had got."""
+        """Returns the shortest wait that is a hold, and not a look at how far the device is."""
         return LIMIT_NS // 8 if self._done.event is None else int(3 * POLL_S * 1e9)
 
     def begin(self, calls: int) -> None:
-        """The queue is empty, and `calls` calls lie behind."""
+        """Starts a stretch. The queue must be empty, with `calls` calls behind it."""
         self._done = self._mark(calls)
         self._done_ns = self._done.recorded_ns
         self._next_mark_ns = 0  # right after the next call, which is thus counted apart
 
     def end(self, calls: int) -> None:
-        """Wait for the queue, and report the calls since the last marker."""
+        """Waits for the queue, and reports the calls since the last marker."""
         self._mark_newest(calls)
         self._device.synchronize()
         now = time.perf_counter_ns()
@@ -83,7 +83,7 @@ class Backlog:
         return waiting * self._cost_ns - (now - self._done_ns) > min(LIMIT_NS, self.end_ns - now)
 
     def wait_a_moment(self, calls: int) -> None:
-        """One step of a hold. No stretch includes time in which we left the device idle."""
+        """Holds the loop for one step, behind a marker that shows if the device runs dry."""
         if self._done.event is None:
             self.end(calls)
         else:
@@ -91,7 +91,7 @@ class Backlog:
             time.sleep(POLL_S)
 
     def resume(self, calls: int) -> None:
-        """After a hold."""
+        """Ends a hold, so that no stretch includes time in which we left the device idle."""
         if not self._pending or self._pending[-1].event.query():
             self.end(calls)
             self.begin(calls)

@@ -1,4 +1,4 @@
-"""Per-call device events, pooled and read late so that they never block."""
+"""Times each call with device events, which are pooled and read late so that they never block."""
 
 from collections import deque
 from typing import Any
@@ -23,7 +23,7 @@ class EventTimer:
         return self._device.new_event(), self._device.new_event()
 
     def add(self, pair: tuple[Any, Any]) -> None:
-        """Take over the events of the row just written."""
+        """Takes over the events of the row just written."""
         self._pending.append(pair)
         self.settle()
         if self._pending:  # so that row is not yet published
@@ -31,7 +31,7 @@ class EventTimer:
             self._queued[row] = min(len(self._pending), slots.MOST_QUEUED)
 
     def settle(self) -> None:
-        """Publish the times of the calls that have finished."""
+        """Publishes the times of the calls that have finished."""
         pending, row = self._pending, self._counters[slots.SETTLED]
         while pending and pending[0][1].query():
             start, end = pair = pending.popleft()

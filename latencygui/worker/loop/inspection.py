@@ -1,4 +1,4 @@
-"""The short separate pass: checks that cost time or synchronize, and so are never samples."""
+"""Runs the short separate pass: checks that cost time or synchronize, and so are never samples."""
 
 import contextlib
 import linecache
@@ -36,14 +36,14 @@ def needs_inspection(conditions: Conditions) -> bool:
 
 
 def usual_duration_s(cost_ms: float) -> float:
-    """About how long the pass needs to get as far as the busy time, for calls of that cost."""
+    """Estimates how long the pass needs to get as far as the busy time, for calls of that cost."""
     return 2 * PART_S + (FEWEST + 2 + GATED_CALL_COST) * cost_ms / 1e3
 
 
 def inspect(
     caller: Caller, budget_s: float = math.inf, first_call_ms: float | None = None
 ) -> Inspection:
-    """Call with the queue drained. A part that would overrun the budget is left out.
+    """Runs the pass on a drained queue, and leaves out any part that would overrun the budget.
 
     cudnn.benchmark is weighed only if `first_call_ms` is given, as tuning again takes that long.
     """
@@ -103,7 +103,7 @@ def _time_calls(caller: Caller, deadline: float) -> tuple[list[float], list[floa
 
 
 def find_sync_sites(caller: Caller) -> tuple[SyncSite, ...]:
-    """torch's debug mode is silent on synchronize() and empty_cache(), so this may miss some."""
+    """Finds the lines that wait for the GPU, but for synchronize() and empty_cache()."""
     found: Counter[tuple[str, int]] = Counter()
     not_the_users = (Path(torch.__file__).parent, PACKAGE, Path(warnings.__file__))
 
@@ -139,7 +139,7 @@ def find_sync_sites(caller: Caller) -> tuple[SyncSite, ...]:
 
 
 def _compare_tuning(caller: Caller, calls: int) -> Tuning:
-    """cuDNN keeps its plans per thread, so each setting gets a thread that has none."""
+    """Times cudnn.benchmark on and off, each on a fresh thread, as cuDNN's plans are per thread."""
     grad = torch.is_grad_enabled()
 
     def median_ms(count: int) -> float:

@@ -1,4 +1,4 @@
-"""When the loop next stands still, so that the window can paint.
+"""Decides when the loop next stands still, so that the window can paint.
 
 The call after a park is slower, and is left out of the figures. So parks come after a random
 number of calls: by the clock, they would always drop the same call of a periodic model.
@@ -25,7 +25,7 @@ class ParkSchedule:
         return calls >= self.next_call or is_late
 
     def plan(self, calls: int, stopped_ns: int, resumed_ns: int) -> None:
-        """After the loop has stood still, for whatever reason."""
+        """Chooses the next park, after the loop has stood still for whatever reason."""
         if self.next_call != NEVER and calls > self._calls:
             call_ns = (stopped_ns - self._began_ns) / (calls - self._calls)
             usual = FEWEST_CALLS  # a first call says nothing of the others

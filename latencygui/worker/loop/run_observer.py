@@ -7,13 +7,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from latencygui.protocol.wire import Message
 from latencygui.records.observations import BadValues, Inspection, Interruption, MemoryPoint
 from latencygui.records.plain import to_plain
 from latencygui.worker.loop.bad_values import find_bad_values
 from latencygui.worker.loop.inspection import inspect, needs_inspection, usual_duration_s
+from latencygui.worker.runtimes.torch.weights import parameters_of
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.outputs import first_tensor
 
@@ -23,7 +22,7 @@ MOST_INTERRUPTIONS = 500
 
 @dataclasses.dataclass
 class Known:
-    """What one look at some work has shown, so that later runs of it need not look again."""
+    """Keeps what one look at some work has shown, so that later runs of it need not look again."""
 
     looked: bool = False
     inspection: Inspection | None = None
@@ -51,7 +50,7 @@ class RunObserver:
         return self._watches_output or not self._known.looked
 
     def look_duration_s(self, cost_ms: float) -> float:
-        """About how long the look that is still to come will take."""
+        """Estimates how long the look that is still to come will take."""
         is_due = not self._known.looked and needs_inspection(self._caller.conditions)
         return usual_duration_s(cost_ms) if is_due else 0.0
 
@@ -62,7 +61,7 @@ class RunObserver:
             self._interrupted(Interruption("gc", iteration, ms))
 
     def between_calls(self, calls: int, last_call_ms: float) -> None:
-        """Cheap, and never waits. It follows every call that is long enough to have compiled."""
+        """Notes a compilation, without waiting. It follows every call long enough to hold one."""
         self._first_call_ms = self._first_call_ms or last_call_ms
         graphs = _compiled_graphs()
         if graphs > self._graphs and calls > 1:
@@ -77,7 +76,7 @@ class RunObserver:
             self._report(memory=[to_plain(MemoryPoint(calls, used, self._device.usage(calls)))])
 
     def look(self, calls: int, output: Any, cost_ms: float, budget_s: float) -> None:
-        """Waits for the device and may call the model: the loop must be standing still."""
+        """Checks the values and runs the separate pass. The loop must be standing still."""
         known = self._known
         if self._watches_output:
             self._look_at_output(calls, output)
@@ -87,9 +86,8 @@ class RunObserver:
         self._send({"type": "inspecting", "now": True})
         # Whatever fails here was our doing, and must not cost the user the run.
         with contextlib.suppress(Exception):
-            if isinstance(model := self._caller.model, torch.nn.Module):
-                bad = find_bad_values(model.parameters(), least=0.01)
-                known.weights = BadValues(bad[0], "weights", bad[1]) if bad else None
+            bad = find_bad_values(parameters_of(self._caller.model), least=0.01)
+            known.weights = BadValues(bad[0], "weights", bad[1]) if bad else None
         with contextlib.suppress(Exception):
             caller = self._caller
             fits = len(caller.variants) * cost_ms / 1e3 <= budget_s

@@ -1,4 +1,4 @@
-"""The user's loop, with a clock reading between its lines."""
+"""Runs the user's loop, with a clock reading between its lines."""
 
 import contextlib
 import gc
@@ -33,7 +33,7 @@ LAST_PART = 0.1  # of a run's time: a hold that reaches it ends the run
 
 @dataclass(frozen=True)
 class Link:
-    """The loop's side of its connection to the engine."""
+    """Connects the loop to the engine."""
 
     ring: Ring
     send: Callable[[Message], None]
@@ -92,7 +92,7 @@ class TimedLoop:
         return "stopped" if self._counters[slots.REQUEST] == slots.STOP else "finished", wall_ms
 
     def _iterate(self) -> Any:
-        """Returns the last output."""
+        """Calls the model until the run ends, and returns the last output."""
         # One flat function over locals: each lookup or call here would be charged to the model.
         device, caller = self._device, self._caller
         is_on, settings = caller.conditions.is_on, caller.conditions.settings
@@ -209,7 +209,7 @@ class TimedLoop:
         self._observer.look(self._counters[slots.WRITTEN], output, self._cost_ms(), budget_s)
 
     def _cost_ms(self) -> float:
-        """Roughly, and 0 while the first call, which says little of the others, is the only one."""
+        """Estimates a call's cost. It is 0 after the first, which says little of the others."""
         if self._backlog:
             return self._backlog.cost_ms
         return self._last_call_ms(until=2) if self._counters[slots.WRITTEN] > 1 else 0.0
@@ -259,7 +259,7 @@ class TimedLoop:
         return True
 
     def _sleep(self, duration_ns: int) -> None:
-        """A long gap is slept in pieces, so that Stop need not wait for it."""
+        """Sleeps for an idle gap, in pieces so that Stop need not wait for it."""
         until = time.perf_counter_ns() + duration_ns
         while not self._counters[slots.REQUEST] and (left := until - time.perf_counter_ns()) > 0:
             time.sleep(min(left / 1e9, 0.25))

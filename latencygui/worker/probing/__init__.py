@@ -1,1 +1,1 @@
-"""What any probe needs in its throwaway worker."""
+"""Gives any probe what it needs in its throwaway worker."""

@@ -1,4 +1,4 @@
-"""A second worker that runs part of a probe, and ends with this one's process group."""
+"""Runs part of a probe in a second worker, which ends with this one's process group."""
 
 import contextlib
 import mmap
@@ -15,7 +15,7 @@ from typing import Any
 
 from latencygui.protocol.exits import KILLED, describe_exit
 from latencygui.protocol.ring import HEADER_BYTES, SIZE_BYTES
-from latencygui.protocol.watchdog import Watchdog
+from latencygui.protocol.watchdog import Watchdog, read_progress
 from latencygui.protocol.wire import Message, read_messages, write_message
 from latencygui.records.errors import Failure
 from latencygui.records.folders import PACKAGE
@@ -40,7 +40,7 @@ class Child:
         with ring.open("w+b") as file:
             file.truncate(SIZE_BYTES)
             self._header = mmap.mmap(file.fileno(), HEADER_BYTES)
-        self._watchdog = Watchdog(lambda: memoryview(self._header).cast("q"))
+        self._watchdog = Watchdog(lambda: read_progress(memoryview(self._header).cast("q")))
         self._stage = "Starting"
         words = [sys.executable, str(PACKAGE / "worker" / "launch.py"), str(ring)]
         self._process = subprocess.Popen(
@@ -61,7 +61,7 @@ class Child:
         self.send({"type": "probe", "timeout_s": context.timeout_s, **command})
 
     def send(self, message: Any) -> None:
-        """The probe there finds it in `context.commands`."""
+        """Sends a command, which the probe there finds in `context.commands`."""
         assert self._process.stdin
         with contextlib.suppress(OSError):  # `answer` reports a dead process
             write_message(self._process.stdin, to_plain(message))
@@ -73,7 +73,7 @@ class Child:
         describe: bool = False,
         timeout_s: float | None = None,
     ) -> dict[str, Any]:
-        """What it next publishes or returns. `on_tick` may raise, to give up waiting.
+        """Waits for what it next publishes or returns. `on_tick` may raise, to give up waiting.
 
         With `describe`, its conditions and environment become those of our own result.
         `timeout_s` takes the place of --timeout.
@@ -107,8 +107,7 @@ class Child:
         assert self._process.stdin
         with contextlib.suppress(OSError):
             self._process.stdin.close()
-        with contextlib.suppress(BufferError):  # a traceback may still hold a view
-            self._header.close()
+        self._header.close()
         self._folder.cleanup()
 
     def _check_alive(self) -> None:

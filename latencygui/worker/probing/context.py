@@ -1,4 +1,4 @@
-"""What a probe in a throwaway worker is given. Imports no torch until a model is asked for."""
+"""Gives a probe its options and its link to the engine. It imports no torch until asked to."""
 
 from __future__ import annotations
 
@@ -44,16 +44,16 @@ class ProbeContext:
         self.send({"type": "stage", "text": text})
 
     def publish(self, data: Any) -> None:
-        """A result so far, which is kept if the worker is stopped or dies."""
+        """Sends a result so far, which is kept if the worker is stopped or dies."""
         self.send({"type": "partial", "data": to_plain(data)})
 
     @property
     def should_stop(self) -> bool:
-        """After Cancel there are a few seconds to return before the worker is killed."""
+        """Tells whether Cancel was pressed. The worker is killed a few seconds later."""
         return self._ring.counters[slots.REQUEST] == slots.STOP
 
     def conclude(self, data: Any, failure: Failure | None = None) -> None:
-        """The last word of a probe that cannot return, such as one that ends on another thread."""
+        """Sends the result of a probe that cannot return, as when it ends on another thread."""
         self.send({"type": "partial" if failure else "result", "data": to_plain(data)})
         if failure:
             self.send({"type": "failed", "failure": failure.to_plain()})
@@ -61,7 +61,7 @@ class ProbeContext:
     def describe(
         self, conditions: Conditions | None = None, environment: Environment | None = None
     ) -> None:
-        """Imports torch, unless `environment` is given."""
+        """Sends the result's conditions. It imports torch, unless `environment` is given."""
         if environment is None:
             from latencygui.worker.timing.subject import describe_environment
 
@@ -81,7 +81,7 @@ class ProbeContext:
         return Subject.load(self.request, self.progress, self.pulse)
 
     def prepare(self, subject: Subject, **changes: Any) -> Caller:
-        """Under our settings with `changes`. The result is described by its conditions."""
+        """Prepares the model under our settings with `changes`, and sends its conditions."""
         caller = subject.prepare(replace(self.settings, **changes))
         caller.on_new_conditions = self.describe
         self.describe(caller.conditions)

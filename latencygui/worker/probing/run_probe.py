@@ -1,4 +1,4 @@
-"""A worker that runs one probe and is then ended, since probes leave their process changed."""
+"""Runs one probe in a worker that is then ended, since probes leave their process changed."""
 
 from collections.abc import Callable, Iterator
 

@@ -1,1 +1,34 @@
-"""The libraries that can run a model."""
+"""Loads a model with the library that runs it. The rest of the worker knows only this interface."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from torch import device as TorchDevice
+
+from latencygui.records.model import ModelInfo, ModelRequest, Workload
+from latencygui.worker.runtimes.torch import Prepared
+from latencygui.worker.runtimes.torch import load as load_with_torch
+from latencygui.worker.runtimes.torch.load_steps import Steps
+
+
+class Model(Protocol):
+    info: ModelInfo
+    home_device: TorchDevice | None  # where a live object already is
+
+    def prepare(
+        self, device: TorchDevice, dtype: str | None, input_specs: Sequence[str], vary_shapes: int
+    ) -> Prepared:
+        """Returns a callable on that device, with its inputs and the code that makes both."""
+
+    def sped_up(self, prepared: Prepared, device: TorchDevice, names: Sequence[str]) -> Prepared:
+        """Applies the speed-ups of those names."""
+
+    def steps(self, workload: Workload) -> Steps:
+        """Returns the code that loads it, phase by phase."""
+
+    def release(self) -> None:
+        """Frees its inputs, and leaves a live object as it was found."""
+
+
+def load(request: ModelRequest, progress: Callable[[str], None]) -> Model:
+    return load_with_torch(request, progress)

@@ -1,4 +1,4 @@
-"""How long the GPU works on a call when it never has to wait for Python.
+"""Measures how long the GPU works on a call when it never has to wait for Python.
 
 A gate, a kernel that spins for a while, is queued first. The whole call piles up behind it and
 then runs back to back between two events.
@@ -17,12 +17,12 @@ CALIBRATION_CYCLES = 1_000_000
 
 
 def busy_ms(caller: Caller, readings: int) -> float | None:
-    """None if the gate keeps opening before the call has returned."""
+    """Returns the median busy time, or None if the gate keeps opening before the call returns."""
     device, timer = caller.device, CallTimer(caller)
     start, end, stream = device.new_event(), device.new_event(), device.stream()
 
     def gated(work: Callable[[], Any], cycles: float) -> tuple[float, Any, bool]:
-        """The events' reading, what the work returned, and whether the gate was still shut."""
+        """Returns the events' reading, the work's result, and whether the gate was still shut."""
         torch.cuda._sleep(int(cycles))
         start.record(stream)
         result = work()

@@ -1,4 +1,4 @@
-"""The synchronized stopwatch, for everything that times a call outside the live loop."""
+"""Times synchronized calls, for everything outside the live loop."""
 
 import time
 from collections.abc import Callable
@@ -9,13 +9,13 @@ from latencygui.worker.timing.outputs import as_next_input, fed_back
 
 
 class CallTimer:
-    """One series of calls, which starts from the original inputs and cycles through their shapes.
+    """Times one series of calls, which starts from the original inputs and cycles their shapes.
 
     As with `y = model(x)` in the live loop, each call frees the output before it, on the clock.
     """
 
     def __init__(self, caller: Caller, follows_settings: bool = False) -> None:
-        """With `follows_settings`, the idle gap and feedback apply too."""
+        """Begins the series. With `follows_settings`, the idle gap and feedback apply too."""
         caller.begin()
         settings, device = caller.conditions.settings, caller.device
         self._caller = caller
@@ -35,7 +35,7 @@ class CallTimer:
         return ms
 
     def next_inputs(self) -> Variant:
-        """The first of a call's three steps, for those who have to come between them."""
+        """Readies the next call. With `time` and `end_call`, it makes up `time_call`."""
         self._index = (self._index + 1) % len(self._variants)
         if self._feed:
             self._caller.restore_inputs()
@@ -48,7 +48,7 @@ class CallTimer:
         return self._variants[self._index]
 
     def time(self, wait: Callable[[], None] | None = None) -> float:
-        """`wait` stands in for the device's synchronize."""
+        """Times the call in ms. `wait` stands in for the device's synchronize."""
         model, (args, kwargs) = self._model, self._variants[self._index]
         wait, clock = wait or self._caller.device.synchronize, time.perf_counter_ns
         with self._caller.pulse.step():

@@ -1,4 +1,4 @@
-"""The one way to call a model: its work is finished, and each call gets the original inputs."""
+"""Calls a model so that its work is finished, and each call gets the original inputs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from latencygui.records.finishing import FINISH_CODE
 from latencygui.records.recording import Conditions
 from latencygui.worker.devices.base import Device
 from latencygui.worker.devices.gpu_use import StrayWork
-from latencygui.worker.timing.original_inputs import OriginalInputs
+from latencygui.worker.runtimes.torch.inputs.originals import OriginalInputs
 
 Variant = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -27,7 +27,7 @@ finish: Callable[[Any], Any] = _variables["finish"]
 
 
 class Caller:
-    """A model on its device, with its inputs. The first calls show what the later ones need.
+    """Holds a model on its device, with its inputs. The first calls show what later ones need.
 
     A loop calls `begin`, then `call` for each iteration: after `restore_inputs` while
     `changes_inputs` holds, and followed by `review` whenever the count of calls has doubled.
@@ -55,7 +55,7 @@ class Caller:
         self._first_restored = int(bool(conditions.settings.feedback))  # the output replaces one
 
     def with_settings(self, model: Callable[..., Any] | None = None, **changes: Any) -> Caller:
-        """Another caller of the same inputs, and of the same model unless one is given."""
+        """Returns another caller of the same inputs, and of the same model unless one is given."""
         self.restore_all_inputs()
         settings = dataclasses.replace(self.conditions.settings, **changes)
         conditions = dataclasses.replace(self.conditions, settings=settings)
@@ -63,7 +63,7 @@ class Caller:
         return Caller(model, self.variants, self.device, conditions, self.pulse)
 
     def instrumented(self, call: Callable[..., Any]) -> Caller:
-        """The same caller of `call`, which stands in for ours and is slower by our doing."""
+        """Returns this caller for `call`, a profiled stand-in to which no timeout applies."""
         other = copy.copy(self)
         other.pulse = Pulse()  # which no watchdog reads
         other.model = call
@@ -78,7 +78,7 @@ class Caller:
 
     @property
     def call(self) -> Callable[..., Any]:
-        """What to time. From the second call on that is the model itself, if it can be."""
+        """Returns what to time. From the second call on that is the model itself, if it can be."""
         return self._call_first if self._call is None else self._call
 
     def run(self, *args: Any, **kwargs: Any) -> Any:

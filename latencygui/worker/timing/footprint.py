@@ -1,49 +1,22 @@
-"""The memory that one callable needs, also when others share its process, and what is free."""
+"""Measures the memory that one callable needs, also in a shared process, and what is free."""
 
 import contextlib
 import gc
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
-from latencygui.worker.runtimes.torch.find_tensors import constants_of, tensors_in, tensors_of
-from latencygui.worker.runtimes.torch.placement import held_values
+from latencygui.worker.runtimes.torch.find_tensors import tensors_in
+from latencygui.worker.runtimes.torch.weights import weights_of
 from latencygui.worker.timing.rounds import Side
-
-DEEPEST_WRAPPER = 8
-
-
-def weights_of(model: Any) -> Iterator[Any]:
-    """Also of a module inside wrapping functions. Values that are no tensors come along."""
-    # Each once: a decorator holds its module twice, and packed weights are unpacked into copies.
-    for value in {id(each): each for each in (model, *_held(model, DEEPEST_WRAPPER))}.values():
-        yield from constants_of(value)
-        if isinstance(value, torch.nn.Module):
-            yield from tensors_of(value)
-            # Only the state dict shows a quantized module's packed weights.
-            if any("quantized" in type(part).__module__ for part in value.modules()):
-                yield from tree_leaves(dict(value.state_dict()))
-        else:
-            yield value
-
-
-def _held(model: Any, depth: int) -> Iterator[Any]:
-    for value in held_values(model).values():
-        if depth and getattr(value, "__closure__", None):
-            yield from _held(value, depth - 1)
-        elif isinstance(value, list | tuple | dict):  # no deeper: a graph's output is in its pool
-            yield from value.values() if isinstance(value, dict) else value
-        else:
-            yield value
 
 
 def storage_sizes(values: Iterable[Any], device: torch.device) -> dict[int, int]:
-    """By address, so that tied weights and views count once."""
+    """Returns each storage's bytes by its address, so that tied weights and views count once."""
     sizes, alive = {}, list(values)
     for value in alive:
         if isinstance(value, torch.Tensor) and value.device == device:
@@ -54,7 +27,7 @@ def storage_sizes(values: Iterable[Any], device: torch.device) -> dict[int, int]
 
 
 def free_ram_bytes() -> int | None:
-    """Linux kills a process that takes too much, so there it has to be foreseen."""
+    """Returns what Linux would still grant. It kills a process that takes too much."""
     known = []
     with contextlib.suppress(OSError, IndexError):
         memory = Path("/proc/meminfo").read_text()
@@ -67,13 +40,13 @@ def free_ram_bytes() -> int | None:
 
 
 def give_back_memory() -> None:
-    """For the next model or process, which needs the room."""
+    """Frees what can be freed, for the next model or process."""
     gc.collect()
     torch.cuda.empty_cache()
 
 
 def graph_pools() -> dict[tuple[int, int], int]:
-    """The bytes that each CUDA graph keeps to itself; a replay allocates nothing."""
+    """Returns the bytes that each CUDA graph keeps to itself; a replay allocates nothing."""
     pools: dict[tuple[int, int], int] = {}
     for segment in torch.cuda.memory_snapshot() if torch.cuda.is_initialized() else ():
         if any(pool := tuple(segment["segment_pool_id"])):
@@ -82,7 +55,7 @@ def graph_pools() -> dict[tuple[int, int], int]:
 
 
 def peak_bytes(side: Side, pools_before: Iterable[tuple[int, int]] | None = None) -> int | None:
-    """Weights, inputs and the most that a warm call holds at once; None where torch cannot tell.
+    """Sums weights, inputs and the most that a warm call holds; None where torch cannot tell.
 
     `pools_before` is `graph_pools()` from before the side's first call, if it may hold a graph.
     """

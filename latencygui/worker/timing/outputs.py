@@ -1,4 +1,4 @@
-"""The two things that a user's loop does with an output: read it, and feed it back."""
+"""Does what a user's loop does with an output: reads it, and feeds it back."""
 
 import dataclasses
 from collections.abc import Callable, Mapping

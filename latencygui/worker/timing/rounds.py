@@ -1,4 +1,4 @@
-"""Several callables timed in short turns of random order, so that drift falls on all alike."""
+"""Times several callables in short turns of random order, so that drift falls on all alike."""
 
 import random
 import statistics
@@ -28,11 +28,10 @@ class TakesTurns(Protocol):
 
 
 class Side:
-    """A prepared model with its settings, which it puts back in force at each of its turns."""
+    """Takes turns with a prepared model, and puts its settings back in force at each."""
 
     def __init__(self, caller: Caller, own_thread: bool = False) -> None:
-        """cuDNN keeps its plans per thread and ignores `benchmark` once it has one, so sides that
-        differ in that flag must not share a thread."""
+        """Takes `own_thread` if sides differ in cudnn.benchmark: cuDNN's plans are per thread."""
         self.caller = caller
         self.device = caller.device
         self.call_ms: float | None = None  # of the latest calls; it sizes the next turn
@@ -48,19 +47,19 @@ class Side:
             self._thread.shutdown()
 
     def within(self, work: Callable[[], T]) -> T:
-        """Run `work` on this side's thread, under its settings."""
+        """Runs `work` on this side's thread, under its settings."""
         if self._thread:
             return self._thread.submit(self._enter_and_run, work).result()
         return self._enter_and_run(work)
 
     def time_calls(self, count: int) -> list[float]:
-        """In ms, synchronized. Each series starts from the prepared inputs."""
+        """Returns the times in ms of a series of synchronized calls, from the original inputs."""
         times = self.within(lambda: self._time_calls(count))
         self.call_ms = statistics.median_low(times)
         return times
 
     def turn(self, turn_ms: float = TURN_MS) -> list[float]:
-        """Whole cycles of shapes. The first call follows another side's, and is left out."""
+        """Times whole cycles of shapes. The first call follows another side's, and is left out."""
         call_ms = self.call_ms or self.time_calls(1)[0]
         shapes = len(self.caller.variants)
         count = min(MOST_CALLS, turn_ms / (call_ms + self.settings.idle_ms))
@@ -104,7 +103,7 @@ class Rounds:
         return len(self.medians[0])
 
     def play(self) -> None:
-        """One more round. If a side raises, the round counts for none."""
+        """Plays one more round. If a side raises, the round counts for none."""
         order = self._order.sample(range(len(self.sides)), len(self.sides))
         turns = {index: self.sides[index].turn(self._turn_ms) for index in order}
         for index, times in turns.items():

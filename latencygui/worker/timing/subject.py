@@ -1,4 +1,4 @@
-"""The one way to load a model and make it ready to be called, for the live loop and each probe."""
+"""Loads a model and makes it ready to be called, for the live loop and for each probe."""
 
 from __future__ import annotations
 
@@ -17,20 +17,20 @@ from latencygui.records.recording import Conditions, Environment
 from latencygui.records.settings import Settings
 from latencygui.records.speedups import RECORD_NO_GRADIENTS
 from latencygui.records.version import VERSION
+from latencygui.worker import runtimes
 from latencygui.worker.devices import open_device
 from latencygui.worker.devices.base import Device, cpu_name
 from latencygui.worker.devices.cores import usable_cores
-from latencygui.worker.runtimes import torch as models
 from latencygui.worker.timing.caller import Caller
 
 
 class Subject:
-    """A loaded model, and the device that it is on."""
+    """Holds a loaded model, and the device that it is on."""
 
     def __init__(
-        self, model: models.LoadedModel, pulse: Pulse | None = None, folder: Path | None = None
+        self, model: runtimes.Model, pulse: Pulse | None = None, folder: Path | None = None
     ) -> None:
-        """`folder` is where we were before the model's code ran, which may have changed it."""
+        """Takes the working `folder` from before the model's code ran and could change it."""
         self._folder = folder or Path.cwd()
         self.model = model
         self._pulse = pulse or Pulse()
@@ -41,7 +41,7 @@ class Subject:
     def load(cls, request: ModelRequest, progress: Callable[[str], None], pulse: Pulse) -> Subject:
         folder = Path.cwd()
         with pulse.step():
-            return cls(models.load(request, progress), pulse, folder)
+            return cls(runtimes.load(request, progress), pulse, folder)
 
     def use_device(self, settings: Settings) -> Device:
         """Makes the device that these settings ask for the calling thread's current one."""
@@ -90,7 +90,7 @@ class Subject:
         return str(dataclasses.replace(spec, path=str(self._folder / Path(spec.path).expanduser())))
 
     def _wanted_device(self, settings: Settings) -> str | None:
-        """None is the best real one."""
+        """Returns the device's id, or None for the best real one."""
         if settings.device is not None:
             return settings.device
         if (home := self.model.home_device) is not None:

@@ -8,8 +8,8 @@ import torch
 
 from latencygui.worker.comparer.values import Values, copied, values_in
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
+from latencygui.worker.runtimes.torch.inputs.originals import OriginalInputs
 from latencygui.worker.timing.caller import finish
-from latencygui.worker.timing.original_inputs import OriginalInputs
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Trial:
 
 
 def trial_call(model: Callable[..., Any], inputs: Arguments) -> Trial:
-    """Call it with a fixed seed. The values are copies on the CPU."""
+    """Calls it with a fixed seed. The values are copies on the CPU."""
     given = inputs.map_once(torch.clone)
     originals = OriginalInputs([(given.args, given.kwargs)])  # a cache object is not cloned
     torch.manual_seed(0)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from latencygui.records.errors import Failure
 from latencygui.worker.failures import is_out_of_memory
-from latencygui.worker.timing.footprint import free_ram_bytes, storage_sizes, weights_of
+from latencygui.worker.runtimes.torch.weights import weights_of
+from latencygui.worker.timing.footprint import free_ram_bytes, storage_sizes
 from latencygui.worker.timing.rounds import Side
 
 

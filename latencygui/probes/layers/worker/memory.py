@@ -9,9 +9,10 @@ from typing import Any
 import torch
 
 from latencygui.worker.runtimes.torch.find_tensors import tensors_in
+from latencygui.worker.runtimes.torch.weights import weights_of
 from latencygui.worker.timing.call_timer import CallTimer
 from latencygui.worker.timing.caller import Caller
-from latencygui.worker.timing.footprint import storage_sizes, weights_of
+from latencygui.worker.timing.footprint import storage_sizes
 
 
 def gpu_memory_used() -> dict[str, int]:

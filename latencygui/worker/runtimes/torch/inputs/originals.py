@@ -52,7 +52,7 @@ class _Tensor:
 
 
 class _Container:
-    """A list, a deque or a dict, which may be the attributes of `owner`."""
+    """Remembers a list, a deque or a dict, which may be the attributes of `owner`."""
 
     def __init__(self, container: Any, owner: Any) -> None:
         self._container, self._owner = container, owner
@@ -75,7 +75,7 @@ class _Container:
 
 
 class OriginalInputs:
-    """Make one before the first call. `may_wait` is whether we may wait for the device."""
+    """Remembers inputs from before the first call. `may_wait` allows waiting for the device."""
 
     def __init__(self, variants: Sequence[tuple[tuple[Any, ...], dict[str, Any]]]) -> None:
         seen: set[int] = set()
@@ -94,7 +94,7 @@ class OriginalInputs:
             (self._changed if has_changed else self._unchanged).append(entry)
 
     def changed_names(self, first: int = 0) -> tuple[str, ...]:
-        """The arguments, from position `first` on, that a call was seen to change."""
+        """Returns the arguments, from position `first` on, that a call was seen to change."""
         return tuple(dict.fromkeys(name for at, name, _ in self._changed if at >= first))
 
     def restore(self, first: int = 0, may_wait: bool = True) -> None:
