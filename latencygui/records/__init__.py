@@ -1,1 +1,1 @@
-"""Plain data that every other package shares."""
+"""Holds the plain data that every other package shares. Importing it loads no numpy."""

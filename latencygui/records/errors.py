@@ -1,4 +1,4 @@
-"""The one exception that users see."""
+"""Defines `Failure`, the one exception that users see."""
 
 from typing import Any, Literal
 
@@ -15,12 +15,12 @@ FailureId = Literal[
 
 
 class Failure(Exception):
-    """`text` names the cause and the cure; `detail` is a traceback or a log.
+    """Names a cause and its cure in `text`, with any traceback or log in `detail`.
 
     `facts` holds JSON values from which the window can offer the cure as a choice.
     """
 
-    recording: Any = None  # from `latencygui.measure`: what had been measured until then
+    recording: Any = None  # `latencygui.measure` puts here what it had measured until then.
 
     def __init__(
         self, id: FailureId, text: str, detail: str = "", facts: dict[str, Any] | None = None
@@ -32,7 +32,7 @@ class Failure(Exception):
         self.facts = facts or {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Let it cross a process pool, with its recording."""
+        """Lets the failure cross a process pool, with its recording."""
         return type(self), (self.id, self.text), vars(self)
 
     @property
@@ -44,6 +44,6 @@ class Failure(Exception):
 
 
 def one_line(error: BaseException) -> str:
-    """Its type, and the start of what it says."""
+    """Returns the error's type and the start of its message."""
     lines = str(error).strip().splitlines()
     return type(error).__name__ + (f": {lines[0][:400]}" if lines else "")

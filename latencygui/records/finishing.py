@@ -1,4 +1,4 @@
-"""Code that runs the work that a call left for later. The user is shown the text that we run."""
+"""Holds the code that finishes the work a call left for later. We run the text that we show."""
 
 FINISH_CODE = """\
 import asyncio, collections.abc, concurrent.futures, dataclasses, functools, itertools, threading

@@ -1,4 +1,4 @@
-"""Where our own files are."""
+"""Finds the files that we ship, and the folders that we write to."""
 
 import os
 import sys
@@ -13,13 +13,13 @@ def resource(name: str) -> Path:
 
 
 def shipped_folder(name: str) -> Path:
-    """A wheel has it inside the package, a checkout beside it."""
+    """Finds a folder that a wheel has inside the package, and a checkout beside it."""
     inside = PACKAGE / name
     return inside if inside.is_dir() else PACKAGE.parent / name
 
 
 def state_folder() -> Path:
-    """Per-user data that outlives the program. It may not exist yet."""
+    """Returns the folder for this user's lasting data, which may not exist yet."""
     if chosen := os.environ.get("LATENCYGUI_HOME"):
         return Path(chosen)
     if sys.platform == "win32":
@@ -32,6 +32,6 @@ def state_folder() -> Path:
 
 
 def xdg_folder(variable: str, default: str) -> Path:
-    """The standard says to ignore a relative path."""
+    """Returns the folder that an XDG variable names. The standard ignores a relative path."""
     chosen = Path(os.environ.get(variable, ""))
     return chosen if chosen.is_absolute() else Path.home() / ".local" / default

@@ -1,4 +1,4 @@
-"""Model inputs as people type them: `1x3x224x224`, `ids=1,128:int64`, `photo.jpg`."""
+"""Parses model inputs as people type them: `1x3x224x224`, `ids=1,128:int64`, `photo.jpg`."""
 
 import math
 import re
@@ -34,13 +34,13 @@ _FILE = re.compile(
 )
 _NUMBER = re.compile(r"int\((-?[0-9]{1,18})\)|float\((-?[0-9]+\.?[0-9]*(?:e[-+]?[0-9]{1,2})?)\)")
 _SPEC = re.compile(r'(?:"[^"]*"|[^;])+')  # A quoted path may hold a semicolon.
-_TIMES = re.compile(r"[xX×*]")
+_TIMES_SIGN = re.compile(r"[xX×*]")
 _SEPARATOR = re.compile(r"\s*[xX×*,]\s*|\s+")
 
 
 @dataclass(frozen=True)
 class InputSpec:
-    """One argument of the model. `name` makes it a keyword argument."""
+    """Describes one argument of the model. A `name` makes it a keyword argument."""
 
     kind: Literal["tensor", "list", "file", "value"] = "tensor"
     name: str | None = None
@@ -73,14 +73,14 @@ def format_shape(shape: tuple[int, ...]) -> str:
 
 
 def split_inputs(line: str) -> tuple[str, ...]:
-    """The specs in one edit box, where `;` separates them."""
+    """Splits the text of an edit box into input specs, at its semicolons."""
     return tuple(part.strip() for part in _SPEC.findall(line) if part.strip())
 
 
 def parse_input(text: str) -> InputSpec:
-    """Reads no file, so a path may still turn out to be wrong."""
+    """Parses one input spec. It reads no file, so a path may still turn out to be wrong."""
     if len(text) > MAX_CHARACTERS:
-        raise _refusal(text, f"it is longer than {MAX_CHARACTERS} characters")
+        raise _cannot_read(text, f"it is longer than {MAX_CHARACTERS} characters")
     name, body = None, unquoted(text).strip()
     if named := _NAME.fullmatch(body):
         name, body = named[1], unquoted(named[2])
@@ -89,23 +89,24 @@ def parse_input(text: str) -> InputSpec:
     if number := _NUMBER.fullmatch(body):
         return InputSpec("value", name, value=int(number[1]) if number[1] else float(number[2]))
     if file := _FILE.fullmatch(body):
-        return InputSpec("file", name, dtype=file[2] and _dtype(file[2], text), path=file[1])
+        return InputSpec("file", name, dtype=file[2] and _parse_dtype(file[2], text), path=file[1])
 
     sizes, *options = (part.strip() for part in body.split(":"))
-    is_list = sizes.startswith("[") and sizes.endswith("]") and bool(_TIMES.search(sizes))
-    shapes = tuple(_shape(item, text) for item in (sizes[1:-1].split(",") if is_list else [sizes]))
+    is_list = sizes.startswith("[") and sizes.endswith("]") and bool(_TIMES_SIGN.search(sizes))
+    items = sizes[1:-1].split(",") if is_list else [sizes]
+    shapes = tuple(_parse_shape(item, text) for item in items)
     if (elements := sum(map(math.prod, shapes))) > MAX_ELEMENTS:
         raise Failure(
             "usage",
             f"The input {_quoted(text)} has {elements:,} elements, and the limit is "
             f"{MAX_ELEMENTS:,}. Give a smaller shape.",
         )
-    dtype = _dtype(options[0], text) if options else None
-    below = _bound(":".join(options[1:]), dtype, text) if options[1:] else None
+    dtype = _parse_dtype(options[0], text) if options else None
+    below = _parse_upper_bound(":".join(options[1:]), dtype, text) if options[1:] else None
     return InputSpec("list" if is_list else "tensor", name, shapes, dtype, below)
 
 
-def _shape(sizes: str, text: str) -> tuple[int, ...]:
+def _parse_shape(sizes: str, text: str) -> tuple[int, ...]:
     sizes = sizes.strip().removeprefix("torch.Size").strip()
     if sizes in ("()", "([])"):
         return ()
@@ -113,32 +114,31 @@ def _shape(sizes: str, text: str) -> tuple[int, ...]:
         if sizes.startswith(opening) and sizes.endswith(closing):
             sizes = sizes[1:-1].strip()
     if not sizes:
-        raise _refusal(text, "it has no shape")
+        raise _cannot_read(text, "it has no shape")
     parts = _SEPARATOR.split(sizes.removesuffix(",").strip())
     if len(parts) > MAX_DIMENSIONS:
-        raise _refusal(text, f"it has more than {MAX_DIMENSIONS} dimensions")
+        raise _cannot_read(text, f"it has more than {MAX_DIMENSIONS} dimensions")
     for part in parts:
         if not part:
-            raise _refusal(text, "a size is missing")
+            raise _cannot_read(text, "a size is missing")
         if not re.fullmatch(r"[0-9]{1,18}", part) or int(part) == 0:
-            raise _refusal(text, f"{_quoted(part)} is not a size of 1 or more")
+            raise _cannot_read(text, f"{_quoted(part)} is not a size of 1 or more")
     return tuple(map(int, parts))
 
 
-def _dtype(word: str, text: str) -> str:
+def _parse_dtype(word: str, text: str) -> str:
     word = word.lower().removeprefix("torch.")
     word = _DTYPE_ALIASES.get(word, word)
     if word not in DTYPES:
-        raise Failure(
-            "usage",
-            f"The input {_quoted(text)} has an unknown dtype. Use one of {', '.join(DTYPES)}.",
-        )
+        cure = f"Use one of {', '.join(DTYPES)}."
+        raise Failure("usage", f"The input {_quoted(text)} has an unknown dtype. {cure}")
     return word
 
 
-def _bound(word: str, dtype: str | None, text: str) -> int:
+def _parse_upper_bound(word: str, dtype: str | None, text: str) -> int:
     if dtype not in INTEGER_DTYPES or not re.fullmatch(r"[1-9][0-9]{0,17}", word):
-        raise _refusal(text, "only an integer dtype takes an upper bound, as in 1x128:int64:30522")
+        cause = "only an integer dtype takes an upper bound, as in 1x128:int64:30522"
+        raise _cannot_read(text, cause)
     return int(word)
 
 
@@ -146,7 +146,7 @@ def _quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def _refusal(text: str, cause: str) -> Failure:
+def _cannot_read(text: str, cause: str) -> Failure:
     return Failure(
         "usage",
         f"Cannot read the input {_quoted(text)}: {cause}. Write a shape such as 1x3x224x224 "

@@ -1,4 +1,4 @@
-"""What the user asked to measure, and what the loader made of it."""
+"""Describes what the user asked to measure, and what the loader made of it."""
 
 from dataclasses import dataclass
 
@@ -27,7 +27,7 @@ class ModelInfo:
     feedback: bool = False  # whether the output is fed back unless the user says otherwise
     notes: tuple[str, ...] = ()  # whole sentences, shown wherever the model's figures are
     arch_choices: tuple[str, ...] = ()
-    # The networks that the weights may belong to, if the file leaves that open. This is one.
+    # If the file leaves it open, the weights may belong to any of these networks, this one too.
     fits: tuple[str, ...] = ()
     weights: str | None = None
     weights_choices: tuple[str, ...] = ()
@@ -43,22 +43,22 @@ class InputInfo:
 
 @dataclass(frozen=True)
 class Workload:
-    """A model as one run calls it, with the source code that would do the same."""
+    """Describes how one run calls a model, with the source code that would do the same."""
 
     inputs: tuple[InputInfo, ...] = ()
     input_specs: tuple[str, ...] = ()  # as --input would take them; empty if it cannot
     input_origin: str = ""  # where the inputs came from, such as "from the first layer"
     dtype: str = "float32"
-    # Follows `import torch` and `device = torch.device(...)`; defines `model` and its inputs.
+    # This follows `import torch` and `device = ...`, and defines `model` and its inputs.
     setup_code: str = ""
     next_input_code: str = ""  # first line of the loop over `i`, when the shapes vary
     arguments_code: str = "x"  # what stands between the brackets of `model(...)`
     feedback_target_code: str = "x"  # what a fed-back output is assigned to
-    # What the first calls showed.
+    # The first calls show these two.
     returns_unfinished: bool = False  # as a generator, a coroutine or a future
     changed_inputs: tuple[str, ...] = ()  # the arguments that a call changes
 
     def call_code(self, arguments: str | None = None) -> str:
-        """The timed call. `finish` is defined in records/finishing.py."""
+        """Returns the code of the timed call. records/finishing.py defines `finish`."""
         call = f"model({self.arguments_code if arguments is None else arguments})"
         return f"finish({call})" if self.returns_unfinished else call

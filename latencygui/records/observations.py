@@ -1,6 +1,4 @@
-"""Evidence about a run that is not in its samples. None of it is gathered on the stopwatch."""
-
-from __future__ import annotations
+"""Holds the evidence about a run that is not in its samples. It is gathered off the stopwatch."""
 
 import statistics
 from dataclasses import dataclass
@@ -10,7 +8,7 @@ from latencygui.records.page_faults import Usage
 
 @dataclass(frozen=True)
 class SyncSite:
-    """A line in the model that makes the host wait for the device."""
+    """Locates a line in the model that makes the host wait for the device."""
 
     file: str
     line: int
@@ -20,7 +18,7 @@ class SyncSite:
 
 @dataclass(frozen=True)
 class Tuning:
-    """cudnn.benchmark on against off, each on a fresh thread."""
+    """Compares cudnn.benchmark on with off, each on a fresh thread."""
 
     per_shape_ms: float
     gains_ms: tuple[float, ...]  # per call, in each interleaved round
@@ -28,7 +26,7 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Inspection:
-    """From a short separate pass of back-to-back calls."""
+    """Holds what a short separate pass of back-to-back calls found."""
 
     synchronized_ms: tuple[float, ...]
     event_ms: float | None = None
@@ -43,8 +41,8 @@ class Inspection:
 
     @property
     def events_miss_work(self) -> bool:
-        """As they do when the work is on another stream."""
-        gap_ms = self.usual_ms - (self.usual_ms if self.event_ms is None else self.event_ms)
+        """Tells whether events read too little, as with work on another stream."""
+        gap_ms = 0.0 if self.event_ms is None else self.usual_ms - self.event_ms
         return gap_ms > max(0.2, 0.25 * self.usual_ms)
 
 
@@ -73,14 +71,14 @@ class BadValues:
 
 @dataclass(frozen=True)
 class Machine:
-    """Counts are of the `looks` that were taken, about twice a second."""
+    """Sums up the readings of the machine, its `looks`, which are taken about twice a second."""
 
     looks: int = 0
-    throttled: int = 0
+    throttled: int = 0  # looks in which the GPU was being slowed down
     throttle_reason: str = ""
     clock_mhz: float | None = None  # mean
     top_clock_mhz: float | None = None
-    shared: int = 0  # another process was computing on the GPU
+    shared: int = 0  # looks in which another process was computing on the GPU
     other_cores: float | None = None  # how many of our cores other programs kept busy
 
 
@@ -92,7 +90,7 @@ class Observations:
     bad_values: tuple[BadValues, ...] = ()
     machine: Machine = Machine()
 
-    def merged(self, new: Observations) -> Observations:
+    def merged(self, new: "Observations") -> "Observations":
         return Observations(
             new.inspection or self.inspection,
             self.interruptions + new.interruptions,

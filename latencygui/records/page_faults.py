@@ -1,17 +1,17 @@
-"""What a CPU model pays for getting its memory from the system again at every call."""
+"""Works out what a CPU model pays for getting its memory from the system at every call."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-LEAST_PROCESSOR_MS = 150.0  # the system divides it by samples that lie up to 10 ms apart
+LEAST_PROCESSOR_MS = 150.0  # The system splits this time by samples that lie up to 10 ms apart.
 LEAST_SHARE = 0.15
-MOST_FAULT_MS = 0.015  # a fault takes a few µs; more than this is other work of the system
+MOST_FAULT_MS = 0.015  # A fault takes a few µs, so more than this is other work of the system.
 
 
 @dataclass(frozen=True)
 class Usage:
-    """What the system counted for a process over some calls."""
+    """Holds the page faults and processor time that the system counted over some calls."""
 
     calls: int = 0
     faults: int = 0
@@ -31,7 +31,7 @@ class Usage:
 
     @property
     def paging(self) -> Paging | None:
-        """None unless the system took much of the time, and the faults can account for it."""
+        """Returns what faults cost, if they explain a large share of system time, or None."""
         total_ms = self.system_ms + self.user_ms
         if total_ms < LEAST_PROCESSOR_MS or self.system_ms < LEAST_SHARE * total_ms:
             return None
@@ -42,5 +42,5 @@ class Usage:
 
 @dataclass(frozen=True)
 class Paging:
-    faults: float  # a call
+    faults: float  # per call
     system_share: float  # of the processor time

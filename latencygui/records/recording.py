@@ -1,4 +1,4 @@
-"""Runs, and the recording that holds them."""
+"""Defines runs, the results of probes, and the recording that holds them."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
@@ -20,12 +20,16 @@ class DeviceInfo:
     queues_work: bool = False
     emulated: bool = False
     uuid: str = ""  # by which NVML knows it
-    # The toggles that do nothing on this device, each with the reason.
+    # These toggles do nothing on this device, each for the reason given.
     inert: dict[str, str] = field(default_factory=dict)
 
     @property
     def kind(self) -> str:
         return self.id.partition(":")[0]
+
+    @property
+    def computes_on_cpu(self) -> bool:
+        return self.kind.startswith("cpu")
 
     @property
     def label(self) -> str:
@@ -46,7 +50,7 @@ class Environment:
 
 @dataclass(frozen=True)
 class Conditions:
-    """Everything that is fixed when a run starts."""
+    """Holds everything that is fixed when a run starts."""
 
     settings: Settings
     device: DeviceInfo
@@ -59,7 +63,7 @@ class Conditions:
     cores: int | None = None  # that the loop's process may use
 
     def is_on(self, key: str) -> bool:
-        """Whether a switch is set and does something on this device."""
+        """Tells whether a switch is set and does something on this device."""
         return bool(getattr(self.settings, key)) and key not in self.device.inert
 
     @property
@@ -68,18 +72,16 @@ class Conditions:
 
     @property
     def work(self) -> tuple[object, ...]:
-        """Equal for runs whose calls do the same, however they are timed."""
-        settings = self.settings
-        return (
-            *(self.load, self.device.id, self.workload.inputs, self.workload.input_specs),
-            *(self.is_on("cudnn_benchmark"), settings.dtype, settings.threads, settings.grad),
-            *(settings.vary_shapes, settings.feedback, settings.speedups),
-        )
+        """Returns a key that is equal for runs whose calls do the same, however timed."""
+        settings, workload = self.settings, self.workload
+        model = (self.load, self.device.id, settings.dtype, settings.speedups)
+        inputs = (workload.inputs, workload.input_specs, settings.vary_shapes, settings.feedback)
+        return model, inputs, self.is_on("cudnn_benchmark"), settings.threads, settings.grad
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """Consecutive calls of an unsynchronized run, and the time until the device had done them."""
+    """Times consecutive calls of an unsynchronized run, until the device had done them."""
 
     first: int
     calls: int
@@ -102,7 +104,7 @@ class Run:
 
 @dataclass(frozen=True, eq=False)
 class Result(Generic[T]):
-    """What a probe found. A recording keeps `data` as JSON, which its probe can make typed."""
+    """Holds what a probe found. A recording keeps `data` as JSON, which its probe can type."""
 
     kind: str
     data: T

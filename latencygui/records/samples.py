@@ -1,4 +1,4 @@
-"""One row per call, kept in a growing array that another thread may read.
+"""Lays out the sample of one call, and keeps samples in an array that another thread may read.
 
 numpy is imported only when it is used. Every worker imports this file, and a script that we run
 must be the first to load numpy, or the thread limits that it sets would be ignored.
@@ -17,8 +17,8 @@ else:
     Rows = Any
 
 
-class Fields(list[tuple[str, str]]):
-    """A structured dtype, in the form of a list that numpy takes for one."""
+class _RowLayout(list[tuple[str, str]]):
+    """Describes a structured dtype as a list, which numpy accepts and need not be loaded for."""
 
     @property
     def itemsize(self) -> int:
@@ -26,7 +26,7 @@ class Fields(list[tuple[str, str]]):
 
 
 # This layout is also that of the recording file.
-SAMPLE = Fields(
+SAMPLE = _RowLayout(
     [
         ("start_ms", "<f8"),  # from the start of the run
         ("call_ms", "<f4"),
@@ -38,13 +38,13 @@ SAMPLE = Fields(
     ]
 )
 
-AFTER_PAUSE = 1  # the loop stood still before this call, with nothing queued
-AFTER_HOLD = 2  # we held the loop back to keep the backlog short
-GC_RAN = 4  # the garbage collector ran in this iteration
+AFTER_PAUSE = 1  # The loop stood still before this call, with nothing queued.
+AFTER_HOLD = 2  # We held the loop back to keep the backlog short.
+GC_RAN = 4  # The garbage collector ran in this iteration.
 
 
 class GrowingArray:
-    """Append-only. One thread appends; any thread may take a `view`."""
+    """Lets one thread append rows while any other thread takes a `view`."""
 
     def __init__(self, dtype: DTypeLike, capacity: int = 256) -> None:
         import numpy as np
@@ -60,48 +60,33 @@ class GrowingArray:
 
         end = self._count + len(values)
         if end > len(self._array):
-            larger = np.empty(_room_for(end), self._array.dtype)
+            larger = np.empty(_capacity_for(end), self._array.dtype)
             _copy(self.view(), larger[: self._count])
             self._array = larger
         _copy(values, self._array[self._count : end])
         self._count = end
 
     def view(self, first: int = 0, end: int | None = None) -> NDArray:
-        count = self._count  # read first: whichever array follows holds at least this many
+        count = self._count  # Read this first: whichever array follows holds at least this many.
         return self._array[:count][first:end]
 
 
-def _room_for(count: int) -> int:
-    """In few, large steps: room not yet written takes no memory, and a copy doubles it."""
-    room = 512
-    while room < count:
-        room *= 8 if room < 1 << 24 else 2
-    return room
+def _capacity_for(count: int) -> int:
+    """Grows in few, large steps: unwritten room takes no memory, and a copy doubles it."""
+    capacity = 512
+    while capacity < count:
+        capacity *= 8 if capacity < 1 << 24 else 2
+    return capacity
 
 
 def _copy(source: NDArray, target: NDArray) -> None:
     if source.dtype == target.dtype and source.flags.c_contiguous:
-        source, target = source.view("uint8"), target.view("uint8")  # not field by field
+        source, target = source.view("uint8"), target.view("uint8")  # Fields are slower to copy.
     target[:] = source
 
 
-def scattered_positions(first: int, end: int, most: int) -> NDArray[np.int64]:
-    """Positions in order, one from each of `most` equal parts, and the same every time.
-
-    They are irregular, since a stride could fall in step with a model that cycles.
-    """
-    import numpy as np
-
-    if end - first <= most:
-        return np.arange(first, end)
-    edges = first + np.arange(most + 1) * (end - first) // most
-    # The bit generator's own stream, unlike a distribution's, is the same in every numpy.
-    luck = (np.random.PCG64(0).random_raw(most) >> np.uint64(1)).astype(np.int64)
-    return edges[:-1] + luck % np.diff(edges)
-
-
 def stopwatch_ms(rows: Rows, synchronize: bool) -> NDArray[np.float64]:
-    """What the user's own stopwatch would print."""
+    """Returns what the user's own stopwatch would print for each call."""
     call = rows["call_ms"].astype("float64")
     if synchronize:
         call += rows["wait_ms"]

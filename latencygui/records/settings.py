@@ -1,4 +1,4 @@
-"""The settings of one run, and the table from which widgets, flags and columns follow."""
+"""Defines the settings of a run, and the table from which widgets, flags and columns follow."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from latencygui.records.errors import Failure
-from latencygui.records.inputs import parse_input
+from latencygui.records.inputs import FLOATING_DTYPES, parse_input
 from latencygui.records.speedups import ordered_speedups
 
-DTYPES = ("float32", "float16", "bfloat16", "float64")
+DTYPES = FLOATING_DTYPES  # A model can run as any of these.
 DEVICE_PATTERN = re.compile(r"cpu|cpu-queue|mps|(cuda|xpu)(:\d{1,3})?")
 
 
@@ -101,7 +101,7 @@ TOGGLES = tuple(option for option in OPTIONS if option.shortcut)
 
 @dataclass(frozen=True)
 class Settings:
-    """None leaves the choice to the model or to torch; a run holds what was chosen."""
+    """Says how to run. None leaves a choice to the model or torch, and a run fills it in."""
 
     device: str | None = None
     synchronize: bool = True
@@ -119,16 +119,13 @@ class Settings:
     speedups: tuple[str, ...] = ()  # keys of SPEEDUPS
 
     def check(self) -> Settings:
+        """Returns the settings with their speed-ups in order, or raises `Failure`."""
         if self.device is not None and not DEVICE_PATTERN.fullmatch(self.device):
-            raise Failure(
-                "usage",
-                f"There is no device called {self.device!r}. "
-                "Choose cpu, cuda, cuda:N, mps, xpu or cpu-queue.",
-            )
+            cure = "Choose cpu, cuda, cuda:N, mps, xpu or cpu-queue."
+            raise Failure("usage", f"There is no device called {self.device!r}. {cure}")
         if self.dtype is not None and self.dtype not in DTYPES:
-            raise Failure(
-                "usage", f"A model cannot run as {self.dtype!r}. Choose {', '.join(DTYPES)}."
-            )
+            cure = f"Choose {', '.join(DTYPES)}."
+            raise Failure("usage", f"A model cannot run as {self.dtype!r}. {cure}")
         for option in OPTIONS:
             value = getattr(self, option.key)
             if value is not None or getattr(Settings, option.key) is not None:
@@ -140,7 +137,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Limits:
-    """When a run ends by itself. `seconds` counts from the end of the first call."""
+    """Says when a run ends by itself. `seconds` counts from the end of the first call."""
 
     iterations: int | None = None
     seconds: float | None = None
@@ -149,33 +146,30 @@ class Limits:
 
     @classmethod
     def for_command(cls, iterations: int | None, seconds: float | None, timeout_s: float) -> Limits:
-        if iterations is not None and not (_is_number(iterations, int) and iterations >= 1):
+        if iterations is not None and not (_is_whole(iterations) and iterations >= 1):
             raise Failure("usage", f"iterations must be a whole number from 1, not {iterations!r}.")
         for name, value in (("seconds", seconds), ("timeout", timeout_s)):
-            if value is not None and not (_is_number(value, float) and value > 0):
+            if value is not None and not (_is_number(value) and value > 0):
                 raise Failure("usage", f"{name} must be a number above 0, not {value!r}.")
         if iterations is None and seconds is None:
             return cls(seconds=10.0, until_precise=True, timeout_s=timeout_s)
         return cls(iterations, seconds, timeout_s=timeout_s)
 
 
-def _is_number(value: Any, kind: type) -> bool:
-    if isinstance(value, float):
-        return kind is float and math.isfinite(value)
+def _is_whole(value: Any) -> bool:
     return isinstance(value, int) and not isinstance(value, bool)
+
+
+def _is_number(value: Any) -> bool:
+    return math.isfinite(value) if isinstance(value, float) else _is_whole(value)
 
 
 def _check_option(option: Option, value: Any) -> None:
     if option.kind == "switch":
-        if not isinstance(value, bool):
-            raise Failure("usage", f"{option.key} must be True or False, not {value!r}.")
-        return
-    whole = option.kind == "int"
-    if not (
-        _is_number(value, int if whole else float) and option.lowest <= value <= option.highest
-    ):
-        raise Failure(
-            "usage",
-            f"{option.key} must be a {'whole ' if whole else ''}number from "
-            f"{option.lowest:g} to {option.highest:g}, not {value!r}.",
-        )
+        is_valid, wanted = isinstance(value, bool), "True or False"
+    else:
+        fits, noun = (_is_whole, "whole number") if option.kind == "int" else (_is_number, "number")
+        is_valid = fits(value) and option.lowest <= value <= option.highest
+        wanted = f"a {noun} from {option.lowest:g} to {option.highest:g}"
+    if not is_valid:
+        raise Failure("usage", f"{option.key} must be {wanted}, not {value!r}.")

@@ -25,7 +25,7 @@ _QUOTED = re.compile(r"""\s*(["'])(.*?)\1(:.*?)?\s*""", re.DOTALL)
 
 @dataclass(frozen=True)
 class Source:
-    """A parsed MODEL. `str` gives its text back, without the quotes of a pasted path."""
+    """Holds a parsed MODEL. `str` gives its text back, without the quotes of a pasted path."""
 
     kind: Kind
     path: str = ""  # This is the checkpoint, folder, recording or .py file, as it was typed.
@@ -36,34 +36,34 @@ class Source:
 
     @property
     def after_path(self) -> str:
-        """Return `:NAME` for code, and the whole text where there is no path."""
+        """Returns `:NAME` for code, and the whole text where there is no path."""
         if self.kind in ("path", "code", "live"):
             return f":{self.name}" if self.kind == "code" and self.name else self.name
         return f"{self.kind}:{self.name}"
 
     @property
     def file(self) -> Path | None:
-        """Return the file or folder that is named, which need not exist."""
+        """Returns the file or folder that is named, which need not exist."""
         return Path(os.path.expanduser(self.path)) if self.path else None
 
     @property
     def is_checkpoint(self) -> bool:
-        """Tell whether --arch and --weights apply. A recording's path counts too."""
+        """Tells whether --arch and --weights apply. A recording's path counts too."""
         return self.kind in ("path", "hf")
 
     def title(self, parts: int = 1) -> str:
-        """Shorten the path to its last `parts`, whichever system's slashes it has."""
+        """Shortens the path to its last `parts`, whichever system's slashes it has."""
         return "/".join(re.split(r"[/\\]", self.path.rstrip("/\\"))[-parts:]) + self.after_path
 
     def absolute(self, folder: str | Path | None = None) -> Source:
-        """Anchor a relative path in `folder`, which is the current one by default."""
+        """Anchors a relative path in `folder`, which is the current one by default."""
         if self.file is None:
             return self
         return replace(self, path=str(Path(folder or "", self.file).absolute()))
 
 
 def parse_source(text: str) -> Source:
-    """Parse a MODEL. It never raises: whatever has no other form is a path."""
+    """Parses a MODEL. It never raises: whatever has no other form is a path."""
     scheme, colon, name = text.partition(":")
     if text == LIVE_SOURCE:
         return Source("live", name=text)
@@ -80,7 +80,7 @@ def parse_source(text: str) -> Source:
 
 
 def parse_arch(text: str) -> Source:
-    """Parse an --arch, where a bare name is torchvision's. Raises `Failure` for other forms."""
+    """Parses an --arch, where a bare name is torchvision's. Other forms raise `Failure`."""
     source = parse_source(text)
     if source.kind == "path" and not re.search(r"[:/\\]", source.path):
         return Source("torchvision", name=source.path)
@@ -91,7 +91,7 @@ def parse_arch(text: str) -> Source:
 
 
 def absolute_request(request: ModelRequest, folder: str | Path | None = None) -> ModelRequest:
-    """Anchor the paths of a MODEL and its --arch, so that a later `os.chdir` cannot move them."""
+    """Anchors the paths of a MODEL and its --arch, so that `os.chdir` cannot move them."""
     arch = parse_source(request.arch or "")
     return replace(
         request,
@@ -101,14 +101,14 @@ def absolute_request(request: ModelRequest, folder: str | Path | None = None) ->
 
 
 def unquoted(text: str) -> str:
-    """Take the quotes off a pasted path, as Windows' "Copy as path" gives it."""
+    """Takes the quotes off a pasted path, as Windows' "Copy as path" gives it."""
     quoted = _QUOTED.fullmatch(text)
     return quoted[2] + (quoted[3] or "") if quoted else text
 
 
 @dataclass(frozen=True)
 class NamedCall:
-    """A `NAME` or `NAME(literal, key=literal)`, as it follows the colon."""
+    """Holds the `NAME` or `NAME(literal, key=literal)` that follows a MODEL's colon."""
 
     name: str
     args: tuple[Any, ...] = ()

@@ -1,4 +1,4 @@
-"""The speed-ups that Tune tries, and the code that applies them. That very code is what we run."""
+"""Lists the speed-ups, and writes the code that applies them. We run the code that we show."""
 
 import textwrap
 from collections.abc import Collection, Iterable
@@ -13,7 +13,7 @@ class Speedup:
     group: str  # a recipe has at most one of each
 
 
-# In the order in which they are applied.
+# They are applied in this order.
 SPEEDUPS = {
     "fold-bn": Speedup("batch norm folded", "fold"),
     "fp16": Speedup("fp16", "precision"),
@@ -95,7 +95,7 @@ def split_names(text: str) -> tuple[str, ...]:
 
 
 def ordered_speedups(names: Iterable[str]) -> tuple[str, ...]:
-    """Raises Failure unless they are known and can go together."""
+    """Sorts speed-ups as they are applied. Raises `Failure` for unknown or rival ones."""
     wanted = set(names)
     if unknown := wanted - SPEEDUPS.keys():
         text = f"There is no speed-up called {min(unknown)!r}. Choose from {', '.join(SPEEDUPS)}."
@@ -108,6 +108,7 @@ def ordered_speedups(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def rivals(name: str) -> set[str]:
+    """Returns the speed-ups that cannot be combined with this one."""
     found = {other for other, each in SPEEDUPS.items() if each.group == SPEEDUPS[name].group}
     both_graphs = {"cuda-graph", "compile-reduce-overhead"}
     return (found | both_graphs if name in both_graphs else found) - {name}
@@ -118,7 +119,7 @@ def compiles(names: Iterable[str]) -> bool:
 
 
 def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
-    """Defines `speed_up(model)`, which gives a callable with the model's inputs and outputs."""
+    """Writes `speed_up(model)`, whose result takes and gives what the model does."""
     imports, helpers, body = [], [], []
     if "fold-bn" in names:
         imports.append("from torch.fx.experimental.optimization import fuse")
@@ -130,7 +131,7 @@ def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
     for name, half in _DTYPES.items():
         if f"autocast-{name}" in names:
             # A graph must not point into a cache of cast weights that is emptied after each call.
-            cache = ", cache_enabled=False" * ("cuda-graph" in names)
+            cache = ", cache_enabled=False" if "cuda-graph" in names else ""
             body.append(f"model = torch.autocast({device_type!r}, {half}{cache})(model)")
     for helper, code in (
         ("with_tf32", _WITH_TF32 if "tf32" in names else ""),
@@ -147,10 +148,12 @@ def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
     if used := [name for name in ("tree_leaves", "tree_map_only") if name in "".join(helpers)]:
         imports.append(f"from torch.utils._pytree import {', '.join(used)}")
     main = "def speed_up(model):\n" + textwrap.indent("\n".join([*body, "return model\n"]), "    ")
-    return "\n".join([*(["\n".join([*imports, ""])] if imports else []), *helpers, main])
+    head = "\n".join(imports) + "\n\n" if imports else ""
+    return head + "\n".join([*helpers, main])
 
 
 def _converting_code(names: Collection[str], dtype: str) -> str:
+    """Writes a wrapper that converts the inputs and restores the outputs, if needed."""
     convert, restore = [], []
     for name, other in _DTYPES.items():
         if name in names:

@@ -1,3 +1,3 @@
-"""The version, apart so that every package can name it."""
+"""Holds the version, in a file of its own so that every package can import it."""
 
 VERSION = "0.1.0"

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latencygui.records.recording import Run
-from latencygui.records.samples import AFTER_PAUSE, Rows, scattered_positions, stopwatch_ms
+from latencygui.records.samples import AFTER_PAUSE, Rows, stopwatch_ms
 from latencygui.stats.steady import FINE_BLOCKS, LEADING, Series, Thinned, median_of
 
 SHORT_RUN, LARGEST_SHIFT = 1000, 1.5
@@ -116,6 +116,19 @@ class Calls:
                 known[block] = reduce(self.rows[start:stop], block)
             results.append(known[block])
         return results
+
+
+def scattered_positions(first: int, end: int, most: int) -> NDArray[np.int64]:
+    """Picks one position from each of `most` equal parts, in order, and the same every time.
+
+    They are irregular, since a stride could fall in step with a model that cycles.
+    """
+    if end - first <= most:
+        return np.arange(first, end)
+    edges = first + np.arange(most + 1) * (end - first) // most
+    # The bit generator's own stream, unlike a distribution's, is the same in every numpy.
+    random = (np.random.PCG64(0).random_raw(most) >> np.uint64(1)).astype(np.int64)
+    return edges[:-1] + random % np.diff(edges)
 
 
 def are_pauses_left_out(rows: Rows, paused: int) -> bool:

@@ -1,1 +1,1 @@
-"""Words and layout that every view shares."""
+"""Holds the words and layout that every view shares."""

@@ -1,4 +1,4 @@
-"""The parts of a report. All their text is plain; whoever renders it escapes it."""
+"""Defines the parts of a report. All their text is plain, so whoever renders it escapes it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

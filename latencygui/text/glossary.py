@@ -1,4 +1,4 @@
-"""What each figure means. Tooltips and the help page take their words from here."""
+"""Says what each figure means. Tooltips and the help page take their words from here."""
 
 FIGURES = {
     "Your stopwatch": "What time.perf_counter() around model(x) reads, with the toggles as they "

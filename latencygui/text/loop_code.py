@@ -1,6 +1,7 @@
-"""A run's loop as a script that needs nothing of ours."""
+"""Writes a run's loop as a script that needs nothing of ours."""
 
 import textwrap
+from collections.abc import Iterator
 
 from latencygui.records.finishing import FINISH_CODE
 from latencygui.records.recording import Conditions
@@ -23,71 +24,83 @@ def copy_of(*args, **kwargs):  # since the model changes its input
 
 
 def loop_code(conditions: Conditions, iterations: int = 100) -> str:
-    settings, workload, device = conditions.settings, conditions.workload, conditions.device
     # cpu-queue is ours alone, so its script is the one that it imitates.
-    target = "cuda" if device.emulated else device.id
-    module = f"torch.{target.partition(':')[0]}"
-    on = conditions.is_on
-    synchronize = [f"{module}.synchronize()"] * on("synchronize")
-
-    head = ["import time", "import torch", ""]
-    if device.emulated:
-        head.append("# cpu-queue emulates this loop. The script itself needs a GPU.")
-    head.append(f"device = torch.device({target!r})")
-    if target.partition(":")[2] not in ("", "0"):
-        head.append(f"{module}.set_device(device)")
-    if on("cudnn_benchmark"):
-        head.append("torch.backends.cudnn.benchmark = True")
-    if target == "cpu" and settings.threads:
-        head.append(f"torch.set_num_threads({settings.threads})")
-    head += [workload.setup_code.rstrip(), ""]
-    if settings.read_output:
-        head.append(_FIRST_TENSOR)
-
-    body = [workload.next_input_code] if workload.next_input_code else []
-    if workload.returns_unfinished:
-        head.append(FINISH_CODE)
-    call = workload.call_code()
-    if workload.changed_inputs:
-        head.append(_COPY_OF)
-        body.append(f"args, kwargs = copy_of({workload.arguments_code})")
-        call = workload.call_code("*args, **kwargs")
-    if on("cuda_events"):
-        head.append(f"stream = {module}.current_stream()")
-        head.append(f"def event():\n    return {module}.Event(enable_timing=True)\n")
-        # A synchronized loop can reuse its events, and so keeps their making off the stopwatch.
-        (head if synchronize else body).append("start, end = event(), event()")
-    body += synchronize
-    body += ["start.record(stream)"] * on("cuda_events")
-    body += ["t0 = time.perf_counter()", f"y = {call}"]
-    end_event, stop = ["end.record(stream)"] * on("cuda_events"), ["t1 = time.perf_counter()"]
-    body += end_event + synchronize + stop if synchronize else stop + end_event
-    body.append("times.append(t1 - t0)")
-    if on("cuda_events"):
-        body.append(
-            f"events.append({'start.elapsed_time(end)' if synchronize else '(start, end)'})"
-        )
-    body += ["first_tensor(y).flatten()[:1].tolist()"] * settings.read_output
-    body += [f"{module}.empty_cache()"] * on("empty_cache")
-    body += [f"{workload.feedback_target_code} = y"] * bool(settings.feedback)
-    if settings.idle_ms:
-        body.append(f"time.sleep({settings.idle_ms / 1e3!r})")
-
-    loop = [
-        "times, events = [], []" if on("cuda_events") else "times = []",
-        f"with torch.{'enable_grad' if settings.grad else 'no_grad'}():",
+    device = "cuda" if conditions.device.emulated else conditions.device.id
+    module = f"torch.{device.partition(':')[0]}"
+    has_events = conditions.is_on("cuda_events")
+    lines = [
+        *_setup_lines(conditions, device, module),
+        "times, events = [], []" if has_events else "times = []",
+        f"with torch.{'enable_grad' if conditions.settings.grad else 'no_grad'}():",
         f"    for i in range({iterations}):",
-        textwrap.indent("\n".join(body), " " * 8),
+        textwrap.indent("\n".join(_iteration_lines(conditions, module)), " " * 8),
         "",
     ]
-    if on("cuda_events") and not synchronize:
-        loop.append(f"{module}.synchronize()")
-        loop.append("events = [start.elapsed_time(end) for start, end in events]")
-    if on("cuda_events"):
-        loop += [
-            "for t, event_ms in zip(times, events):",
-            '    print(f"stopwatch {t * 1e3:.4f} ms, events {event_ms:.4f} ms")',
-        ]
+    if has_events and not conditions.is_on("synchronize"):
+        lines.append(f"{module}.synchronize()")
+        lines.append("events = [start.elapsed_time(end) for start, end in events]")
+    if has_events:
+        lines.append("for t, event_ms in zip(times, events):")
+        lines.append('    print(f"stopwatch {t * 1e3:.4f} ms, events {event_ms:.4f} ms")')
     else:
-        loop += ["for t in times:", '    print(f"stopwatch {t * 1e3:.4f} ms")']
-    return "\n".join([*head, *loop, ""])
+        lines += ["for t in times:", '    print(f"stopwatch {t * 1e3:.4f} ms")']
+    return "\n".join(lines) + "\n"
+
+
+def _setup_lines(conditions: Conditions, device: str, module: str) -> Iterator[str]:
+    settings, workload = conditions.settings, conditions.workload
+    yield "import time\nimport torch\n"
+    if conditions.device.emulated:
+        yield "# cpu-queue emulates this loop. The script itself needs a GPU."
+    yield f"device = torch.device({device!r})"
+    if device.partition(":")[2] not in ("", "0"):
+        yield f"{module}.set_device(device)"
+    if conditions.is_on("cudnn_benchmark"):
+        yield "torch.backends.cudnn.benchmark = True"
+    if device == "cpu" and settings.threads:
+        yield f"torch.set_num_threads({settings.threads})"
+    yield workload.setup_code.rstrip() + "\n"
+    if settings.read_output:
+        yield _FIRST_TENSOR
+    if workload.returns_unfinished:
+        yield FINISH_CODE
+    if workload.changed_inputs:
+        yield _COPY_OF
+    if conditions.is_on("cuda_events"):
+        yield f"stream = {module}.current_stream()"
+        yield f"def event():\n    return {module}.Event(enable_timing=True)\n"
+        # A synchronized loop can reuse its events, and so keeps their making off the stopwatch.
+        if conditions.is_on("synchronize"):
+            yield "start, end = event(), event()"
+
+
+def _iteration_lines(conditions: Conditions, module: str) -> Iterator[str]:
+    settings, workload = conditions.settings, conditions.workload
+    if workload.next_input_code:
+        yield workload.next_input_code
+    if workload.changed_inputs:
+        yield f"args, kwargs = copy_of({workload.arguments_code})"
+    synchronize, has_events = conditions.is_on("synchronize"), conditions.is_on("cuda_events")
+    call = workload.call_code("*args, **kwargs" if workload.changed_inputs else None)
+    timed = ["t0 = time.perf_counter()", f"y = {call}"]
+    stop, wait = "t1 = time.perf_counter()", f"{module}.synchronize()"
+    if not synchronize:
+        timed.append(stop)
+    if has_events:
+        timed = ["start.record(stream)", *timed, "end.record(stream)"]
+    if synchronize:
+        timed = [wait, *timed, wait, stop]
+    elif has_events:
+        yield "start, end = event(), event()"
+    yield from timed
+    yield "times.append(t1 - t0)"
+    if has_events:
+        yield f"events.append({'start.elapsed_time(end)' if synchronize else '(start, end)'})"
+    if settings.read_output:
+        yield "first_tensor(y).flatten()[:1].tolist()"
+    if conditions.is_on("empty_cache"):
+        yield f"{module}.empty_cache()"
+    if settings.feedback:
+        yield f"{workload.feedback_target_code} = y"
+    if settings.idle_ms:
+        yield f"time.sleep({settings.idle_ms / 1e3!r})"

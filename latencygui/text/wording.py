@@ -1,4 +1,4 @@
-"""How figures, shapes and settings are written, wherever they show."""
+"""Writes figures, shapes and settings in the same way wherever they show."""
 
 import math
 import shlex
@@ -34,7 +34,7 @@ def duration(ms: float | None) -> str:
 
 
 def duration_range(low_ms: float, high_ms: float) -> str:
-    """With as many digits as it takes to tell the two ends apart."""
+    """Writes a range with as many digits as it takes to tell its two ends apart."""
     scale, unit = _unit(high_ms)
     for digits in (3, 4, 5):
         low, high = significant(low_ms * scale, digits), significant(high_ms * scale, digits)
@@ -75,13 +75,13 @@ def describe_inputs(inputs: Sequence[InputInfo]) -> str:
 
 
 def describe_subject(conditions: Conditions) -> str:
-    """What was measured, and where."""
+    """Says what was measured, and on which device."""
     inputs = describe_inputs(conditions.workload.inputs) or "no input"
     return f"{conditions.model.name}, {inputs}, on {conditions.device.label}"
 
 
 def describe_settings(conditions: Conditions) -> str:
-    """What is switched on, in a few words."""
+    """Says in a few words what is switched on."""
     settings, parts = conditions.settings, []
     if conditions.device.queues_work and not settings.synchronize:
         parts.append("no synchronize")
@@ -102,7 +102,7 @@ def describe_setting(key: str, value: float) -> str:
 
 
 def describe_change(before: Conditions | None, after: Conditions) -> str:
-    """The label of the marker between two runs."""
+    """Says what changed between two runs, as the label of the marker between them."""
     if before is None:
         return "loaded" if after.cold else "started"
     if after.model.name != before.model.name:
@@ -124,7 +124,7 @@ def describe_change(before: Conditions | None, after: Conditions) -> str:
 
 
 def caveats(conditions: Conditions) -> list[str]:
-    """What a reader must know wherever this run's figures are shown."""
+    """Returns what a reader must know wherever this run's figures are shown."""
     notes = list(conditions.model.notes)
     workload, stored = conditions.workload, conditions.model.stored_dtype
     if stored not in (None, workload.dtype):
@@ -147,7 +147,7 @@ def caveats(conditions: Conditions) -> list[str]:
 
 
 def pip_install(interpreter: str, words: str) -> str:
-    """For that very environment: a bare `pip` may belong to another."""
+    """Writes a pip command for that very interpreter, since a bare `pip` may be another's."""
     is_windows = interpreter.lower().endswith(".exe")
     quoted = subprocess.list2cmdline([interpreter]) if is_windows else shlex.quote(interpreter)
     return f"{quoted} -m pip install {words}"

@@ -9,8 +9,9 @@ from made_runs import make_run, report_of
 
 from latencygui.findings.run_report import report_runs
 from latencygui.records.recording import Run
-from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, scattered_positions
+from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE
 from latencygui.stats import calls as thinning
+from latencygui.stats.calls import scattered_positions
 from latencygui.stats.steady import estimate, quantile
 from latencygui.stats.summary import counted_indices, summarize
 

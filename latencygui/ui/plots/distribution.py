@@ -4,7 +4,7 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 
-from latencygui.records.samples import scattered_positions
+from latencygui.stats.calls import scattered_positions
 from latencygui.ui.plots.axes import Scale, ValueAxis
 from latencygui.ui.plots.panes import bare_plot, colour_axes
 from latencygui.ui.plots.timeline import Timeline, reading
