@@ -1,11 +1,9 @@
-"""On a GPU: record the cold start of a VGG16 state_dict, for the lesson.
+"""Records the cold start of a VGG16 state_dict for the lesson. It needs a GPU.
 
     python packaging/record_coldstart.py FOLDER [options of `latencygui coldstart`]
 
 Leaves vgg16.pth and lesson-coldstart.latency in FOLDER. Copy the recording to resources/.
 """
-
-from __future__ import annotations
 
 import contextlib
 import json
@@ -37,7 +35,7 @@ def main(folder: Path, options: list[str]) -> int:
 
 
 def remove_folder_name(recording: Path) -> None:
-    """The loaders name the weights by their whole path, which would mean nothing elsewhere."""
+    """Takes the folder out of the weights' path, since it would mean nothing elsewhere."""
     prefix = json.dumps(repr(f"{recording.parent}{os.sep}")[1:-1])[1:-1]
     with contextlib.closing(sqlite3.connect(recording, isolation_level=None)) as database:
         for table in ("facts", "results"):

@@ -1,1 +1,1 @@
-"""Cold start: from launch to first result, phase by phase."""
+"""Times a cold start, from launch to first result. docs/coldstart.md has the method."""

@@ -9,11 +9,11 @@ from coldstart_helpers import NETWORKS, saved_weights
 from loader_helpers import fresh_imports, load  # noqa: F401
 
 from latencygui.probes.coldstart.spec import REMEDIES
-from latencygui.probes.coldstart.worker.loader import usual_loader
-from latencygui.probes.coldstart.worker.remedies import MAKERS, NotApplicable, Subject
 from latencygui.records.settings import Settings
-from latencygui.worker.timing import subject as subjects
+from latencygui.worker.runtimes.torch.loader_remedies import MAKERS, Baseline, NotApplicable
+from latencygui.worker.runtimes.torch.loader_script import usual_loader
 from latencygui.worker.timing.outputs import first_tensor
+from latencygui.worker.timing.subject import Subject
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 ALL = {"meta-mmap", "meta", "mmap", "safetensors"}
@@ -50,20 +50,20 @@ def nothing_left_behind(tmp_path, monkeypatch):
 
 def examine(source, device="cpu", **options):
     model, settings = load(source, **options), Settings()
-    caller = subjects.Subject(model).prepare(Settings(device))
+    caller = Subject(model).prepare(Settings(device))
     conditions = caller.conditions
     steps = model.steps(conditions.workload)
     with torch.no_grad():
         args, kwargs = caller.variants[0]
         output = first_tensor(caller.run(*args, **kwargs))
-    return Subject(usual_loader(steps, conditions, settings), steps, conditions, {}), output
+    return Baseline(usual_loader(steps, conditions, settings), steps, conditions, {}), output
 
 
-def loaders(subject, names):
+def loaders(baseline, names):
     found = {}
     for name in names:
         try:
-            found[name] = MAKERS[name](subject)
+            found[name] = MAKERS[name](baseline)
         except NotApplicable as reason:
             assert str(reason).endswith(".")
     return found
@@ -97,26 +97,26 @@ def open_sample(kind, folder, device="cpu"):
 def test_each_kind_of_file_has_working_loaders(kind, device, tmp_path):
     if device == "cuda" and kind == "timm_folder":
         pytest.importorskip("timm")
-    subject, output = open_sample(kind, tmp_path, device)
-    offered = loaders(subject, [*ALL, "direct", "toy-op", "no-init"])
+    baseline, output = open_sample(kind, tmp_path, device)
+    offered = loaders(baseline, [*ALL, "direct", "toy-op", "no-init"])
     assert offered.keys() & ALL == KINDS[kind]
     if kind == "timm_folder" and not timm_builds_on_meta():
         del offered["meta"]  # a cold start reports it as failed
-    for loader in (subject.usual, *offered.values()):
+    for loader in (baseline.usual, *offered.values()):
         assert_gives(loader, output)
-    assert all(loader.phases_after_change(subject.usual) for loader in offered.values())
+    assert all(loader.phases_after_change(baseline.usual) for loader in offered.values())
     unpickles_freely = (
-        "weights_only=False" in subject.steps.read or "Unpickler(" in subject.steps.read
+        "weights_only=False" in baseline.steps.read or "Unpickler(" in baseline.steps.read
     )
     was_trusted = kind == "whole_own_module"
-    assert bool(subject.steps.unrestricted) == (unpickles_freely and not was_trusted)
+    assert bool(baseline.steps.unrestricted) == (unpickles_freely and not was_trusted)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("remedy", ["torchscript", "export"])
 def test_an_exported_model_needs_no_model_code(remedy, device, tmp_path):
-    subject, output = examine(saved_weights(tmp_path), device, arch=f"{NETWORKS}:Plain")
-    loader = MAKERS[remedy](subject)
+    baseline, output = examine(saved_weights(tmp_path), device, arch=f"{NETWORKS}:Plain")
+    loader = MAKERS[remedy](baseline)
     assert_gives(loader, output)
     assert (tmp_path / loader.conversion.name).exists()
     saved_weights(tmp_path).unlink()
@@ -128,10 +128,10 @@ def test_an_exported_model_needs_no_model_code(remedy, device, tmp_path):
     "source", ["demo:rollout", "torchvision:squeezenet1_1", f"{NETWORKS}:Plain"]
 )
 def test_models_without_a_file_are_built_as_in_the_loop(source):
-    subject, output = examine(source)
-    assert_gives(subject.usual, output)
-    assert not loaders(subject, ALL)
-    assert "import" not in subject.usual.code["construct"]
+    baseline, output = examine(source)
+    assert_gives(baseline.usual, output)
+    assert not loaders(baseline, ALL)
+    assert "import" not in baseline.usual.code["construct"]
 
 
 def test_every_remedy_has_a_name():

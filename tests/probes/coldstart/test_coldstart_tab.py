@@ -51,22 +51,22 @@ def test_the_lessons_recording_is_shown_copied_and_exported(open_window, tmp_pat
     user.window.opener.open(str(path))
     user.until(lambda: user.status.is_opened)
     tab = user.window.tabs.show_tab("coldstart")
-    data = tab.result.data
+    data = tab.shown.data
     assert tab.result.conditions.device.kind == "cuda"
-    assert tab.total.text() == duration(data["total_ms"])
-    assert tab.remedies.chosen == data["best"]
-    assert tab.imports.topLevelItemCount() == len(data["imports"]) > 0
+    assert tab.total.text() == duration(data.times.total_ms)
+    assert tab.remedies.chosen == data.best
+    assert tab.imports.topLevelItemCount() == len(data.imports) > 0
 
     tab.remedies.choose("meta-mmap")
-    remedy = next(each for each in data["remedies"] if each["id"] == "meta-mmap")
-    assert tab.waterfall.loaders == [data, remedy]
+    remedy = data.remedy("meta-mmap")
+    assert tab.waterfall.loaders == [data.times, remedy.times]
     user.click(tab.loader.copy)
-    assert QGuiApplication.clipboard().text() == remedy["snippet"]
-    assert "torch.load('vgg16.pth'" in remedy["snippet"]
+    assert QGuiApplication.clipboard().text() == remedy.snippet
+    assert "torch.load('vgg16.pth'" in remedy.snippet
 
     user.click(tab.export)
     user.choose_file(tmp_path / "cold.csv")
     user.until((tmp_path / "cold.csv").exists)
     rows = read_csv(tmp_path / "cold.csv")
     saved = {row["id"]: float(row["saved_ms"]) for row in rows if row["row"] == "remedy"}
-    assert saved == pytest.approx({each["id"]: each["saved_ms"] for each in data["remedies"]})
+    assert saved == pytest.approx({each.id: each.saving.saved_ms for each in data.remedies})

@@ -1,17 +1,16 @@
-"""Where a cold start goes, what cuts it, and the code that does."""
-
-from typing import Any
+"""Shows where a cold start goes, what cuts it, and the code that does."""
 
 from PySide6.QtWidgets import QComboBox, QFrame, QSpinBox, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.probes.coldstart import present as words
+from latencygui.probes.coldstart.result import ColdStart, Remedy
 from latencygui.probes.coldstart.spec import (
     DEFAULT_REMEDY_REPEATS,
     DEFAULT_REPEATS,
     MOST_REPEATS,
     REMEDIES,
-    probe_options,
+    ColdStartOptions,
 )
 from latencygui.probes.coldstart.tab.tables import USUAL, ImportsTable, RemediesTable
 from latencygui.probes.coldstart.tab.waterfall import Waterfall
@@ -33,21 +32,21 @@ class LoaderPanel(QWidget):
         self.copy = button("Copy", self.text.copy_all)
         self.setLayout(column(row((self.title, 1), self.copy), self.about, self.text, spacing=3))
 
-    def show_loader(self, data: words.Entry, remedy: words.Entry | None) -> None:
-        loader = remedy or data
-        about = words.explain(remedy) if remedy else _USUAL_TEXT
-        if loader["second_call_ms"] is not None:
-            about += f" Over {words.processes(loader)}; the second call took "
-            about += f"{duration(loader['second_call_ms'])}."
-        self.title.setText(words.title(remedy) if remedy else "The usual loader")
+    def show_loader(self, data: ColdStart, remedy: Remedy | None) -> None:
+        times, snippet = (remedy or data).times, (remedy or data).snippet
+        about = words.explain_remedy(remedy) if remedy else _USUAL_TEXT
+        if times and times.second_call_ms is not None:
+            about += f" Over {words.count_processes(times)}; the second call took "
+            about += f"{duration(times.second_call_ms)}."
+        self.title.setText(words.remedy_title(remedy.id) if remedy else "The usual loader")
         self.about.setText(keep_units(about))
-        usual = {line.strip() for line in data["snippet"].split("\n")}
-        lines = loader["snippet"].split("\n")
+        usual = {line.strip() for line in data.snippet.split("\n")}
+        lines = snippet.split("\n")
         changed = [number for number, line in enumerate(lines) if line.strip() not in usual]
-        self.text.show_code(loader["snippet"], changed)
+        self.text.show_code(snippet, changed)
 
 
-class Tab(ProbeTab):
+class Tab(ProbeTab[ColdStart]):
     kind = "coldstart"
     run_text = "Measure cold start"
     purpose = (
@@ -58,12 +57,15 @@ class Tab(ProbeTab):
 
     def __init__(self, engine: Engine) -> None:
         content = QWidget()
-        repeats, remedy_repeats = _count(DEFAULT_REPEATS), _count(DEFAULT_REMEDY_REPEATS)
+        repeats, remedy_repeats = (
+            _spin_box(DEFAULT_REPEATS),
+            _spin_box(DEFAULT_REMEDY_REPEATS),
+        )
         which = QComboBox()
         which.addItem("All", list(REMEDIES))
         which.addItem("None", [])
-        for name, (title, _) in REMEDIES.items():
-            which.addItem(title, [name])
+        for name, text in REMEDIES.items():
+            which.addItem(text.title, [name])
         which.currentIndexChanged.connect(
             lambda _: remedy_repeats.setEnabled(bool(which.currentData()))
         )
@@ -74,7 +76,7 @@ class Tab(ProbeTab):
         ]
         super().__init__(engine, content, controls)
         self.repeats, self.which, self.remedy_repeats = repeats, which, remedy_repeats
-        self._picked: str | None = None  # until the user picks one, the best is shown
+        self._picked: str | None = None  # Until the user picks a remedy, the best is shown.
 
         self.total = Label(role="truth", scale=1.9, bold=True)
         self.headline = Label(wrap=True)
@@ -87,36 +89,38 @@ class Tab(ProbeTab):
         top = row(self.total, (self.headline, 1), spacing=12)
         content.setLayout(column(top, (row((left, 3), (right, 2)), 1), self.caveats))
 
-    def options(self) -> dict[str, Any]:
-        wanted = self.which.currentData() or []
-        return probe_options(self.repeats.value(), wanted, self.remedy_repeats.value())
+    def options(self) -> ColdStartOptions:
+        wanted = tuple(self.which.currentData() or ())
+        return ColdStartOptions(self.repeats.value(), wanted, self.remedy_repeats.value())
 
     def start(self) -> None:
         self._picked = None
         super().start()
 
-    def show_result(self, result: Result) -> None:
-        data, spread = result.data, words.spread(result.data)
-        self.total.setText(duration(data["total_ms"]))
-        over = f"{words.processes(data)}{f', {spread}' if spread else ''}"
+    def show_result(self, result: Result[ColdStart]) -> None:
+        data, times = result.data, result.data.times
+        self.total.setText(duration(times.total_ms))
+        over = words.count_processes(times)
+        if spread := words.spread(times, times.total):
+            over += f", {spread}"
         self.headline.setText(f"from launch to first result ({over}).\n{words.headline(data)}")
-        self.caveats.setText(" ".join(data["notes"]))
-        self.imports.show_imports(data["imports"])
-        self.remedies.show_remedies(data, self._picked or data["best"] or USUAL)
+        self.caveats.setText(" ".join(data.notes))
+        self.imports.show_imports(data.imports)
+        self.remedies.show_remedies(data, self._picked or data.best or USUAL)
         self._show_chosen(data)
 
     def _pick(self) -> None:
         self._picked = self.remedies.chosen
-        if self.result:
-            self._show_chosen(self.result.data)
+        if self.shown:
+            self._show_chosen(self.shown.data)
 
-    def _show_chosen(self, data: words.Entry) -> None:
-        remedy = next((x for x in data["remedies"] if x["id"] == self.remedies.chosen), None)
-        self.waterfall.show_loaders(data, remedy)
+    def _show_chosen(self, data: ColdStart) -> None:
+        remedy = data.remedy(self.remedies.chosen)
+        self.waterfall.show_loaders(data.times, remedy.times if remedy else None)
         self.loader.show_loader(data, remedy)
 
 
-def _count(value: int) -> QSpinBox:
+def _spin_box(value: int) -> QSpinBox:
     field = QSpinBox()
     field.setRange(1, MOST_REPEATS)
     field.setValue(value)

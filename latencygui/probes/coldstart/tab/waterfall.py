@@ -1,4 +1,4 @@
-"""The phases as a waterfall, with a remedy's under the usual loader's."""
+"""Draws the phases as a waterfall, with a remedy's bars under the usual loader's."""
 
 import math
 from itertools import accumulate
@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QHelpEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from latencygui.probes.coldstart import present as words
-from latencygui.probes.coldstart.present import Entry
+from latencygui.probes.coldstart.result import LoaderTimes
 from latencygui.probes.coldstart.spec import PHASES
 from latencygui.text.wording import duration
 from latencygui.ui.theme import current_theme, font, tinted
@@ -22,12 +22,12 @@ _ROWS = len(PHASES) + 3  # with the heading, the total and the axis
 class Waterfall(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.loaders: list[Entry] = []  # the usual one first
+        self.loaders: list[LoaderTimes] = []  # the usual one first
         self.setAccessibleName("Phases of the cold start")
 
-    def show_loaders(self, usual: Entry, remedy: Entry | None) -> None:
-        self.loaders = [usual, remedy] if remedy and remedy["trials"] else [usual]
-        phases = (f"{phase['id']} {duration(phase['ms'])}" for phase in usual["phases"])
+    def show_loaders(self, usual: LoaderTimes, remedy: LoaderTimes | None) -> None:
+        self.loaders = [usual, remedy] if remedy else [usual]
+        phases = (f"{phase.id} {duration(phase.ms)}" for phase in usual.phases)
         self.setAccessibleDescription(", ".join(phases))
         self.update()
 
@@ -37,16 +37,19 @@ class Waterfall(QWidget):
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
             row = int(event.pos().y() * _ROWS / self.height()) - 1
-            QToolTip.showText(event.globalPos(), plain_tooltip(self.describe(row)), self)
+            QToolTip.showText(event.globalPos(), plain_tooltip(self._tooltip(row)), self)
             return True
         return super().event(event)
 
-    def describe(self, row: int) -> str:
+    def _tooltip(self, row: int) -> str:
         if not self.loaders or not 0 <= row <= len(PHASES):
             return ""
         usual = self.loaders[0]
-        phase = usual["phases"][row] if row < len(PHASES) else None
-        text = PHASES.get(phase["id"], "") if phase else "On a clock outside the process."
+        if row < len(PHASES):
+            phase = usual.phases[row]
+            text = PHASES.get(phase.id, "")
+        else:
+            phase, text = usual.total, "On a clock outside the process."
         spread = words.spread(usual, phase)
         return f"{text} The usual loader took {spread}." if spread else text
 
@@ -57,8 +60,8 @@ class Waterfall(QWidget):
         with QPainter(self) as painter:
             self._draw_axis(painter)
             painter.setPen(QColor(theme.text))
-            for row, phase in enumerate(self.loaders[0]["phases"]):
-                painter.drawText(self._cell(row, 0, self._digits(15)), _LEFT, phase["id"])
+            for row, phase in enumerate(self.loaders[0].phases):
+                painter.drawText(self._cell(row, 0, self._digits(15)), _LEFT, phase.id)
             painter.setFont(font(bold=True))
             painter.drawText(self._cell(len(PHASES), 0, self._digits(15)), _LEFT, "wall time")
             for lane, colour in enumerate((theme.truth, theme.stopwatch)[: len(self.loaders)]):
@@ -67,6 +70,7 @@ class Waterfall(QWidget):
             self._draw_notes(painter)
 
     def _digits(self, count: float) -> int:
+        """Returns the width of that many digits, in pixels."""
         return round(count * self.fontMetrics().horizontalAdvance("0"))
 
     def _cell(self, row: int, left: float, width: float) -> QRectF:
@@ -75,7 +79,7 @@ class Waterfall(QWidget):
 
     @property
     def _span_ms(self) -> float:
-        return float(max(loader["total_max_ms"] for loader in self.loaders) * 1.01)
+        return max(loader.total_max_ms for loader in self.loaders) * 1.01
 
     def _x(self, ms: float) -> float:
         left = self._digits(35)
@@ -98,30 +102,35 @@ class Waterfall(QWidget):
         painter.setFont(font())
 
     def _draw_figures(self, painter: QPainter, lane: int, colour: QColor) -> None:
-        loader, left, width = self.loaders[lane], self._digits(14 + 10 * lane), self._digits(9)
+        loader, left, width = (
+            self.loaders[lane],
+            self._digits(14 + 10 * lane),
+            self._digits(9),
+        )
         painter.setFont(font(bold=True))
         painter.setPen(colour)
         painter.drawText(self._cell(-1, left, width), _RIGHT, ("usual", "remedy")[lane])
-        painter.drawText(self._cell(len(PHASES), left, width), _RIGHT, duration(loader["total_ms"]))
+        painter.drawText(self._cell(len(PHASES), left, width), _RIGHT, duration(loader.total_ms))
         painter.setFont(font())
         painter.setPen(QColor(current_theme().text))
-        for row, phase in enumerate(loader["phases"]):
-            painter.drawText(self._cell(row, left, width), _RIGHT, duration(phase["ms"] or None))
+        for row, phase in enumerate(loader.phases):
+            painter.drawText(self._cell(row, left, width), _RIGHT, duration(phase.ms or None))
 
     def _draw_bars(self, painter: QPainter, lane: int, colour: QColor) -> None:
         loader = self.loaders[lane]
-        total = {key: loader[f"total_{key}"] for key in ("ms", "min_ms", "max_ms")}
-        starts = [0.0, *accumulate(phase["ms"] for phase in loader["phases"][:-1]), 0.0]
+        starts = [0.0, *accumulate(phase.ms for phase in loader.phases[:-1]), 0.0]
         painter.setPen(QPen(QColor(current_theme().text), 1))
-        for row, (start, bar) in enumerate(zip(starts, [*loader["phases"], total], strict=True)):
-            if not bar["ms"]:
+        for row, (start, bar) in enumerate(
+            zip(starts, [*loader.phases, loader.total], strict=True)
+        ):
+            if not bar.ms:
                 continue
             cell = self._cell(row, 0, 0)
             height = cell.height() * 0.76 / len(self.loaders)
             top, left = cell.top() + cell.height() * 0.12 + lane * height, self._x(start)
-            width = max(self._x(start + bar["ms"]) - left, 2)
+            width = max(self._x(start + bar.ms) - left, 2)
             painter.fillRect(QRectF(left, top, width, height - 1), colour)
-            low, high = self._x(start + bar["min_ms"]), self._x(start + bar["max_ms"])
+            low, high = self._x(start + bar.min_ms), self._x(start + bar.max_ms)
             if high - low >= 3:
                 middle = top + (height - 1) / 2
                 painter.drawLine(QPointF(low, middle), QPointF(high, middle))
@@ -129,13 +138,13 @@ class Waterfall(QWidget):
                     painter.drawLine(QPointF(x, middle - 3), QPointF(x, middle + 3))
 
     def _draw_notes(self, painter: QPainter) -> None:
-        """Each on the side of its bar that has more room."""
+        """Draws each phase's note on the side of its bar that has more room."""
         painter.setFont(font(0.88))
         painter.setPen(QColor(current_theme().muted))
         start, gap = 0.0, self._digits(1)
-        for row, phase in enumerate(self.loaders[0]["phases"]):
+        for row, phase in enumerate(self.loaders[0].phases):
             before = self._cell(row, self._x(0) + gap, self._x(start) - self._x(0) - 2 * gap)
-            end = self._x(start + phase["max_ms"]) + gap
+            end = self._x(start + phase.max_ms) + gap
             after = self._cell(row, end, self.width() - end)
-            painter.drawText(max(before, after, key=QRectF.width), _LEFT, phase["note"] or "")
-            start += phase["ms"]
+            painter.drawText(max(before, after, key=QRectF.width), _LEFT, phase.note or "")
+            start += phase.ms

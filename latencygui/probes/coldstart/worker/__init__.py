@@ -1,12 +1,13 @@
-"""From process launch to first result, in fresh processes. docs/coldstart.md has the method."""
+"""Measures a cold start in fresh processes."""
 
-from typing import Any
-
+from latencygui.probes.coldstart.result import to_json
+from latencygui.records.plain import Json
 from latencygui.worker.probing.context import ProbeContext
 
 
-def run(context: ProbeContext) -> dict[str, Any]:
+def run(context: ProbeContext) -> Json | None:
     context.progress("Importing torch")
     from latencygui.probes.coldstart.worker.measuring import measure
 
-    return measure(context)
+    cold_start = measure(context)
+    return to_json(cold_start) if cold_start else None

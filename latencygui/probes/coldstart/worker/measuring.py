@@ -1,26 +1,32 @@
 """Loads the model once to learn its code, and then times that code in rounds."""
 
 import contextlib
-import dataclasses
 import random
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from latencygui.probes.coldstart.spec import REMEDIES
-from latencygui.probes.coldstart.worker.imports import slowest_imports
-from latencygui.probes.coldstart.worker.loader import usual_loader
-from latencygui.probes.coldstart.worker.remedies import MAKERS, NotApplicable, Subject
-from latencygui.probes.coldstart.worker.results import Arm, Results
-from latencygui.probes.coldstart.worker.trials import Runner, Stopped, TrialFailed, scratch_folder
+from latencygui.probes.coldstart.result import ColdStart, SkippedRemedy, to_json
+from latencygui.probes.coldstart.spec import REMEDIES, ColdStartOptions
+from latencygui.probes.coldstart.worker.import_times import slowest_imports
+from latencygui.probes.coldstart.worker.tally import LoaderTrials, Tally
+from latencygui.probes.coldstart.worker.trials import TrialFailed, TrialRunner, scratch_folder
 from latencygui.records.errors import Failure
+from latencygui.records.plain import from_plain
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.failures import is_wrong_input
+from latencygui.worker.probing.child import Cancelled
 from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.runtimes.torch.formats.saved_answers import require_consent
+from latencygui.worker.runtimes.torch.loader_remedies import MAKERS, Baseline, NotApplicable
+from latencygui.worker.runtimes.torch.loader_script import usual_loader
 from latencygui.worker.timing.footprint import give_back_memory
 
+_CACHE_NOTE = (
+    "The file cache is warm, since an untimed process ran first. After a reboot, or in a new "
+    "container, imports and reading take longer."
+)
 _EMULATION_NOTE = "cpu-queue exists only inside latencygui, so this was measured on the CPU."
 _BYTECODE_NOTE = (
     "torch has no cached bytecode here, so every start compiles its sources again. Run "
@@ -28,112 +34,116 @@ _BYTECODE_NOTE = (
 )
 
 
-def measure(context: ProbeContext) -> dict[str, Any]:
-    subject, results = _examine(context), None
-    with scratch_folder() as folder, contextlib.suppress(Stopped):
-        runner = Runner(folder, context)
+def measure(context: ProbeContext) -> ColdStart | None:
+    """Returns what was measured, or None if the user cancelled before the first timed process."""
+    options = from_plain(ColdStartOptions, context.options)
+    baseline, tally = _learn_baseline(context), None
+    with scratch_folder() as folder, contextlib.suppress(Cancelled):
+        runner = TrialRunner(folder, context)
         try:
             context.progress("An untimed first process, which warms the file cache")
-            while True:  # twice if the loader turns out to have to finish its call
-                remedies, skipped = _remedies(context, subject)
-                loaders = {name: arm.loader for name, arm in remedies.items()}
-                first = runner.warm_up(subject.usual, loaders, subject.conditions.workload)
-                if not first.is_unfinished:
-                    break
-                subject = _finishing(context, subject)
-            for name, error in first.conversion_errors.items():
-                remedies[name].failure = f"Converting the model failed: {error}"
-            imports = slowest_imports(first, subject.steps.source_file)
-            notes = [_EMULATION_NOTE] * (context.settings.device == "cpu-queue")
-            notes += [_BYTECODE_NOTE] * _lacks_bytecode()
-            results = Results(subject, Arm(subject.usual), remedies, skipped, first, imports, notes)
-            _run_rounds(context, runner, results)
+            tally = _warm_up(context, runner, baseline, options)
+            _run_rounds(context, runner, tally, options)
         except TrialFailed as failed:
-            raise _explain(failed, subject) from failed
-    return results.to_plain() if results and results.usual.trials else {}
+            raise _explain(failed, baseline) from failed
+    return tally.result() if tally and tally.usual.trials else None
 
 
-def _remedies(context: ProbeContext, subject: Subject) -> tuple[dict[str, Arm], dict[str, str]]:
-    """Those that apply, and why the others do not."""
-    remedies, skipped = {}, {}
-    for name in REMEDIES:
-        if name in context.options["remedies"]:
-            try:
-                remedies[name] = Arm(MAKERS[name](subject))
-            except NotApplicable as reason:
-                skipped[name] = str(reason)
-    return remedies, skipped
-
-
-def _finishing(context: ProbeContext, subject: Subject) -> Subject:
-    workload = dataclasses.replace(subject.conditions.workload, returns_unfinished=True)
-    conditions = dataclasses.replace(subject.conditions, workload=workload)
-    context.describe(conditions)
-    usual = usual_loader(subject.steps, conditions, context.settings)
-    return dataclasses.replace(subject, usual=usual, conditions=conditions)
-
-
-def _lacks_bytecode() -> bool:
-    """Common in containers, where it can double the time of the imports."""
-    cached = torch.__spec__ and torch.__spec__.cached
-    return bool(cached) and not Path(str(cached)).exists()
-
-
-def _examine(context: ProbeContext) -> Subject:
+def _learn_baseline(context: ProbeContext) -> Baseline:
     assert context.request is not None
     subject, asked = context.load(), context.settings
     device = "cpu" if asked.device == "cpu-queue" else asked.device
     caller = context.prepare(subject, device=device, vary_shapes=1, speedups=(), feedback=False)
-    steps = subject.model.steps(caller.conditions.workload)
+    conditions = caller.conditions
+    steps = subject.model.steps(conditions.workload)
     for path in steps.unrestricted:
         with path.open("rb") as file:
             runs = ["a pickle that a plain script can read only without restrictions"]
             require_consent(context.request, path, file, runs)
-    conditions = caller.conditions
     # The trials need the memory.
     subject.model.release()
     del subject, caller
     give_back_memory()
-    return Subject(usual_loader(steps, conditions, asked), steps, conditions, context.environment)
+    return Baseline(usual_loader(steps, conditions, asked), steps, conditions, context.environment)
 
 
-def _run_rounds(context: ProbeContext, runner: Runner, results: Results) -> None:
-    plan = _schedule(results, context.options["repeats"], context.options["remedy_repeats"])
-    for number, name in enumerate(plan, start=1):
-        arm = results.remedies[name] if name else results.usual
-        if arm.failure:
-            continue
-        title = REMEDIES[name][0] if name else "the usual loader"
-        context.progress(f"Process {number} of {len(plan)}: {title}")
-        if name:
-            limit_s = 60 + 10 * results.usual.trials[0].total_ms / 1e3
+def _warm_up(
+    context: ProbeContext, runner: TrialRunner, baseline: Baseline, options: ColdStartOptions
+) -> Tally:
+    """Runs the untimed process, and returns an empty tally of the loaders that apply."""
+    loaders, skipped = {}, []
+    for name in REMEDIES:
+        if name in options.remedies:
             try:
-                arm.add(runner.run(arm.loader, limit_s), results.reference)
-            except TrialFailed as failed:
-                arm.failure = f"It failed: {failed}"
+                loaders[name] = MAKERS[name](baseline)
+            except NotApplicable as reason:
+                skipped.append(SkippedRemedy(name, str(reason)))
+    first = runner.warm_up(baseline.usual, loaders, baseline.conditions.workload)
+    if first.report.is_unfinished:
+        return _warm_up(context, runner, _with_finished_call(context, baseline), options)
+    remedies = {name: LoaderTrials(loader) for name, loader in loaders.items()}
+    for name, remedy in remedies.items():
+        if remedy.loader.conversion and (error := runner.conversion_error(name)):
+            remedy.failure = f"Converting the model failed: {error}"
+    imports = slowest_imports(first, baseline.steps.source_file)
+    usual = LoaderTrials(baseline.usual)
+    return Tally(baseline, usual, remedies, tuple(skipped), first, imports, _notes(context))
+
+
+def _with_finished_call(context: ProbeContext, baseline: Baseline) -> Baseline:
+    """Returns a baseline whose call also runs the work that the model leaves for later."""
+    workload = replace(baseline.conditions.workload, returns_unfinished=True)
+    conditions = replace(baseline.conditions, workload=workload)
+    context.describe(conditions)
+    usual = usual_loader(baseline.steps, conditions, context.settings)
+    return replace(baseline, usual=usual, conditions=conditions)
+
+
+def _notes(context: ProbeContext) -> tuple[str, ...]:
+    notes = [_CACHE_NOTE]
+    if context.settings.device == "cpu-queue":
+        notes.append(_EMULATION_NOTE)
+    # Containers often lack bytecode, which can double the time of the imports.
+    if torch.__spec__ and torch.__spec__.cached and not Path(torch.__spec__.cached).exists():
+        notes.append(_BYTECODE_NOTE)
+    return tuple(notes)
+
+
+def _run_rounds(
+    context: ProbeContext, runner: TrialRunner, tally: Tally, options: ColdStartOptions
+) -> None:
+    plan = _schedule([name for name, each in tally.remedies.items() if not each.failure], options)
+    for number, name in enumerate(plan, start=1):
+        if name is None:
+            context.progress(f"Process {number} of {len(plan)}: the usual loader")
+            tally.usual.add(runner.run(tally.usual.loader), tally.reference)
+        elif (remedy := tally.remedies[name]).failure:
+            continue
         else:
-            arm.add(runner.run(arm.loader), results.reference)
-        context.publish(results.to_plain())
+            context.progress(f"Process {number} of {len(plan)}: {REMEDIES[name].title}")
+            limit_s = 60 + 10 * tally.usual.trials[0].times.total_ms / 1e3
+            try:
+                remedy.add(runner.run(remedy.loader, limit_s), tally.reference)
+            except TrialFailed as failed:
+                remedy.failure = f"It failed: {failed}"
+        context.publish(to_json(tally.result()))
 
 
-def _schedule(results: Results, repeats: int, remedy_repeats: int) -> list[str | None]:
-    """Shuffled rounds with the usual loader (None) spread through them, so drift favours none."""
-    names = [name for name, arm in results.remedies.items() if not arm.failure]
-    plan: list[str | None] = list(names)
-    for _ in range(remedy_repeats - 1):
-        plan += random.sample(names, len(names))
-    places = [len(plan) * index // repeats for index in range(repeats)]
+def _schedule(remedies: list[str], options: ColdStartOptions) -> list[str | None]:
+    """Spreads the usual loader (None) through shuffled rounds, so that drift favours no loader."""
+    plan: list[str | None] = list(remedies)
+    for _ in range(options.remedy_repeats - 1):
+        plan += random.sample(remedies, len(remedies))
+    places = [len(plan) * index // options.repeats for index in range(options.repeats)]
     for place in reversed(places):
         plan.insert(place, None)
     return plan
 
 
-def _explain(failed: TrialFailed, subject: Subject) -> Failure:
-    inputs = describe_inputs(subject.conditions.workload.inputs)
+def _explain(failed: TrialFailed, baseline: Baseline) -> Failure:
     if is_wrong_input(failed):
-        text = (
-            f"The model rejected the input {inputs}: {failed}. Give another input shape or dtype."
-        )
-        return Failure("needs-input", text, failed.log)
+        inputs = describe_inputs(baseline.conditions.workload.inputs)
+        text = f"The model rejected the input {inputs}: {failed}."
+        return Failure("needs-input", f"{text} Give another input shape or dtype.", failed.log)
     text = f"The model failed in a fresh process: {failed}. See whether `latencygui run` works."
     return Failure("model-failed", text, failed.log)

@@ -1,16 +1,16 @@
-"""What a remedy saved, what it only moved to another phase, and what is noise."""
+"""Tells what a remedy saved from what it only moved to another phase, and from noise."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, variance
-from typing import Any
 
+from latencygui.probes.coldstart.result import Saving
 from latencygui.stats.t_distribution import t_975
 
 Times = Mapping[str, float]  # one process's phases
 
-SMALLEST_MS = 5.0  # below this, two processes differ for reasons other than their code
+SMALLEST_MS = 5.0  # Below this, two processes differ for reasons other than their code.
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ class Difference:
         return self.margin_ms is not None and abs(self.ms) > max(self.margin_ms, SMALLEST_MS)
 
 
-def difference(
+def _difference(
     usual: Sequence[Times], remedy: Sequence[Times], phases: Sequence[str]
 ) -> Difference:
-    """Of the mean time in `phases`, with Welch's interval."""
+    """Returns how much less time the remedy takes in `phases`, with Welch's interval."""
     before, after = _sums(usual, phases), _sums(remedy, phases)
     ms = fmean(before) - fmean(after)
     if len(usual) == 1:
@@ -44,7 +44,7 @@ def _sums(processes: Sequence[Times], phases: Sequence[str]) -> list[float]:
 
 
 def _as_noisy_as(usual: Sequence[Times], single: Times) -> list[Times]:
-    """Repeats of a single process, were each phase to vary by the same share as it usually does."""
+    """Makes up repeats of a single process, in which each phase varies by its usual share."""
     totals = _sums(usual, list(single))
     scaled = {}
     for phase, ms in single.items():
@@ -53,12 +53,11 @@ def _as_noisy_as(usual: Sequence[Times], single: Times) -> list[Times]:
     return [{phase: scaled[phase][at] for phase in single} for at in range(len(usual))]
 
 
-def compare(
-    usual: Sequence[Times], remedy: Sequence[Times], phases: Sequence[str]
-) -> dict[str, Any]:
-    """The JSON of a saving over `phases`."""
-    saved = difference(usual, remedy, phases)
-    changes = {phase: difference(usual, remedy, [phase]) for phase in phases}
+def judge_saving(usual: Sequence[Times], remedy: Sequence[Times], phases: Sequence[str]) -> Saving:
+    saved = _difference(usual, remedy, phases)
+    if saved.margin_ms is None:
+        return Saving("unknown", saved.ms)
+    changes = {phase: _difference(usual, remedy, [phase]) for phase in phases}
     # A phase that halves or doubles counts too, or a noisy one would hide most of a move.
     clear = {
         phase: change.ms
@@ -68,22 +67,18 @@ def compare(
     }
     gained = {phase: ms for phase, ms in clear.items() if ms > 0}
     lost = {phase: -ms for phase, ms in clear.items() if ms < 0}
-    margin = saved.margin_ms
-    moved = 0 if margin is None else min(sum(gained.values()), sum(lost.values()))
-    if margin is None:
-        verdict = "unknown"
-    elif saved.is_real:
+    moved, most = sorted([sum(gained.values()), sum(lost.values())])
+    if saved.is_real:
         verdict = "saves" if saved.ms > 0 else "costs"
     else:
         # Most of the gain must turn up again, or noise in some phase would pass for a move.
-        is_moved = moved > max(sum(gained.values()), sum(lost.values())) / 2
-        verdict = "moves" if is_moved else "noise"
-    return {
-        "verdict": verdict,
-        "saved_ms": saved.ms,
-        "saved_low_ms": None if margin is None else saved.ms - margin,
-        "saved_high_ms": None if margin is None else saved.ms + margin,
-        "moved_ms": None if margin is None else moved,
-        "moved_from": max(gained, key=gained.__getitem__) if moved else None,
-        "moved_to": max(lost, key=lost.__getitem__) if moved else None,
-    }
+        verdict = "moves" if moved > most / 2 else "noise"
+    return Saving(
+        verdict,
+        saved_ms=saved.ms,
+        saved_low_ms=saved.ms - saved.margin_ms,
+        saved_high_ms=saved.ms + saved.margin_ms,
+        moved_ms=moved,
+        moved_from=max(gained, key=gained.__getitem__) if moved else None,
+        moved_to=max(lost, key=lost.__getitem__) if moved else None,
+    )

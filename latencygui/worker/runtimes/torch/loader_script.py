@@ -1,25 +1,27 @@
-"""A loader: plain Python from launch to first result, cut into the phases that are timed."""
-
-from __future__ import annotations
+"""Writes a loader: plain Python from launch to first result, in phases that can be timed."""
 
 import ast
-import dataclasses
 import textwrap
 from dataclasses import dataclass
 
-from latencygui.probes.coldstart.spec import PHASES
 from latencygui.records.finishing import FINISH_CODE
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import Settings
 from latencygui.worker.runtimes.torch.load_steps import Steps
 
-CODE_PHASES = tuple(PHASES)[1:]  # `python` has none
 BENCHMARK_CODE = "torch.backends.cudnn.benchmark = True\n"
+# After a loader, this expression names the tensors of its model that have no values.
+META_TENSORS_CODE = """[
+    f'{path}.{name}'.lstrip('.')
+    for path, part in (model.named_modules() if isinstance(model, torch.nn.Module) else ())
+    for name, value in [*part._parameters.items(), *part._buffers.items(), *vars(part).items()]
+    if isinstance(value, torch.Tensor) and value.is_meta
+]"""
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """A file that a remedy makes once, from the usual loader's model."""
+    """Describes a file that a remedy makes once, from the usual loader's model."""
 
     name: str
     code: str  # follows the usual loader, and writes the file whose path is `converted`
@@ -28,23 +30,34 @@ class Conversion:
 
 @dataclass(frozen=True)
 class Loader:
-    code: dict[str, str]  # by phase; empty where there is nothing to do
+    """Holds the code of each phase, which is empty where there is nothing to do."""
+
+    import_torch: str
+    import_model: str
+    device_init: str
+    read_weights: str
+    construct: str
+    apply_weights: str
+    to_device: str
+    first_call: str
     conversion: Conversion | None = None
 
-    def having(self, **changes: str) -> Loader:
-        changed = {phase.replace("_", "-"): _block(text) for phase, text in changes.items()}
-        return dataclasses.replace(self, code={**self.code, **changed})
+    @property
+    def code(self) -> dict[str, str]:
+        """Returns whole lines of code by the ID of their phase, such as `import-torch`."""
+        phases = [name for name in vars(self) if name != "conversion"]
+        return {name.replace("_", "-"): _block(getattr(self, name)) for name in phases}
 
-    def phases_after_change(self, usual: Loader) -> list[str]:
-        """Those before the first difference run the same code, and so differ only by noise."""
-        differs = [self.code[phase] != usual.code[phase] for phase in CODE_PHASES]
-        return list(CODE_PHASES[differs.index(True) :])
+    def phases_after_change(self, usual: "Loader") -> list[str]:
+        """Returns the phases from the first changed one on. Earlier ones differ only by noise."""
+        differs = [text != usual.code[phase] for phase, text in self.code.items()]
+        return list(self.code)[differs.index(True) :]
 
     def snippet(self, converted: str | None = None, stamp: str = "") -> str:
-        """`stamp` is a call that a trial makes before and after each phase."""
+        """Returns the whole script, with a call of `stamp` before and after each phase."""
         parts = [self._conversion_code(converted)]
-        for phase in CODE_PHASES:
-            if text := self.code[phase]:
+        for phase, text in self.code.items():
+            if text:
                 mark = f"{stamp}({phase!r})\n" if stamp else ""
                 parts.append(f"# {phase}\n{mark}{text}{mark}")
         return "\n".join(filter(None, parts))
@@ -61,28 +74,29 @@ class Loader:
 
 
 def usual_loader(steps: Steps, conditions: Conditions, asked: Settings) -> Loader:
-    """As people write it: read, build with random weights, copy the real ones in, move."""
+    """Writes it as people do: read, build with random weights, copy the real ones in, move."""
     device = conditions.device
     start = f"import torch\ndevice = torch.device({device.id!r})\n"
     if asked.threads:
         start += f"torch.set_num_threads({asked.threads})\n"
-    read_imports, read = _without_imports(steps.read)
-    construct_imports, construct = _without_imports(steps.construct)
+    read_imports, read = _split_imports(steps.read)
+    construct_imports, construct = _split_imports(steps.construct)
     imports = "".join(dict.fromkeys(read_imports + construct_imports))
     wait = f"torch.{device.kind}.synchronize()\n" if device.queues_work else ""
+    benchmark = BENCHMARK_CODE if conditions.is_on("cudnn_benchmark") else ""
     call = f"with torch.{'enable_grad' if asked.grad else 'no_grad'}():\n"
     call += f"    y = {conditions.workload.call_code()}\n"
     if conditions.workload.returns_unfinished:
         imports += FINISH_CODE
-    return Loader({}).having(
+    return Loader(
         import_torch=start,
         import_model=_block(steps.imports) + imports,
         device_init=_device_code(device.id) + wait,
-        read_weights=read,
-        construct=construct,
-        apply_weights=steps.apply,
+        read_weights=_block(read),
+        construct=_block(construct),
+        apply_weights=_block(steps.apply),
         to_device=_block(steps.place) + wait,
-        first_call=BENCHMARK_CODE * conditions.is_on("cudnn_benchmark") + call + wait,
+        first_call=benchmark + call + wait,
     )
 
 
@@ -94,8 +108,8 @@ def _device_code(device: str) -> str:
     return "" if kind == "cpu" else f"{choice}torch.empty(1, device=device)\n"
 
 
-def _without_imports(code: str) -> tuple[list[str], str]:
-    """Import lines apart from the rest, since their time belongs to `import-model`."""
+def _split_imports(code: str) -> tuple[list[str], str]:
+    """Takes the import lines from the rest, since their time belongs to `import-model`."""
     statements = ast.parse(code).body
     numbers = {
         number
