@@ -7,6 +7,7 @@ from coldstart_helpers import model_words
 from planted_delays import DELAYS_MS
 
 from latencygui.probes.coldstart.spec import PHASES
+from latencygui.probes.coldstart.worker.trials import _failure
 
 CUDA = pytest.param("cuda", marks=pytest.mark.cuda)
 
@@ -57,6 +58,11 @@ def test_a_model_that_fails_is_named_with_its_error(command, tmp_path):
     done = command("coldstart", *model_words(tmp_path, "Broken"), "--device", "cpu", "--json")
     assert (done.returncode, done.document["error"]["id"]) == (3, "model-failed")
     assert "ValueError: no such luck" in done.document["error"]["text"]
+
+
+@pytest.mark.parametrize(("status", "words"), [(3, "exit status 3"), (-11, "Segmentation fault")])
+def test_a_process_that_ends_without_a_traceback_is_named_with_its_exit(status, words):
+    assert str(_failure(status, "")).startswith(f"its process ended with {words}")
 
 
 @pytest.mark.parametrize("words", [("--repeats", "0"), ("--remedies", "meta,magic")])

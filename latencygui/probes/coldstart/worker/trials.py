@@ -23,6 +23,7 @@ from latencygui.probes.coldstart.worker.trial_script import (
     timed_script,
     warm_up_script,
 )
+from latencygui.protocol.exits import describe_exit
 from latencygui.records.model import Workload
 from latencygui.records.plain import from_plain
 from latencygui.worker.probing.child import Cancelled
@@ -163,7 +164,7 @@ class TrialRunner:
 def _failure(status: int, log: str) -> TrialFailed:
     lines = [x for x in log.splitlines() if x and not x.startswith(("import time:", PHASE_MARK))]
     starts = [at for at, line in enumerate(lines) if line.startswith("Traceback (most recent")]
-    reason = f"its process ended with {'signal' if status < 0 else 'exit status'} {abs(status)}"
+    reason = f"its process ended with {describe_exit(status)}"
     if status == 1 and starts:
         reason = next((line for line in lines[starts[-1] + 1 :] if not line[0].isspace()), reason)
     return TrialFailed(reason, "\n".join(lines)[-LOG_TAIL:])
