@@ -19,7 +19,8 @@ from latencygui.engine.hosts.process import ProcessHost
 from latencygui.records.recording import Recording
 from latencygui.records.settings import Limits, Settings
 from latencygui.storage.recording_file import save_recording
-from latencygui.ui.lessons.steps import LESSONS, Lesson
+from latencygui.ui.lessons.catalogue import LESSONS
+from latencygui.ui.lessons.steps import Lesson
 from latencygui.ui.shell.application import create_window
 from latencygui.ui.shell.main_window import MainWindow
 
@@ -72,7 +73,7 @@ def record(window: MainWindow, lesson: Lesson, folder: Path) -> None:
     for run in (run for recording in seen for run in recording.runs):
         run.number = len(whole.runs) + 1
         whole.runs.append(run)
-    save_recording(whole, folder / lesson.recording)
+    save_recording(whole, folder / lesson.recording_name)
 
 
 def flip_further(window: MainWindow, seen: list[Recording]) -> None:

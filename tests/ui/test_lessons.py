@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 import torch
 
-from latencygui.ui.lessons.steps import LESSONS
+from latencygui.ui.lessons.catalogue import LESSONS
 
 # What each step's text tells the reader to look for.
 EXPECTED = {

@@ -1,1 +1,1 @@
-"""The guided lessons."""
+"""Holds the guided lessons, and the bar that leads through them."""

@@ -17,7 +17,7 @@ from latencygui.storage import privacy
 from latencygui.ui.dialogs.annotation import ask_for_annotation
 from latencygui.ui.dialogs.help import KEYS, NUMBERS
 from latencygui.ui.dialogs.unsaved import UnsavedDialog
-from latencygui.ui.lessons.steps import LESSONS
+from latencygui.ui.lessons.catalogue import LESSONS
 from latencygui.ui.preferences import recall
 from latencygui.ui.shell.menus import EXPLORER_COMMANDS, connect_commands
 from latencygui.ui.shell.tabs import TABS

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QPushButton
 
 from latencygui.records.settings import TOGGLES
 from latencygui.ui.dialogs.help import KEYS, NUMBERS
-from latencygui.ui.lessons.steps import LESSONS
+from latencygui.ui.lessons.catalogue import LESSONS
 from latencygui.ui.shell.recent import Recent, forget_recent, recent
 from latencygui.ui.shell.tabs import TABS
 from latencygui.ui.theme import SCHEMES

@@ -19,7 +19,7 @@ from PySide6.QtWidgets import (
 from latencygui.records.folders import resource
 from latencygui.records.recording import DeviceInfo
 from latencygui.storage.unsaved import describe_unsaved, unsaved_recordings
-from latencygui.ui.lessons.steps import LESSONS
+from latencygui.ui.lessons.catalogue import LESSONS
 from latencygui.ui.shell.recent_list import RecentList
 from latencygui.ui.widgets.basic import STRETCH, ElidedLabel, Label, button, card, column, row
 
