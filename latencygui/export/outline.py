@@ -83,7 +83,7 @@ def _run(report: RunReport, rows: Rows) -> Iterator[Block]:
     yield Heading(f"Run {summary.number}: {summary.name or settings}")
     facts = [conditions.model.name, describe_inputs(conditions.workload.inputs) or "no input"]
     facts += [device.label, *[settings] * bool(summary.name)]
-    facts += [count(conditions.settings.threads or 0, "thread")] * device.kind.startswith("cpu")
+    facts += [count(conditions.settings.threads or 0, "thread")] * device.computes_on_cpu
     calls = f"{count(summary.iterations, 'call')}, {summary.warmup_iterations:,} of them warm-up"
     yield Paragraph(f"{', '.join(facts)}. {calls}; {summary.outcome}.", is_aside=True)
     if summary.note:

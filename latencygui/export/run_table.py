@@ -50,7 +50,7 @@ def _run_rows(report: RunReport) -> list[tuple[str, str]]:
     rows = [
         (f"Run {summary.number}", describe_settings(conditions)),
         *(each for each in (("  Name", summary.name), ("  Note", summary.note)) if each[1]),
-        ("  Device", conditions.device.label + threads * conditions.device.kind.startswith("cpu")),
+        ("  Device", conditions.device.label + threads * conditions.device.computes_on_cpu),
         ("  Input", (describe_inputs(workload.inputs) or "none") + origin),
         (
             "  Calls",

@@ -1,8 +1,8 @@
-"""Findings about what the device is doing, or waiting for."""
+"""Finds what the device is doing, or waiting for."""
 
 import statistics
 
-from latencygui.findings.base import Evidence, Finding
+from latencygui.findings.finding import Evidence, Finding
 from latencygui.records.observations import Machine, SyncSite
 from latencygui.text.wording import count, duration, times
 
@@ -15,7 +15,7 @@ def launch_bound(evidence: Evidence) -> Finding | None:
     busy, cost = summary.busy_ms, evidence.cost_ms
     if inspection is None or busy is None or cost is None:
         return None
-    # Both, so that neither an idle gap nor a pass made during warm-up is taken for launching.
+    # We use both, so that neither an idle gap nor a pass during warm-up is taken for launching.
     least = min(cost, inspection.usual_ms)
     if busy > 0.7 * least or least - busy < 0.05:
         return None
@@ -79,7 +79,7 @@ def idle_penalty(evidence: Evidence) -> Finding | None:
     busy_loop_ms = inspection.event_ms if latency.source == "events" else inspection.usual_ms
     if not busy_loop_ms or summary.levels or len(summary.early_ms) < 2:
         return None
-    # The calls before the pass too, or a model that just gets slower would be blamed on the gap.
+    # The calls before the pass count too, or the gap would be blamed when a model gets slower.
     least_ms = min(latency.low, statistics.median(summary.early_ms[1:20]))
     if least_ms < max(1.15 * busy_loop_ms, busy_loop_ms + 0.02):
         return None
@@ -89,9 +89,9 @@ def idle_penalty(evidence: Evidence) -> Finding | None:
         if not machine.clock_mhz or not machine.top_clock_mhz:
             cause = "The GPU's clock could not be read, so the cause may be the GPU or the host."
         elif _clock_fell(machine):
-            cause = f"The GPU's clock fell to {_clock(machine)}."
+            cause = f"The GPU's clock fell to {_describe_clock(machine)}."
         else:
-            cause = f"The GPU's clock did not fall ({_clock(machine)}). {cause}"
+            cause = f"The GPU's clock did not fall ({_describe_clock(machine)}). {cause}"
     return Finding(
         "idle-penalty",
         f"A call after a gap takes {times(latency.median / busy_loop_ms)} as long",
@@ -104,21 +104,21 @@ def idle_penalty(evidence: Evidence) -> Finding | None:
 
 def throttled(evidence: Evidence) -> Finding | None:
     machine = evidence.summary.observations.machine
-    if not _mostly(machine.throttled, machine) or not _clock_fell(machine):
+    if not _in_most_looks(machine.throttled, machine) or not _clock_fell(machine):
         return None
     return Finding(
         "throttled",
         "The GPU is being slowed down",
         f"In {machine.throttled} of {machine.looks} readings the GPU reported that "
-        f"{machine.throttle_reason}. Its clock averaged {_clock(machine)}.",
+        f"{machine.throttle_reason}. Its clock averaged {_describe_clock(machine)}.",
         "These figures are those of sustained load; a short burst will be faster. "
         "nvidia-smi -q -d PERFORMANCE,POWER shows the limits.",
     )
 
 
 def device_shared(evidence: Evidence) -> Finding | None:
-    machine, conditions = evidence.summary.observations.machine, evidence.summary.conditions
-    if _mostly(machine.shared, machine):
+    machine, conditions = evidence.summary.observations.machine, evidence.conditions
+    if _in_most_looks(machine.shared, machine):
         return Finding(
             "device-shared",
             "Something else is using this GPU",
@@ -131,17 +131,18 @@ def device_shared(evidence: Evidence) -> Finding | None:
         return None
     if others < max(0, cores - threads) + 0.3:
         return None
+    spare = max(1, int(cores - others))
     return Finding(
         "device-shared",
         "Something else is using these cores",
         f"Other programs kept {others:.1f} of the {count(cores, 'core')} busy, while torch wanted "
         f"{threads}. These times include waiting for a core.",
         "Measure again when the machine is quiet, or with fewer threads.",
-        {"threads": spare} if (spare := max(1, int(cores - others))) < threads else {},
+        {"threads": spare} if spare < threads else {},
     )
 
 
-def _mostly(looks: int, machine: Machine) -> bool:
+def _in_most_looks(looks: int, machine: Machine) -> bool:
     return looks >= max(FEWEST_LOOKS, machine.looks / 2)
 
 
@@ -149,5 +150,5 @@ def _clock_fell(machine: Machine) -> bool:
     return (machine.clock_mhz or 0) < FALLEN_CLOCK * (machine.top_clock_mhz or 0)
 
 
-def _clock(machine: Machine) -> str:
+def _describe_clock(machine: Machine) -> str:
     return f"{machine.clock_mhz:,.0f} of {machine.top_clock_mhz:,.0f} MHz"

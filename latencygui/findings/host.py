@@ -1,8 +1,8 @@
-"""Findings about Python, its threads and its memory."""
+"""Finds what Python, its threads and its memory do to a run."""
 
 from itertools import pairwise
 
-from latencygui.findings.base import Evidence, Finding
+from latencygui.findings.finding import Evidence, Finding
 from latencygui.records.observations import Interruption
 from latencygui.text.page_faults import KEEP_MEMORY, paging_text
 from latencygui.text.wording import byte_size, count, duration
@@ -12,9 +12,9 @@ SMALLEST_PAGE_BYTES = 4096
 
 
 def oversubscribed(evidence: Evidence) -> Finding | None:
-    conditions = evidence.summary.conditions
+    conditions = evidence.conditions
     threads, cores = conditions.settings.threads, conditions.cores
-    if not (conditions.device.kind.startswith("cpu") and threads and cores and threads > cores):
+    if not (conditions.device.computes_on_cpu and threads and cores and threads > cores):
         return None
     return Finding(
         "oversubscribed",
@@ -32,7 +32,7 @@ def gc_pause(evidence: Evidence) -> Finding | None:
     return Finding(
         "gc-pause",
         f"The garbage collector slowed {count(len(slowed), 'call')}",
-        f"Python collected garbage inside {_which(slowed)}, for up to "
+        f"Python collected garbage inside {_describe_iterations(slowed)}, for up to "
         f"{duration(max(each.ms for each, _ in slowed))}. The slowest of those calls took "
         f"{duration(max(ms for _, ms in slowed))}.",
         "Call gc.freeze() once the model is loaded, so that collections skip its objects.",
@@ -43,11 +43,11 @@ def gc_pause(evidence: Evidence) -> Finding | None:
 def recompile(evidence: Evidence) -> Finding | None:
     if not (slowed := _slowed_by("recompile", evidence)):
         return None
-    varies = evidence.summary.conditions.settings.vary_shapes > 1
+    varies = evidence.conditions.settings.vary_shapes > 1
     return Finding(
         "recompile",
         f"torch.compile compiled again in {count(len(slowed), 'call')}",
-        f"It compiled again in {_which(slowed)}, which took "
+        f"It compiled again in {_describe_iterations(slowed)}, which took "
         f"{duration(sum(ms for _, ms in slowed))} in all. It does that when a shape or a Python "
         "value differs from those it has seen.",
         "Run with TORCH_LOGS=recompiles to see which; for shapes, pass dynamic=True.",
@@ -57,26 +57,23 @@ def recompile(evidence: Evidence) -> Finding | None:
 
 
 def _slowed_by(kind: str, evidence: Evidence) -> list[tuple[Interruption, float]]:
-    """One for each iteration. Compiling makes garbage, and is then the cause that counts."""
+    """Returns each call that this kind of interruption slowed, once, with the call's time."""
     slowed = evidence.summary.slowed
-    compiled = {each.iteration for each, _ in slowed if each.kind == "recompile" != kind}
-    chosen = {
-        each.iteration: (each, ms)
-        for each, ms in slowed
-        if each.kind == kind and each.iteration not in compiled
-    }
-    return list(chosen.values())
+    if kind == "gc":  # Compiling makes garbage, and is then the cause that counts.
+        compiled = {each.iteration for each, _ in slowed if each.kind == "recompile"}
+        slowed = tuple((each, ms) for each, ms in slowed if each.iteration not in compiled)
+    return list({each.iteration: (each, ms) for each, ms in slowed if each.kind == kind}.values())
 
 
-def _which(slowed: list[tuple[Interruption, float]]) -> str:
+def _describe_iterations(slowed: list[tuple[Interruption, float]]) -> str:
     numbers = ", ".join(str(each.iteration) for each, _ in slowed[:5])
     more = f" and {len(slowed) - 5} more" if len(slowed) > 5 else ""
-    return f"iteration{'s' * (len(slowed) > 1)} {numbers}{more}"
+    return f"{'iterations' if len(slowed) > 1 else 'iteration'} {numbers}{more}"
 
 
 def memory_growth(evidence: Evidence) -> Finding | None:
-    conditions = evidence.summary.conditions
-    settings, on_host = conditions.settings, conditions.device.kind.startswith("cpu")
+    conditions = evidence.conditions
+    settings, on_host = conditions.settings, conditions.device.computes_on_cpu
     points = [p for p in evidence.summary.observations.memory if p.calls >= settings.vary_shapes]
     points = points[-MEMORY_POINTS:]
     if len(points) < MEMORY_POINTS:
@@ -113,7 +110,7 @@ def page_faults(evidence: Evidence) -> Finding | None:
     # In our own process, the counts hold our work too.
     if len(counts) < 3 or summary.conditions.in_process:
         return None
-    # Twice running, so neither warm-up nor the separate pass. A leak faults too, but grows.
+    # It must show twice running, unlike warm-up or the separate pass. A leak faults too, but grows.
     earlier, latest = counts[1] - counts[0], counts[2] - counts[1]
     is_kept = points[2].bytes - points[1].bytes > latest.faults * SMALLEST_PAGE_BYTES / 2
     if not (earlier.paging and (paging := latest.paging)) or is_kept:

@@ -1,10 +1,10 @@
-"""Findings about a stopwatch that does not wait for the device."""
+"""Finds what goes wrong when a stopwatch does not wait for the device."""
 
-from latencygui.findings.base import Evidence, Finding
+from latencygui.findings.finding import Evidence, Finding
 from latencygui.stats.drain import is_plain_loop
 from latencygui.text.wording import count, duration, times
 
-SMALLEST_GAP_MS = 0.03  # below this, a gap is the cost of the events themselves
+SMALLEST_GAP_MS = 0.03  # A smaller gap is the cost of the events themselves.
 SMALLEST_RATIO = 1.5
 
 
@@ -33,9 +33,9 @@ def async_illusion(evidence: Evidence) -> Finding | None:
         "async-illusion",
         f"Your stopwatch reads {times(cost / reading)} too low",
         f"The stopwatch read {duration(reading)}{span}, but a call costs {evidence.cost_text}: "
-        f"{times(cost / reading)} more. model(x) only queues work for {evidence.device}, and "
-        f"returns before it is done.{absorbed}",
-        f"Call {evidence.wait_line} before you start and before you stop the clock.",
+        f"{times(cost / reading)} more. model(x) only queues work for {evidence.device_noun}, "
+        f"and returns before it is done.{absorbed}",
+        f"Call {evidence.synchronize_code} before you start and before you stop the clock.",
         {"synchronize": True},
         ((0, summary.knee.iteration),) if summary.knee else None,
     )
@@ -59,11 +59,11 @@ def queue_full(evidence: Evidence) -> Finding | None:
 
 
 def hidden_sync(evidence: Evidence) -> Finding | None:
-    summary, conditions = evidence.summary, evidence.summary.conditions
+    summary, conditions = evidence.summary, evidence.conditions
     after, reading = summary.after_ms, summary.timer_ms
     if conditions.stopwatch_is_true or after is None or reading is None:
         return None
-    if conditions.settings.read_output:  # it comes first, so it does the waiting
+    if conditions.settings.read_output:  # It comes first, so it does the waiting.
         line, key = "Reading the output", "read_output"
     elif conditions.is_on("empty_cache"):
         line, key = "empty_cache()", "empty_cache"
@@ -80,9 +80,9 @@ def hidden_sync(evidence: Evidence) -> Finding | None:
         "hidden-sync",
         f"{line} is where the time went",
         f"{line} takes {duration(after)} after the stopwatch has stopped at {duration(reading)}, "
-        f"because it waits for {evidence.device} to finish the model. The queue never fills, so "
-        "the stopwatch never jumps, but nothing got faster.",
-        f"Stop the clock after {evidence.wait_line}, and that wait moves back to the model.",
+        f"because it waits for {evidence.device_noun} to finish the model. The queue never fills, "
+        "so the stopwatch never jumps, but nothing got faster.",
+        f"Stop the clock after {evidence.synchronize_code}, and that wait moves back to the model.",
         {key: False},
     )
 

@@ -1,4 +1,4 @@
-"""A run's figures, findings and headline, as every view shows them."""
+"""Words a run's figures, findings and headline, as every view shows them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from latencygui.stats.drain import is_plain_loop
 from latencygui.stats.summary import Summary, find_references, summarize
 from latencygui.text.wording import UNKNOWN, count, duration, duration_range, times
 
-SOURCES = {"timer": "stopwatch", "events": "events", "drain": "time over calls"}
+_SOURCE_NAMES = {"timer": "stopwatch", "events": "events", "drain": "time over calls"}
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,7 @@ class RunReport:
 
     @property
     def stopwatch(self) -> str:
-        knee = self.summary.knee
-        if knee:
+        if knee := self.summary.knee:
             return f"{duration(knee.before_ms)} → {duration(knee.after_ms)}"
         return duration(self.summary.timer_ms)
 
@@ -29,18 +28,15 @@ class RunReport:
     def stopwatch_note(self) -> str:
         summary, knee = self.summary, self.summary.knee
         if knee:
-            return (
-                f"{duration(knee.before_ms)} for {count(knee.iteration, 'call')}, "
-                f"then {duration(knee.after_ms)}"
-            )
+            calls = count(knee.iteration, "call")
+            return f"{duration(knee.before_ms)} for {calls}, then {duration(knee.after_ms)}"
         if summary.timer_ms is None:
             return f"first call {duration(summary.first_call_ms)}" if summary.iterations else ""
         return f"median; first call {duration(summary.first_call_ms)}"
 
     @property
     def cost(self) -> str:
-        latency = self.summary.latency
-        if latency:
+        if latency := self.summary.latency:
             return duration(latency.median)
         return "unknown" if self.summary.iterations > 1 else UNKNOWN
 
@@ -54,7 +50,8 @@ class RunReport:
         spread = "no interval yet" if self.summary.outcome == "measuring" else "no interval"
         if latency.low is not None and latency.high is not None:
             spread = f"95%: {duration_range(latency.low, latency.high)}"
-        return f"{spread}{', provisional' * latency.provisional}; by {SOURCES[latency.source]}"
+        provisional = ", provisional" if latency.provisional else ""
+        return f"{spread}{provisional}; by {_SOURCE_NAMES[latency.source]}"
 
     @property
     def busy(self) -> str:
@@ -77,11 +74,11 @@ class RunReport:
 
     @property
     def sentence(self) -> str:
-        """Why the two figures differ, or why they agree."""
+        """Says why the stopwatch and the true cost differ, or why they agree."""
         summary, conditions = self.summary, self.summary.conditions
         found = {finding.id: finding for finding in self.findings}
         evidence = Evidence(summary, self.reference)
-        cost, knee = evidence.cost_ms, summary.knee
+        cost, knee, device = evidence.cost_ms, summary.knee, evidence.device_noun
         if summary.timer_ms is None:
             return "First calls are set apart, so there is no steady figure yet."
         if summary.levels:
@@ -92,7 +89,7 @@ class RunReport:
             return "They agree, but the GPU spends much of that time waiting for Python."
         if conditions.stopwatch_is_true:
             return (
-                f"They agree: synchronize makes the stopwatch wait for {evidence.device}. "
+                f"They agree: synchronize makes the stopwatch wait for {device}. "
                 "Switch it off to see what a plain stopwatch reads."
             )
         if knee and cost:
@@ -104,12 +101,12 @@ class RunReport:
         if "hidden-sync" in found:
             return (
                 f"The stopwatch stops before the work is done. {found['hidden-sync'].title}: "
-                f"it waits {duration(summary.after_ms)} for {evidence.device}, off the clock."
+                f"it waits {duration(summary.after_ms)} for {device}, off the clock."
             )
         if "async-illusion" in found:
             return (
                 f"{found['async-illusion'].title}: it times the queueing of the work, which "
-                f"{evidence.device} does later."
+                f"{device} does later."
             )
         if summary.latency is None:
             if is_plain_loop(conditions):
@@ -119,13 +116,13 @@ class RunReport:
                 "times the device. Switch synchronize or CUDA events on."
             )
         return (
-            f"The stopwatch is near the true cost only because {evidence.device} is not far "
+            f"The stopwatch is near the true cost only because {device} is not far "
             "behind each call. It is not synchronized, so do not rely on that."
         )
 
 
 def report_runs(summaries: list[Summary], earlier: Sequence[RunReport] = ()) -> list[RunReport]:
-    """Those of the `earlier` reports that still hold are used again."""
+    """Applies the rules to each run, and reuses the `earlier` reports that still hold."""
     known = {report.summary.number: report for report in earlier}
     reports = []
     for summary, reference in zip(summaries, find_references(summaries), strict=True):

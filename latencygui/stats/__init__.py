@@ -1,1 +1,1 @@
-"""Pure statistics: steady state, the knee, intervals and ratios."""
+"""Works out the statistics of samples: steady state, the knee, intervals and ratios."""

@@ -1,4 +1,4 @@
-"""A run's calls as the statistics read them: whole, or for a long run, thinned by rank.
+"""Reads a run's calls for the statistics: whole, or for a long run, thinned by rank.
 
 A long run is cut into blocks. Each is sorted once, and every `THINNING`th value is kept, which
 keeps its quantiles. Ranks, unlike a stride in time, cannot fall in step with a periodic model.
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from latencygui.records.recording import Run
 from latencygui.records.samples import AFTER_PAUSE, Rows, stopwatch_ms
-from latencygui.stats.steady import FINE_BLOCKS, LEADING, Series, Thinned, median_of
+from latencygui.stats.steady import FINE_BLOCKS, LEADING_CALLS, Series, Thinned, median_of
 
 SHORT_RUN, LARGEST_SHIFT = 1000, 1.5
 LONG_RUN = 500_000
@@ -25,17 +25,17 @@ MOST_IN_ORDER = 100_000
 
 Clock = Literal["timer_ms", "event_ms", "after_ms"]
 
-# What is known of each run's full blocks, which never change.
-_known: weakref.WeakKeyDictionary[Run, dict[object, Any]] = weakref.WeakKeyDictionary()
+# A full block never changes, so what is worked out from it is kept as long as its run.
+_caches: weakref.WeakKeyDictionary[Run, dict[object, Any]] = weakref.WeakKeyDictionary()
 
 
 class Calls:
-    """The first `count` calls of a run, or all that it has so far."""
+    """Gives the times of a run's first `count` calls, or of all that it has so far."""
 
     def __init__(self, run: Run, count: int | None = None) -> None:
         self.rows: Rows = run.samples.view(0, count)
         self._synchronize = run.conditions.settings.synchronize
-        self._known = _known.setdefault(run, {})
+        self._cache = _caches.setdefault(run, {})
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -44,41 +44,41 @@ class Calls:
         rows = self.rows[where] if isinstance(where, slice) else self.rows.take(where)
         return self._read(clock, rows)
 
-    def flagged(self, flag: int, first: int = 0) -> int:
-        return self._tally(flag, first, lambda rows: rows["flags"] & flag)
+    def count_flagged(self, flag: int, first: int = 0) -> int:
+        return self._count(flag, first, lambda rows: rows["flags"] & flag)
 
-    def with_events(self) -> int:
-        return self._tally("events", 0, lambda rows: ~np.isnan(rows["event_ms"]))
+    def count_with_events(self) -> int:
+        return self._count("events", 0, lambda rows: ~np.isnan(rows["event_ms"]))
 
-    def in_order(self, clock: Clock, first: int) -> tuple[Series, range | NDArray]:
-        """Times that show how the run changes, and their positions: all, or from all over."""
+    def times_in_order(self, clock: Clock, first: int) -> tuple[Series, range | NDArray]:
+        """Returns times and their positions: all, or for a long run a scattered sample."""
         if len(self) <= LONG_RUN:
             return self.times(clock, slice(first, None)), range(first, len(self))
-        rest = scattered_positions(first + LEADING, len(self), MOST_IN_ORDER)
-        positions = np.concatenate([np.arange(first, first + LEADING), rest])
+        rest = scattered_positions(first + LEADING_CALLS, len(self), MOST_IN_ORDER)
+        positions = np.concatenate([np.arange(first, first + LEADING_CALLS), rest])
         return self.times(clock, positions), positions
 
-    def counted(self, clock: Clock, first: int) -> Series:
-        """The times that count, from `first` on. For a long run, only their quantiles hold."""
-        return self._between(clock, first, len(self), self._left_out(first) > 0)
+    def counted_times(self, clock: Clock, first: int) -> Series:
+        """Returns the times that count from `first` on. Thinning keeps only quantiles."""
+        return self._between(clock, first, len(self), self._count_left_out(first) > 0)
 
     def median(self, clock: Clock, first: int) -> float | None:
-        times_ms = self.counted(clock, first)
+        times_ms = self.counted_times(clock, first)
         return median_of(times_ms) if len(times_ms) else None
 
     def thinned(self, clock: Clock, first: int) -> Thinned | None:
-        """What `counted` has lost, if anything."""
+        """Returns the number and order of calls that thinning loses, or None for a short run."""
         if len(self) <= LONG_RUN:
             return None
-        left_out = self._left_out(first)
+        left_out = self._count_left_out(first)
         edges = np.linspace(first, len(self), FINE_BLOCKS + 1).astype(int)
-        if edges[1] - edges[0] >= 2 * BLOCK:  # a part of whole blocks needs no sorting
+        if edges[1] - edges[0] >= 2 * BLOCK:  # A part of whole blocks needs no sorting.
             edges[1:-1] = (edges[1:-1] + BLOCK // 2) // BLOCK * BLOCK
         parts = [self._between(clock, a, b, left_out > 0) for a, b in pairwise(edges.tolist())]
         return Thinned(len(self) - first - left_out, [part for part in parts if len(part)])
 
-    def _left_out(self, first: int) -> int:
-        paused = self.flagged(AFTER_PAUSE, first)
+    def _count_left_out(self, first: int) -> int:
+        paused = self.count_flagged(AFTER_PAUSE, first)
         return paused if are_pauses_left_out(self.rows[first:], paused) else 0
 
     def _read(self, clock: Clock, rows: Rows) -> Series:
@@ -99,14 +99,15 @@ class Calls:
             return read(self.rows[first:end])
         return np.concatenate(self._by_block((clock, skip_paused), first, end, thin))
 
-    def _tally(self, name: object, first: int, test: Callable[[Rows], NDArray]) -> int:
+    def _count(self, name: object, first: int, test: Callable[[Rows], NDArray]) -> int:
         counts = self._by_block(name, first, len(self), lambda r, _: np.count_nonzero(test(r)))
         return int(sum(counts))
 
     def _by_block(
         self, name: object, first: int, end: int, reduce: Callable[[Rows, int], Any]
     ) -> list[Any]:
-        known, results = self._known.setdefault(name, {}), []
+        """Reduces each block of rows. The result of a full block is cached under `name`."""
+        known, results = self._cache.setdefault(name, {}), []
         for block in range(first // BLOCK, -(-end // BLOCK)):
             start, stop = max(first, block * BLOCK), min(end, (block + 1) * BLOCK)
             if stop - start < BLOCK:
@@ -132,8 +133,8 @@ def scattered_positions(first: int, end: int, most: int) -> NDArray[np.int64]:
 
 
 def are_pauses_left_out(rows: Rows, paused: int) -> bool:
-    """Whether the `paused` calls among `rows`, which follow a pause of ours, do not count."""
-    if not paused or paused * 2 > len(rows):  # calls that long are hardly slowed by it
+    """Tells whether to leave out the `paused` calls, which follow a pause of ours."""
+    if not paused or paused * 2 > len(rows):  # Calls that long are hardly slowed by a pause.
         return False
     if len(rows) > SHORT_RUN:
         return True

@@ -1,21 +1,21 @@
-"""The cost of a call where neither the stopwatch nor events know it: time over calls."""
+"""Works out a call's cost as time over calls, where neither the stopwatch nor events know it."""
 
 import numpy as np
 
 from latencygui.records.recording import Conditions, Stretch
 from latencygui.records.samples import Rows
-from latencygui.stats.steady import Latency, block_medians, interval, margin_of
+from latencygui.stats.steady import Latency, block_medians, interval, margin_of_mean
 
 
 def is_plain_loop(conditions: Conditions) -> bool:
-    """Anything else in the loop would be counted as the model's time."""
+    """Tells whether the loop only calls the model. Anything else would count as its time."""
     settings = conditions.settings
     extras = (settings.idle_ms, settings.read_output, conditions.workload.changed_inputs)
     return not (any(extras) or conditions.is_on("empty_cache"))
 
 
 def drain_cost(stretches: list[Stretch], rows: Rows) -> tuple[Latency, int] | None:
-    """The cost, and the number of calls left out as warm-up."""
+    """Returns the cost of a call, and the number of calls left out as warm-up."""
     usable = [item for item in stretches if item.first > 0]
     if usable and usable[0].first == 1 and _still_warming_up(usable[0], rows):
         del usable[0]
@@ -36,13 +36,13 @@ def drain_cost(stretches: list[Stretch], rows: Rows) -> tuple[Latency, int] | No
         cost = sum(item.ms for item in usable) / calls
     else:
         cost = float(np.median(costs))
-        margin = margin_of(block_medians(np.log(costs), min(10, len(costs))))
+        margin = margin_of_mean(block_medians(np.log(costs), min(10, len(costs))))
         low, high = interval(cost, margin, "drain")
     return Latency(cost, low, high, None, None, len(usable) < 5, "drain", calls), usable[0].first
 
 
 def _still_warming_up(stretch: Stretch, rows: Rows) -> bool:
-    """Whether its first calls held the host for far longer than a call of it costs."""
+    """Tells whether a stretch's first calls held the host far longer than a call costs."""
     calls_ms = rows["call_ms"][stretch.first : stretch.first + stretch.calls]
     if len(calls_ms) < 2:
         return False

@@ -1,4 +1,4 @@
-"""Where an unsynchronized stopwatch jumps because the launch queue has filled.
+"""Finds where an unsynchronized stopwatch jumps because the launch queue has filled.
 
 The queue's depth is undocumented, so the jump is detected and not predicted.
 """
@@ -12,7 +12,7 @@ from latencygui.records.samples import Rows
 from latencygui.stats.calls import Calls
 from latencygui.stats.steady import median_of
 
-SEARCHED = 20_000  # a launch queue holds about a thousand entries
+CALLS_SEARCHED = 20_000  # A launch queue holds about a thousand entries.
 SMALLEST_JUMP = 1.5
 
 
@@ -25,7 +25,7 @@ class Knee:
 
 
 def find_knee(calls: Calls, stretches: list[Stretch]) -> Knee | None:
-    rows, timer = calls.rows, calls.times("timer_ms", slice(SEARCHED))
+    rows, timer = calls.rows, calls.times("timer_ms", slice(CALLS_SEARCHED))
     if len(timer) < 5:
         return None
     late = median_of(timer[-max(3, len(timer) // 4) :])
@@ -33,17 +33,17 @@ def find_knee(calls: Calls, stretches: list[Stretch]) -> Knee | None:
     if late < SMALLEST_JUMP * floor:
         return None
     slow = timer > (floor + late) / 2
-    slow[0] = False  # a first call is slow for reasons of its own
-    # The first slow call that at least three of its next four follow, or all that there are.
-    company = np.convolve(slow, np.ones(5, int))[4:]
+    slow[0] = False  # A first call is slow for reasons of its own.
+    # The knee is the first slow call with three slow ones in its next four, or all that remain.
+    slow_of_five = np.convolve(slow, np.ones(5, int))[4:]
     needed = np.minimum(4, np.maximum(3, len(slow) - np.arange(len(slow))))
-    candidates = np.flatnonzero(slow & (company >= needed))
+    candidates = np.flatnonzero(slow & (slow_of_five >= needed))
     candidates = candidates[candidates > np.argmin(slow[1:]) + (timer[0] > floor * 2)]
     if not len(candidates):
         return None
     knee = int(candidates[0])
     before = median_of(timer[min(1, knee - 1) : knee])
-    after = median_of(calls.counted("timer_ms", knee))
+    after = median_of(calls.counted_times("timer_ms", knee))
     if after < SMALLEST_JUMP * before:
         return None
     queued = int(rows["queued"][knee])
@@ -55,9 +55,10 @@ def find_knee(calls: Calls, stretches: list[Stretch]) -> Knee | None:
 def _queue_explains(
     knee: int, before_ms: float, after_ms: float, rows: Rows, stretches: list[Stretch]
 ) -> bool:
-    """A model that really got slower jumps too, but its early calls were truly cheap.
+    """Tells whether a full queue is what made the stopwatch jump.
 
-    So does a noisy launch, but to nowhere near the cost of a call.
+    A model that really got slower jumps too, but its early calls were truly cheap. So does a noisy
+    launch, but to nowhere near the cost of a call.
     """
     first = min(1, knee - 1)
     events = rows["event_ms"][first:knee]

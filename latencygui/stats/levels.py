@@ -1,4 +1,4 @@
-"""Whether one figure can stand for a run, or its calls sit at more than one level."""
+"""Finds out whether one figure can stand for a run, or its calls sit at two levels."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from latencygui.stats.steady import Series, Thinned, block_medians, quantile
 
-FEWEST = 100
+FEWEST_CALLS = 100
 SMALLEST_SHIFT = 1.15
 
 
@@ -21,7 +21,7 @@ class Levels:
 def find_levels(
     times_ms: Series, is_settled: bool, thinned: Thinned | None = None
 ) -> Levels | None:
-    if len(times_ms) < FEWEST:
+    if len(times_ms) < FEWEST_CALLS:
         return None
     if not is_settled:
         blocks = thinned.medians(10) if thinned else block_medians(times_ms, 10)

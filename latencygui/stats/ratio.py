@@ -1,4 +1,4 @@
-"""How two sides' times compare, from rounds in which both ran."""
+"""Compares two sides' times, from rounds in which both ran."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from latencygui.stats.t_distribution import t_975
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 
 BLOCKS = 10
-MARGIN = 1.01  # a smaller difference counts as none
+MARGIN = 1.01  # A smaller difference counts as none.
 
 
 @dataclass(frozen=True)
 class Ratio:
-    """One side's time over the other's, with its 95% interval."""
+    """Holds one side's time over the other's, with its 95% interval."""
 
     value: float
     low: float
@@ -39,12 +39,12 @@ class Ratio:
 
 
 def paired_ratio(times: Sequence[float], against: Sequence[float]) -> Ratio:
-    """Round by round, so that drift which both sides share cancels. Needs two rounds."""
+    """Divides round by round, so that drift which both sides share cancels. Needs two rounds."""
     return centre_of([mine / theirs for mine, theirs in zip(times, against, strict=True)])
 
 
 def centre_of(values: Sequence[float]) -> Ratio:
-    """Of one value for each round, with a t interval for a trimmed mean (Tukey and McLaughlin).
+    """Returns the trimmed mean of one value per round, with a Tukey-McLaughlin t interval.
 
     The medians of consecutive blocks are nearer to independent than neighbouring rounds are.
     Trimming the two extreme blocks keeps one burst of other work from hiding a difference.
@@ -58,7 +58,7 @@ def centre_of(values: Sequence[float]) -> Ratio:
 
 
 def is_far_from(ratio: float, quotient: float) -> bool:
-    """Whether a reader who divides the two medians would wonder at the ratio."""
+    """Tells whether a reader who divides the two medians would wonder at the ratio."""
     return abs(math.log(ratio / quotient)) > 0.05
 
 
@@ -67,5 +67,6 @@ def margin_of(ratio: Ratio) -> float:
 
 
 def with_margins(value: float, *independent: float) -> Ratio:
+    """Puts an interval around `value`, from independent margins on a log scale."""
     factor = math.exp(math.hypot(*independent))
     return Ratio(value, value / factor, value * factor)

@@ -1,4 +1,4 @@
-"""The end of warm-up, and the median of what follows with an interval that allows for correlation.
+"""Finds the end of warm-up, and the median of the rest, whose interval allows for correlation.
 
 docs/method.md gives the recipe and its simulated coverage.
 """
@@ -24,9 +24,9 @@ RESOLUTION_MS = {
 TINY_MS = 1e-6
 FEWEST_FOR_INTERVAL = 10
 FEWEST_FOR_VERDICT = 40
-LEADING = 20  # this many calls after the first may be slow one by one
+LEADING_CALLS = 20  # This many calls after the first may be slow one by one.
 FINE_BLOCKS = 50
-SMALL_WANDER = 0.005  # a level that moves by less is simply taken into the interval, whole
+SMALL_WANDER = 0.005  # A level that moves by less is simply taken into the interval, whole.
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,13 @@ class Latency:
 
 @dataclass(frozen=True)
 class Thinned:
-    """Goes with times that stand for many more, and are no longer in order."""
+    """Keeps the number and the order of the calls that a long run's thinned times stand for."""
 
     calls: int
     parts: list[Series]  # consecutive stretches of those calls, each thinned by itself
 
     def sizes(self, count: int) -> NDArray:
-        """Of `count` consecutive blocks of whole parts."""
+        """Returns the sizes of `count` consecutive blocks, each made of whole parts."""
         parts = _even_sizes(len(self.parts), min(count, len(self.parts)))
         return np.add.reduceat([len(part) for part in self.parts], parts.cumsum() - parts)
 
@@ -65,19 +65,19 @@ class Thinned:
 
 
 def block_medians(values: Series, blocks: int) -> Series:
-    """Of equal consecutive blocks; a remainder is dropped from the front."""
+    """Returns the medians of equal consecutive blocks. A remainder is dropped at the front."""
     size = len(values) // blocks
     ranked = np.sort(values[len(values) - size * blocks :].reshape(blocks, size))
     return (ranked[:, (size - 1) // 2] + ranked[:, size // 2]) / 2
 
 
 def median_of(values: Series) -> float:
-    """np.median takes several times as long, on few values and on many."""
+    """Returns the median, several times faster than np.median on few values and on many."""
     return quantile(np.sort(values), 0.5)
 
 
 def quantile(ranked: Series, share: float) -> float:
-    """As np.quantile, of values that are sorted already."""
+    """Returns what np.quantile would, for values that are sorted already."""
     if not len(ranked) or math.isnan(ranked[-1]):
         return math.nan
     rank = share * (len(ranked) - 1)
@@ -86,7 +86,7 @@ def quantile(ranked: Series, share: float) -> float:
 
 
 def find_warmup(times_ms: Series) -> tuple[int, bool]:
-    """How many leading samples are warm-up, and whether the rest is steady."""
+    """Returns how many leading samples are warm-up, and whether the rest is steady."""
     logs = _logs(times_ms)
     cut = _leading_outliers(logs)
     if len(logs) - cut < FEWEST_FOR_VERDICT:
@@ -102,17 +102,19 @@ def find_warmup(times_ms: Series) -> tuple[int, bool]:
 
 
 def _leading_outliers(logs: Series) -> int:
-    """A slow second or third call, which medians of five would hide."""
+    """Counts the slow calls at the very start, which medians of five would hide."""
     if len(logs) < 3:
         return 0
     later = logs[len(logs) // 2 :][:200]
     level = median_of(later)
-    slow = logs[: len(logs) // 2][:LEADING] > level + max(0.2, 6 * median_of(np.abs(later - level)))
+    slow = logs[: len(logs) // 2][:LEADING_CALLS] > level + max(
+        0.2, 6 * median_of(np.abs(later - level))
+    )
     return len(slow) if slow.all() else int(np.argmin(slow))
 
 
 def _mser_cut(values: Series) -> int:
-    """The cut that leaves the smallest standard error; short tails would win by luck."""
+    """Finds the cut that leaves the smallest standard error, barring short and lucky tails."""
     tail = values[::-1] - values[-1]
     counts = np.arange(1, len(tail) + 1)
     squares = np.cumsum(tail**2) - np.cumsum(tail) ** 2 / counts
@@ -121,7 +123,7 @@ def _mser_cut(values: Series) -> int:
 
 
 def _levels_differ(early: Series, late: Series, least: float = 0.005) -> bool:
-    """Whether `early` lies further from `late` than stretches of `late` lie from each other."""
+    """Tells whether `early` lies further from `late` than parts of `late` from each other."""
     blocks = min(10, max(4, len(late) // len(early)), len(late))
     spread = _deviation(block_medians(late, blocks))
     return bool(abs(median_of(early) - median_of(late)) > max(least, 4 * spread))
@@ -132,13 +134,15 @@ def estimate(
 ) -> Latency:
     count = thinned.calls if thinned else len(times_ms)
     ranked = np.sort(times_ms)
-    median, p90, p99 = (quantile(ranked, share) for share in (0.5, 0.9, 0.99))
+    median = quantile(ranked, 0.5)
+    p90 = quantile(ranked, 0.9) if count >= 100 else None
+    p99 = quantile(ranked, 0.99) if count >= 1000 else None
     low = high = None
     provisional = not steady or count < FEWEST_FOR_VERDICT
     if count >= FEWEST_FOR_INTERVAL:
-        margin = _share_margin(times_ms, median, thinned)
+        margin = _rank_margin(times_ms, median, thinned)
         low, high = quantile(ranked, 0.5 - margin), quantile(ranked, 0.5 + margin)
-        del ranked  # the next step makes two more of its size
+        del ranked  # The next step makes two more arrays of its size.
         if thinned:
             fine = _logs(thinned.medians(FINE_BLOCKS))
         else:
@@ -147,16 +151,7 @@ def estimate(
         provisional |= wander > SMALL_WANDER
         least_low, least_high = interval(median, wander if wander <= SMALL_WANDER else 0, source)
         low, high = min(low, least_low), max(high, least_high)
-    return Latency(
-        median,
-        low,
-        high,
-        p90 if count >= 100 else None,
-        p99 if count >= 1000 else None,
-        provisional,
-        source,
-        count,
-    )
+    return Latency(median, low, high, p90, p99, provisional, source, count)
 
 
 def _logs(times_ms: Series) -> Series:
@@ -164,16 +159,16 @@ def _logs(times_ms: Series) -> Series:
     return np.log(positive, out=positive)
 
 
-def _share_margin(times_ms: Series, median: float, thinned: Thinned | None) -> float:
-    """From how much the share of calls below the median varies between consecutive blocks."""
-    # The widest of three, since a command that stops at a narrow interval picks the lucky ones.
+def _rank_margin(times_ms: Series, median: float, thinned: Thinned | None) -> float:
+    """Returns the margin of the median's rank, from how the share below it varies by block."""
+    # We take the widest of three, since a command that stops at a narrow one picks the lucky ones.
     margins = [0.98 / math.sqrt(thinned.calls if thinned else len(times_ms))]  # if independent
     in_order = np.concatenate(thinned.parts) if thinned else times_ms
-    halves = (in_order < median).astype(np.int8) + (in_order <= median)  # a tie counts half
+    halves = (in_order < median).astype(np.int8) + (in_order <= median)  # A tie counts half.
     for count in (10, 5):
         sizes = thinned.sizes(count) if thinned else _even_sizes(len(in_order), count)
         below = np.add.reduceat(halves, sizes.cumsum() - sizes, dtype=np.int32)
-        margins.append(margin_of(below / (2 * sizes)))
+        margins.append(margin_of_mean(below / (2 * sizes)))
     return min(0.5, max(margins))
 
 
@@ -186,8 +181,8 @@ def _deviation(values: Series) -> float:
     return math.sqrt(centred @ centred / (len(values) - 1))
 
 
-def margin_of(blocks: Series) -> float:
-    """Half the 95% interval of the mean of 2 to 10 independent values."""
+def margin_of_mean(blocks: Series) -> float:
+    """Returns half the 95% interval of the mean of 2 to 10 independent values."""
     return t_975(len(blocks) - 1) * _deviation(blocks) / math.sqrt(len(blocks))
 
 

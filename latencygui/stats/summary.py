@@ -1,4 +1,4 @@
-"""The figures of one run."""
+"""Works out the figures of one run from its samples."""
 
 import bisect
 from collections import defaultdict
@@ -37,7 +37,7 @@ class Summary:
     early_ms: tuple[float, ...] = ()  # the first calls, by a true clock
     levels: Levels | None = None
     observations: Observations = field(default_factory=Observations)
-    # The interruptions that account for most of a slow call, each with that call's time.
+    # These interruptions account for most of a slow call, and each comes with that call's time.
     slowed: tuple[tuple[Interruption, float], ...] = ()
     name: str = ""
     note: str = ""
@@ -49,7 +49,7 @@ class Summary:
 
 
 def summarize(run: Run) -> Summary:
-    outcome, wall_ms = run.outcome, run.wall_ms  # read before the samples, which precede them
+    outcome, wall_ms = run.outcome, run.wall_ms  # These are written after the samples: read first.
     calls, conditions, stretches = Calls(run), run.conditions, list(run.stretches)
     rows = calls.rows
     if not len(rows):
@@ -57,8 +57,8 @@ def summarize(run: Run) -> Summary:
     # The first call of each shape is set apart, like the first call itself.
     warmup = min(len(rows), max(1, conditions.settings.vary_shapes))
     latency, steady = None, False
-    first_true = levels = None
-    early: tuple[float, ...] = ()
+    first_true_ms = levels = None
+    early_ms: tuple[float, ...] = ()
     observations = run.observations
     inspection = observations.inspection
     if inspection and _needs_synchronized_calls(conditions, inspection):
@@ -67,15 +67,14 @@ def summarize(run: Run) -> Summary:
     elif (source := true_clock(conditions)) is not None:
         clock: Clock = "timer_ms" if source == "timer" else "event_ms"
         # A failure leaves a tail of calls with no event time.
-        timed = Calls(run, len(calls) if source == "timer" else calls.with_events())
-        early = tuple(timed.times(clock, slice(50)).tolist())
-        first_true = early[0] if early else None
+        timed = Calls(run, len(calls) if source == "timer" else calls.count_with_events())
+        early_ms = tuple(timed.times(clock, slice(50)).tolist())
+        first_true_ms = early_ms[0] if early_ms else None
         if len(timed) > warmup:
             latency, warmup, steady, levels = _steady_state(timed, clock, source, warmup)
     else:
-        first_true = next(
-            (item.ms for item in stretches if (item.first, item.calls) == (0, 1)), None
-        )
+        first_alone = (item.ms for item in stretches if (item.first, item.calls) == (0, 1))
+        first_true_ms = next(first_alone, None)
         if is_plain_loop(conditions) and (drained := drain_cost(stretches, rows)):
             latency, warmup = drained
             steady = not latency.provisional
@@ -89,7 +88,7 @@ def summarize(run: Run) -> Summary:
         outcome,
         len(rows),
         first_call_ms=float(calls.times("timer_ms", slice(1))[0]),
-        first_call_true_ms=first_true,
+        first_call_true_ms=first_true_ms,
         warmup_iterations=warmup,
         steady=steady,
         timer_ms=timer_ms,
@@ -98,8 +97,8 @@ def summarize(run: Run) -> Summary:
         pace_ms=float(np.diff(rows["start_ms"][-17:]).mean()) if len(rows) > 20 else None,
         latency=latency,
         knee=None if conditions.stopwatch_is_true else find_knee(calls, stretches),
-        holds=calls.flagged(AFTER_HOLD),
-        early_ms=early,
+        holds=calls.count_flagged(AFTER_HOLD),
+        early_ms=early_ms,
         levels=levels,
         name=run.name,
         note=run.note,
@@ -110,7 +109,7 @@ def summarize(run: Run) -> Summary:
 
 
 def _needs_synchronized_calls(conditions: Conditions, inspection: Inspection) -> bool:
-    """Whether only the separate pass knows the cost."""
+    """Tells whether only the separate pass of synchronized calls knows the cost."""
     if conditions.stopwatch_is_true:
         return False
     restores_inputs = conditions.workload.changed_inputs and not conditions.settings.idle_ms
@@ -120,16 +119,16 @@ def _needs_synchronized_calls(conditions: Conditions, inspection: Inspection) ->
 def _steady_state(
     calls: Calls, clock: Clock, source: Source, first_calls: int
 ) -> tuple[Latency, int, bool, Levels | None]:
-    """The cost, the calls of warm-up, whether the rest is steady, and if not, its levels."""
-    times_ms, positions = calls.in_order(clock, first_calls)
+    """Returns the cost, the calls of warm-up, whether the rest is steady, and any levels."""
+    times_ms, positions = calls.times_in_order(clock, first_calls)
     cut, steady = find_warmup(times_ms)
     warmup = int(positions[cut])
-    times_ms, thinned = calls.counted(clock, warmup), calls.thinned(clock, warmup)
+    times_ms, thinned = calls.counted_times(clock, warmup), calls.thinned(clock, warmup)
     latency = estimate(times_ms, source, steady, thinned)
     levels = None
-    if first_calls == 1:  # several shapes are several levels by design
+    if first_calls == 1:  # Several shapes are several levels by design.
         if not steady and cut:
-            times_ms, thinned = calls.counted(clock, 1), calls.thinned(clock, 1)
+            times_ms, thinned = calls.counted_times(clock, 1), calls.thinned(clock, 1)
         levels = find_levels(times_ms, not latency.provisional, thinned)
     if levels:
         latency, steady = replace(latency, provisional=True), False
@@ -142,7 +141,7 @@ def _slowed_calls(
     within = [each for each in interruptions if 0 < each.iteration < len(calls)]
     if not within:
         return ()
-    usual_ms = median_of(calls.counted("timer_ms", 0))
+    usual_ms = median_of(calls.counted_times("timer_ms", 0))
     times_ms = calls.times("timer_ms", np.array([each.iteration for each in within])).tolist()
     return tuple(
         (each, ms)
@@ -153,14 +152,14 @@ def _slowed_calls(
 
 
 def true_clock(conditions: Conditions) -> Source | None:
-    """Which per-call reading is the true cost, if any is."""
+    """Returns the per-call reading that is the true cost, if any is."""
     if conditions.stopwatch_is_true:
         return "timer"
     return "events" if conditions.is_on("cuda_events") else None
 
 
 def counted_indices(rows: Rows, warmup: int) -> np.ndarray:
-    """Indices of the samples that count: after warm-up, and not right after a pause of ours."""
+    """Returns the samples that count: after warm-up, and not right after a pause of ours."""
     paused = (rows["flags"][warmup:] & AFTER_PAUSE) != 0
     if are_pauses_left_out(rows[warmup:], int(np.count_nonzero(paused))):
         return np.flatnonzero(~paused) + warmup
@@ -168,7 +167,7 @@ def counted_indices(rows: Rows, warmup: int) -> np.ndarray:
 
 
 def is_precise(summary: Summary) -> bool:
-    """Whether a command may stop before its time limit."""
+    """Tells whether the cost is known well enough for a command to stop early."""
     latency = summary.latency
     return (
         latency is not None
@@ -180,16 +179,16 @@ def is_precise(summary: Summary) -> bool:
 
 
 def find_references(summaries: list[Summary]) -> list[Summary | None]:
-    """For each run, the one that knows its cost: itself, or else the nearest with the same work."""
+    """Finds the run that knows each run's cost: itself, or the nearest with the same work."""
     if all(each.latency is not None for each in summaries):
         return list(summaries)
     kinds = [(each.conditions.work, each.conditions.settings.idle_ms) for each in summaries]
-    knowing = defaultdict(list)
+    with_cost = defaultdict(list)
     for kind, each in sorted(zip(kinds, summaries, strict=True), key=lambda pair: pair[1].number):
         if each.latency is not None:
-            knowing[kind].append(each)
+            with_cost[kind].append(each)
     return [
-        each if each.latency is not None else _nearest(knowing[kind], each.number)
+        each if each.latency is not None else _nearest(with_cost[kind], each.number)
         for kind, each in zip(kinds, summaries, strict=True)
     ]
 

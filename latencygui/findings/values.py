@@ -1,13 +1,11 @@
-"""Findings about values that make timings unlike those of real data."""
+"""Finds values that make timings unlike those of real data."""
 
-from latencygui.findings.base import Evidence, Finding
+from latencygui.findings.finding import Evidence, Finding
 from latencygui.records.observations import BadValues
-
-_FEEDBACK_ADVICE = "Start from real data, rescale the output, or switch feedback off."
 
 
 def input_changed(evidence: Evidence) -> Finding | None:
-    if not (changed := evidence.summary.conditions.workload.changed_inputs):
+    if not (changed := evidence.conditions.workload.changed_inputs):
         return None
     return Finding(
         "input-changed",
@@ -28,13 +26,13 @@ def non_finite(evidence: Evidence) -> Finding | None:
             "Check the checkpoint, and whether its values fit the dtype.",
         )
     if output := _find(evidence, "output", "non-finite"):
-        return _fed_back(evidence, output, "non-finite", "blew up", "inf or NaN")
+        return _bad_feedback(evidence, output, "non-finite", "blew up", "inf or NaN")
     return None
 
 
 def denormals(evidence: Evidence) -> Finding | None:
-    on_cpu = evidence.summary.conditions.device.kind.startswith("cpu")
-    if on_cpu and (weights := _find(evidence, "weights", "denormal")):
+    weights = _find(evidence, "weights", "denormal")
+    if weights and evidence.conditions.device.computes_on_cpu:
         return Finding(
             "denormals",
             "Some weights are denormal",
@@ -44,9 +42,9 @@ def denormals(evidence: Evidence) -> Finding | None:
             "Set them to zero, or call torch.set_flush_denormal(True).",
         )
     if output := _find(evidence, "output", "denormal"):
-        return _fed_back(evidence, output, "denormals", "decayed", "denormal")
+        return _bad_feedback(evidence, output, "denormals", "decayed", "denormal")
     if output := _find(evidence, "output", "zero"):
-        return _fed_back(evidence, output, "denormals", "decayed", "zero")
+        return _bad_feedback(evidence, output, "denormals", "decayed", "zero")
     return None
 
 
@@ -55,24 +53,20 @@ def _find(evidence: Evidence, where: str, kind: str) -> BadValues | None:
     return next((each for each in seen if (each.where, each.kind) == (where, kind)), None)
 
 
-def _fed_back(evidence: Evidence, bad: BadValues, id: str, verb: str, what: str) -> Finding:
+def _bad_feedback(evidence: Evidence, bad: BadValues, id: str, verb: str, what: str) -> Finding:
     since = f"; it was sound after {bad.good_calls:,}" if bad.good_calls else ""
     return Finding(
         id,
         f"The fed-back output {verb}",
         f"After {bad.bad_calls:,} calls, {_share(bad)} of the output was {what}{since}. Later "
         "timings are not those of real data: hardware runs such values at another speed.",
-        _FEEDBACK_ADVICE,
+        "Start from real data, rescale the output, or switch feedback off.",
         {"feedback": False},
         ((bad.good_calls, evidence.summary.iterations),),
     )
 
 
 def _share(bad: BadValues) -> str:
-    return (
-        f"{bad.share:.0%}"
-        if bad.share >= 0.01
-        else "Under 1%"
-        if bad.where == "weights"
-        else "some"
-    )
+    if bad.share >= 0.01:
+        return f"{bad.share:.0%}"
+    return "Under 1%" if bad.where == "weights" else "some"

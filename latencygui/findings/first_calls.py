@@ -1,15 +1,15 @@
-"""Findings about a run's first calls."""
+"""Finds why a run's first calls are slow."""
 
 import numpy as np
 
-from latencygui.findings.base import Evidence, Finding
-from latencygui.stats.steady import margin_of
+from latencygui.findings.finding import Evidence, Finding
+from latencygui.stats.steady import margin_of_mean
 from latencygui.text.wording import count, duration, times
 
 
 def first_call(evidence: Evidence) -> Finding | None:
     first = _slow_first_call_ms(evidence)
-    conditions = evidence.summary.conditions
+    conditions = evidence.conditions
     if not conditions.cold or first is None or evidence.cost_ms is None:
         return None
     causes = "allocates memory and sets up its operators"
@@ -28,7 +28,7 @@ def first_call(evidence: Evidence) -> Finding | None:
 
 def new_thread(evidence: Evidence) -> Finding | None:
     first = _slow_first_call_ms(evidence)
-    conditions = evidence.summary.conditions
+    conditions = evidence.conditions
     if not conditions.new_thread or conditions.cold or first is None:
         return None
     cause = "planned each layer again"
@@ -47,11 +47,9 @@ def new_thread(evidence: Evidence) -> Finding | None:
 
 def slow_warmup(evidence: Evidence) -> Finding | None:
     summary, cost = evidence.summary, evidence.cost_ms
-    explained = {
-        each.iteration for each in summary.observations.interruptions if each.ms > (cost or 0)
-    }
     if not summary.conditions.cold or not cost or summary.conditions.settings.vary_shapes > 1:
         return None
+    explained = {each.iteration for each in summary.observations.interruptions if each.ms > cost}
     # On a noisy machine later calls are as slow; one of them may be a stray.
     usual_spike_ms = sorted((0, 0, *summary.early_ms[10:]))[-2]
     slow = [
@@ -61,12 +59,10 @@ def slow_warmup(evidence: Evidence) -> Finding | None:
     ]
     if not slow or summary.iterations < 10:
         return None
-    settled = next(
-        (i for i, ms in enumerate(summary.early_ms) if i > slow[-1][0] and ms < 1.25 * cost), None
-    )
-    which = " and ".join(
-        f"the {('second', 'third')[i - 1]} call took {duration(ms)}" for i, ms in slow
-    )
+    quick = (index for index, ms in enumerate(summary.early_ms) if ms < 1.25 * cost)
+    settled = next((index for index in quick if index > slow[-1][0]), None)
+    ordinals = {1: "second", 2: "third"}
+    which = " and ".join(f"the {ordinals[index]} call took {duration(ms)}" for index, ms in slow)
     return Finding(
         "slow-warmup",
         "One call is not enough to warm up",
@@ -85,21 +81,18 @@ def autotune(evidence: Evidence) -> Finding | None:
         return None
     gains, shapes = np.array(tuning.gains_ms), max(1, summary.conditions.settings.vary_shapes)
     gain = float(gains.mean())
-    if pays := gain > margin_of(gains):
+    payback = "saves nothing that we can measure, so it never breaks even"
+    advice = "Set torch.backends.cudnn.benchmark = False for this model."
+    if gain > margin_of_mean(gains):
         calls = count(int(np.ceil(tuning.per_shape_ms / gain)), "call")
-        payback = (
-            f"It then saves {duration(gain)} a call, so it breaks even after {calls} of a shape."
-        )
-    else:
-        payback = "It then saves nothing that we can measure, so it never breaks even."
+        payback = f"saves {duration(gain)} a call, so it breaks even after {calls} of a shape"
+        advice = "Keep it on only if your shapes repeat that often."
     return Finding(
         "autotune",
         f"cudnn.benchmark costs {duration(tuning.per_shape_ms)} a shape",
         f"cuDNN spends {duration(tuning.per_shape_ms)} trying algorithms on each new input shape"
-        f"{f', and this run has {shapes}' if shapes > 1 else ''}. {payback}",
-        "Keep it on only if your shapes repeat that often."
-        if pays
-        else "Set torch.backends.cudnn.benchmark = False for this model.",
+        f"{f', and this run has {shapes}' if shapes > 1 else ''}. It then {payback}.",
+        advice,
         {"cudnn_benchmark": False},
         ((0, shapes),) if _slow_first_call_ms(evidence) or shapes > 1 else (),
     )

@@ -1,8 +1,9 @@
-"""What a rule is given, and what it returns."""
+"""Defines the evidence that a rule is given, and the finding that it returns."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
+from latencygui.records.recording import Conditions
 from latencygui.stats.summary import Summary
 from latencygui.text.wording import duration
 
@@ -27,20 +28,24 @@ class Evidence:
     reference: Summary | None  # the run that knows the cost, if any does
 
     @property
+    def conditions(self) -> Conditions:
+        return self.summary.conditions
+
+    @property
     def cost_ms(self) -> float | None:
         return self.reference.latency.median if self.reference and self.reference.latency else None
 
     @property
     def cost_text(self) -> str:
-        borrowed = self.reference and self.reference.number != self.summary.number
-        origin = f" (from run {self.reference.number})" if self.reference and borrowed else ""
-        return duration(self.cost_ms) + origin
+        if self.reference and self.reference.number != self.summary.number:
+            return f"{duration(self.cost_ms)} (from run {self.reference.number})"
+        return duration(self.cost_ms)
 
     @property
-    def device(self) -> str:
-        return "the emulated queue" if self.summary.conditions.device.emulated else "the GPU"
+    def device_noun(self) -> str:
+        return "the emulated queue" if self.conditions.device.emulated else "the GPU"
 
     @property
-    def wait_line(self) -> str:
-        kind = self.summary.conditions.device.kind
+    def synchronize_code(self) -> str:
+        kind = self.conditions.device.kind
         return f"torch.{kind if kind in ('mps', 'xpu') else 'cuda'}.synchronize()"
