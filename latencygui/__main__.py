@@ -1,6 +1,4 @@
-"""`latencygui` and `python -m latencygui`."""
-
-from __future__ import annotations
+"""Starts `latencygui` and `python -m latencygui`: one of the commands, or the window."""
 
 import argparse
 import functools
@@ -12,8 +10,14 @@ from typing import NoReturn
 
 from latencygui.cli import no_terminal
 from latencygui.cli.arguments import limits_of, parse, request_of, settings_of
-from latencygui.cli.output import INTERRUPTED, check_outputs, print_result, write_files
-from latencygui.cli.probe import run_probe_command
+from latencygui.cli.output import (
+    INTERRUPTED,
+    check_outputs,
+    print_failure,
+    print_result,
+    write_files,
+)
+from latencygui.cli.run_probe import run_probe_command
 from latencygui.cli.streams import safe_streams
 from latencygui.doctor.requirements import require_torch
 from latencygui.engine.hosts.base import HostFactory
@@ -28,43 +32,45 @@ from latencygui.storage import privacy
 
 def main(words: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
-    is_unseen = no_terminal.has_no_terminal()
-    if is_unseen:
+    has_no_terminal = no_terminal.has_no_terminal()
+    if has_no_terminal:
         no_terminal.print_to_log()
     with safe_streams():
-        return _run(words, is_unseen)
+        return _run(words, has_no_terminal)
 
 
-def _run(words: Sequence[str], is_unseen: bool) -> int:
-    def tell(failure: Failure) -> int:
+def _run(words: Sequence[str], has_no_terminal: bool) -> int:
+    def report_failure(failure: Failure) -> int:
         code = print_result("--json" in words, Recording(), [], failure)
-        if is_unseen:
+        if has_no_terminal:
             no_terminal.alert(failure.text)
         return code
 
     try:
-        code = _dispatch(parse(words), lambda failure: _exit_at_once(tell(failure)))
+        code = _dispatch(parse(words), lambda failure: _exit_at_once(report_failure(failure)))
         sys.stdout.flush()
     except Failure as failure:
-        code = tell(failure)
+        code = report_failure(failure)
     except KeyboardInterrupt:
         code = INTERRUPTED
     except Exception as error:
-        if is_unseen:
+        if has_no_terminal:
             no_terminal.alert(f"{one_line(error)}. The details go to {no_terminal.log_path()}.")
         raise
-    if any(thread.name == "timed-loop" and not _ends(thread) for thread in threading.enumerate()):
+    if any(
+        thread.name == "timed-loop" and not _ends_soon(thread) for thread in threading.enumerate()
+    ):
         _exit_at_once(code)
     return code
 
 
 def _exit_at_once(code: int) -> NoReturn:
-    """Shutting Python down under a hung call would abort, as would going back into Qt."""
+    """Skips Python's shutdown, which would abort under a hung call, as would returning to Qt."""
     sys.stdout.flush()
     os._exit(code)
 
 
-def _ends(thread: threading.Thread) -> bool:
+def _ends_soon(thread: threading.Thread) -> bool:
     thread.join(timeout=1)
     return not thread.is_alive()
 
@@ -91,7 +97,7 @@ def _dispatch(arguments: argparse.Namespace, give_up: Callable[[Failure], NoRetu
 
         return launcher(arguments)
     if arguments.command in PROBES:
-        return run_probe_command(arguments, _process_hosts(arguments))
+        return run_probe_command(arguments, _host_factory(arguments, start_plain_thread))
     return _open_window(arguments, give_up)
 
 
@@ -123,19 +129,15 @@ def _open_window(arguments: argparse.Namespace, give_up: Callable[[Failure], NoR
         python=python,
     )
     failure = write_files(arguments, status.recording, status.reports)
-    code = print_result(False, status.recording, [], failure) or INTERRUPTED * was_interrupted
+    code = print_failure(failure) or (INTERRUPTED if was_interrupted else 0)
     if loop_is_hung():
         _exit_at_once(code)
     return code
 
 
-def _process_hosts(arguments: argparse.Namespace) -> HostFactory:
-    return functools.partial(ProcessHost, python=find_interpreter(arguments.python))
-
-
 def _host_factory(arguments: argparse.Namespace, start_thread: StartThread) -> HostFactory:
-    if not arguments.in_process:
-        return _process_hosts(arguments)
+    if not vars(arguments).get("in_process"):
+        return functools.partial(ProcessHost, python=find_interpreter(arguments.python))
     if arguments.python:
         raise Failure("usage", "--python names a worker, and --in-process has none. Drop one.")
     from latencygui.api import thread_hosts

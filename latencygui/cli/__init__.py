@@ -1,1 +1,1 @@
-"""The commands that print."""
+"""Holds the commands that run in a terminal, with no window."""

@@ -1,8 +1,8 @@
-"""`latencygui doctor`."""
+"""Runs `latencygui doctor`."""
 
 import argparse
 
-from latencygui.cli.output import to_json
+from latencygui.cli.output import print_json
 from latencygui.doctor.examine import examine
 from latencygui.engine.hosts.interpreter import find_interpreter
 from latencygui.export.json_document import header
@@ -13,7 +13,7 @@ from latencygui.text.terminal import printable
 
 
 def doctor(arguments: argparse.Namespace) -> int:
-    """What it finds is its result, and no failure: a server without a display is in order."""
+    """Prints what it finds. No finding is a failure: a server without a display is in order."""
     found = examine(find_interpreter(arguments.python))
     if arguments.json:
         document = {
@@ -24,7 +24,7 @@ def doctor(arguments: argparse.Namespace) -> int:
             "checks": [to_plain(check) for check in found.checks],
             "facts": {"worker": to_plain(found.worker), "desktop": to_plain(found.desktop)},
         }
-        print(to_json(document))
+        print_json(document)
     else:
         print(printable(found.as_text()))
     return 0

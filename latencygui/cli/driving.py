@@ -1,4 +1,4 @@
-"""Runs an engine for a command: progress on a terminal, Ctrl-C, and a stdout kept clean."""
+"""Runs an engine for a command, showing progress, handling Ctrl-C and keeping stdout clean."""
 
 import contextlib
 import os
@@ -17,12 +17,14 @@ LONG_STEP_S = 5.0
 
 
 def drive(engine: Engine, progress: Callable[[Status], str]) -> bool:
-    """Until it has done what it was told. Returns whether the user interrupted it."""
-    interrupts: list[int] = []
+    """Runs the engine until it is idle. Returns whether the user interrupted it."""
+    was_interrupted = False
 
     def interrupt() -> None:
-        interrupts.append(1)
-        (engine.close if len(interrupts) > 1 else engine.stop)()
+        nonlocal was_interrupted
+        action = engine.close if was_interrupted else engine.stop
+        was_interrupted = True
+        action()
 
     with on_interrupt(interrupt), _stdout_to_stderr():
         wait = serve_until_idle(engine)
@@ -30,7 +32,7 @@ def drive(engine: Engine, progress: Callable[[Status], str]) -> bool:
         while not wait(0.25):
             line.show(progress(engine.status))
         line.show("")
-    return bool(interrupts)
+    return was_interrupted
 
 
 class _ProgressLine:
@@ -54,7 +56,7 @@ class _ProgressLine:
 
 @contextlib.contextmanager
 def _stdout_to_stderr() -> Iterator[None]:
-    """A model that runs in this process must not print into our JSON."""
+    """Keeps a model that runs in this process from printing into our JSON."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)

@@ -1,4 +1,4 @@
-"""`latencygui launcher`: the menu entry, icon and file type of a Linux desktop, for this user."""
+"""Runs `latencygui launcher`, which adds a menu entry, icon and file type to a Linux desktop."""
 
 import argparse
 import contextlib
@@ -18,7 +18,7 @@ from latencygui.text.terminal import printable
 
 _SOURCES = shipped_folder("packaging") / "linux"
 ENTRY = f"applications/{APPLICATION_ID}.desktop"
-# Where each goes under XDG_DATA_HOME. The entry is last, so that it never appears alone.
+# The keys are paths under XDG_DATA_HOME. The entry is last, so that it never appears alone.
 FILES = {
     f"icons/hicolor/scalable/apps/{APPLICATION_ID}.svg": resource("icon.svg"),
     f"mime/packages/{APPLICATION_ID}.xml": _SOURCES / f"{APPLICATION_ID}.xml",
@@ -43,8 +43,8 @@ def launcher(arguments: argparse.Namespace) -> int:
 
 
 def window_program() -> Path:
-    """Not `python -m`, which would import from the folder of the file that is being opened."""
-    name = WINDOW_PROGRAM + ".exe" * (sys.platform == "win32")
+    """Finds our installed program. `python -m` would import from the opened file's folder."""
+    name = f"{WINDOW_PROGRAM}.exe" if sys.platform == "win32" else WINDOW_PROGRAM
     folders = (
         Path(sys.argv[0]).absolute().parent,
         sysconfig.get_path("scripts"),
@@ -58,12 +58,12 @@ def window_program() -> Path:
 
 
 def desktop_entry(program: Path) -> str:
-    """Quoted as the Desktop Entry Specification says: once as an argument, once as a string."""
+    """Writes the entry, quoted as its specification says: as an argument, then as a string."""
     path = str(program)
     if not path.isprintable():
         raise Failure("usage", f"A launcher cannot name {path!r}. Install in a plainer folder.")
     argument = '"' + re.sub(r'(["`$\\])', r"\\\1", path).replace("%", "%%") + '"'
-    if "%" in path:  # GLib looks for the program before it has turned %% back into %
+    if "%" in path:  # GLib looks for the program before it has turned %% back into %.
         argument = f'/bin/sh -c "exec \\"\\$0\\" \\"\\$@\\"" {argument}'
     # TryExec hides the entry once its environment has been deleted.
     lines = f"TryExec={path}\nExec={argument}".replace("\\", "\\\\")
@@ -98,7 +98,7 @@ def _cannot_change(path: Path, error: OSError) -> Failure:
 
 def _reindex(home: Path) -> list[str]:
     with contextlib.suppress(OSError):
-        os.utime(home / "icons" / "hicolor")  # how icon caches learn of a change
+        os.utime(home / "icons" / "hicolor")  # This is how icon caches learn of a change.
     return [
         f"{tool} did not run, so the desktop may not know .latency files. It comes with {package}."
         for folder, (tool, package) in _INDEXERS.items()

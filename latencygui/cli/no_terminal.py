@@ -1,4 +1,4 @@
-"""Started from an icon, or by pythonw, we have nobody reading what we print."""
+"""Logs and alerts when nobody reads what we print, as after a start from an icon or by pythonw."""
 
 import contextlib
 import ctypes
@@ -27,12 +27,13 @@ def log_path() -> Path:
 
 
 def print_to_log() -> None:
-    """Qt and a model in this process write to the descriptors, so those move too."""
+    """Sends our output to the log, and the descriptors too, which Qt and models write to."""
     path, flags = log_path(), os.O_WRONLY | os.O_CREAT | os.O_APPEND
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        is_long = path.exists() and path.stat().st_size > LOG_LIMIT_BYTES
-        log = os.open(path, flags | os.O_TRUNC * is_long, 0o600)
+        if path.exists() and path.stat().st_size > LOG_LIMIT_BYTES:
+            flags |= os.O_TRUNC
+        log = os.open(path, flags, 0o600)
         os.write(log, time.strftime("Started %Y-%m-%d %H:%M:%S\n").encode())
     except OSError:
         if sys.stdout and sys.stderr:
@@ -44,7 +45,7 @@ def print_to_log() -> None:
 
 
 def alert(text: str) -> None:
-    """By the system's own means, since it may be Qt that failed."""
+    """Shows a message by the system's own means, since it may be Qt that failed."""
     if sys.platform == "win32":
         ctypes.windll.user32.MessageBoxW(None, text, "latencygui", 0x10)  # with the error icon
         return

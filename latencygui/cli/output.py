@@ -1,4 +1,4 @@
-"""What a command prints and writes when it ends, and its exit status."""
+"""Prints and writes a command's result when it ends, and chooses its exit status."""
 
 import argparse
 import contextlib
@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from latencygui.export.csv_files import write_iterations, write_results, write_runs
 from latencygui.export.json_document import document
@@ -15,6 +14,7 @@ from latencygui.export.run_table import format_recording
 from latencygui.findings.run_report import RunReport
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import parse_input
+from latencygui.records.plain import Json
 from latencygui.records.recording import Recording
 from latencygui.records.source import parse_source
 from latencygui.storage.atomic import check_writable, typed_path
@@ -30,7 +30,7 @@ def check_outputs(
     sources: Sequence[str | Path | None],
     outputs: Mapping[str, FileKind] = OUTPUTS,
 ) -> None:
-    """Refuse, before measuring, paths that cannot be written or that would destroy another file."""
+    """Refuses, before measuring, paths that cannot be written or would destroy a file."""
     named = [*sources, vars(arguments).get("arch"), *vars(arguments).get("inputs", ())]
     taken = {os.path.realpath(file) for each in named if each for file in _files_in(str(each))}
     for flag, kind in outputs.items():
@@ -43,7 +43,7 @@ def check_outputs(
 
 
 def _files_in(source: str) -> list[Path]:
-    """Find the file of a MODEL, or of an input such as NAME=FILE.npy:DTYPE."""
+    """Finds the file of a MODEL, or of an input such as NAME=FILE.npy:DTYPE."""
     texts = [source, parse_source(source).path]
     with contextlib.suppress(Failure):
         texts.append(parse_input(source).path or "")
@@ -53,7 +53,7 @@ def _files_in(source: str) -> list[Path]:
 def write_files(
     arguments: argparse.Namespace, recording: Recording, reports: Sequence[RunReport]
 ) -> Failure | None:
-    """Write each table or page that was asked for, even if another fails."""
+    """Writes each table or page that was asked for, even if another fails."""
     failure = None
     for flag in ("csv", "summary_csv", "html"):
         # An empty table must not replace an older one.
@@ -69,7 +69,7 @@ def _write_file(
     flag: str, path: Path, recording: Recording, reports: Sequence[RunReport], decimal_comma: bool
 ) -> None:
     if flag == "html":
-        from latencygui.export.html_report import write_html  # kept out of the window's start
+        from latencygui.export.html_report import write_html  # It would slow the window's start.
 
         write_html(path, recording, reports)
     elif recording.sample_count:
@@ -81,15 +81,15 @@ def _write_file(
         raise Failure("usage", text)
 
 
-def to_json(values: dict[str, Any]) -> str:
-    return json.dumps(values, indent=2, allow_nan=False)
+def print_json(values: Json) -> None:
+    print(json.dumps(values, indent=2, allow_nan=False))
 
 
 def print_result(
     as_json: bool, recording: Recording, reports: Sequence[RunReport], failure: Failure | None
 ) -> int:
     if as_json:
-        print(to_json(document(recording, list(reports), failure)))
+        print_json(document(recording, list(reports), failure))
     elif reports:
         print(format_recording(recording, reports))
     return print_failure(failure)

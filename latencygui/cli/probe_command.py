@@ -1,4 +1,4 @@
-"""What a probe's `command` module tells the command line, as its `COMMAND`."""
+"""Defines what a probe's `command` module tells the command line, as its `COMMAND`."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Mapping, Sequence

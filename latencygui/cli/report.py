@@ -1,10 +1,10 @@
-"""`latencygui report`."""
+"""Runs `latencygui report`."""
 
 import argparse
 
 from latencygui.cli.output import check_outputs, print_failure, print_result, write_files
 from latencygui.engine.autosave import vetted
-from latencygui.export import markdown_summary
+from latencygui.export.markdown_summary import format_markdown
 from latencygui.findings.run_report import report_recording
 from latencygui.probes.presenter import result_text
 from latencygui.records.errors import Failure
@@ -20,9 +20,10 @@ def report(arguments: argparse.Namespace) -> int:
         raise Failure("usage", f"{arguments.recording} holds no measurement to write. Record one.")
     failure = write_files(arguments, recording, reports)
     if arguments.markdown and not arguments.json:
-        print(printable(markdown_summary.format_markdown(recording, reports)), end="")
+        print(printable(format_markdown(recording, reports)), end="")
         return print_failure(failure)
     code = print_result(arguments.json, recording, reports, failure)
-    for result in [] if arguments.json else recording.results:
-        print(f"\n{printable(result_text(result))}")
+    if not arguments.json:
+        for result in recording.results:
+            print(f"\n{printable(result_text(result))}")
     return code

@@ -1,4 +1,4 @@
-"""`latencygui run`."""
+"""Runs `latencygui run`."""
 
 import argparse
 import sys

@@ -19,11 +19,11 @@ _READER_LEFT = (errno.EPIPE, errno.EINVAL)  # Windows reports a closed pipe as E
 
 @contextlib.contextmanager
 def safe_streams() -> Iterator[None]:
-    """Let the command run to its own exit status after `| head` has closed stdout or stderr."""
+    """Lets the command run to its own exit status after `| head` has closed a stream."""
     codecs.register_error("latencygui", _spell_in_ascii)
     with (
-        contextlib.redirect_stdout(_Stream(sys.stdout, is_result=True)),
-        contextlib.redirect_stderr(_Stream(sys.stderr, is_result=False)),
+        contextlib.redirect_stdout(_TolerantStream(sys.stdout, is_result=True)),
+        contextlib.redirect_stderr(_TolerantStream(sys.stderr, is_result=False)),
     ):
         try:
             yield
@@ -32,7 +32,7 @@ def safe_streams() -> Iterator[None]:
                 sys.stdout.flush()  # Python would do it on its way out, and then exit with 120.
 
 
-class _Stream:
+class _TolerantStream:
     def __init__(self, stream: TextIO, is_result: bool) -> None:
         self._stream, self._is_result = stream, is_result
         if isinstance(stream, io.TextIOWrapper):

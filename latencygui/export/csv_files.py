@@ -1,4 +1,4 @@
-"""CSV with one row per iteration, or one per run. The columns are a public interface."""
+"""Writes CSV with one row per iteration, per run or per result. The columns are public."""
 
 import csv
 import io
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from latencygui.export.json_document import run_values
 from latencygui.findings.run_report import RunReport
 from latencygui.probes.presenter import result_table
 from latencygui.records.recording import Conditions, Recording, Result
@@ -57,11 +58,11 @@ def write_iterations(
         yield _line(header, decimal_comma) + "\r\n"
         written = 0
         for summary in (report.summary for report in reports):
-            rows = runs[summary.number].samples.view()[: summary.iterations]
-            fixed = _line(_conditions(recording, summary.conditions), decimal_comma)
+            rows = runs[summary.number].samples.view(0, summary.iterations)
+            settings = _line(_condition_values(recording, summary.conditions), decimal_comma)
             for first in range(0, len(rows), CHUNK_ROWS):
                 chunk = rows[first : first + CHUNK_ROWS]
-                yield _chunk(chunk, first, summary, fixed, decimal_comma)
+                yield _sample_lines(chunk, first, summary, settings, decimal_comma)
                 written += len(chunk)
                 progress(written / total)
 
@@ -73,7 +74,7 @@ def write_runs(
     path: Path, recording: Recording, reports: Sequence[RunReport], decimal_comma: bool = False
 ) -> int:
     table = [
-        [*_figures(report), *_conditions(recording, report.summary.conditions)]
+        [*_figure_values(report), *_condition_values(recording, report.summary.conditions)]
         for report in reports
     ]
     _write_table(path, [[*FIGURES, *CONDITIONS], *table], decimal_comma)
@@ -81,7 +82,7 @@ def write_runs(
 
 
 def write_results(path: Path, results: Sequence[Result], decimal_comma: bool) -> None:
-    """Write the probes' tables one below another, with each row naming its result."""
+    """Writes the probes' tables one below another, with each row naming its result."""
     columns: dict[str, None] = {}
     records = []
     for number, result in enumerate(results, 1):
@@ -94,7 +95,7 @@ def write_results(path: Path, results: Sequence[Result], decimal_comma: bool) ->
 
 
 def _write_table(path: Path, rows: Iterable[Sequence[Any]], decimal_comma: bool) -> None:
-    """The first row is the header; None is an empty cell."""
+    """Writes rows, of which the first is the header. None is an empty cell."""
     _write(path, (_line(row, decimal_comma) + "\r\n" for row in rows), decimal_comma)
 
 
@@ -108,8 +109,10 @@ def _write(path: Path, lines: Iterable[str], decimal_comma: bool) -> None:
         file.writelines(lines)
 
 
-def _chunk(rows: Rows, first: int, summary: Summary, fixed: str, decimal_comma: bool) -> str:
-    """Numbers need no quoting, so they bypass the csv module, which is four times slower."""
+def _sample_lines(
+    rows: Rows, first: int, summary: Summary, settings: str, decimal_comma: bool
+) -> str:
+    """Formats samples. Numbers need no quotes, so they bypass csv, which is four times slower."""
     timer = stopwatch_ms(rows, summary.conditions.settings.synchronize)
     index = np.arange(first, first + len(rows))
     columns = [index, *(timer if name == "timer_ms" else rows[name] for name in TIMES)]
@@ -120,19 +123,17 @@ def _chunk(rows: Rows, first: int, summary: Summary, fixed: str, decimal_comma: 
     if decimal_comma:
         numbers = numbers.replace(",", ";").replace(".", ",")
     separator = ";" if decimal_comma else ","
+    # Rows end in only a few ways. A kind's lowest bit is warm-up, and the others are the flags.
     kinds = (rows["flags"] & sum(FLAGS.values())) * 2 + (index < summary.warmup_iterations)
-    endings = {
-        kind: separator.join(
-            [_cell(bool(kind & 1)), fixed, *(_cell(bool(kind // 2 & f)) for f in FLAGS.values())]
-        )
-        + "\r\n"
-        for kind in np.unique(kinds).tolist()
-    }
+    endings = {}
+    for kind in np.unique(kinds).tolist():
+        flags = [_cell(bool(kind // 2 & flag)) for flag in FLAGS.values()]
+        endings[kind] = separator.join([_cell(bool(kind & 1)), settings, *flags]) + "\r\n"
     lines = zip(numbers.split("\n"), kinds.tolist(), strict=True)
     return "".join(line + endings[kind] for line, kind in lines)
 
 
-def _conditions(recording: Recording, conditions: Conditions) -> list[Any]:
+def _condition_values(recording: Recording, conditions: Conditions) -> list[Any]:
     others = {
         "model": conditions.model.name,
         "input": describe_inputs(conditions.workload.inputs),
@@ -150,25 +151,15 @@ def _conditions(recording: Recording, conditions: Conditions) -> list[Any]:
     ]
 
 
-def _figures(report: RunReport) -> list[Any]:
-    summary = report.summary
-    latency = ("median", "low", "high", "p90", "p99", "provisional", "source")
-    return [
-        summary.number,
-        summary.iterations,
-        summary.first_call_ms,
-        summary.warmup_iterations,
-        summary.steady,
-        summary.timer_ms,
-        summary.period_ms,
-        *(getattr(summary.knee, name, None) for name in ("iteration", "before_ms", "after_ms")),
-        *(getattr(summary.latency, name, None) for name in latency),
-        summary.busy_ms,
-        summary.outcome,
-        " ".join(finding.id for finding in report.findings),
-        summary.name,
-        summary.note,
-    ]
+def _figure_values(report: RunReport) -> list[Any]:
+    """Flattens a run's JSON, whose keys are the columns' names."""
+    values = run_values(report)
+    latency = values["latency_ms"] or {}
+    values["latency_ms"] = latency.get("median")
+    values |= {f"latency_{key}_ms": latency.get(key) for key in ("low", "high", "p90", "p99")}
+    values |= {key: latency.get(key) for key in ("provisional", "source")}
+    values["findings"] = " ".join(finding.id for finding in report.findings)
+    return [values[name] for name in FIGURES]
 
 
 def _line(values: Iterable[Any], decimal_comma: bool) -> str:

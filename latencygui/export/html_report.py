@@ -1,4 +1,4 @@
-"""A recording as one HTML file, which runs no script and fetches nothing."""
+"""Writes a recording as one HTML file, which runs no script and fetches nothing."""
 
 from collections.abc import Sequence
 from html import escape
@@ -48,8 +48,8 @@ def _render(block: Block) -> str:
         case Heading(text, level):
             return f"<h{level}>{escape(text)}</h{level}>"
         case Paragraph(text, lead, is_aside):
-            bold = f"<b>{escape(lead)}</b> " * bool(lead)
-            return f'<p class="{"aside" * is_aside}">{bold}{escape(text)}</p>'
+            bold = f"<b>{escape(lead)}</b> " if lead else ""
+            return f'<p class="{"aside" if is_aside else ""}">{bold}{escape(text)}</p>'
         case Code(title, text):
             return f"<details><summary>{escape(title)}</summary><pre>{escape(text)}</pre></details>"
         case Figures(cards):
@@ -66,15 +66,14 @@ def _render(block: Block) -> str:
 
 def _table(table: Table) -> str:
     def line(cells: Sequence[str], tag: str) -> str:
-        return "".join(
-            f'<{tag} class="{"figure" * (column in table.figures)}">{escape(cell)}</{tag}>'
+        inside = "".join(
+            f'<{tag} class="{"figure" if column in table.figures else ""}">{escape(cell)}</{tag}>'
             for column, cell in enumerate(cells)
         )
+        return f"<tr>{inside}</tr>"
 
-    rows = (
-        f"<tr>{line(row, 'td' if index else 'th')}</tr>" for index, row in enumerate(table.rows)
-    )
-    return f'<div class="wide"><table>{"".join(rows)}</table></div>' * (len(table.rows) > 1)
+    rows = [line(row, "td" if index else "th") for index, row in enumerate(table.rows)]
+    return f'<div class="wide"><table>{"".join(rows)}</table></div>' if len(rows) > 1 else ""
 
 
 def _bars(chart: Bars) -> str:

@@ -1,10 +1,8 @@
-"""The JSON document of `run` and `report`. Its keys are a public interface."""
-
-from typing import Any
+"""Builds the JSON document that the commands print. Its keys are a public interface."""
 
 from latencygui.findings.run_report import RunReport
 from latencygui.records.errors import Failure
-from latencygui.records.plain import to_plain
+from latencygui.records.plain import Json, to_plain
 from latencygui.records.recording import Recording, Result
 from latencygui.text.wording import caveats
 
@@ -13,25 +11,25 @@ FORMAT = 1
 
 def document(
     recording: Recording, reports: list[RunReport], failure: Failure | None = None
-) -> dict[str, Any]:
+) -> Json:
     result = header(recording, failure)
-    result["runs"] = [_run(report) for report in reports]
+    result["runs"] = [run_values(report) for report in reports]
     if recording.results:
         result["results"] = [result_values(each) for each in recording.results]
     return result
 
 
-def result_values(result: Result) -> dict[str, Any]:
+def result_values(result: Result) -> Json:
     return {"kind": result.kind, "outcome": result.outcome, **result.data}
 
 
-def header(recording: Recording, failure: Failure | None) -> dict[str, Any]:
-    """What every command's document has."""
+def header(recording: Recording, failure: Failure | None) -> Json:
+    """Returns the keys that every command's document has."""
     measured = [*(r.conditions for r in recording.results), *(r.conditions for r in recording.runs)]
     # Weights that fit several networks have a run of each, and `model` is the likeliest.
     measured = [each for each in measured if each and each.model == recording.model] or measured
     latest = next(filter(None, reversed(measured)), None)
-    result: dict[str, Any] = {"format": FORMAT}
+    result: Json = {"format": FORMAT}
     if model := recording.model:
         result["model"] = {
             "name": model.name,
@@ -61,7 +59,7 @@ def header(recording: Recording, failure: Failure | None) -> dict[str, Any]:
     return result
 
 
-def _run(report: RunReport) -> dict[str, Any]:
+def run_values(report: RunReport) -> Json:
     summary, conditions, knee = report.summary, report.summary.conditions, report.summary.knee
     return {
         "run": summary.number,

@@ -1,4 +1,4 @@
-"""A recording as Markdown for a bug report: the figures and findings, without plots or code."""
+"""Writes a recording as Markdown for a bug report: figures and findings, but no plots or code."""
 
 import re
 from collections.abc import Sequence
@@ -22,24 +22,24 @@ def format_markdown(recording: Recording, reports: Sequence[RunReport]) -> str:
 def _render(block: Block) -> str:
     match block:
         case Heading(text, level):
-            return f"{'#' * (level + 1)} {_plain(text)}"
+            return f"{'#' * (level + 1)} {_escaped(text)}"
         case Paragraph(text, lead):
-            return f"**{_plain(lead)}** {_plain(text)}" if lead else _plain(text)
+            return f"**{_escaped(lead)}** {_escaped(text)}" if lead else _escaped(text)
         case Figures(cards):
-            lines = (f"- {name}: **{figure}** ({_plain(note)})" for name, figure, note in cards)
+            lines = (f"- {name}: **{figure}** ({_escaped(note)})" for name, figure, note in cards)
             return "\n".join(line.removesuffix(" ()") for line in lines)
         case Bars(title, bars):
             return _render(Table([(title, ""), *((bar[0], bar[3]) for bar in bars)], (1,)))
         case Table(rows, figures) if len(rows) > 1:
             rule = ["--:" if column in figures else "---" for column in range(len(rows[0]))]
-            cells = [[_plain(cell) for cell in row] for row in rows]
+            cells = [[_escaped(cell) for cell in row] for row in rows]
             return "\n".join(f"| {' | '.join(row)} |" for row in (cells[0], rule, *cells[1:]))
     return ""
 
 
-def _plain(text: str) -> str:
+def _escaped(text: str) -> str:
     def escape(found: re.Match[str]) -> str:
-        is_harmless = found[0] in ".)" and not line[: found.start()].isdigit()  # no list's number
+        is_harmless = found[0] in ".)" and not line[: found.start()].isdigit()  # It starts no list.
         return found[0] if is_harmless else f"\\{found[0]}"
 
     line = " ".join(text.split())

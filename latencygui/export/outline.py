@@ -1,21 +1,12 @@
-"""A recording as a report's blocks, from which both the HTML and the Markdown are made."""
+"""Turns a recording into a report's blocks, from which both the HTML and the Markdown are made."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from latencygui.findings.run_report import RunReport
 from latencygui.probes.presenter import result_blocks
 from latencygui.records.recording import Recording
 from latencygui.records.samples import Rows
-from latencygui.text.blocks import (
-    Block,
-    Code,
-    Figures,
-    Heading,
-    Paragraph,
-    RunPlot,
-    Table,
-)
+from latencygui.text.blocks import Block, Code, Figures, Heading, Paragraph, RunPlot, Table
 from latencygui.text.loop_code import loop_code
 from latencygui.text.wording import (
     caveats,
@@ -28,7 +19,7 @@ from latencygui.text.wording import (
 
 
 def outline(recording: Recording, reports: Sequence[RunReport], most_runs: int) -> list[Block]:
-    """Only the last `most_runs` are described one by one."""
+    """Returns the report's blocks. Only the last `most_runs` runs are described one by one."""
     model, results = recording.model, list(recording.results)
     blocks: list[Block] = [Heading(f"Latency of {model.name}" if model else "Latency", 1)]
     measured = [*(r.summary.conditions for r in reports), *(r.conditions for r in results)]
@@ -45,10 +36,10 @@ def outline(recording: Recording, reports: Sequence[RunReport], most_runs: int) 
     runs = {run.number: run for run in list(recording.runs)}
     for report in reports[-most_runs:]:
         summary = report.summary
-        blocks += _run(report, runs[summary.number].samples.view()[: summary.iterations])
+        blocks += _run_blocks(report, runs[summary.number].samples.view(0, summary.iterations))
     for result in results:
         blocks += result_blocks(result)
-    return [*blocks, *_environment(recording)]
+    return [*blocks, *_environment_blocks(recording)]
 
 
 def _runs_table(reports: Sequence[RunReport]) -> Table:
@@ -59,31 +50,27 @@ def _runs_table(reports: Sequence[RunReport]) -> Table:
     for report in reports:
         summary, conditions = report.summary, report.summary.conditions
         loop = [describe_settings(conditions)]
-        loop += [describe_inputs(conditions.workload.inputs)] * inputs_differ
-        loop += [count(conditions.settings.threads or 0, "thread")] * threads_differ
-        loop += (
-            ["emulated"] if conditions.device.emulated else [conditions.device.id] * devices_differ
-        )
-        rows.append(
-            [
-                f"{summary.number} {summary.name}".strip(),
-                ", ".join(loop),
-                f"{summary.iterations:,}",
-                report.stopwatch,
-                report.cost,
-                report.cost_note,
-            ]
-        )
+        if inputs_differ:
+            loop.append(describe_inputs(conditions.workload.inputs))
+        if threads_differ:
+            loop.append(count(conditions.settings.threads or 0, "thread"))
+        if conditions.device.emulated or devices_differ:
+            loop.append("emulated" if conditions.device.emulated else conditions.device.id)
+        name, calls = f"{summary.number} {summary.name}".strip(), f"{summary.iterations:,}"
+        rows.append([name, ", ".join(loop), calls, report.stopwatch, report.cost, report.cost_note])
     return Table(rows, figures=(2, 3, 4))
 
 
-def _run(report: RunReport, rows: Rows) -> Iterator[Block]:
+def _run_blocks(report: RunReport, rows: Rows) -> Iterator[Block]:
     summary, conditions = report.summary, report.summary.conditions
     device, settings = conditions.device, describe_settings(conditions)
     yield Heading(f"Run {summary.number}: {summary.name or settings}")
-    facts = [conditions.model.name, describe_inputs(conditions.workload.inputs) or "no input"]
-    facts += [device.label, *[settings] * bool(summary.name)]
-    facts += [count(conditions.settings.threads or 0, "thread")] * device.computes_on_cpu
+    inputs = describe_inputs(conditions.workload.inputs) or "no input"
+    facts = [conditions.model.name, inputs, device.label]
+    if summary.name:
+        facts.append(settings)
+    if device.computes_on_cpu:
+        facts.append(count(conditions.settings.threads or 0, "thread"))
     calls = f"{count(summary.iterations, 'call')}, {summary.warmup_iterations:,} of them warm-up"
     yield Paragraph(f"{', '.join(facts)}. {calls}; {summary.outcome}.", is_aside=True)
     if summary.note:
@@ -92,7 +79,8 @@ def _run(report: RunReport, rows: Rows) -> Iterator[Block]:
         return
     cards = [("Your stopwatch", report.stopwatch, report.stopwatch_note)]
     cards.append(("True cost", report.cost, report.cost_note))
-    cards += [("GPU busy", report.busy, report.busy_note)] * (device.kind == "cuda")
+    if device.kind == "cuda":
+        cards.append(("GPU busy", report.busy, report.busy_note))
     if (latency := summary.latency) and latency.p90 is not None:
         p99 = "" if latency.p99 is None else f"; p99 {duration(latency.p99)}"
         cards.append(("Slow calls", duration(latency.p90), f"p90{p99}"))
@@ -103,9 +91,9 @@ def _run(report: RunReport, rows: Rows) -> Iterator[Block]:
     yield Code("The loop as code", loop_code(conditions))
 
 
-def _environment(recording: Recording) -> Iterator[Block]:
+def _environment_blocks(recording: Recording) -> Iterator[Block]:
     if environment := recording.environment:
-        facts: dict[str, Any] = {
+        facts = {
             "torch": environment.torch,
             "CUDA": environment.cuda,
             "cuDNN": environment.cudnn,

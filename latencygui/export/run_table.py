@@ -45,17 +45,16 @@ def _run_rows(report: RunReport) -> list[tuple[str, str]]:
     summary, conditions = report.summary, report.summary.conditions
     workload, latency = conditions.workload, summary.latency
     origin = f" ({workload.input_origin})" if workload.input_origin else ""
-    threads = f", {count(conditions.settings.threads or 0, 'thread')}"
-    ending = "" if summary.outcome == "finished" else f"; {summary.outcome}"
+    device = conditions.device.label
+    if conditions.device.computes_on_cpu:
+        device += f", {count(conditions.settings.threads or 0, 'thread')}"
+    calls = f"{summary.iterations:,}, {summary.warmup_iterations:,} of them warm-up"
     rows = [
         (f"Run {summary.number}", describe_settings(conditions)),
         *(each for each in (("  Name", summary.name), ("  Note", summary.note)) if each[1]),
-        ("  Device", conditions.device.label + threads * conditions.device.computes_on_cpu),
+        ("  Device", device),
         ("  Input", (describe_inputs(workload.inputs) or "none") + origin),
-        (
-            "  Calls",
-            f"{summary.iterations:,}, {summary.warmup_iterations:,} of them warm-up{ending}",
-        ),
+        ("  Calls", calls if summary.outcome == "finished" else f"{calls}; {summary.outcome}"),
     ]
     if not summary.iterations:
         return rows

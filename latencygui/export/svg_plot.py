@@ -1,4 +1,4 @@
-"""One run as an SVG picture: its start, all of its calls, and their spread, on one log axis."""
+"""Draws one run as SVG: its start, all of its calls, and their spread, on one log axis."""
 
 import math
 from collections.abc import Iterator
@@ -15,12 +15,13 @@ WIDTH, HEIGHT, TOP, BOTTOM = 960, 250, 26, 222
 START, WHOLE, SPREAD = (64, 274), (298, 826), (842, 956)  # left and right of each pane
 FIRST_CALLS, BINS, MOST_DOTS = 40, 49, 60
 FLOOR_MS = 1e-5
+DIAMOND, CIRCLE = "m-3.5 0l3.5 3.5l3.5 -3.5l-3.5 -3.5z", "m-2 0a2 2 0 1 0 0 -.01z"
 
 Series = NDArray[np.floating]
 
 
 @dataclass(frozen=True)
-class _Scale:
+class _LogScale:
     low: float
     high: float
 
@@ -38,15 +39,15 @@ class _Scale:
 
 
 def run_plot(summary: Summary, rows: Rows) -> str:
-    series: dict[str, Series] = {
-        "stopwatch": stopwatch_ms(rows, summary.conditions.settings.synchronize)
-    }
-    if stamped := int(np.count_nonzero(np.isfinite(rows["event_ms"]))):  # a failure leaves a tail
-        series = {"events": rows["event_ms"][:stamped], **series}
+    series: dict[str, Series] = {}
+    # A failure leaves a tail of calls with no event time.
+    if stamped := int(np.count_nonzero(np.isfinite(rows["event_ms"]))):
+        series["events"] = rows["event_ms"][:stamped]
+    series["stopwatch"] = stopwatch_ms(rows, summary.conditions.settings.synchronize)
     # The first call would flatten the rest, so it may go off the top, where it is written.
     later = [each[1:] if len(each) > 1 else each for each in series.values()]
     low = max(FLOOR_MS, min(float(each.min()) for each in later))
-    scale = _Scale(low / 1.3, max(low, *(float(each.max()) for each in later)) * 1.5)
+    scale = _LogScale(low / 1.3, max(low, *(float(each.max()) for each in later)) * 1.5)
     parts = list(_axis(scale))
     for title, (left, right), calls in (
         ("Start of run", START, min(len(rows), FIRST_CALLS)),
@@ -60,7 +61,8 @@ def run_plot(summary: Summary, rows: Rows) -> str:
     first = f"first call {duration(summary.first_call_ms)}"
     parts.append(_text(START[1], TOP - 10, first, "end"))
     parts.append(_text(WHOLE[1], TOP - 10, "● your stopwatch", "end", "stopwatch"))
-    parts += [_text(WHOLE[1] - 130, TOP - 10, "◆ events", "end", "events")] * bool(stamped)
+    if stamped:
+        parts.append(_text(WHOLE[1] - 130, TOP - 10, "◆ events", "end", "events"))
     label = f"Latency of each call of run {summary.number}"
     frame = f'viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{label}"'
     return f"<svg {frame}>{''.join(parts)}</svg>"
@@ -70,7 +72,7 @@ def _text(x: float, y: float, text: str, anchor: str = "start", kind: str = "") 
     return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" class="{kind}">{text}</text>'
 
 
-def _axis(scale: _Scale) -> Iterator[str]:
+def _axis(scale: _LogScale) -> Iterator[str]:
     for tick in scale.ticks():
         y = float(scale.y(tick))
         yield f'<path class="grid" d="M{START[0]} {y:.1f}H{SPREAD[1]}"/>'
@@ -82,12 +84,12 @@ def _pane(title: str, left: int, right: int, calls: int, warmup: int) -> Iterato
     yield f'<path class="warmup" d="M{left} {TOP}h{shaded:.1f}V{BOTTOM}H{left}z"/>'
     yield f'<path class="frame" d="M{left} {TOP}V{BOTTOM}H{right}"/>'
     yield _text(left, TOP - 10, title)
-    yield _text(left, BOTTOM + 16, "0" + "; warm-up is shaded" * (left == WHOLE[0]))
+    yield _text(left, BOTTOM + 16, "0; warm-up is shaded" if left == WHOLE[0] else "0")
     yield _text(right, BOTTOM + 16, f"{calls - 1:,}", "end")
 
 
-def _trace(name: str, values: Series, left: int, step: float, scale: _Scale) -> Iterator[str]:
-    """Where calls outnumber pixels, the line is their mean and the band reaches every extreme."""
+def _trace(name: str, values: Series, left: int, step: float, scale: _LogScale) -> Iterator[str]:
+    """Draws a series. Where calls share a pixel, a line shows their mean and a band their range."""
     starts = np.arange(0, len(values), math.ceil(1 / step))
     sizes = np.diff(starts, append=len(values))
     x = left + (starts + sizes / 2) * step
@@ -99,14 +101,12 @@ def _trace(name: str, values: Series, left: int, step: float, scale: _Scale) -> 
     points = [f"{a:.1f} {b:.1f}" for a, b in zip(x, y, strict=True)]
     yield f'<path class="{name} line" d="M{"L".join(points)}"/>'
     if len(points) <= MOST_DOTS:
-        shape = (
-            "m-3.5 0l3.5 3.5l3.5 -3.5l-3.5 -3.5z" if name == "events" else "m-2 0a2 2 0 1 0 0 -.01z"
-        )
+        shape = DIAMOND if name == "events" else CIRCLE
         yield f'<path class="{name} dots" d="{"".join(f"M{point}{shape}" for point in points)}"/>'
 
 
-def _spread(name: str, values: Series, scale: _Scale) -> str:
-    """A bar's width is the square root of its count, so that rare calls show."""
+def _spread(name: str, values: Series, scale: _LogScale) -> str:
+    """Draws a histogram. A bar's width is the square root of its count, so rare calls show."""
     counts, _ = np.histogram(values, np.geomspace(scale.low, scale.high, BINS + 1))
     height = (BOTTOM - TOP) / BINS
     widths = np.sqrt(counts / max(1, counts.max())) * (SPREAD[1] - SPREAD[0])

@@ -1,1 +1,1 @@
-"""The recording file and the exports."""
+"""Writes and reads recordings, and guards every file that we write."""

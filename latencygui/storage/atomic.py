@@ -1,4 +1,4 @@
-"""Writing that either finishes or leaves the older file whole."""
+"""Writes a file so that the write either finishes or leaves the older file whole."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from latencygui.storage.file_kinds import FileKind
 
 
 def typed_path(path: str | Path) -> Path:
-    """Read a path as it was typed or pasted, with its ~ or its quotes."""
+    """Reads a path as it was typed or pasted, with its ~ or its quotes."""
     return Path(os.path.expanduser(unquoted(str(path))))  # noqa: PTH111 - Path raises for ~unknown
 
 
@@ -28,10 +28,10 @@ def replacing(path: Path, kind: FileKind | None = None) -> Iterator[Path]:
     try:
         if path.exists() and not path.is_file() and not path.is_dir():
             with contextlib.suppress(BrokenPipeError):  # Its reader has seen enough.
-                yield path  # a pipe or a terminal cannot be replaced
+                yield path  # A pipe or a terminal cannot be replaced.
             return
         check_writable(path, kind)
-        target = path.resolve()  # keep a link a link
+        target = path.resolve()  # A link stays a link.
         draft = target.with_name(f".latencygui-{uuid.uuid4().hex[:12]}{path.suffix[:16]}")
         yield draft
         with draft.open("r+b") as file:
@@ -40,7 +40,7 @@ def replacing(path: Path, kind: FileKind | None = None) -> Iterator[Path]:
             shutil.copymode(target, draft)
         draft.replace(target)
     except (OSError, sqlite3.Error) as error:
-        raise cannot_write(path, getattr(error, "strerror", None) or str(error)) from error
+        raise cannot_write(path, error) from error
     finally:
         if draft is not None:
             with contextlib.suppress(OSError):
@@ -48,7 +48,7 @@ def replacing(path: Path, kind: FileKind | None = None) -> Iterator[Path]:
 
 
 def check_writable(path: Path, kind: FileKind | None) -> None:
-    """Lets a command refuse a hopeless path before it spends time measuring."""
+    """Refuses a hopeless path, so that a command need not spend time measuring first."""
     try:
         if path.is_dir():
             raise cannot_write(path, "it is a folder")
@@ -59,9 +59,10 @@ def check_writable(path: Path, kind: FileKind | None) -> None:
         if kind and path.is_file() and not kind.may_replace(path):
             raise cannot_write(path, f"that would replace a file that is not {kind.name}")
     except OSError as error:
-        raise cannot_write(path, error.strerror or str(error)) from error
+        raise cannot_write(path, error) from error
 
 
-def cannot_write(path: Path, cause: str) -> Failure:
+def cannot_write(path: Path, cause: str | Exception) -> Failure:
+    cause = getattr(cause, "strerror", None) or str(cause)
     text = f"Could not write {path}: {cause}. Choose another place or name."
     return Failure("usage", text, facts={"cause": cause})

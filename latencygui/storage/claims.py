@@ -1,10 +1,8 @@
-"""Who is writing which recording, and which writer never finished.
+"""Keeps track of who is writing which recording, and of which writer never finished.
 
 A claim is a lock that the system lets go of when its process ends, however it ends. A window
 leaves a note beside it, and removes the note when it closes the recording.
 """
-
-from __future__ import annotations
 
 import contextlib
 import hashlib
@@ -20,17 +18,17 @@ CLAIMED = "another latencygui is recording into it"
 _NOTE = ".note"
 
 
-class Claim:
+class Claim(contextlib.AbstractContextManager["Claim"]):
     def __init__(self, path: Path) -> None:
         """Raises Failure if the file is claimed. With no state folder, nothing is locked."""
         self.path = Path(os.path.realpath(path))
         name = hashlib.sha256(os.fsencode(os.path.normcase(self.path))).hexdigest()[:24]
-        self._file = _folder() / f"{name}.lock"
+        self._lock_file = _folder() / f"{name}.lock"
         self._lock: sqlite3.Connection | None = None
         try:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            # SQLite's, since Python has no file lock that works on every system.
-            self._lock = sqlite3.connect(self._file, timeout=0.05, check_same_thread=False)
+            self._lock_file.parent.mkdir(parents=True, exist_ok=True)
+            # We borrow SQLite's lock, since Python has none that works on every system.
+            self._lock = sqlite3.connect(self._lock_file, timeout=0.05, check_same_thread=False)
             self._lock.execute("PRAGMA journal_mode = OFF")
             self._lock.execute("BEGIN EXCLUSIVE")
         except (OSError, sqlite3.Error) as error:
@@ -38,22 +36,19 @@ class Claim:
             if "locked" in str(error):
                 raise cannot_write(path, CLAIMED) from error
 
-    def __enter__(self) -> Claim:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.release()
 
     def leave_note(self) -> None:
-        """Have the next window offer this file, unless the claim is released first."""
+        """Has the next window offer this file, unless the claim is released first."""
         if self._lock:
             with contextlib.suppress(OSError):
-                self._file.with_suffix(_NOTE).write_bytes(os.fsencode(self.path))
+                self._lock_file.with_suffix(_NOTE).write_bytes(os.fsencode(self.path))
 
     def release(self) -> None:
         if self._lock:
             with contextlib.suppress(OSError):
-                self._file.with_suffix(_NOTE).unlink()
+                self._lock_file.with_suffix(_NOTE).unlink()
             # The empty file stays. If it went, one waiter could lock it and another its successor.
             self._unlock()
 
@@ -64,12 +59,12 @@ class Claim:
 
 
 def take_interrupted() -> list[Path]:
-    """The recordings of windows that were killed, newest first. Each is handed out once."""
+    """Returns the recordings of killed windows, newest first, and each only once."""
     found = []
     for note in _folder().glob(f"*{_NOTE}"):
         with contextlib.suppress(OSError, ValueError, Failure):
             with Claim(Path(os.fsdecode(note.read_bytes()))) as claim:
-                note.unlink()  # fails if its window has closed in the meantime
+                note.unlink()  # This fails if its window has closed in the meantime.
             if claim.path.is_file():
                 found.append((claim.path.stat().st_mtime, claim.path))
     return [path for _, path in sorted(found, reverse=True)]

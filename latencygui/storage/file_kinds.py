@@ -1,4 +1,4 @@
-"""The kinds of file that we write, and how to tell an older file of each kind."""
+"""Lists the kinds of file that we write, and how to recognise an older file of each kind."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ class FileKind:
     suffixes: tuple[str, ...] = ()  # Text under such a name counts too, whoever wrote it.
 
     def may_replace(self, path: Path) -> bool:
-        """Tell whether the existing file is empty or of this kind."""
+        """Tells whether the existing file is empty or of this kind."""
         with path.open("rb") as file:
             start = file.read(1024)
         is_named_so = path.suffix.lower() in self.suffixes and b"\0" not in start

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from latencygui.records.plain import Json
 from latencygui.records.recording import Result
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ _ANY_HOME = re.compile(
 
 
 def shareable(value: T) -> T:
-    """Copy text or records without home folders, and without a script's arguments and output."""
+    """Copies text or records without home folders, or a script's arguments and output."""
     if keep_private:
         return value
     return _without_private(value, _home_hider(os.path.expanduser("~")))  # noqa: PTH111
@@ -49,14 +50,14 @@ def _without_private(value: Any, hide: Callable[[str], str]) -> Any:
     return value
 
 
-def _without_script(data: dict[str, Any]) -> dict[str, Any]:
+def _without_script(data: Json) -> Json:
     hidden = {"arguments": [LEFT_OUT], "output": _OUTPUT_LEFT_OUT}
     return data | {key: mark for key, mark in hidden.items() if data.get(key)}
 
 
 @functools.cache
 def _home_hider(home: str) -> Callable[[str], str]:
-    """Make a function that writes this home folder as ~, and anyone else's as <home>."""
+    """Makes a function that writes this home folder as ~, and anyone else's as <home>."""
     # A service account's home may be the root of the disk, or unknown.
     names = {name.rstrip("/\\") for name in (home, os.path.realpath(home))} if home != "~" else ()
     patterns = [

@@ -1,4 +1,4 @@
-"""Where the window keeps a recording until the user saves it."""
+"""Manages the folder where the window keeps a recording until the user saves it."""
 
 import contextlib
 import os
@@ -23,13 +23,13 @@ def unsaved_folder() -> Path:
 
 
 def is_unsaved(path: Path) -> bool:
-    """Only names that we gave: a user may have saved a file here on purpose."""
+    """Tells whether we put and named the file here. A user may save one here on purpose."""
     is_here = os.path.realpath(path.parent) == os.path.realpath(unsaved_folder())
     return is_here and _NAME.fullmatch(path.name) is not None
 
 
 def unsaved_recordings() -> list[Path]:
-    """Newest first."""
+    """Lists the unsaved recordings, newest first."""
     return sorted(filter(is_unsaved, unsaved_folder().glob(f"*{SUFFIX}")), reverse=True)
 
 
@@ -41,7 +41,7 @@ def recording_title(path: Path) -> str:
 
 
 def unsaved_sizes() -> dict[Path, int]:
-    """Give each one's size in bytes, newest first."""
+    """Returns each unsaved recording's size in bytes, newest first."""
     sizes = {}
     for path in unsaved_recordings():
         with contextlib.suppress(OSError):  # Another window may have saved it just now.
@@ -72,6 +72,6 @@ def new_unsaved_path(model_name: str) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise cannot_write(folder, error.strerror or str(error)) from error
+        raise cannot_write(folder, error) from error
     model = re.sub(r"[^\w.-]+", "-", shareable(model_name))[:40].strip("-.")
     return folder / f"{time.strftime('%Y-%m-%d_%H%M%S')}_{model}_{uuid.uuid4().hex[:6]}{SUFFIX}"

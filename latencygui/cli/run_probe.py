@@ -1,4 +1,4 @@
-"""What the commands that run a probe have in common."""
+"""Runs the command of any probe, as its `COMMAND` describes it."""
 
 import argparse
 
@@ -9,7 +9,7 @@ from latencygui.cli.output import (
     OUTPUTS,
     check_outputs,
     print_failure,
-    to_json,
+    print_json,
     write_files,
 )
 from latencygui.engine.engine import Engine
@@ -42,9 +42,7 @@ def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> 
         except Failure as error:
             failure = failure or error
     if arguments.json:
-        print(
-            to_json(header(status.recording, failure) | (result_values(result) if result else {}))
-        )
+        print_json(header(status.recording, failure) | (result_values(result) if result else {}))
     elif result:
         print(printable(result_text(result)))
     code = print_failure(failure)
