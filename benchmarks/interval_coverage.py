@@ -1,11 +1,9 @@
-"""How often the 95% interval holds the true median, with the commands' stopping rule applied.
+"""Measures how often the 95% interval holds the true median, under the commands' stopping rule.
 
     python benchmarks/interval_coverage.py [TRIALS]
 
-Simulated times: a Gaussian AR(1) series, bent into each shape, around a median of 5 ms.
+The times are simulated: a Gaussian AR(1) series, bent into each shape, around a median of 5 ms.
 """
-
-from __future__ import annotations
 
 import sys
 from pathlib import Path
@@ -23,7 +21,7 @@ from latencygui.stats.summary import is_precise, summarize
 
 MEDIAN_MS = 5.0
 CALLS = 2000  # the 10 s limit
-CHECK_EVERY = 50  # a command looks four times a second
+CHECK_EVERY = 50  # A command looks four times a second.
 SHAPES = ("normal", "skewed", "spiked")
 CORRELATIONS = (0.0, 0.5, 0.9, 0.99)
 CONDITIONS = Conditions(Settings(), DeviceInfo("cpu", "simulated"), ModelInfo("", ""))
@@ -32,7 +30,7 @@ CONDITIONS = Conditions(Settings(), DeviceInfo("cpu", "simulated"), ModelInfo(""
 def bend(
     gaussian: np.ndarray, shape: str, spread: float, random: np.random.Generator
 ) -> np.ndarray:
-    """Keeps the median: only values above it are spiked."""
+    """Turns a Gaussian series into times of a shape. Only values above the median are spiked."""
     if shape == "skewed":
         gaussian = np.expm1(0.8 * gaussian) / 0.8
     times = MEDIAN_MS * np.exp(spread * gaussian)
@@ -48,7 +46,7 @@ def one_trial(shape: str, correlation: float, random: np.random.Generator) -> La
     for index in range(1, CALLS):
         series[index] = correlation * series[index - 1] + scale * series[index]
     rows = np.zeros(CALLS, SAMPLE)
-    # From a spread that stops at once to one that runs to the limit.
+    # The spread ranges from one that stops at once to one that runs to the limit.
     rows["call_ms"] = bend(series, shape, 10 ** random.uniform(-2.3, -0.7), random)
     rows["start_ms"] = np.cumsum(rows["call_ms"]) - rows["call_ms"]
     run, earliest = Run(1, CONDITIONS), int(np.searchsorted(rows["start_ms"], 2000))
@@ -61,7 +59,7 @@ def one_trial(shape: str, correlation: float, random: np.random.Generator) -> La
 
 
 def coverage(shape: str, correlation: float, trials: int) -> tuple[float, float]:
-    """The share that covers, and the share that covers or is marked provisional."""
+    """Returns the share that covers, and the share that covers or is marked provisional."""
     random = np.random.default_rng([SHAPES.index(shape), int(correlation * 100)])
     results = [one_trial(shape, correlation, random) for _ in range(trials)]
     covers = np.array([(each.low or 0) <= MEDIAN_MS <= (each.high or 0) for each in results])

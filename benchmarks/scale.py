@@ -1,4 +1,4 @@
-"""Is the window fast at any length? Every figure is from the real window, engine and worker.
+"""Checks that the real window, engine and worker stay fast at any length of recording.
 
     python benchmarks/scale.py [live] [opened] [many-runs] [command]
 
@@ -69,7 +69,7 @@ def live() -> Iterator[Row]:
         yield f"Live, {name}: longest pause zooming, ms", pause_ms, "<", PAUSE_MS
     long_run = seen.engine.status.recording.runs[-1]
 
-    def toggle() -> None:  # a CPU has no use for the toggles, so this moves to the emulated queue
+    def toggle() -> None:  # A CPU has no use for the toggles, so this moves to the emulated queue.
         next_run(seen, lambda: seen.page.change("device", "cpu-queue"))
         for key in ("synchronize", "cuda_events", "empty_cache") * 2:
             next_run(seen, seen.page.settings.toggles[key].click)
@@ -92,7 +92,7 @@ def next_run(seen: Watched, action: Callable[[], object]) -> None:
 
 
 def rate(run: Run) -> float:
-    """By the wall clock, so with every pause for painting, analysing and storing."""
+    """Returns samples a second by the wall clock, with every pause to paint, analyse and store."""
     return len(run.samples) / float(run.samples.view()["start_ms"][-1]) * 1e3
 
 

@@ -57,9 +57,7 @@ def _run(words: Sequence[str], has_no_terminal: bool) -> int:
         if has_no_terminal:
             no_terminal.alert(f"{one_line(error)}. The details go to {no_terminal.log_path()}.")
         raise
-    if any(
-        thread.name == "timed-loop" and not _ends_soon(thread) for thread in threading.enumerate()
-    ):
+    if any(map(_is_hung_loop, threading.enumerate())):
         _exit_at_once(code)
     return code
 
@@ -70,9 +68,11 @@ def _exit_at_once(code: int) -> NoReturn:
     os._exit(code)
 
 
-def _ends_soon(thread: threading.Thread) -> bool:
+def _is_hung_loop(thread: threading.Thread) -> bool:
+    if thread.name != "timed-loop":
+        return False
     thread.join(timeout=1)
-    return not thread.is_alive()
+    return thread.is_alive()
 
 
 def _dispatch(arguments: argparse.Namespace, give_up: Callable[[Failure], NoReturn]) -> int:

@@ -1,6 +1,7 @@
 """Lists the rules, each of which explains one observation with the run's own figures.
 
-A wrong finding is worse than none, so a rule that lacks its evidence stays quiet.
+A wrong finding is worse than none, so a rule that lacks its evidence stays quiet. A new rule is a
+function in one of these modules, a line in `RULES`, and a row in docs/findings.md.
 """
 
 from collections.abc import Callable

@@ -29,7 +29,7 @@ _ANY_HOME = re.compile(
 
 
 def shareable(value: T) -> T:
-    """Copies text or records without home folders, or a script's arguments and output."""
+    """Copies text or records, leaving out home folders and a script's arguments and output."""
     if keep_private:
         return value
     return _without_private(value, _home_hider(os.path.expanduser("~")))  # noqa: PTH111

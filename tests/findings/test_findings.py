@@ -248,7 +248,7 @@ def test_memory_that_has_stopped_growing_is_no_leak():
 )
 def test_not_steady(shape, words):
     report = report_of(make_run({"call_ms": shape * np.random.default_rng(1).normal(1, 0.01, 600)}))
-    assert ids(report) == ["not-steady"] * bool(words)
+    assert ids(report) == (["not-steady"] if words else [])
     assert not words or (words in report.sentence and report.summary.latency.provisional)
 
 
