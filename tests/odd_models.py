@@ -1,6 +1,8 @@
 """Models that mislead a plain stopwatch. Each call truly costs COST_MS. Loaded as FILE.py:NAME."""
 
 import asyncio
+import dataclasses
+import io
 import os
 import tempfile
 import threading
@@ -109,6 +111,33 @@ def growing_cache():
         return work(x, len(cache.keys))
 
     return model, {"x": torch.ones(1, 4), "cache": Cache()}
+
+
+@dataclasses.dataclass(slots=True)
+class History:
+    ids: tuple = ()
+
+
+class ModuleCache(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.keys = []
+
+
+def cache_in_slots():
+    def model(x, history):
+        history.ids += (1,)
+        return work(x, len(history.ids))
+
+    return model, (torch.ones(1, 4), History())
+
+
+def cache_as_module():
+    return growing_cache()[0], {"x": torch.ones(1, 4), "cache": ModuleCache()}
+
+
+def reads_a_file():
+    return (lambda x, file: work(x, len(file.read()))), (torch.ones(1, 4), io.BytesIO(b"."))
 
 
 class SlowInHalf(nn.Linear):

@@ -9,6 +9,7 @@ import odd_models
 import pytest
 import torch
 from odd_models import COST_MS
+from PIL import Image
 
 import latencygui
 from latencygui.storage.recording_file import load_recording
@@ -30,6 +31,7 @@ VARIATIONS = {
     **dict.fromkeys(["async_generator", "futures_in_a_dict", "torch_future"], UNFINISHED),
     **dict.fromkeys(["pool_result", "thread"], UNFINISHED),
     **dict.fromkeys(["writes_through_numpy", "reshapes_input"], CHANGED),
+    **dict.fromkeys(["cache_in_slots", "cache_as_module", "reads_a_file"], CHANGED),
 }
 # Each command's options, and where its JSON has the cost.
 COMMANDS = {
@@ -85,7 +87,7 @@ def test_measure_gives_the_planted_cost_and_says_why(kind, device, monkeypatch, 
     assert ("input-changed" in [each["id"] for each in run["findings"]]) == (said == CHANGED)
     if isinstance(inputs, dict):
         assert inputs["cache"].keys == []
-    else:
+    elif torch.is_tensor(inputs):
         assert inputs.tolist() == [[1, 1, 1, 1]]
 
 
@@ -108,6 +110,31 @@ def test_each_of_several_shapes_gets_its_original_and_feedback_is_left_alone():
     seen.clear()
     latencygui.measure(model, x := torch.ones(1, 3), iterations=4, feedback=True)
     assert (seen, x.max()) == ([1, 2, 3, 4], 1)
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_only_the_written_part_of_a_cache_is_copied_while_that_part_stays(step, monkeypatch):
+    rows, sums, copied, copy = itertools.count(5, step), [], [], torch.Tensor.copy_
+
+    def model(cache):
+        sums.append(int(cache.sum()))
+        cache[next(rows)] = 1
+
+    monkeypatch.setattr(torch.Tensor, "copy_", lambda to, of: copied.append(copy(to, of).numel()))
+    latencygui.measure(model, cache := torch.zeros(100, 8), iterations=20)
+    assert sums == [0] * 20 and not cache.any() and copied[-1] == (800 if step else 8)
+
+
+def test_an_image_that_is_shrunk_in_place_is_whole_for_each_call(tmp_path):
+    Image.new("RGB", (64, 64)).save(tmp_path / "a.png")
+    widths = []
+
+    def model(image):
+        widths.append(image.width)
+        image.thumbnail((8, 8))
+
+    latencygui.measure(model, (Image.open(tmp_path / "a.png"),), iterations=4)
+    assert widths == [64] * 4
 
 
 @pytest.mark.parametrize("kind", ["coroutine", "growing_cache"])
@@ -140,6 +167,9 @@ def test_layers_finds_a_model_again_after_it_has_changed_folder(command):
 def test_what_cannot_be_finished_is_refused():
     with pytest.raises(latencygui.Failure, match="make it end"):
         latencygui.measure(itertools.count, ())
+
+    with pytest.raises(latencygui.Failure, match="is an iterator, which a call uses up"):
+        latencygui.measure(sum, (iter([1, 2]),))
 
     async def as_in_a_notebook():
         with pytest.raises(latencygui.Failure, match="to_thread"):

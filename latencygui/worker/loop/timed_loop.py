@@ -81,6 +81,8 @@ class TimedLoop:
             with caller.pulse.step():
                 output = self._iterate()
                 self._drain()
+            # What is only found from here on was not put back between the run's calls.
+            caller.on_new_conditions = lambda conditions: None
             wall_ms = (time.perf_counter_ns() - began - self._paused_ns) / 1e6
             self._observer.between_calls(self._counters[slots.WRITTEN], self._last_call_ms())
             self._look(output)

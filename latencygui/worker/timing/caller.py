@@ -77,6 +77,11 @@ class Caller:
             self.calls = 0
 
     @property
+    def copied_bytes(self) -> int:
+        """Returns the host memory that our copies of the inputs take."""
+        return self._originals.copied_bytes if self._originals else 0
+
+    @property
     def call(self) -> Callable[..., Any]:
         """Returns what to time. From the second call on that is the model itself, if it can be."""
         return self._call_first if self._call is None else self._call
