@@ -1,1 +1,1 @@
-"""Audit: checks a script's own stopwatches."""
+"""Runs an unchanged script and checks its own stopwatches. docs/audit.md has the method."""

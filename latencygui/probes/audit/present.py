@@ -1,19 +1,23 @@
-"""An audit's result in words and rows, for the command and the tab alike."""
+"""Words an audit's result for the terminal, the tab, the CSV and the report."""
 
+import textwrap
 from collections import Counter
-from pathlib import Path, PurePath
-from typing import Any
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 
-from latencygui.probes import PROBES
-from latencygui.probes.presenter import Presenter
-from latencygui.records.errors import Failure
+from latencygui.probes.audit.result import Audit, FileLine, Timer, from_json
+from latencygui.probes.presenter import Presenter, Rows
 from latencygui.records.recording import Result
-from latencygui.records.source import unquoted
+from latencygui.text.blocks import Block, Code, Paragraph, asides
 from latencygui.text.wording import count, duration, times
 
-Timer = dict[str, Any]
+WIDTH = 96
+OUTPUT_LINES = 20
+# The worst comes first.
 VERDICTS = {"too-low": "too low", "too-high": "too high", "unknown": "unknown", "sound": "sound"}
-COLUMNS = ("file", "start_line", "stop_line", "count", "reads_ms", "true_ms", "verdict")
+CSV_HEADER = (
+    "file start_line stop_line count reads_ms true_ms verdict stop_file called_from explanation"
+)
 _DOUBTS = {
     "balanced": (
         "Work was queued both at the start and at the stop, so the reading matches the cost only "
@@ -32,74 +36,64 @@ _DOUBTS = {
 }
 
 
-def audit_options(script: str, arguments: list[str], in_its_folder: bool = False) -> dict[str, Any]:
-    path = Path(unquoted(script)).expanduser()
-    try:
-        if not script or not path.is_file():
-            cause = "is not a file" if path.exists() else "does not exist"
-            raise Failure("unreadable", f"{path} {cause}. Name a Python script.")
-    except OSError as error:
-        raise Failure("unreadable", f"Could not read {path}: {error.strerror}.") from error
-    if in_its_folder:
-        path = path.absolute()
-    folder = str(path.parent) if in_its_folder else None
-    return {"script": str(path), "arguments": arguments, "folder": folder}
-
-
-def summary(result: Result) -> str:
+def summary(result: Result[Audit]) -> str:
     data = result.data
-    name, timers = PurePath(data["script"]).name, data["timers"]
+    name, timers = PurePath(data.script).name, data.timers
     if not timers and result.outcome == "measuring":
         return f"No timer in {name} has stopped yet."
     if not timers:
         return f"No timers: {name} did not subtract one clock reading from another."
-    verdicts = Counter(timer["verdict"] for timer in timers)
+    verdicts = Counter(timer.verdict for timer in timers)
     parts = [f"{verdicts[key]} {words}" for key, words in VERDICTS.items() if verdicts[key]]
-    devices = ", ".join(f"{each['id']} ({each['name']})" for each in data["devices"])
+    devices = ", ".join(f"{each.id} ({each.name})" for each in data.devices)
     where = f" on {devices}" if devices else ""
     return f"{count(len(timers), 'timer')} in {name}{where}: {', '.join(parts)}."
 
 
-def notes(result: Result) -> list[str]:
-    data, found = result.data, list(result.data["notes"])
-    if data["ending"] == "stopped":
+def notes(result: Result[Audit]) -> list[str]:
+    data, found = result.data, list(result.data.notes)
+    if data.ending == "stopped":
         found.append("The script was stopped. The audit covers what ran until then.")
-    elif data["ending"] == "running" and result.outcome != "measuring":
+    elif data.ending == "running" and result.outcome != "measuring":
         found.append("The script's process ended abruptly, so its last second may be missing.")
-    if unpaired := data["unpaired"]:
-        places = [f"{PurePath(each['file']).name}:{each['line']}" for each in unpaired]
+    if unpaired := data.unpaired:
+        places = [_name_and_line(each) for each in unpaired]
         listed = ", ".join(places[:6]) + (" and others" if len(places) > 6 else "")
         found.append(f"Read but not seen in a subtraction, so not judged: the clock at {listed}.")
     return found
 
 
 def location(timer: Timer) -> str:
-    start, stop = PurePath(timer["file"]).name, PurePath(timer["stop_file"]).name
-    other_file = "" if timer["file"] == timer["stop_file"] else f"{stop}:"
-    place = f"{start}:{timer['start_line']} to {other_file}{timer['stop_line']}"
+    start, stop = PurePath(timer.file).name, PurePath(timer.stop_file).name
+    other_file = "" if timer.file == timer.stop_file else f"{stop}:"
+    place = f"{start}:{timer.start_line} to {other_file}{timer.stop_line}"
     callers = [
-        f"{PurePath(each['file']).name}:" * (each["file"] != timer["file"]) + str(each["line"])
-        for each in timer["called_from"]
+        str(each.line) if each.file == timer.file else _name_and_line(each)
+        for each in timer.called_from
     ]
     return f"{place}, from {', '.join(callers)}" if callers else place
 
 
+def _name_and_line(place: FileLine) -> str:
+    return f"{PurePath(place.file).name}:{place.line}"
+
+
 def stopwatch(timer: Timer) -> str:
-    """The median, but not alone where it would hide the readings that were wrong."""
-    basis, median = timer["basis"], duration(timer["reads_ms"])
-    if timer["verdict"] in ("too-low", "too-high") and 2 * basis["count"] <= timer["count"]:
-        return f"{duration(basis['reads_ms'])} in {basis['count']:,}; median {median}"
+    """Words what it read: the median, with the wrong readings if the median would hide them."""
+    basis, median = timer.basis, duration(timer.reads_ms)
+    if timer.verdict in ("too-low", "too-high") and 2 * basis.count <= timer.count:
+        return f"{duration(basis.reads_ms)} in {basis.count:,}; median {median}"
     return median
 
 
-def explanation(timer: Timer, used_gpu: bool) -> str:
-    text = _explain_verdict(timer, used_gpu)
-    if (tick_ms := timer.get("tick_ms")) and timer["verdict"] != "sound":
+def explanation(timer: Timer, audit: Audit) -> str:
+    text = _explain_verdict(timer, used_gpu=bool(audit.devices))
+    if timer.tick_ms and timer.verdict != "sound":
         text += (
-            f" This clock moves in steps of up to {duration(tick_ms)}, which is too coarse for"
-            " these lines. Use time.perf_counter()."
+            f" This clock moves in steps of up to {duration(timer.tick_ms)}, which is too"
+            " coarse for these lines. Use time.perf_counter()."
         )
-    if (share := timer.get("overhead_share") or 0) > 0.05:
+    if (share := timer.overhead_share or 0) > 0.05:
         text += (
             f" At least {share:.0%} of the reading is the audit's own time, spent"
             " between these lines, so they run faster without it."
@@ -108,32 +102,32 @@ def explanation(timer: Timer, used_gpu: bool) -> str:
 
 
 def _explain_verdict(timer: Timer, used_gpu: bool) -> str:
-    basis, verdict = timer["basis"], timer["verdict"]
+    basis, verdict = timer.basis, timer.verdict
     if verdict == "unknown":
-        return _DOUBTS[basis["kind"]]
+        return _DOUBTS[basis.kind]
     if verdict == "sound":
         text = "No GPU work was queued, and work on a CPU is done when its call returns."
         if used_gpu:
             text = "No queued work changed what the stopwatch read by more than 5% or 50 µs."
-        if wrong := timer["wrong_count"]:
-            text += f" The exceptions, {wrong:,} of {timer['count']:,}, move the total by under 5%."
+        if wrong := timer.wrong_count:
+            text += f" The exceptions, {wrong:,} of {timer.count:,}, move the total by under 5%."
         return text
-    reads, true = basis["reads_ms"], basis["true_ms"]
+    reads, true = basis.reads_ms, basis.true_ms
     who = "The stopwatch read"
-    if basis["count"] < timer["count"]:
-        who = f"{basis['count']:,} of {timer['count']:,} readings were"
-    cost = f"between {duration(basis['least_ms'])} and {duration(basis['most_ms'])}"
+    if basis.count < timer.count:
+        who = f"{basis.count:,} of {timer.count:,} readings were"
+    cost = f"between {duration(basis.least_ms)} and {duration(basis.most_ms)}"
     if true is not None:
         cost = duration(true)
         if min(reads, true) > 0 and (ratio := max(reads / true, true / reads)) >= 1.5:
             cost += f", {times(ratio)} {'more' if true > reads else 'less'}"
     text = f"{who} {duration(reads)} for work that cost {cost}."
-    if basis["kind"].startswith("tick"):
+    if basis.kind.startswith("tick"):
         return text
     if verdict == "too-high":
         return f"{text} The rest was spent waiting for work queued before the start."
     text += " The work was still queued on the GPU at the stop."
-    if balanced := timer["intervals"].get("balanced"):
+    if balanced := timer.intervals.get("balanced"):
         text += (
             f" Another {balanced:,} came close to the cost only because the script was held up"
             " by earlier work, as happens once the launch queue is full."
@@ -142,37 +136,65 @@ def _explain_verdict(timer: Timer, used_gpu: bool) -> str:
 
 
 def source_lines(timer: Timer) -> list[tuple[str, bool]]:
-    """Numbered lines, each with whether the clock is read there."""
-    lines = [(each["line"], each["text"].expandtabs(4)) for each in timer["source"]]
+    """Returns numbered lines, each with whether the clock is read there."""
+    lines = [(each.line, each.text.expandtabs(4)) for each in timer.source]
     indent = min((len(text) - len(text.lstrip()) for _, text in lines if text), default=0)
     rows: list[tuple[str, bool]] = []
     for index, (number, text) in enumerate(lines):
         if index and number != lines[index - 1][0] + 1:
             rows.append((f"{'…':>4}", False))
         rows.append((f"{number:4}  {text[indent:]}".rstrip(), index in (0, len(lines) - 1)))
-    for caller in timer["called_from"]:
-        rows.append(
-            (f"from {PurePath(caller['file']).name}:{caller['line']}  {caller['text']}", False)
-        )
+    for caller in timer.called_from:
+        rows.append((f"from {_name_and_line(caller)}  {caller.text}", False))
     return rows
 
 
-def how_to_apply(result: Result) -> str:
-    return f"Apply with patch -p1 in {result.data['diff_folder']}"
+def how_to_apply(audit: Audit) -> str:
+    return f"Apply with patch -p1 in {audit.diff_folder}"
 
 
-def table(result: Result) -> list[list[Any]]:
-    rows: list[list[Any]] = [[*COLUMNS, "stop_file", "called_from", "explanation"]]
-    for timer in result.data["timers"]:
-        callers = "; ".join(f"{each['file']}:{each['line']}" for each in timer["called_from"])
-        text = explanation(timer, bool(result.data["devices"]))
-        rows.append([*(timer[key] for key in COLUMNS), timer["stop_file"], callers or None, text])
+def terminal(result: Result[Audit]) -> str:
+    audit, parts = result.data, []
+    if output := audit.output.rstrip().splitlines():
+        title = "The script's output" + (" ended with" if len(output) > OUTPUT_LINES else "")
+        parts.append("\n  ".join([f"{title}:", *output[-OUTPUT_LINES:]]))
+    parts.append(summary(result))
+    parts += ["\n  ".join(_timer_lines(timer, audit)) for timer in audit.timers]
+    parts += [textwrap.fill(note, WIDTH) for note in notes(result)]
+    if audit.diff:
+        parts.append(f"Corrected lines. Write them with --diff FILE. {how_to_apply(audit)}")
+        parts.append(audit.diff.rstrip("\n"))
+    return "\n\n".join(parts).replace("\r", "").expandtabs(4)
+
+
+def _timer_lines(timer: Timer, audit: Audit) -> Iterator[str]:
+    yield f"{location(timer)}: {VERDICTS[timer.verdict].upper()}"
+    how_often = "once" if timer.count == 1 else count(timer.count, "reading")
+    yield f"reads {stopwatch(timer)}, true cost {duration(timer.true_ms)} ({how_often})"
+    yield from textwrap.wrap(explanation(timer, audit), WIDTH)
+    for text, is_clock in source_lines(timer):
+        yield f"{'>' if is_clock else ' '}{text}"
+
+
+def table(result: Result[Audit]) -> Rows:
+    rows: list[Sequence[object]] = [CSV_HEADER.split()]
+    for timer in result.data.timers:
+        place = [timer.file, timer.start_line, timer.stop_line]
+        figures = [timer.count, timer.reads_ms, timer.true_ms, timer.verdict]
+        callers = "; ".join(f"{each.file}:{each.line}" for each in timer.called_from) or None
+        rows.append([*place, *figures, timer.stop_file, callers, explanation(timer, result.data)])
     return rows
 
 
-PRESENTER = Presenter(
-    dict,
-    lambda result: PROBES["audit"].part("command")._format(result),
-    table,
-    lambda result: PROBES["audit"].part("blocks").blocks(result),
-)
+def blocks(result: Result[Audit]) -> Iterator[Block]:
+    yield Paragraph(summary(result))
+    for timer in result.data.timers:
+        verdict = f"{location(timer)}: {VERDICTS[timer.verdict]}."
+        figures = f"Reads {stopwatch(timer)}, true cost {duration(timer.true_ms)}."
+        yield Paragraph(f"{figures} {explanation(timer, result.data)}", verdict)
+    yield from asides(notes(result))
+    if result.data.diff:
+        yield Code("The corrected lines", result.data.diff)
+
+
+PRESENTER = Presenter(from_json, terminal, table, blocks)

@@ -147,6 +147,7 @@ def test_every_ending_keeps_the_report(command, tmp_path, ending, status, error,
     done = command("audit", "--json", "--timeout", 2 if error == "timeout" else 60, script)
     assert (done.returncode, done.document.get("error", {}).get("id")) == (status, error)
     assert said in done.stderr and "latencygui/worker" not in done.document["output"]
+    assert "latencygui/probes" not in done.document["output"]
     assert pairs(done.document) == [(2, 4, 1)] and float(done.document["output"].split()[0]) > 0
 
 

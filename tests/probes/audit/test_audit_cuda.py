@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from conftest import ROOT
 
 pytestmark = pytest.mark.cuda
 
@@ -36,7 +37,7 @@ def audit(folder):
             done = subprocess.run(
                 [sys.executable, *words, folder / f"{name}.py"],
                 capture_output=True,
-                cwd=HERE.parents[1],
+                cwd=ROOT,
                 env={**os.environ, "LATENCYGUI_HOME": str(folder)},
             )
             (folder / f"{name}.json").write_bytes(done.stdout)

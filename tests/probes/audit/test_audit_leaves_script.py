@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from audit_scripts import pairs, write_script
 
-from latencygui.probes.audit.worker.flows import Flows
+from latencygui.probes.audit.worker.reading_flow import ReadingFlow
 
 HELPERS = '''
     """A docstring."""
@@ -180,7 +180,7 @@ def test_only_arithmetic_that_a_reading_can_reach_is_rewritten(tmp_path):
     """
     script = write_script(tmp_path, text)
     marked = [n for n, line in enumerate(script.read_text().splitlines(), 1) if "# this" in line]
-    assert sorted(span[0] for span in Flows().arithmetic_in(script)) == marked
+    assert sorted(span[0] for span in ReadingFlow().arithmetic_in(script)) == marked
 
 
 def test_a_tight_loop_that_holds_no_reading_is_soon_left_alone(command, tmp_path):

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from latencygui.probes.audit.worker.timers import SAMPLE_SIZE, Timer
-from latencygui.probes.audit.worker.verdict import Interval, Judged, conclude, judge
+from latencygui.probes.audit.worker.timer_stats import SAMPLE_SIZE, TimerStats
+from latencygui.probes.audit.worker.verdict import Interval, JudgedInterval, conclude, judge
 
 SOUND, LOW = Interval(12, 12), Interval(1, 12)
 HIGH, BALANCED = Interval(36, 12, 24, 23), Interval(12, 12, 150)
@@ -37,10 +37,10 @@ def test_an_interval_is_judged(interval, kind, true_ms):
 
 
 def timer_of(*runs):
-    timer = Timer((), ())
+    timer = TimerStats((), ())
     for each, count in runs:
         for _ in range(count):
-            timer.add(Judged(each, 1.0) if isinstance(each, str) else judge(each))
+            timer.add(JudgedInterval(each, 1.0) if isinstance(each, str) else judge(each))
     return timer
 
 
@@ -67,4 +67,4 @@ def test_a_timer_is_concluded(runs, verdict):
 def test_a_long_loop_keeps_a_bounded_and_fair_sample():
     timer = timer_of(*((Interval(float(ms), ms), 1) for ms in range(20_000)))
     assert timer.count == 20_000 and len(timer.sample.kept) == SAMPLE_SIZE
-    assert timer.sample.median("reads_ms") == pytest.approx(10_000, rel=0.15)
+    assert timer.sample.median_reading() == pytest.approx(10_000, rel=0.15)

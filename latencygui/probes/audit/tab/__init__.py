@@ -3,14 +3,16 @@
 import os
 import shlex
 from pathlib import Path, PurePath
-from typing import Any
 
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from latencygui.engine.engine import Engine
-from latencygui.probes.audit import present as audit
+from latencygui.probes.audit import present as words
 from latencygui.probes.audit.diff_file import write_diff
+from latencygui.probes.audit.result import Audit, Timer
+from latencygui.probes.audit.spec import AuditOptions, checked_options
 from latencygui.probes.audit.tab.panes import CodePane, TimerTable
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
@@ -29,7 +31,7 @@ from latencygui.ui.widgets.basic import (
 from latencygui.ui.widgets.probe_tab import ProbeTab
 
 
-class Tab(ProbeTab):
+class Tab(ProbeTab[Audit]):
     kind = "audit"
     run_text = "Run the script"
     purpose = (
@@ -50,13 +52,11 @@ class Tab(ProbeTab):
             field.setPlaceholderText(f"such as {hint}")
             field.setFixedWidth(width * digit)
             field.returnPressed.connect(self.run.click)
-        self._shown: list[audit.Timer] = []
-        self._chosen: str | None = None  # the location that the user picked
-        self._is_filling = False
+        self._picked: str | None = None  # the location that the user picked
         self.summary = Label(scale=1.15, bold=True, wrap=True)
         self.remarks = Label(role="muted", wrap=True)
         self.timers = TimerTable()
-        self.timers.itemSelectionChanged.connect(self._choose_timer)
+        self.timers.itemSelectionChanged.connect(self._pick_timer)
         self.heading = ElidedLabel(bold=True)
         self.explanation = Label(wrap=True)
         self.source = CodePane("The timer's source lines")
@@ -64,7 +64,7 @@ class Tab(ProbeTab):
         self.diff_hint = ElidedLabel(role="muted", scale=0.92)
         self.copy = button("Copy", self._copy_diff)
         self.save = button("Save diff…", self._ask_to_save_diff)
-        self.output = CodePane("The script's output", follows=True)
+        self.output = CodePane("The script's output", follows_end=True)
         self.output.setPlaceholderText("It has printed nothing.")
         self._lay_out(content)
 
@@ -77,73 +77,65 @@ class Tab(ProbeTab):
         right = column((card(diff), 3), (card(output), 2))
         content.setLayout(column(self.summary, self.remarks, (row((left, 1), (right, 1)), 1)))
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> AuditOptions:
         if not (script := self.script.text().strip()):
             raise Failure("usage", "There is no script to audit. Choose one first.")
         text = self.arguments.text()
         try:
             # On Windows a backslash separates folders, and escapes nothing.
-            words = shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+            arguments = shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
         except ValueError as error:
             text = f"Could not read the arguments ({error}). Write them as in a terminal."
             raise Failure("usage", text) from error
-        return audit.audit_options(script, words, in_its_folder=True)
+        return checked_options(script, arguments, in_its_folder=True)
 
-    def show_result(self, result: Result) -> None:
-        data = result.data
-        self.summary.setText(audit.summary(result))
-        self.remarks.setText(" ".join(audit.notes(result)))
+    def show_result(self, result: Result[Audit]) -> None:
+        audit = result.data
+        self.summary.setText(words.summary(result))
+        self.remarks.setText(" ".join(words.notes(result)))
         self.remarks.setVisible(bool(self.remarks.text()))
-        self._show_timers(data["timers"])
-        self._show_diff(result)
-        self.output.show_lines([(line, None) for line in data["output"].splitlines()])
-
-    def _show_timers(self, timers: list[audit.Timer]) -> None:
-        self._shown, self._is_filling = timers, True
-        self.timers.show_timers(timers)
-        if timers:
-            order = list(audit.VERDICTS)  # the worst first, until the user picks one
-
-            def rank(index: int) -> tuple[bool, int]:
-                timer = timers[index]
-                return audit.location(timer) != self._chosen, order.index(timer["verdict"])
-
-            self.timers.selectRow(min(range(len(timers)), key=rank))
-        self._is_filling = False
+        with QSignalBlocker(self.timers):  # Only the user's own choice counts as a pick.
+            self.timers.show_timers(audit.timers)
+            if audit.timers:
+                self.timers.selectRow(audit.timers.index(min(audit.timers, key=self._rank)))
         self._show_timer()
+        self._show_diff(audit)
+        self.output.show_lines([(line, None) for line in audit.output.splitlines()])
 
-    def _choose_timer(self) -> None:
-        if not self._is_filling and (timer := self._current()):
-            self._chosen = audit.location(timer)
+    def _rank(self, timer: Timer) -> tuple[bool, int]:
+        """Puts the timer that the user picked first, and after it the worst."""
+        return words.location(timer) != self._picked, list(words.VERDICTS).index(timer.verdict)
+
+    def _pick_timer(self) -> None:
+        if timer := self._current_timer():
+            self._picked = words.location(timer)
             self._show_timer()
 
-    def _current(self) -> audit.Timer | None:
+    def _current_timer(self) -> Timer | None:
         index = self.timers.currentRow()
-        return self._shown[index] if 0 <= index < len(self._shown) else None
+        return self.shown.data.timers[index] if self.shown and index >= 0 else None
 
     def _show_timer(self) -> None:
-        timer, colour = self._current(), current_theme().stopwatch
+        timer, colour = self._current_timer(), current_theme().stopwatch
         heading, text, lines = "", "", []
-        if timer and self.result:
-            heading = f"{audit.VERDICTS[timer['verdict']].capitalize()}: {audit.location(timer)}"
-            text = audit.explanation(timer, bool(self.result.data["devices"]))
-            lines = audit.source_lines(timer)
+        if timer and self.shown:
+            heading = f"{words.VERDICTS[timer.verdict].capitalize()}: {words.location(timer)}"
+            text, lines = words.explanation(timer, self.shown.data), words.source_lines(timer)
         self.heading.setText(heading)
         self.explanation.setText(keep_units(text))
         self.source.show_lines([(line, colour if is_clock else None) for line, is_clock in lines])
 
-    def _show_diff(self, result: Result) -> None:
-        diff, theme = result.data["diff"], current_theme()
+    def _show_diff(self, audit: Audit) -> None:
+        diff, theme = audit.diff, current_theme()
         colours = {"+": theme.wait, "-": theme.alert}
-        self.diff.show_lines(
-            [
-                (line, None if line.startswith(("+++ b/", "--- a/")) else colours.get(line[:1]))
-                for line in diff.splitlines()
-            ]
-        )
-        is_sound = all(timer["verdict"] == "sound" for timer in result.data["timers"])
+        lines = [
+            (line, None if line.startswith(("+++ b/", "--- a/")) else colours.get(line[:1]))
+            for line in diff.splitlines()
+        ]
+        self.diff.show_lines(lines)
+        is_sound = all(timer.verdict == "sound" for timer in audit.timers)
         self.diff.setPlaceholderText("Nothing to correct." if is_sound else "None is known.")
-        self.diff_hint.setText(audit.how_to_apply(result) if diff else "")
+        self.diff_hint.setText(words.how_to_apply(audit) if diff else "")
         self.copy.setEnabled(bool(diff))
         self.save.setEnabled(bool(diff))
 
@@ -152,14 +144,14 @@ class Tab(ProbeTab):
         ask_to_open(self, "Choose a script", filters, lambda path: self.script.setText(str(path)))
 
     def _copy_diff(self) -> None:
-        if self.result:
-            QGuiApplication.clipboard().setText(self.result.data["diff"])
+        if self.shown:
+            QGuiApplication.clipboard().setText(self.shown.data.diff)
 
     def _ask_to_save_diff(self) -> None:
-        if result := self.result:
+        if result := self.shown:
 
             def write(path: Path) -> None:
-                self.write(path, lambda path: write_diff(path, result))
+                self.write(path, lambda path: write_diff(path, result.data.diff))
 
-            name = PurePath(result.data["script"]).stem
+            name = PurePath(result.data.script).stem
             ask_to_save(self, "Save the corrected lines", name, "diff", write)

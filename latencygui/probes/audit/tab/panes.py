@@ -1,24 +1,19 @@
-"""The table of timers, and the panes of code beside it."""
+"""Shows the table of timers, and the panes of code beside it."""
 
 from collections.abc import Sequence
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QTextFormat
-from PySide6.QtWidgets import (
-    QFrame,
-    QHeaderView,
-    QPlainTextEdit,
-    QTableWidget,
-    QTableWidgetItem,
-    QTextEdit,
-)
+from PySide6.QtGui import QColor, QTextCursor, QTextFormat
+from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QTextEdit
 
-from latencygui.probes.audit import present as audit
+from latencygui.probes.audit import present as words
+from latencygui.probes.audit.result import Timer
 from latencygui.text.wording import duration
 from latencygui.ui.theme import current_theme, font, tinted
 from latencygui.ui.widgets.basic import plain_tooltip
+from latencygui.ui.widgets.code_view import CodeView
 
-# Title, and width in digits (0 takes the rest).
+# Each column has a title and a width in digits, where 0 takes the rest.
 COLUMNS = (("Verdict", 12), ("Lines", 0), ("Readings", 10), ("Stopwatch", 11), ("True cost", 11))
 FIRST_FIGURE, STOPWATCH = 2, 3
 SIGNS = {"too-low": "▼", "too-high": "▲", "unknown": "?", "sound": "✓"}
@@ -45,23 +40,23 @@ class TimerTable(QTableWidget):
             else:
                 header.setSectionResizeMode(index, QHeaderView.ResizeMode.Stretch)
 
-    def show_timers(self, timers: Sequence[audit.Timer]) -> None:
+    def show_timers(self, timers: Sequence[Timer]) -> None:
         theme = current_theme()
         colours = {"sound": theme.truth, "unknown": theme.muted}
         self.setRowCount(len(timers))
         for row, timer in enumerate(timers):
-            verdict = timer["verdict"]
+            verdict = timer.verdict
             texts = (
-                f"{SIGNS[verdict]} {audit.VERDICTS[verdict]}",
-                audit.location(timer),
-                f"{timer['count']:,}",
-                audit.stopwatch(timer),
-                duration(timer["true_ms"]),
+                f"{SIGNS[verdict]} {words.VERDICTS[verdict]}",
+                words.location(timer),
+                f"{timer.count:,}",
+                words.stopwatch(timer),
+                duration(timer.true_ms),
             )
             items = [_item(text, index) for index, text in enumerate(texts)]
             items[0].setForeground(QColor(colours.get(verdict, theme.alert)))
             items[0].setFont(font(bold=True))
-            items[1].setToolTip(plain_tooltip(f"{texts[1]} ({timer['file']})"))
+            items[1].setToolTip(plain_tooltip(f"{texts[1]} ({timer.file})"))
             for index, item in enumerate(items):
                 self.setItem(row, index, item)
         self.resizeColumnToContents(STOPWATCH)
@@ -74,32 +69,29 @@ def _item(text: str, column: int) -> QTableWidgetItem:
     return item
 
 
-class CodePane(QPlainTextEdit):
-    def __init__(self, name: str, follows: bool = False) -> None:
-        super().__init__()
-        self._follows = follows
-        self.setReadOnly(True)
+class CodePane(CodeView):
+    def __init__(self, name: str, follows_end: bool = False) -> None:
+        super().__init__(name)
+        self._follows_end = follows_end
         self.setFont(font(0.88, mono=True))
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.setTabStopDistance(4 * self.fontMetrics().horizontalAdvance(" "))
-        self.setAccessibleName(name)
 
     def show_lines(self, lines: Sequence[tuple[str, str | None]]) -> None:
-        """Each with the colour to shade it in. A live update keeps the reader's place."""
+        """Shows each line, shaded in its colour. A live update keeps the reader's place."""
         text = "\n".join(line for line, _ in lines).encode(errors="replace").decode()
         if text != self.toPlainText():
             bar = self.verticalScrollBar()
             position, was_at_end = bar.value(), bar.value() == bar.maximum()
             self.setPlainText(text)
-            bar.setValue(bar.maximum() if self._follows and was_at_end else position)
-        shaded = [self._shade(index, colour) for index, (_, colour) in enumerate(lines) if colour]
+            bar.setValue(bar.maximum() if self._follows_end and was_at_end else position)
+        shaded = [
+            self._shade_in(index, colour) for index, (_, colour) in enumerate(lines) if colour
+        ]
         self.setExtraSelections(shaded)
 
-    def _shade(self, line: int, colour: str) -> QTextEdit.ExtraSelection:
-        selection, cursor = QTextEdit.ExtraSelection(), self.textCursor()
-        cursor.setPosition(self.document().findBlockByNumber(line).position())
-        selection.cursor = cursor
+    def _shade_in(self, line: int, colour: str) -> QTextEdit.ExtraSelection:
+        selection = QTextEdit.ExtraSelection()
+        selection.cursor = QTextCursor(self.document().findBlockByNumber(line))
         selection.format.setBackground(tinted(colour, 0.18))
         selection.format.setProperty(QTextFormat.Property.FullWidthSelection, True)
         return selection

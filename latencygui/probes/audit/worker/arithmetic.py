@@ -19,11 +19,11 @@ from pathlib import Path
 from types import CodeType, SimpleNamespace
 from typing import Any
 
-from latencygui.probes.audit.worker.clocks import Readings, Stamp, is_under_compile
-from latencygui.probes.audit.worker.flows import Flows
-from latencygui.probes.audit.worker.own_files import UNREADABLE, own_path, parse, quietly
+from latencygui.probes.audit.worker.call_sites import Span, span_of
+from latencygui.probes.audit.worker.clocks import HeldReadings, Reading, is_under_compile
+from latencygui.probes.audit.worker.own_files import UNREADABLE, compile_quietly, own_path, parse
 from latencygui.probes.audit.worker.queues import now_ms
-from latencygui.probes.audit.worker.sources import Span, span_of
+from latencygui.probes.audit.worker.reading_flow import ReadingFlow
 
 HOOK = "__latencygui__"
 OPERATIONS = {ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}
@@ -34,72 +34,72 @@ MISS_MS = 0.0004  # about what it costs to look at operands that are no readings
 
 
 @dataclass(slots=True)
-class _Site:
+class _Switch:
     has_met_reading: bool = False
     misses: int = 0
     counted_ms: float = 0.0
 
 
-class Hook:
-    """What the rewritten code calls. Its switches and operations are its attributes."""
+class ArithmeticHook:
+    """Serves the rewritten code, which finds its switches and operations as attributes here."""
 
-    def __init__(self, readings: Readings, on_pair: Callable[[Stamp, Stamp], None]) -> None:
+    def __init__(self, held: HeldReadings, on_pair: Callable[[Reading, Reading], None]) -> None:
         for name in OPERATIONS.values():
             vars(self).update({each: getattr(operator, each) for each in (name, f"i{name}")})
         self.overhead_ms = 0.0
-        self._readings, self._on_pair = readings, on_pair
-        self._flows = Flows()
-        self._sites: dict[str, _Site] = {}
+        self._held, self._on_pair = held, on_pair
+        self._flow = ReadingFlow()
+        self._switches: dict[str, _Switch] = {}
         self._numbers = itertools.count()
 
     def install(self) -> None:
         setattr(builtins, HOOK, self)
 
     def rewrite(self, name: str) -> CodeType | None:
-        """Compile a file of the user's, unless it can run as it is."""
+        """Compiles a file of the user's, unless it can run as it is."""
         began_ms, code = now_ms(), None
         path = own_path(name) or Path(name).resolve()
-        if spans := self._flows.arithmetic_in(path):
-            with contextlib.suppress(*UNREADABLE), quietly():
+        if spans := self._flow.arithmetic_in(path):
+            with contextlib.suppress(*UNREADABLE):
                 tree = _Rewriter(spans, self._new_switch).visit(parse(path.read_bytes(), name))
-                code = compile(ast.fix_missing_locations(tree), name, "exec", dont_inherit=True)
+                code = compile_quietly(ast.fix_missing_locations(tree), name)
         self.overhead_ms += now_ms() - began_ms
         return code
 
     def bind(self, switch: str, operation: Any, left: Any, right: Any) -> Callable[[], Any]:
-        """Look at the operands of the script's arithmetic, and return it for the script to do."""
+        """Looks at the operands of the script's arithmetic, and returns it for the script to do."""
         if not ("torch._dynamo" in sys.modules and is_under_compile(sys.modules["torch"])):
-            one, other = self._readings.stamp_of(left), self._readings.stamp_of(right)
-            if stamp := one or other:
-                self._sites[switch].has_met_reading = True
+            one, other = self._held.find(left), self._held.find(right)
+            if reading := one or other:
+                self._switches[switch].has_met_reading = True
                 if operation in (operator.sub, operator.isub):
                     if one and other:
                         self._on_pair(one, other)
                 elif {type(left), type(right)} <= {int, float}:  # as in `time() * 1000`
-                    with contextlib.suppress(ArithmeticError):  # the script is about to meet it
-                        rescaled = self._readings.keep(operation(left, right), stamp)
+                    with contextlib.suppress(ArithmeticError):  # The script will meet it too.
+                        rescaled = self._held.keep(operation(left, right), reading)
                         return lambda: rescaled
             else:
                 self._note_miss(switch)
         return functools.partial(operation, left, right)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A function that is pickled with its globals takes plain arithmetic with it."""
-        return SimpleNamespace, (), dict.fromkeys(self._sites, False)
+        """Turns every switch off in a function that is pickled with its globals."""
+        return SimpleNamespace, (), dict.fromkeys(self._switches, False)
 
     def _new_switch(self) -> str:
         switch = sys.intern(f"on_{next(self._numbers)}")
-        self._sites[switch] = _Site()
+        self._switches[switch] = _Switch()
         setattr(self, switch, True)
         return switch
 
     def _note_miss(self, switch: str) -> None:
-        site = self._sites[switch]
-        if site.misses % TIGHT_COUNT == 0 and not site.has_met_reading:
-            if site.misses and now_ms() - site.counted_ms < TIGHT_MS:
+        state = self._switches[switch]
+        if state.misses % TIGHT_COUNT == 0 and not state.has_met_reading:
+            if state.misses and now_ms() - state.counted_ms < TIGHT_MS:
                 setattr(self, switch, False)
-            site.counted_ms = now_ms()
-        site.misses += 1
+            state.counted_ms = now_ms()
+        state.misses += 1
         self.overhead_ms += MISS_MS
 
 
@@ -152,7 +152,7 @@ def _call(switch: str, operation: str, left: ast.expr, right: ast.expr) -> ast.C
 
 
 def _can_repeat_target(node: ast.AugAssign) -> bool:
-    """Whether `x[i] -= y` does the same as `x[i] = x[i] - y`, which looks at x and i twice."""
+    """Tells whether `x[i] -= y` equals `x[i] = x[i] - y`, which looks at x and i twice."""
     acting = (ast.Call, ast.Await, ast.Yield, ast.YieldFrom, ast.NamedExpr)
     acts = any(isinstance(each, acting) for each in ast.walk(node))
     return isinstance(node.target, ast.Name) or not acts

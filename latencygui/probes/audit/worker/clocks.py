@@ -1,4 +1,4 @@
-"""Clocks whose readings are plain numbers, which we know again when they are subtracted."""
+"""Replaces the clocks with ones whose readings are plain numbers that we know again."""
 
 from __future__ import annotations
 
@@ -8,38 +8,39 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
-from latencygui.probes.audit.worker.queues import Mark
-from latencygui.probes.audit.worker.sources import Stack
+from latencygui.probes.audit.worker.call_sites import Stack
+from latencygui.probes.audit.worker.queues import QueueMark
 
 CLOCKS = [f"{name}{unit}" for name in ("time", "perf_counter", "monotonic") for unit in ("", "_ns")]
-LARGEST_SHARED_INT = 256  # Python keeps one object for each smaller value
+LARGEST_SHARED_INT = 256  # Python keeps one object for each smaller value.
 
 
 @dataclass(slots=True)
-class Stamp:
+class Reading:
     clock: Clock
     value: float
     number: int
     stack: Stack
-    mark: Mark
+    mark: QueueMark
     overhead_ms: float = 0.0  # the audit's own time until then
     starts: tuple[int, ...] = ()  # the latest numbers that it was paired with, as a stop
 
 
-class Readings:
+class HeldReadings:
     """Knows each reading by its identity, for as long as the script holds it."""
 
     def __init__(self) -> None:
-        self._kept: dict[int, tuple[Any, Stamp]] = {}  # holding a number keeps its id from reuse
+        # Holding the number itself keeps its id from reuse.
+        self._kept: dict[int, tuple[Any, Reading]] = {}
         self._sweep_at = 0
 
-    def keep(self, value: Any, stamp: Stamp) -> Any:
+    def keep(self, value: Any, reading: Reading) -> Any:
         if type(value) is float or abs(value) > LARGEST_SHARED_INT:
-            self._kept[id(value)] = value, stamp
+            self._kept[id(value)] = value, reading
         return value
 
     def sweep(self) -> None:
-        """Now and then, forget the readings that only we still hold."""
+        """Forgets, now and then, the readings that only we still hold."""
         if len(self._kept) >= self._sweep_at:
             unheld = (time.process_time(),)
             for key, entry in self._kept.copy().items():
@@ -48,13 +49,13 @@ class Readings:
                     self._kept.pop(key, None)
             self._sweep_at = 2 * len(self._kept) + 32
 
-    def stamp_of(self, value: Any) -> Stamp | None:
+    def find(self, value: Any) -> Reading | None:
         entry = self._kept.get(id(value))
         return entry[1] if entry else None
 
 
 class Clock:
-    """An object, since a function kept in a class would become a method and a builtin does not."""
+    """Stands in for a builtin clock. A function would become a method if kept in a class."""
 
     def __init__(self, name: str, read: Callable[[Clock, Any], Any]) -> None:
         self.real = getattr(time, name)
@@ -78,7 +79,7 @@ class Clock:
 
 
 def is_under_compile(torch: Any) -> bool:
-    """Whether our own code would now be compiled, as it would be anew for every reading."""
+    """Tells whether our own code would now be compiled, as it would be anew for every reading."""
     if torch.compiler.is_dynamo_compiling():
         return True
     callback = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", None)
@@ -86,7 +87,7 @@ def is_under_compile(torch: Any) -> bool:
 
 
 def replace_clocks(read: Callable[[Clock, Any], Any]) -> None:
-    """Before the script starts, so that every form of import finds ours."""
+    """Puts our clocks into `time`. Done before the script starts, it serves any form of import."""
     for name in CLOCKS:
         setattr(time, name, Clock(name, read))
     if timeit := sys.modules.get("timeit"):

@@ -1,4 +1,4 @@
-"""The lines that make stopwatches sound, as a unified diff."""
+"""Writes the lines that make stopwatches sound, as a unified diff."""
 
 import ast
 import difflib
@@ -8,7 +8,7 @@ import tokenize
 from collections.abc import Mapping
 from pathlib import Path
 
-from latencygui.probes.audit.worker.sources import Place, Source
+from latencygui.probes.audit.worker.call_sites import CallSite, SourceFile
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
 # A call inside one of these may run later than its statement, more often, or not at all.
@@ -16,20 +16,20 @@ _DEFERRING = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.Generator
 Insertion = tuple[int, int, str]  # line, column in UTF-8 bytes, text
 
 
-def correct(needs: Mapping[Place, set[int]]) -> tuple[str, Path | None]:
-    """`needs` has the devices to wait for before each reading. Also returns where to apply it."""
-    edited: dict[Source, bytes] = {}
-    for source in dict.fromkeys(place.source for place in needs):
+def correcting_diff(needs: Mapping[CallSite, set[int]]) -> tuple[str, str | None]:
+    """Returns a diff that waits for these devices before each reading, and where it applies."""
+    edited: dict[SourceFile, bytes] = {}
+    for source in dict.fromkeys(site.source for site in needs):
         calls = {p.call: devices for p, devices in needs.items() if p.source is source and p.call}
         if calls and (content := _edit(source, calls)):
             edited[source] = content
     if not edited:
         return "", None
     folder = Path(os.path.commonpath([source.path.parent for source in edited]))
-    return "".join(_diff(source, new, folder) for source, new in edited.items()), folder
+    return "".join(_diff(source, new, folder) for source, new in edited.items()), str(folder)
 
 
-def _edit(source: Source, calls: Mapping[ast.expr, set[int]]) -> bytes | None:
+def _edit(source: SourceFile, calls: Mapping[ast.expr, set[int]]) -> bytes | None:
     encoding, _ = tokenize.detect_encoding(io.BytesIO(source.content).readline)
     lines = source.content.decode(encoding).encode().splitlines(keepends=True)
     newline = "\r\n" if lines[0].endswith(b"\r\n") else "\n"
@@ -43,7 +43,7 @@ def _edit(source: Source, calls: Mapping[ast.expr, set[int]]) -> bytes | None:
         if statement and not indent.strip():
             text = "".join(f"{indent.decode()}{wait}{newline}" for wait in waits)
             insertions.append((statement.lineno, 0, text))
-        else:  # synchronize returns None
+        else:  # synchronize returns None, so `or` goes on to the reading.
             insertions.append((call.lineno, call.col_offset, f"({' or '.join(waits)} or "))
             insertions.append((call.end_lineno or 0, call.end_col_offset or 0, ")"))
     for line, column, text in reversed(sorted(insertions, key=lambda each: each[:2])):  # noqa: C413
@@ -57,7 +57,7 @@ def _edit(source: Source, calls: Mapping[ast.expr, set[int]]) -> bytes | None:
 
 
 def _leading_statement(call: ast.expr, parents: Mapping[ast.AST, ast.AST]) -> ast.stmt | None:
-    """The statement of which this call is the first work, so that a line before it will do."""
+    """Returns the statement whose first work is this call, so that a line before it will do."""
     node: ast.AST = call
     while not isinstance(node, ast.stmt):
         node = parents[node]
@@ -84,10 +84,11 @@ def _import_torch(tree: ast.Module, line: int, newline: str) -> list[Insertion]:
     return [((imports[-1].end_lineno or 0) + 1 if imports else top, 0, f"import torch{newline}")]
 
 
-def _diff(source: Source, content: bytes, folder: Path) -> str:
-    """Bytes that are not UTF-8 travel as surrogates, and are written back as they were."""
+def _diff(source: SourceFile, content: bytes, folder: Path) -> str:
     name = source.path.relative_to(folder).as_posix()
-    name += "\t" * (" " in name)  # patch ends a name at the first space otherwise
+    if " " in name:
+        name += "\t"  # Without it, patch ends a name at the first space.
+    # Bytes that are not UTF-8 travel as surrogates, and are written back as they were.
     old, new = (
         [line.decode(errors="surrogateescape") for line in each.splitlines(keepends=True)]
         for each in (source.content, content)

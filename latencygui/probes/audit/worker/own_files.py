@@ -1,7 +1,6 @@
-"""Which files are the user's own, and how a rewritten form of them gets imported."""
+"""Tells which files are the user's own, and imports those in a rewritten form."""
 
 import ast
-import contextlib
 import functools
 import os
 import sys
@@ -23,29 +22,27 @@ _LIBRARIES = (PACKAGE, Path(sysconfig.get_path("stdlib")).resolve())
 
 @functools.cache
 def own_path(name: str) -> Path | None:
-    """Return the real path, unless it is in Python's library or in an installed package."""
-    if "site-packages" in name:  # most are, and this is asked at every import
+    """Returns the real path, unless it is in Python's library or in an installed package."""
+    if "site-packages" in name:  # Most are there, and this is asked at every import.
         return None
     path = Path(os.path.realpath(name))
     is_installed = _INSTALLED & {*path.parts, *Path(name).parts}
     return None if is_installed or any(map(path.is_relative_to, _LIBRARIES)) else path
 
 
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """Parse and compile in here, since Python gives its own warnings about the source."""
+def compile_quietly(source: bytes | ast.Module, name: str, flags: int = 0) -> Any:
+    """Compiles without warnings, since Python gives its own about the source."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        yield
+        return compile(source, name, "exec", flags, dont_inherit=True)
 
 
 def parse(content: bytes, name: str) -> ast.Module:
-    with quietly():
-        return ast.parse(content, name)
+    return compile_quietly(content, name, ast.PyCF_ONLY_AST)
 
 
 def imported_files(node: ast.Import | ast.ImportFrom, importer: Path) -> Iterator[Path]:
-    """Find the user's files that this statement would run, without running any."""
+    """Finds the user's files that this statement would run, without running any."""
     folders = [Path(entry) for entry in sys.path if own_path(entry)]
     names = [alias.name for alias in node.names]
     if isinstance(node, ast.ImportFrom):
@@ -60,7 +57,7 @@ def imported_files(node: ast.Import | ast.ImportFrom, importer: Path) -> Iterato
 
 
 class _GetCode:
-    """A descriptor, so that no frame of ours is in the traceback of an import that fails."""
+    """Replaces `get_code` as a descriptor, so that a failed import shows no frame of ours."""
 
     def __init__(self, rewrite: Rewrite) -> None:
         self._rewrite, self._usual = rewrite, SourceFileLoader.get_code
@@ -73,5 +70,5 @@ class _GetCode:
 
 
 def rewrite_on_import(rewrite: Rewrite) -> None:
-    """Make each of the user's modules run as `rewrite` gives it. No .pyc of that is written."""
+    """Makes each of the user's modules run as `rewrite` gives it. No .pyc of that is written."""
     SourceFileLoader.get_code = _GetCode(rewrite)  # type: ignore[method-assign, assignment]

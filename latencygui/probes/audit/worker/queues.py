@@ -14,7 +14,7 @@ from typing import Any
 
 from latencygui.probes.audit.worker.verdict import FOREIGN, STREAMS, UNMARKED, Interval
 
-MOST_MARKS = 256  # events take room in the launch queue, and a full one would block the script
+MOST_MARKS = 256  # Events take room in the launch queue, and a full one would block the script.
 FOREIGN_LIBRARIES = ("jax", "cupy", "torch_xla")
 
 
@@ -24,27 +24,29 @@ def now_ms() -> float:
 
 @dataclass
 class Wait:
-    """A thread's next call that waits for the device; filled in once it has happened."""
+    """Stands for a thread's next call that waits for the device, and is filled in afterwards."""
 
     began_ms: float = math.inf
     ended_ms: float = math.inf
 
 
 @dataclass
-class Tie:
-    offset_ms: float | None = None  # host clock less chain clock
+class ClockOffset:
+    """Holds the host's clock less a chain's. Marks share it, since it may be learnt later."""
+
+    ms: float | None = None
 
 
 @dataclass
-class Chain:
+class EventChain:
     last: Any = None  # the newest event that has been read
     ms: float = 0.0
-    tie: Tie = field(default_factory=Tie)
+    offset: ClockOffset = field(default_factory=ClockOffset)
     free: list[Any] = field(default_factory=list)
 
 
 @dataclass(slots=True)
-class Mark:
+class QueueMark:
     at_ms: float = 0.0  # when the script's clock was read
     doubt: str | None = None
     busy: Any = None  # the stream that had work queued
@@ -52,32 +54,33 @@ class Mark:
     event: Any = None  # until it has been read
     recorded_ms: float = 0.0
     chain_ms: float = 0.0
-    tie: Tie | None = None
+    offset: ClockOffset | None = None
     wait: Wait | None = None
 
     @property
     def reached_ms(self) -> float:
-        """On the chain's clock. An idle device was ready at the reading, not only at our event."""
+        """Returns when the device came to this mark, on the chain's clock."""
+        # An idle device was ready at the reading, and not only at our event.
         return self.chain_ms + (self.at_ms - self.recorded_ms if self.busy is None else 0.0)
 
     @property
     def backlog_ms(self) -> float:
         if self.busy is None:
             return 0.0
-        if self.tie is None or self.tie.offset_ms is None:
+        if self.offset is None or self.offset.ms is None:
             return math.inf
-        return max(0.0, self.chain_ms + self.tie.offset_ms - self.at_ms)
+        return max(0.0, self.chain_ms + self.offset.ms - self.at_ms)
 
 
-def interval(start: Mark, stop: Mark, reads_ms: float) -> Interval | str:
-    """What happened between two marks, or the kind of doubt that hides it."""
+def interval_between(start: QueueMark, stop: QueueMark, reads_ms: float) -> Interval | str:
+    """Returns what happened between two marks, or the kind of doubt that hides it."""
     if doubt := start.doubt or stop.doubt:
         return doubt
     if start.busy is None and stop.busy is None:
         return Interval(reads_ms, reads_ms)
     if start.event is not None or stop.event is not None:
         return UNMARKED
-    if start.busy is None and start.device != stop.device:  # it began before the device was used
+    if start.busy is None and start.device != stop.device:  # The device was not yet in use.
         known = math.isfinite(stop.backlog_ms)
         return Interval(reads_ms, reads_ms + stop.backlog_ms) if known else UNMARKED
     both_busy = start.busy is not None and stop.busy is not None
@@ -91,19 +94,19 @@ def interval(start: Mark, stop: Mark, reads_ms: float) -> Interval | str:
     return Interval(reads_ms, device_ms, backlog_ms, max(0.0, waited_ms))
 
 
-class Queues:
-    """Its callers hold `lock`."""
+class DeviceQueues:
+    """Marks the queues of the script's GPUs. Hold `lock` to call `mark` or `settle`."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.torch: Any = None  # once the script has imported it
-        self.captures = 0  # while a CUDA graph is captured, even a query would spoil it
+        self.captures = 0  # While a CUDA graph is captured, even a query would spoil it.
         self.was_busy = False
-        self.chains: dict[int, Chain] = {}
+        self.chains: dict[int, EventChain] = {}
         self._unused_devices: list[int] | None = None
         self._streams: dict[tuple[int, int], Any] = {}
         self._latest: Any = None  # the stream last seen busy
-        self._unread: deque[Mark] = deque()
+        self._unread: deque[QueueMark] = deque()
         self._is_full = self._has_failed = False
         self._thread = threading.local()
 
@@ -112,8 +115,8 @@ class Queues:
         return not self._unread
 
     @property
-    def is_tied(self) -> bool:
-        return all(chain.tie.offset_ms is not None for chain in self.chains.values())
+    def has_offsets(self) -> bool:
+        return all(chain.offset.ms is not None for chain in self.chains.values())
 
     def note_stream(self, stream: Any) -> None:
         self._streams.setdefault((stream.device_index, stream.stream_id), stream)
@@ -121,26 +124,26 @@ class Queues:
     def note_wait(self, began_ms: float) -> None:
         if wait := getattr(self._thread, "wait", None):
             wait.began_ms, wait.ended_ms, self._thread.wait = began_ms, now_ms(), None
-            if not self.is_tied:
+            if not self.has_offsets:
                 with self.lock:
                     self.mark()
 
-    def mark(self) -> Mark:
+    def mark(self) -> QueueMark:
         torch = self.torch
         if _has_foreign_queue(torch):
-            return Mark(doubt=FOREIGN)
+            return QueueMark(doubt=FOREIGN)
         if torch is None or not torch.cuda.is_initialized():
-            return Mark()
+            return QueueMark()
         try:
             if self.captures or self._has_failed or torch.cuda.is_current_stream_capturing():
-                return Mark(doubt=UNMARKED)
+                return QueueMark(doubt=UNMARKED)
             return self._mark_cuda(torch)
-        except RuntimeError:  # the device's errors stick, so the script will meet this one too
+        except RuntimeError:  # The device's errors stick, so the script will meet this one too.
             self._give_up()
-            return Mark(doubt=UNMARKED)
+            return QueueMark(doubt=UNMARKED)
 
     def settle(self) -> None:
-        """Read the marks that the device has reached."""
+        """Reads the marks that the device has reached."""
         try:
             while self._unread and not self.captures and self._unread[0].event.query():
                 self._read(self._unread[0])
@@ -148,22 +151,22 @@ class Queues:
         except RuntimeError:
             self._give_up()
 
-    def _mark_cuda(self, torch: Any) -> Mark:
+    def _mark_cuda(self, torch: Any) -> QueueMark:
         self._find_streams(torch)
         streams = [
             each for each in list(self._streams.values()) if each.device_index in self.chains
         ]
         if not streams:
-            return Mark()
+            return QueueMark()
         busy = [stream for stream in streams if not stream.query()]
         if len(busy) > 1:
-            return Mark(doubt=STREAMS)
+            return QueueMark(doubt=STREAMS)
         if self._is_full or len(self._unread) >= MOST_MARKS:
             self.settle()
             # Resume only with room to spare, or no start would find its stop marked too.
             self._is_full = len(self._unread) > MOST_MARKS // 2
             if self._is_full:
-                return Mark(doubt=UNMARKED)
+                return QueueMark(doubt=UNMARKED)
         if busy:
             self._latest, self.was_busy = busy[0], True
             self._thread.wait = getattr(self._thread, "wait", None) or Wait()
@@ -171,7 +174,7 @@ class Queues:
         free = self.chains[stream.device_index].free
         event = free.pop() if free else torch.cuda.Event(enable_timing=True)
         event.record(stream)
-        mark = Mark(recorded_ms=now_ms(), device=stream.device_index, event=event)
+        mark = QueueMark(recorded_ms=now_ms(), device=stream.device_index, event=event)
         if busy:
             mark.busy, mark.wait = stream, self._thread.wait
         self._unread.append(mark)
@@ -183,24 +186,24 @@ class Queues:
         # Touching a device that the script has not used would create a context there.
         for index in list(filter(torch._C._cuda_hasPrimaryContext, self._unused_devices)):
             self._unused_devices.remove(index)
-            self.chains[index] = Chain()
+            self.chains[index] = EventChain()
             self.note_stream(torch.cuda.default_stream(index))
         for index in self.chains:
             self.note_stream(torch.cuda.current_stream(index))
 
-    def _read(self, mark: Mark) -> None:
+    def _read(self, mark: QueueMark) -> None:
         assert mark.device is not None
         chain = self.chains[mark.device]
         if chain.last is not None:
             chain.ms += chain.last.elapsed_time(mark.event)
             chain.free.append(chain.last)
         chain.last, mark.event = mark.event, None
-        offset_ms, known_ms = mark.recorded_ms - chain.ms, chain.tie.offset_ms
+        offset_ms, known_ms = mark.recorded_ms - chain.ms, chain.offset.ms
         if mark.busy is None and known_ms is None:
-            chain.tie.offset_ms = offset_ms  # for the marks before it too
+            chain.offset.ms = offset_ms  # The marks before it share this object.
         elif mark.busy is None:
-            chain.tie = Tie(offset_ms)  # afresh, since the two clocks drift apart
-        mark.chain_ms, mark.tie = chain.ms, chain.tie
+            chain.offset = ClockOffset(offset_ms)  # The two clocks drift apart.
+        mark.chain_ms, mark.offset = chain.ms, chain.offset
 
     def _give_up(self) -> None:
         self._has_failed = True

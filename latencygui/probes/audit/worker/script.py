@@ -18,23 +18,23 @@ from collections.abc import Sequence
 from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path, PurePath
 
+from latencygui.probes.audit.worker.call_sites import SourceFile
 from latencygui.probes.audit.worker.own_files import Rewrite, own_path, rewrite_on_import
-from latencygui.probes.audit.worker.sources import Source
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.folders import PACKAGE
 
 OUTPUT_BYTES = 20_000
-# Globals that a finalizer may still need, and that have none of their own.
+# A finalizer may still need such globals, and they have no finalizer of their own.
 _INERT = (types.ModuleType, types.FunctionType, type, str, bytes, int, float, PurePath)
 
 
-class Output:
-    """A file, since a pipe would block a script that prints faster than we read."""
+class CapturedOutput:
+    """Sends stdout and stderr to a file, since a pipe would block a script that prints fast."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - kept until exit
-        tempfile.tempdir = None  # it is remembered, and the script may yet set TMPDIR
-        faulthandler.enable(os.dup(2))  # a crash must still reach the worker's log
+        tempfile.tempdir = None  # It is remembered, and the script may yet set TMPDIR.
+        faulthandler.enable(os.dup(2))  # A crash must still reach the worker's log.
         for number, stream in ((1, sys.stdout), (2, sys.stderr)):
             os.dup2(self._file.fileno(), number)
             if isinstance(stream, io.TextIOWrapper):
@@ -47,14 +47,14 @@ class Output:
     def tail(self) -> str:
         skipped = self._file.seek(max(0, self.size - OUTPUT_BYTES))
         lines = self._file.read(OUTPUT_BYTES).decode(errors="replace").split("\n")
-        # As a terminal would show a progress bar.
+        # A progress bar keeps only its last state, as on a terminal.
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
         return f"[{skipped:,} earlier bytes left out]\n{text}" if skipped else text
 
 
-def read_script(path: Path) -> tuple[Source, types.CodeType]:
+def read_script(path: Path) -> tuple[SourceFile, types.CodeType]:
     try:
-        source = Source(path)
+        source = SourceFile(path)
         return source, compile(source.content, str(path), "exec", dont_inherit=True)
     except OSError as error:
         text = f"Could not read {path}: {error.strerror}. Name a Python script."
@@ -66,14 +66,14 @@ def read_script(path: Path) -> tuple[Source, types.CodeType]:
 def run_script(
     code: types.CodeType, argv: Sequence[str], rewrite: Rewrite
 ) -> tuple[int, str | None]:
-    """Run the script and its own modules as `rewrite` gives them.
+    """Runs the script and its own modules as `rewrite` gives them.
 
     Returns its exit status, and the exception that ended it, in words.
     """
     module = _become_main(code.co_filename, argv)
     rewrite_on_import(rewrite)
     code = rewrite(code.co_filename) or code
-    status, said = 0, None
+    status, error_text = 0, None
     try:
         exec(code, vars(module))
     except SystemExit as leaving:
@@ -83,14 +83,14 @@ def run_script(
             status = 1
             print(leaving.code, file=sys.stderr)
     except BaseException as error:
-        status, said = 1, one_line(error)
+        status, error_text = 1, one_line(error)
         if isinstance(error, ModuleNotFoundError):
-            said += ". If it runs in another environment, name that with --python"
+            error_text += ". If it runs in another environment, name that with --python"
         trace = _without_our_frames(error.__traceback__)
         sys.excepthook(type(error), error.with_traceback(trace), trace)
-        del trace  # its frames hold what the script has left open
+        del trace  # Its frames hold what the script has left open.
     _shut_down(module)
-    return status, said
+    return status, error_text
 
 
 def _become_main(path: str, argv: Sequence[str]) -> types.ModuleType:
@@ -105,7 +105,7 @@ def _become_main(path: str, argv: Sequence[str]) -> types.ModuleType:
 
 
 def _forget_shadowed_modules(folder: str) -> None:
-    """A statistics.py beside the script must win over the library's, which we have imported."""
+    """Lets a statistics.py beside the script win over the library's, which we have imported."""
     # What follows `site` was imported after Python's own start.
     ours = list(itertools.dropwhile("site".__ne__, sys.modules))[1:]
     for name in ours:
@@ -127,7 +127,7 @@ def _without_our_frames(trace: types.TracebackType | None) -> types.TracebackTyp
 
 
 def _shut_down(main: types.ModuleType) -> None:
-    """Do what the interpreter would on its way out, which a worker never takes."""
+    """Does what the interpreter would on its way out, which a worker never takes."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     _flush_files()
@@ -144,7 +144,7 @@ def _flush_files() -> None:
 
 
 def _release_globals(main: types.ModuleType) -> None:
-    """Archives, video writers and the script's own classes may save only when they are let go."""
+    """Frees the script's globals, since an archive or a video writer may save only then."""
     own = [main, *filter(_is_own, reversed(sys.modules.copy().values()))]
     # Python never frees what a daemon thread is using, and that thread is still running here.
     running = set()
@@ -160,7 +160,7 @@ def _release_globals(main: types.ModuleType) -> None:
 
 
 def _is_own(module: object) -> bool:
-    """torch never is, even in the user's folder, since our report still needs it."""
+    """Tells whether a module is the user's. torch never is, since our result still needs it."""
     names = vars(module) if type(module) is types.ModuleType else {}
     file, package = names.get("__file__"), str(names.get("__name__")).partition(".")[0]
     return isinstance(file, str) and package != "torch" and own_path(file) is not None

@@ -1,4 +1,4 @@
-"""Thin wrappers that tell us of streams, graph captures and waits, once the script has torch."""
+"""Wraps the script's torch, to learn of its streams, graph captures and waits."""
 
 import functools
 import importlib.util
@@ -7,17 +7,17 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from latencygui.probes.audit.worker.queues import Queues, now_ms
+from latencygui.probes.audit.worker.queues import DeviceQueues, now_ms
 
 _READS = ("cpu", "item", "tolist", "__bool__", "__float__", "__int__", "__repr__")
 _SYNCHRONIZES = ("_cuda_synchronize", "_cuda_emptyCache", "_accelerator_synchronizeDevice")
-Waits = Callable[[tuple[Any, ...], dict[str, Any], Any], bool]  # from arguments and result
+DidWait = Callable[[tuple[Any, ...], dict[str, Any], Any], bool]  # from arguments and result
 
 
 class TorchFinder:
-    """An entry of `sys.meta_path` that leaves the import to the others, and then tells us."""
+    """Notices from `sys.meta_path` when torch is imported, and leaves that to the other finders."""
 
-    def __init__(self, queues: Queues) -> None:
+    def __init__(self, queues: DeviceQueues) -> None:
         self._queues = queues
         self._is_searching = False
 
@@ -43,7 +43,7 @@ class TorchFinder:
         return spec
 
 
-def _watch_streams(torch: Any, queues: Queues) -> None:
+def _watch_streams(torch: Any, queues: DeviceQueues) -> None:
     if not hasattr(torch._C, "_cuda_setStream"):
         return
     set_stream, graph = torch._C._cuda_setStream, torch.cuda.CUDAGraph
@@ -69,10 +69,10 @@ def _watch_streams(torch: Any, queues: Queues) -> None:
     graph.capture_end = functools.wraps(end)(capture_end)
 
 
-def watch_waits(torch: Any, queues: Queues) -> None:
-    """Events cannot tell a script that waits for earlier work from one that is busy meanwhile."""
+def watch_waits(torch: Any, queues: DeviceQueues) -> None:
+    """Times the calls that wait for the device, which events cannot tell from host work."""
 
-    def wrap(owner: Any, name: str, waits: Waits) -> None:
+    def wrap(owner: Any, name: str, did_wait: DidWait) -> None:
         if (function := getattr(owner, name, None)) is None:
             return
 
@@ -82,11 +82,11 @@ def watch_waits(torch: Any, queues: Queues) -> None:
                 return function(*args, **kwargs)
             began_ms = now_ms()
             result = function(*args, **kwargs)
-            if waits(args, kwargs, result):
+            if did_wait(args, kwargs, result):
                 queues.note_wait(began_ms)
             return result
 
-        hide_from_compiler(timed)
+        _hide_from_compiler(timed)
         setattr(owner, name, timed)
 
     for name in _SYNCHRONIZES:
@@ -104,7 +104,7 @@ def _is_blocking_copy(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
     return bool(args[0].is_cuda != result.is_cuda and not non_blocking)
 
 
-def hide_from_compiler(function: Any) -> None:
-    """torch.compile would otherwise compile our wrapper, as it does all that its code calls."""
+def _hide_from_compiler(function: Any) -> None:
+    """Keeps torch.compile from compiling our wrapper, as it does all that its code calls."""
     if skip := getattr(sys.modules.get("torch._dynamo.eval_frame"), "skip_code", None):
         skip(function.__code__)

@@ -1,14 +1,14 @@
-"""From what the host and the device did between two clock readings to a verdict. Pure."""
+"""Judges intervals and timers by what the host and the device did between two readings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 SOUND, TOO_LOW, TOO_HIGH, UNKNOWN = "sound", "too-low", "too-high", "unknown"
-# The kinds of interval that are wrong, with their verdict. A clock may step too coarsely.
-TICK_LOW, TICK_HIGH = "tick-low", "tick-high"
+TICK_LOW, TICK_HIGH = "tick-low", "tick-high"  # the clock stepped too coarsely
+# These kinds of interval are wrong, and each gives its verdict.
 WRONG = {TOO_LOW: TOO_LOW, TOO_HIGH: TOO_HIGH, TICK_LOW: TOO_LOW, TICK_HIGH: TOO_HIGH}
-# The kinds of interval that prove nothing.
+# These kinds of interval prove nothing.
 BALANCED = "balanced"  # about as much was queued at the stop as at the start
 OVERLAPPED = "overlapped"  # earlier work ran meanwhile, and we saw no wait for it
 STREAMS = "streams"  # several streams or devices were busy
@@ -16,7 +16,7 @@ FOREIGN = "foreign"  # a queue that we cannot see may have been busy
 UNMARKED = "unmarked"  # no event could be recorded or read
 
 TOLERANCE = 0.05
-FLOOR_MS = 0.05  # events and the host's clock disagree by tens of microseconds
+FLOOR_MS = 0.05  # Events and the host's clock disagree by tens of microseconds.
 EMPTY_MS = 0.01  # two events with nothing between them
 
 
@@ -27,25 +27,25 @@ class Interval(NamedTuple):
     waited_ms: float = 0.0  # how much of that the script was seen to spend waiting for it
 
 
-class Judged(NamedTuple):
+class JudgedInterval(NamedTuple):
     kind: str
     reads_ms: float
     true_ms: float | None = None
-    # What a stopwatch with a synchronize at each end could read.
+    # A stopwatch with a synchronize at each end would read between these two.
     least_ms: float | None = None
     most_ms: float | None = None
     queued_at_start: bool = False
     queued_at_stop: bool = False
 
 
-def judge(interval: Interval) -> Judged:
+def judge(interval: Interval) -> JudgedInterval:
     reads, device, backlog, waited = interval
     margin = max(TOLERANCE * reads, FLOOR_MS)
     if backlog <= margin:
         if device > reads + margin:
-            return Judged(TOO_LOW, reads, device, device, device + backlog, False, True)
+            return JudgedInterval(TOO_LOW, reads, device, device, device + backlog, False, True)
         true = max(reads, device)
-        return Judged(SOUND, reads, true, true, true)
+        return JudgedInterval(SOUND, reads, true, true, true)
 
     # Host time behind the earlier work is invisible to events. It may be the timed code's own
     # cost, or a wait that we did not see, so it widens the bounds and decides nothing.
@@ -53,22 +53,24 @@ def judge(interval: Interval) -> Judged:
     queued_at_stop = device + backlog > reads + margin
     bounds = (device, device + hidden, True, queued_at_stop)
     if device < EMPTY_MS and queued_at_stop and waited <= margin:
-        return Judged(SOUND, reads, reads, reads, reads)  # host code beside a busy device
+        return JudgedInterval(SOUND, reads, reads, reads, reads)  # Host code ran beside a busy GPU.
     if device > reads + margin:
-        return Judged(TOO_LOW, reads, device, *bounds)
+        return JudgedInterval(TOO_LOW, reads, device, *bounds)
     if reads > device + hidden + margin:
-        return Judged(TOO_HIGH, reads, device if hidden <= device + FLOOR_MS else None, *bounds)
+        return JudgedInterval(
+            TOO_HIGH, reads, device if hidden <= device + FLOOR_MS else None, *bounds
+        )
     if device >= reads - margin:
-        return Judged(BALANCED, reads, device, *bounds)
-    return Judged(OVERLAPPED, reads, None, *bounds)
+        return JudgedInterval(BALANCED, reads, device, *bounds)
+    return JudgedInterval(OVERLAPPED, reads, None, *bounds)
 
 
 def misses_by_ticks(reads_ms: float, passed_ms: float) -> bool:
     return abs(reads_ms - passed_ms) > max(TOLERANCE * passed_ms, FLOOR_MS)
 
 
-def as_read(judged: Judged, reads_ms: float) -> Judged:
-    """Take what was judged by a fine clock, and put a coarse clock's reading in its place."""
+def with_coarse_reading(judged: JudgedInterval, reads_ms: float) -> JudgedInterval:
+    """Puts a coarse clock's reading into an interval that was judged by a fine clock."""
     kind = judged.kind
     if kind == SOUND and misses_by_ticks(reads_ms, judged.reads_ms):
         kind = TICK_LOW if reads_ms < judged.reads_ms else TICK_HIGH
@@ -76,14 +78,14 @@ def as_read(judged: Judged, reads_ms: float) -> Judged:
 
 
 @dataclass
-class Total:
-    """Of one timer's intervals of one kind."""
+class KindTotal:
+    """Sums one timer's intervals of one kind."""
 
     count: int = 0
     reads_ms: float = 0.0
     error_ms: float = 0.0  # the least by which they can be wrong
 
-    def add(self, judged: Judged) -> None:
+    def add(self, judged: JudgedInterval) -> None:
         self.count += 1
         self.reads_ms += judged.reads_ms
         if judged.least_ms is not None and judged.most_ms is not None:
@@ -91,8 +93,8 @@ class Total:
             self.error_ms += max(0.0, below, above)
 
 
-def conclude(totals: Mapping[str, Total]) -> tuple[str, str]:
-    """A timer's verdict, and the kind of interval that it rests on."""
+def conclude(totals: Mapping[str, KindTotal]) -> tuple[str, str]:
+    """Returns a timer's verdict, and the kind of interval that it rests on."""
     seen = {kind: total for kind, total in totals.items() if kind != UNMARKED and total.count}
     if not seen:
         return UNKNOWN, UNMARKED
@@ -100,8 +102,10 @@ def conclude(totals: Mapping[str, Total]) -> tuple[str, str]:
     reads_ms = sum(total.reads_ms for total in seen.values())
     wrong = [kind for kind in WRONG if kind in seen]
     for kind in sorted(wrong, key=lambda kind: -seen[kind].count):
+        alike = seen[kind].count
         # Once the queue is full, a stopwatch with no synchronize reads right by accident.
-        alike = seen[kind].count + (kind == TOO_LOW) * seen.get(BALANCED, Total()).count
+        if kind == TOO_LOW and BALANCED in seen:
+            alike += seen[BALANCED].count
         if 2 * alike >= count or seen[kind].error_ms > TOLERANCE * reads_ms:
             return WRONG[kind], kind
     doubts = {kind: total for kind, total in totals.items() if kind not in (SOUND, *wrong)}

@@ -5,43 +5,52 @@ import os
 import sys
 from collections import deque
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
-from latencygui.probes.audit.worker.arithmetic import Hook
-from latencygui.probes.audit.worker.clocks import Clock, Readings, Stamp, replace_clocks
-from latencygui.probes.audit.worker.queues import Mark, Queues, interval, now_ms
-from latencygui.probes.audit.worker.sources import Source, Sources, Stack
-from latencygui.probes.audit.worker.timers import Timer
+from latencygui.probes.audit.worker.arithmetic import ArithmeticHook
+from latencygui.probes.audit.worker.call_sites import CallSites, SourceFile, Stack
+from latencygui.probes.audit.worker.clocks import Clock, HeldReadings, Reading, replace_clocks
+from latencygui.probes.audit.worker.queues import DeviceQueues, QueueMark, interval_between, now_ms
+from latencygui.probes.audit.worker.timer_stats import TimerStats
 from latencygui.probes.audit.worker.torch_hooks import TorchFinder, watch_waits
 from latencygui.probes.audit.worker.verdict import (
     FLOOR_MS,
     STREAMS,
-    Judged,
-    as_read,
+    JudgedInterval,
     judge,
     misses_by_ticks,
+    with_coarse_reading,
 )
 
 MOST_TIMERS = 200
 MOST_WAITING = 4096
-Pair = tuple[Timer, Mark, Mark, float, float]  # then what was read, and what really passed, in ms
 
 
-class Watcher:
-    def __init__(self, script: Source) -> None:
-        self.sources = Sources(script)
-        self.queues = Queues()
-        self.timers: dict[tuple[Stack, Stack], Timer] = {}
+class Pair(NamedTuple):
+    """Holds two readings that the script has subtracted, until the device has reached both."""
+
+    timer: TimerStats
+    start: QueueMark
+    stop: QueueMark
+    reads_ms: float
+    passed_ms: float  # what really passed, which a coarse clock does not read
+
+
+class ClockWatcher:
+    def __init__(self, script: SourceFile) -> None:
+        self.call_sites = CallSites(script)
+        self.queues = DeviceQueues()
+        self.timers: dict[tuple[Stack, Stack], TimerStats] = {}
         self.readings = self.intervals = 0
         self.has_too_many_timers = False
-        self._readings = Readings()
-        self.hook = Hook(self._readings, self._pair)
+        self._held = HeldReadings()
+        self.hook = ArithmeticHook(self._held, self._pair)
         self._overhead_ms = 0.0
         self._is_on = True
-        self._is_inside = False  # a signal handler or a finalizer may read a clock under us
+        self._is_inside = False  # A signal handler or a finalizer may read a clock under us.
         self._watches_waits = False
         self._waiting: deque[Pair] = deque()
-        self._untied: list[Pair] = []  # these began before the script used the device
+        self._awaiting_offset: list[Pair] = []  # These began before the device was used.
 
     def install(self) -> None:
         replace_clocks(self._read)
@@ -53,33 +62,33 @@ class Watcher:
     def switch_off(self) -> None:
         self._is_on = False
 
-    def settle(self, for_good: bool = False) -> None:
-        """Judge the intervals whose work is done; `for_good` gives up on the others."""
+    def settle(self, give_up: bool = False) -> None:
+        """Judges the intervals whose work is done, and with `give_up` all the others too."""
         self.queues.settle()
         waiting = self._waiting
         while waiting:
-            _, start, stop, _, _ = waiting[0]
+            start, stop = waiting[0].start, waiting[0].stop
             is_read = start.event is None and stop.event is None
-            if not (is_read or for_good or len(waiting) > MOST_WAITING):
+            if not (is_read or give_up or len(waiting) > MOST_WAITING):
                 break
             pair = waiting.popleft()
-            needs_tie = start.device is None and stop.backlog_ms == math.inf
-            if needs_tie and len(self._untied) < MOST_WAITING:
-                self._untied.append(pair)
+            needs_offset = start.device is None and stop.backlog_ms == math.inf
+            if needs_offset and len(self._awaiting_offset) < MOST_WAITING:
+                self._awaiting_offset.append(pair)
             else:
                 self._judge(pair)
-        if self._untied and self.queues.is_settled and not self.queues.is_tied:
-            self.queues.mark()  # the script itself may never read a clock on an idle device
-        while self._untied and (for_good or self.queues.is_tied):
-            self._judge(self._untied.pop())
+        if self._awaiting_offset and self.queues.is_settled and not self.queues.has_offsets:
+            self.queues.mark()  # The script itself may never read a clock on an idle device.
+        while self._awaiting_offset and (give_up or self.queues.has_offsets):
+            self._judge(self._awaiting_offset.pop())
 
     def _read(self, clock: Clock, frame: FrameType | None) -> Any:
         value, at_ms = clock.real(), now_ms()
-        stack = self.sources.stack(frame) if self._is_on else ()
+        stack = self.call_sites.stack(frame) if self._is_on else ()
         if not stack:
             return value
-        place = stack[0]
-        place.readings += 1
+        site = stack[0]
+        site.readings += 1
         self.readings += 1
         with self.queues.lock:
             if self._is_inside:
@@ -87,23 +96,24 @@ class Watcher:
             self._is_inside = True
             try:
                 mark = self.queues.mark()
-                self._readings.sweep()
+                self._held.sweep()
+                # The wrappers go in late, so that a sound script runs on plain torch.
                 if self.queues.was_busy and not self._watches_waits:
-                    self._watches_waits = True  # late, so a sound script runs on plain torch
+                    self._watches_waits = True
                     watch_waits(self.queues.torch, self.queues)
             finally:
                 self._is_inside = False
-            stamp = Stamp(clock, 0, self.readings, stack, mark)
+            reading = Reading(clock, 0, self.readings, stack, mark)
         self._overhead_ms += self.hook.overhead_ms
         self.hook.overhead_ms = 0.0
-        stamp.overhead_ms = self._overhead_ms
+        reading.overhead_ms = self._overhead_ms
         self._overhead_ms += now_ms() - at_ms
-        if not place.is_stop:  # our own time goes before a start, and after a stop
-            stamp.overhead_ms, at_ms, value = self._overhead_ms, now_ms(), clock.real()
-        stamp.value, mark.at_ms = value, at_ms
-        return self._readings.keep(value, stamp)
+        if not site.is_stop:  # Our own time goes before a start, and after a stop.
+            reading.overhead_ms, at_ms, value = self._overhead_ms, now_ms(), clock.real()
+        reading.value, mark.at_ms = value, at_ms
+        return self._held.keep(value, reading)
 
-    def _pair(self, one: Stamp, other: Stamp) -> None:
+    def _pair(self, one: Reading, other: Reading) -> None:
         start, stop = (one, other) if one.number < other.number else (other, one)
         if not self._is_on or start is stop or start.clock.family != stop.clock.family:
             return
@@ -118,7 +128,7 @@ class Watcher:
             finally:
                 self._is_inside = False
 
-    def _add(self, start: Stamp, stop: Stamp) -> None:
+    def _add(self, start: Reading, stop: Reading) -> None:
         begins, ends = start.stack[0], stop.stack[0]
         begins.was_paired = ends.was_paired = begins.is_start = True
         begins.is_stop, ends.is_stop = False, not ends.is_start
@@ -126,28 +136,29 @@ class Watcher:
             if len(self.timers) >= MOST_TIMERS:
                 self.has_too_many_timers = True
                 return
-            timer = self.timers[start.stack, stop.stack] = Timer(start.stack, stop.stack)
+            timer = self.timers[start.stack, stop.stack] = TimerStats(start.stack, stop.stack)
         if start.clock is stop.clock:
             reads_ms = (stop.value - start.value) * stop.clock.unit_ms
         else:
             reads_ms = stop.value * stop.clock.unit_ms - start.value * start.clock.unit_ms
         passed_ms = reads_ms
-        if stop.clock.tick_ms > FLOOR_MS:  # as on Windows before Python 3.13
+        if stop.clock.tick_ms > FLOOR_MS:  # Windows has such clocks before Python 3.13.
             passed_ms = stop.mark.at_ms - start.mark.at_ms
             if misses_by_ticks(reads_ms, passed_ms):
                 timer.tick_ms = stop.clock.tick_ms
         timer.overhead_ms += stop.overhead_ms - start.overhead_ms
-        self._waiting.append((timer, start.mark, stop.mark, reads_ms, passed_ms))
+        self._waiting.append(Pair(timer, start.mark, stop.mark, reads_ms, passed_ms))
         self.settle()
 
     def _judge(self, pair: Pair) -> None:
         timer, start, stop, reads_ms, passed_ms = pair
-        seen = interval(start, stop, passed_ms)
+        seen = interval_between(start, stop, passed_ms)
         if not isinstance(seen, str):
-            timer.add(judge(seen) if passed_ms == reads_ms else as_read(judge(seen), reads_ms))
+            judged = judge(seen)
+            timer.add(judged if passed_ms == reads_ms else with_coarse_reading(judged, reads_ms))
         else:
             queued = (mark.doubt == STREAMS or mark.busy is not None for mark in (start, stop))
-            timer.add(Judged(seen, reads_ms, None, None, None, *queued))
+            timer.add(JudgedInterval(seen, reads_ms, None, None, None, *queued))
         if seen == STREAMS:
             timer.devices.update(self.queues.chains)
         timer.devices.update(m.busy.device_index for m in (start, stop) if m.busy is not None)

@@ -13,14 +13,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from latencygui.probes.audit.worker.call_sites import Span, last_name, span_of
 from latencygui.probes.audit.worker.clocks import CLOCKS
 from latencygui.probes.audit.worker.own_files import UNREADABLE, imported_files, parse
-from latencygui.probes.audit.worker.sources import Span, last_name, span_of
 
-MOST_FILES_AHEAD = 300  # further ones are read when they are imported
+MOST_FILES_AHEAD = 300  # Further ones are read when they are imported.
 _ANY_CLOCK = "time"
 _SOURCES = (*CLOCKS, "default_timer")
-# Library calls by what they do with a value: give it back, keep it, or hand it to a function.
+# These library calls give a value back, keep it, or hand it to a function.
 _PASSING = re.compile(
     "zip|enumerate|sorted|reversed|list|tuple|set|dict|deque|iter|next|min|max|float|pairwise|chain"
     "|islice|map|partial|field|(deep)?copy|get(_nowait)?|.*pop.*|setdefault|items|values|result|recv"
@@ -35,14 +35,14 @@ _CLOCK_LIKE = re.compile("time|now|clock|tick|stamp|counter", re.IGNORECASE)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
-class Flows:
+class ReadingFlow:
     def __init__(self) -> None:
         self._reached = set(_SOURCES)
         self._leads_to: defaultdict[str, list[str]] = defaultdict(list)
         self._operations: dict[Path, dict[Span, list[str]]] = {}
 
     def arithmetic_in(self, path: Path) -> set[Span]:
-        """Return where in this file a reading may be subtracted, or change its unit."""
+        """Returns where in this file a reading may be subtracted, or change its unit."""
         waiting = deque([path])
         while waiting and (
             path not in self._operations or len(self._operations) < MOST_FILES_AHEAD
@@ -53,7 +53,7 @@ class Flows:
         return {span for span, names in operations if not self._reached.isdisjoint(names)}
 
     def connect(self, sources: Iterable[str], targets: Iterable[str]) -> None:
-        """Note that each target may get the value of each source."""
+        """Notes that each target may get the value of each source."""
         targets, reached = list(targets), []
         for source in sources if targets else ():
             if source in self._reached:
@@ -65,27 +65,27 @@ class Flows:
             reached += self._leads_to.pop(name, ())
 
     def _read(self, path: Path) -> list[Path]:
-        """Follow the values of one file, and return the user's files that it imports."""
-        reader = _Reader(self, path)
+        """Follows the values of one file, and returns the user's files that it imports."""
+        reader = _FileReader(self, path)
         self._operations[path] = reader.operations
         try:
             reader.visit(parse(path.read_bytes(), str(path)))
-        except UNREADABLE:  # Python says so itself, if the file is ever imported
+        except UNREADABLE:  # Python says so itself, if the file is ever imported.
             reader.operations.clear()
         return reader.imports
 
 
-class _Reader(ast.NodeVisitor):
+class _FileReader(ast.NodeVisitor):
     """Connects the names of one file.
 
     `f(0)` and `f(key)` name one argument of every call of f, `f(*)` one whose place is unknown,
     and `f()` all of them. `import x` names every module's global x.
     """
 
-    def __init__(self, flows: Flows, path: Path) -> None:
+    def __init__(self, flow: ReadingFlow, path: Path) -> None:
         self.operations: dict[Span, list[str]] = {}  # each with the names that an operand may be
         self.imports: list[Path] = []
-        self._connect, self._path = flows.connect, path
+        self._connect, self._path = flow.connect, path
         self._scopes: list[tuple[ast.AST, set[str]]] = []
         self._aliases: dict[str, str] = {}
         self._modules: set[str] = set()
@@ -123,7 +123,7 @@ class _Reader(ast.NodeVisitor):
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> None:
         decorators = map(ast.unparse, getattr(node, "decorator_list", ()))
         if re.search("jit|vectorize|numba", " ".join(decorators)):
-            return  # numba compiles the bytecode, and knows nothing of ours
+            return  # numba compiles the bytecode, and knows nothing of ours.
         owner, name, arguments = self._scopes[-1][0], self._callee(node), node.args
         if not isinstance(node, ast.Lambda):
             self._connect([name], [self._variable(name)])
@@ -226,7 +226,7 @@ class _Reader(ast.NodeVisitor):
         return self._aliases.get(name, name) if isinstance(node, ast.Name) else name
 
     def _holders(self, node: ast.AST) -> list[str]:
-        """Return the names that hold a value once it is stored in this target."""
+        """Returns the names that hold a value once it is stored in this target."""
         match node:
             case ast.Name(name) if name not in self._modules:
                 return [self._variable(name)]
@@ -239,7 +239,7 @@ class _Reader(ast.NodeVisitor):
         return []
 
     def _value(self, node: ast.AST | None) -> list[str]:
-        """Return the names whose value this expression may give or hold."""
+        """Returns the names whose value this expression may give or hold."""
         parts: Iterable[ast.AST]
         match node:
             case ast.Name(name):
@@ -275,7 +275,7 @@ class _Reader(ast.NodeVisitor):
 
 
 def _scaled(left: ast.expr, operator: ast.operator, right: ast.expr) -> ast.expr | None:
-    """Return the operand whose unit this arithmetic changes, as in `t * 1000` or `t / NS`."""
+    """Returns the operand whose unit this arithmetic changes, as in `t * 1000` or `t / NS`."""
     if isinstance(operator, ast.Mult | ast.Div | ast.FloorDiv) and _is_constant(right):
         return left
     return right if isinstance(operator, ast.Mult) and _is_constant(left) else None

@@ -1,4 +1,4 @@
-"""Where in the user's own code a clock is read."""
+"""Finds where in the user's own code a clock is read."""
 
 import ast
 import contextlib
@@ -10,13 +10,13 @@ from typing import TypeGuard
 
 from latencygui.probes.audit.worker.own_files import UNREADABLE, own_path, parse
 
-CALLERS = 3  # enough to tell the uses of a helper or a context manager apart
-DEEPEST = 40
+MOST_CALLERS = 3  # enough to tell the uses of a helper or a context manager apart
+MOST_FRAMES = 40
 Span = tuple[int, int, int, int]  # first and last line, then first and last column
 
 
-class Source:
-    """A file as it was when we first met it."""
+class SourceFile:
+    """Holds a file of the user's as it was when we first read it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -25,7 +25,7 @@ class Source:
         self.lines = self.content.splitlines()
         nodes = list(ast.walk(self.tree))
         self._calls = [node for node in nodes if _is_bare_call(node)]
-        self.stops = _likely_stops(nodes)
+        self.likely_stops = _likely_stops(nodes)
 
     def text(self, line: int) -> str:
         return b"".join(self.lines[line - 1 : line]).decode(errors="replace").rstrip()
@@ -41,10 +41,8 @@ class Source:
 
 
 @dataclass(eq=False)
-class Place:
-    """One call in the user's code."""
-
-    source: Source
+class CallSite:
+    source: SourceFile
     line: int
     call: ast.expr | None
     is_stop: bool  # as far as is known, and never a start
@@ -53,52 +51,53 @@ class Place:
     was_paired: bool = False
 
 
-Stack = tuple[Place, ...]  # innermost first
+Stack = tuple[CallSite, ...]  # innermost first
 
 
-class Sources:
-    def __init__(self, script: Source) -> None:
-        self._files: dict[str, Source | None] = {str(script.path): script}
-        self._places: dict[tuple[str, int, str, int], Place] = {}
+class CallSites:
+    def __init__(self, script: SourceFile) -> None:
+        self._files: dict[str, SourceFile | None] = {str(script.path): script}
+        self._sites: dict[tuple[str, int, str, int], CallSite] = {}
 
-    def places(self) -> list[Place]:
-        return list(self._places.values())
+    def all(self) -> list[CallSite]:
+        # The copy is made in one step, since the script's threads may add more meanwhile.
+        return list(dict.fromkeys(self._sites.copy().values()))
 
     def stack(self, frame: FrameType | None) -> Stack:
-        """Empty unless `frame` itself is the user's."""
-        found: list[Place] = []
-        for _ in range(DEEPEST):
-            if frame is None or len(found) > CALLERS:
+        """Returns the user's calls that led to `frame`, or none unless it is the user's itself."""
+        found: list[CallSite] = []
+        for _ in range(MOST_FRAMES):
+            if frame is None or len(found) > MOST_CALLERS:
                 break
             name = frame.f_code.co_filename
-            source = self._files[name] if name in self._files else self._meet(name)
+            source = self._files[name] if name in self._files else self._load(name)
             if source:
-                found.append(self._place(source, frame))
+                found.append(self._site(source, frame))
             elif not found:
                 break
             frame = frame.f_back
         return tuple(found)
 
-    def _meet(self, name: str) -> Source | None:
+    def _load(self, name: str) -> SourceFile | None:
         source = None
-        with contextlib.suppress(*UNREADABLE):  # generated code has no lines to show
+        with contextlib.suppress(*UNREADABLE):  # Generated code has no lines to show.
             if path := own_path(name):
-                source = Source(path)
+                source = SourceFile(path)
         self._files[name] = source
         return source
 
-    def _place(self, source: Source, frame: FrameType) -> Place:
+    def _site(self, source: SourceFile, frame: FrameType) -> CallSite:
         code = frame.f_code
         key = (code.co_filename, code.co_firstlineno, code.co_name, frame.f_lasti)
-        if (place := self._places.get(key)) is None:
+        if (site := self._sites.get(key)) is None:
             line, span = frame.f_lineno, _span(code, frame.f_lasti)
             call = source.call_at(line, span)
             # A call that the interpreter has optimised may report another instruction.
-            same = (p for p in self.places() if (p.source, p.line) == (source, line))
-            place = next((each for each in same if each.call is call), None)
-            place = place or Place(source, line, call, call in source.stops)
-            self._places[key] = place
-        return place
+            same = (each for each in self.all() if (each.source, each.line) == (source, line))
+            site = next((each for each in same if each.call is call), None)
+            site = site or CallSite(source, line, call, call in source.likely_stops)
+            self._sites[key] = site
+        return site
 
 
 def _span(code: CodeType, offset: int) -> Span | None:
@@ -113,14 +112,11 @@ def _is_bare_call(node: ast.AST) -> TypeGuard[ast.Call]:
 
 
 def _likely_stops(nodes: list[ast.AST]) -> set[ast.expr]:
-    """A guess, which only decides on which side of a reading our own overhead falls."""
+    """Guesses the readings that stop a timer. That only decides where our own time falls."""
     differences = [n for n in nodes if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Sub)]
-    ends = {last_name(each.left) for each in differences} - {
-        last_name(each.right) for each in differences
-    }
-    assigned = [
-        n for n in nodes if isinstance(n, ast.Assign) and last_name(n.targets[0]) in ends - {""}
-    ]
+    stops = {last_name(each.left) for each in differences} - {""}
+    stops -= {last_name(each.right) for each in differences}
+    assigned = [n for n in nodes if isinstance(n, ast.Assign) and last_name(n.targets[0]) in stops]
     return {each.left for each in differences} | {each.value for each in assigned}
 
 
