@@ -64,6 +64,13 @@ def test_a_timer_is_concluded(runs, verdict):
     assert conclude(timer_of(*runs).totals)[0] == verdict
 
 
+def test_a_timer_with_no_sound_interval_is_not_called_sound():
+    # Neither kind of error is half of the intervals, and neither moves the total by 5%.
+    timer = timer_of((Interval(11, 12), 9), (Interval(13, 12, 1, 1), 9), (OVERLAPPED, 1))
+    verdict, kind = conclude(timer.totals)
+    assert (verdict, timer.basis(kind).count) == ("too-low", 9)
+
+
 def test_a_long_loop_keeps_a_bounded_and_fair_sample():
     timer = timer_of(*((Interval(float(ms), ms), 1) for ms in range(20_000)))
     assert timer.count == 20_000 and len(timer.sample.kept) == SAMPLE_SIZE

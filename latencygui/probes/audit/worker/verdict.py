@@ -100,8 +100,8 @@ def conclude(totals: Mapping[str, KindTotal]) -> tuple[str, str]:
         return UNKNOWN, UNMARKED
     count = sum(total.count for total in seen.values())
     reads_ms = sum(total.reads_ms for total in seen.values())
-    wrong = [kind for kind in WRONG if kind in seen]
-    for kind in sorted(wrong, key=lambda kind: -seen[kind].count):
+    wrong = sorted((kind for kind in WRONG if kind in seen), key=lambda kind: -seen[kind].count)
+    for kind in wrong:
         alike = seen[kind].count
         # Once the queue is full, a stopwatch with no synchronize reads right by accident.
         if kind == TOO_LOW and BALANCED in seen:
@@ -112,4 +112,4 @@ def conclude(totals: Mapping[str, KindTotal]) -> tuple[str, str]:
     doubted = sum(total.count for total in doubts.values())
     if doubted > 2 * TOLERANCE * sum(total.count for total in totals.values()):
         return UNKNOWN, max(doubts, key=lambda kind: doubts[kind].count)
-    return SOUND, SOUND
+    return (SOUND, SOUND) if SOUND in seen else (WRONG[wrong[0]], wrong[0])
