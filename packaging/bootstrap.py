@@ -1,4 +1,4 @@
-"""From a fresh clone to a running program, with nothing but Python.
+"""Takes a fresh clone to a running program, with nothing but Python.
 
     python packaging/bootstrap.py run [ARGS]     start latencygui
     python packaging/bootstrap.py test [ARGS]    run the tests; ARGS go to pytest
@@ -37,13 +37,13 @@ def say(text: str) -> None:
 
 
 def step(*command: str | Path) -> bool:
-    """Its output goes to stderr, since stdout may be wanted for --json."""
+    """Runs a command and tells whether it succeeded. It prints to stderr, to spare --json."""
     environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
     return subprocess.run(command, stdout=sys.stderr, env=environment).returncode == 0
 
 
 def provide_qt_libraries() -> None:
-    """Only warns, since the commands that print need no Qt."""
+    """Installs Qt's system libraries if we are root, or warns: most commands need no Qt."""
     sys.path.insert(0, str(ROOT))
     from latencygui.doctor import system_libraries
 
@@ -63,7 +63,7 @@ def provide_qt_libraries() -> None:
 
 
 def installed_torch() -> str:
-    """Return the version of .venv's torch, or nothing if it has none."""
+    """Returns the version of .venv's torch, or nothing if it has none."""
     code = "import importlib.metadata as m; print(m.version('torch'))"
     return subprocess.run([PYTHON, "-c", code], capture_output=True, text=True).stdout.strip()
 
@@ -105,19 +105,13 @@ def main(words: list[str]) -> int:
     install(words[0])
     if words[0] == "test":
         os.chdir(ROOT)
-        command = [
-            str(PYTHON),
-            "-m",
-            "pytest",
-            "--numprocesses=auto",
-            "--dist=worksteal",
-            *words[1:],
-        ]
+        in_parallel = ["--numprocesses=auto", "--dist=worksteal"]
+        command = [str(PYTHON), "-m", "pytest", *in_parallel, *words[1:]]
     else:
         command = [str(PYTHON.with_name(f"latencygui{PYTHON.suffix}")), *words[1:]]
     if sys.platform != "win32":
         os.execv(command[0], command)
-    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the program's to handle
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the program's to handle.
     return subprocess.run(command).returncode
 
 

@@ -9,8 +9,6 @@ which is deleted afterwards. Each takes a torch of its own, so it needs several 
 torch and an old one. It needs no screen, and downloads no torch.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import json
@@ -63,8 +61,8 @@ def virtual_screen() -> Iterator[None]:
             server.terminate()
 
 
-def check(source: str, torch: str) -> None:
-    """In the working folder, which is empty."""
+def check_install(source: str, torch: str) -> None:
+    """Installs `source` into the empty working folder, and tries each way of using it."""
     here = Path.cwd()
     run(sys.executable, "-m", "venv", "an é environment")
     programs = here / "an é environment" / "bin"
@@ -90,14 +88,8 @@ def check(source: str, torch: str) -> None:
 
 
 def measure_in_window(programs: Path, saved: Path) -> bool:
-    words = [
-        str(programs / "latencygui-window"),
-        *MODEL,
-        "--iterations",
-        "30",
-        "--save",
-        str(saved),
-    ]
+    options = ["--iterations", "30", "--save", str(saved)]
+    words = [str(programs / "latencygui-window"), *MODEL, *options]
     report = [str(programs / "latencygui"), "report", str(saved), "--json"]
     deadline, is_done = time.monotonic() + WINDOW_LIMIT_S, False
     with subprocess.Popen(words) as window:
@@ -113,7 +105,7 @@ def measure_in_window(programs: Path, saved: Path) -> bool:
 
 
 def stand_in_torch(version: str) -> str:
-    """Write a wheel that holds only a version, and return its name."""
+    """Writes a wheel that holds only a version, and returns its name."""
     name, about = f"torch-{version}-py3-none-any.whl", f"torch-{version}.dist-info"
     with zipfile.ZipFile(name, "w") as wheel:
         wheel.writestr("torch/__init__.py", "from . import version\nfrom .version import *")
@@ -128,7 +120,7 @@ def stand_in_torch(version: str) -> str:
 
 
 def check_torch_is_kept(version: str) -> None:
-    """In the working folder, which is empty."""
+    """Checks, in the empty working folder, that no command of ours replaces this torch."""
     programs = Path.cwd() / "environment" / "bin"
     run(sys.executable, "-m", "venv", programs.parent)
     run(programs / "pip", "install", stand_in_torch(version))
@@ -145,7 +137,7 @@ def check_torch_is_kept(version: str) -> None:
         keeps_torch(line, may_fail=False)
     checks = json.loads(run(programs / "latencygui", "doctor", "--json"))["checks"]
     for cure in (check["cure"] for check in checks if "-m pip install" in check["cure"]):
-        keeps_torch(cure.rpartition("Run: ")[2], may_fail=True)  # no torchvision may fit it
+        keeps_torch(cure.rpartition("Run: ")[2], may_fail=True)  # Maybe no torchvision fits it.
 
 
 @contextlib.contextmanager
@@ -175,7 +167,7 @@ def main() -> None:
         for source in (str(next(Path(wheels).glob("*.whl"))), address):
             print(source, flush=True)
             with empty_working_folder():
-                check(source, arguments.torch)
+                check_install(source, arguments.torch)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Whether the window can open. A failed start-up and `latencygui doctor` say the same."""
+"""Judges whether the window can open, for a failed start-up and the doctor alike."""
 
 import re
 
@@ -16,7 +16,7 @@ def check_desktop(facts: DesktopFacts) -> list[Check]:
     if not facts.started or facts.missing_packages:
         return why_no_window(facts)
     checks = [Check("window", "ok", f"The window opens: {facts.started}")]
-    if "opencv-python" in facts.other_qts or "opencv-contrib-python" in facts.other_qts:
+    if facts.other_qts:
         text = (
             "OpenCV here brings Qt plugins of its own. They can clash with the window's under "
             "--in-process and explore()."
@@ -26,27 +26,17 @@ def check_desktop(facts: DesktopFacts) -> list[Check]:
 
 
 def why_no_window(facts: DesktopFacts) -> list[Check]:
-    """Never empty."""
+    """Returns at least one cause, each with its cure."""
     if facts.missing_packages:
         names = " ".join(facts.missing_packages)
         text = f"The window needs {' and '.join(facts.missing_packages)}."
         return [Check("no-qt", "problem", text, f"Run: {pip_install(facts.interpreter, names)}")]
-    known = [check for check in (_libraries(facts), _display(facts)) if check]
-    return known or [_qt_itself(facts)]
+    known = [check for check in (_check_libraries(facts), _check_display(facts)) if check]
+    return known or [_blame_qt(facts)]
 
 
-def has_no_display(system: str, variables: dict[str, str]) -> bool:
-    screens = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
-    return system == "linux" and not any(map(variables.get, screens))
-
-
-def uses_x11(system: str, variables: dict[str, str]) -> bool:
-    usual = "wayland" if variables.get("WAYLAND_DISPLAY") else "xcb"
-    return system == "linux" and (variables.get("QT_QPA_PLATFORM") or usual).startswith("xcb")
-
-
-def _libraries(facts: DesktopFacts) -> Check | None:
-    needs_all = uses_x11(facts.system, facts.variables) or 'plugin "xcb"' in facts.said
+def _check_libraries(facts: DesktopFacts) -> Check | None:
+    needs_all = facts.uses_x11 or 'plugin "xcb"' in facts.said
     missing = [name for name in facts.missing_libraries if needs_all or name in ALWAYS]
     if not missing:
         return None
@@ -57,11 +47,10 @@ def _libraries(facts: DesktopFacts) -> Check | None:
     return Check("qt-libraries", "problem", text, cure)
 
 
-def _display(facts: DesktopFacts) -> Check | None:
+def _check_display(facts: DesktopFacts) -> Check | None:
     variables = facts.variables
     wanted, display = variables.get("QT_QPA_PLATFORM", ""), variables.get("DISPLAY")
-    is_x11 = uses_x11(facts.system, variables)
-    if has_no_display(facts.system, variables) or (is_x11 and not display):
+    if facts.has_no_display or (facts.uses_x11 and not display):
         cure = f"Connect with `ssh -X`, or {WITHOUT_WINDOW}"
         return Check("no-display", "problem", "There is no display for the window.", cure)
     unknown = re.findall(r'Could not find the Qt platform plugin "(.*?)"', facts.said)
@@ -71,14 +60,14 @@ def _display(facts: DesktopFacts) -> Check | None:
         cure = f"Unset it, or choose from: {', '.join(sorted(choices[0].split(', ')))}."
         return Check("qt-platform", "problem", text, cure)
     if facts.display_is_silent or "wl_display" in facts.said:
-        name = "DISPLAY" if is_x11 else "WAYLAND_DISPLAY"
+        name = "DISPLAY" if facts.uses_x11 else "WAYLAND_DISPLAY"
         text = f"The display {name}={variables.get(name, '')} does not answer, or refuses us."
         cure = f"Start from a terminal of the desktop or of a new `ssh -X`, or {WITHOUT_WINDOW}"
         return Check("display-silent", "problem", text, cure)
     return None
 
 
-def _qt_itself(facts: DesktopFacts) -> Check:
+def _blame_qt(facts: DesktopFacts) -> Check:
     lines = [line for line in facts.said.splitlines() if line.strip()]
     # Qt 6.5 and later blames xcb-cursor for every failure, and we have seen that it is there.
     said = next((line for line in lines if "xcb-cursor" not in line), "no reason given")[:400]
@@ -88,9 +77,7 @@ def _qt_itself(facts: DesktopFacts) -> Check:
     if suspects and (is_clash or suspects[0] in PATH_VARIABLES):
         cure = f"Another Qt's files may be in its way. Start without {' and '.join(suspects)}."
         return Check("qt-clash", "problem", text, cure)
-    if wanted := facts.variables.get("QT_QPA_PLATFORM"):
-        first = f"Unset QT_QPA_PLATFORM, which is {wanted}, or run"
-    else:
-        first = "Run"
+    wanted = facts.variables.get("QT_QPA_PLATFORM")
+    first = f"Unset QT_QPA_PLATFORM, which is {wanted}, or run" if wanted else "Run"
     reinstall = pip_install(facts.interpreter, "--force-reinstall PySide6-Essentials")
     return Check("qt-fails", "problem", text, f"{first}: {reinstall}")

@@ -2,21 +2,16 @@
 
 import contextlib
 import ctypes
-import dataclasses
 import importlib.util
 import os
 import sys
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 
-from latencygui.doctor.desktop_checks import (
-    PATH_VARIABLES,
-    has_no_display,
-    uses_x11,
-    why_no_window,
-)
+from latencygui.doctor.desktop_checks import PATH_VARIABLES, why_no_window
 from latencygui.doctor.facts import DesktopFacts
-from latencygui.doctor.side_process import run_aside
+from latencygui.doctor.side_process import run_with_limit
 from latencygui.doctor.system_libraries import find_installer, missing_libraries
 from latencygui.engine.hosts.interpreter import own_interpreter
 from latencygui.records.errors import Failure
@@ -26,7 +21,7 @@ QT_LIMIT_S = 60.0
 _VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM", "LD_LIBRARY_PATH", *PATH_VARIABLES)
 _PACKAGES = {"PySide6": "PySide6-Essentials", "pyqtgraph": "pyqtgraph"}
 _OTHER_QTS = ("opencv-python", "opencv-contrib-python")
-_TRIAL = """
+_START_QT = """
 import os, sys
 sys.path[:] = filter(None, sys.path)
 def say(kind, context, text):
@@ -46,15 +41,17 @@ os._exit(0)
 
 @contextlib.contextmanager
 def require_display() -> Iterator[None]:
-    """Raises for what can be seen at once, before Qt would abort or wait for ever."""
-    with _x11_answers() as answers:
-        if not answers or has_no_display(sys.platform, _variables()) or _missing_packages():
-            raise no_window_failure(_facts(display_is_silent=not answers))
+    """Raises Failure for what can be seen at once, before Qt would abort or wait for ever."""
+    facts = _quick_facts()
+    with _x11_answers(facts) as answers:
+        if not answers or facts.has_no_display or facts.missing_packages:
+            raise no_window_failure(_all_facts(display_is_silent=not answers))
         yield
 
 
 def qt_failure(said: str) -> Failure:
-    return no_window_failure(_facts(said))
+    """Returns the cause and cure for what Qt said when it could not start."""
+    return no_window_failure(_all_facts(said))
 
 
 def no_window_failure(facts: DesktopFacts) -> Failure:
@@ -64,22 +61,26 @@ def no_window_failure(facts: DesktopFacts) -> Failure:
 
 def try_qt(stop: threading.Event | None = None) -> DesktopFacts:
     """Starts Qt in a process of its own, where it may crash."""
-    with _x11_answers() as answers:
+    with _x11_answers(_quick_facts()) as answers:
         if not answers:
-            return _facts(display_is_silent=True)
-        ended = run_aside([own_interpreter(), "-c", _TRIAL], QT_LIMIT_S, stop)
+            return _all_facts(display_is_silent=True)
+        ended = run_with_limit([own_interpreter(), "-c", _START_QT], QT_LIMIT_S, stop)
     if ended.fault:
-        return _facts(ended.errors or f"Python {ended.fault}")
+        return _all_facts(ended.errors or f"Python {ended.fault}")
     started = ended.output.strip().rpartition("\n")[2]
-    return dataclasses.replace(_facts(), started=started, other_qts=_other_qts())
+    return replace(_all_facts(), started=started, other_qts=_other_qts())
 
 
-def _facts(said: str = "", display_is_silent: bool = False) -> DesktopFacts:
-    return DesktopFacts(
-        system=sys.platform,
-        interpreter=own_interpreter(),
-        variables=_variables(),
-        missing_packages=_missing_packages(),
+def _quick_facts() -> DesktopFacts:
+    """Gathers only what costs no time, since every start of the window waits for it."""
+    variables = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
+    missing = [name for module, name in _PACKAGES.items() if not importlib.util.find_spec(module)]
+    return DesktopFacts(sys.platform, own_interpreter(), variables, tuple(missing))
+
+
+def _all_facts(said: str = "", display_is_silent: bool = False) -> DesktopFacts:
+    return replace(
+        _quick_facts(),
         missing_libraries=missing_libraries() if sys.platform == "linux" else (),
         installer=find_installer(),
         said=said,
@@ -87,44 +88,36 @@ def _facts(said: str = "", display_is_silent: bool = False) -> DesktopFacts:
     )
 
 
-def _variables() -> dict[str, str]:
-    return {name: os.environ[name] for name in _VARIABLES if name in os.environ}
-
-
-def _missing_packages() -> tuple[str, ...]:
-    return tuple(name for module, name in _PACKAGES.items() if not importlib.util.find_spec(module))
-
-
 def _other_qts() -> tuple[str, ...]:
-    import importlib.metadata  # slow, and of no use to a healthy start
+    import importlib.metadata  # It is slow, and of no use to a healthy start.
 
-    if sys.platform != "linux":  # only there do OpenCV's wheels have Qt
+    if sys.platform != "linux":  # Only there do OpenCV's wheels have Qt.
         return ()
     return tuple(name for name in _OTHER_QTS if list(importlib.metadata.distributions(name=name)))
 
 
 @contextlib.contextmanager
-def _x11_answers() -> Iterator[bool]:
-    """True also where there is no X server to ask.
+def _x11_answers(facts: DesktopFacts) -> Iterator[bool]:
+    """Yields whether the X server answers, or True where there is none to ask.
 
     The connection is held meanwhile, since a server resets itself when its last client leaves.
     """
     xcb = None
-    if uses_x11(sys.platform, _variables()) and os.environ.get("DISPLAY"):
+    if facts.uses_x11 and facts.variables.get("DISPLAY"):
         with contextlib.suppress(OSError):
             xcb = ctypes.CDLL("libxcb.so.1")
     if xcb is None:
         yield True
         return
-    connect, made = xcb.xcb_connect, []
+    connect, connections = xcb.xcb_connect, []
     connect.restype = ctypes.c_void_p
-    asking = threading.Thread(target=lambda: made.append(connect(None, None)), daemon=True)
-    asking.start()
-    asking.join(DISPLAY_LIMIT_S)
-    if not made:
+    thread = threading.Thread(target=lambda: connections.append(connect(None, None)), daemon=True)
+    thread.start()
+    thread.join(DISPLAY_LIMIT_S)
+    if not connections:
         yield False
         return
-    connection = ctypes.c_void_p(made[0])
+    connection = ctypes.c_void_p(connections[0])
     try:
         yield not xcb.xcb_connection_has_error(connection)
     finally:

@@ -10,7 +10,7 @@ from typing import Any
 from latencygui.doctor.desktop_checks import check_desktop
 from latencygui.doctor.desktop_facts import try_qt
 from latencygui.doctor.facts import Check, DesktopFacts, WorkerFacts
-from latencygui.doctor.side_process import run_aside
+from latencygui.doctor.side_process import run_with_limit
 from latencygui.doctor.worker_checks import check_worker, usable_devices
 from latencygui.records.folders import PACKAGE, state_folder
 from latencygui.records.plain import from_plain
@@ -42,11 +42,12 @@ class Examination:
         return f"latencygui {measuring}, and {window} open its window."
 
     def as_text(self) -> str:
-        """Not wrapped, so that a command can be copied."""
+        """Returns the whole report. It is not wrapped, so that a command can be copied."""
         lines = []
         for check in self.checks:
             lines.append(f"{_MARKS[check.state]:9}{check.text}")
-            lines += [f"{'':9}{check.cure}"] * bool(check.cure)
+            if check.cure:
+                lines.append(f"{'':9}{check.cure}")
         return "\n".join([*lines, "", self.verdict])
 
 
@@ -59,12 +60,12 @@ def examine(interpreter: str, stop: threading.Event | None = None) -> Examinatio
 def survey(
     interpreter: str, stop: threading.Event | None = None, brief: bool = False
 ) -> WorkerFacts:
-    """A `brief` one ends once torch is imported."""
-    words = [interpreter, str(PACKAGE / "worker" / "survey.py"), *["--brief"] * brief]
-    ended = run_aside(words, SURVEY_LIMIT_S, stop)
+    """Asks an interpreter what it can do. A `brief` survey ends once torch is imported."""
+    script, flags = PACKAGE / "worker" / "survey.py", ["--brief"] if brief else []
+    ended = run_with_limit([interpreter, str(script), *flags], SURVEY_LIMIT_S, stop)
     facts: dict[str, Any] = {"interpreter": interpreter, "ending": ended.fault}
     for line in ended.output.splitlines():
-        with contextlib.suppress(ValueError, TypeError):  # a start-up hook may print
+        with contextlib.suppress(ValueError, TypeError):  # A start-up hook may print too.
             facts.update(json.loads(line))
     if "python" not in facts:
         said = ended.errors.rpartition("\n")[2][:200] or ended.fault or "it printed nothing"

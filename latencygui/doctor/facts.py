@@ -1,4 +1,4 @@
-"""The facts that `latencygui doctor` gathers, and what it makes of them."""
+"""Holds the facts that `latencygui doctor` gathers. Their fields are keys of its JSON."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,7 +13,7 @@ class Card:
 
 @dataclass(frozen=True)
 class WorkerFacts:
-    """As worker/survey.py reports them."""
+    """Holds what worker/survey.py reports of an interpreter."""
 
     interpreter: str
     python: str = ""
@@ -49,10 +49,21 @@ class DesktopFacts:
     said: str = ""  # by Qt or Python, if it did not
     display_is_silent: bool = False
 
+    @property
+    def has_no_display(self) -> bool:
+        screens = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+        return self.system == "linux" and not any(map(self.variables.get, screens))
+
+    @property
+    def uses_x11(self) -> bool:
+        usual = "wayland" if self.variables.get("WAYLAND_DISPLAY") else "xcb"
+        platform = self.variables.get("QT_QPA_PLATFORM") or usual
+        return self.system == "linux" and platform.startswith("xcb")
+
 
 @dataclass(frozen=True)
 class Check:
-    """A `note` is a lack that stops only what its text names."""
+    """Holds one finding. A `note` is a lack that stops only what its text names."""
 
     id: str
     state: Literal["ok", "note", "problem"]

@@ -1,4 +1,4 @@
-"""What we need of the user's torch, and cures that leave it in place. Nothing here imports it."""
+"""Checks the user's torch without importing it, and words cures that leave it in place."""
 
 import importlib.util
 import re
@@ -18,12 +18,12 @@ OTHER_ENVIRONMENT = (
 
 
 def release(version: str) -> tuple[int, ...]:
-    """Return the first two numbers, so that a vendor's 2.6.0a0+abc counts as 2.6."""
+    """Returns the first two numbers, so that a vendor's 2.6.0a0+abc counts as 2.6."""
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
 def check_torch(interpreter: str, version: str) -> Check:
-    """Judge a torch by its version, which is empty if there is none."""
+    """Judges a torch by its version, which is empty if there is none."""
     if not version:
         cure = f"{OTHER_ENVIRONMENT} Or install torch there; {CHOOSE_BUILD}"
         return Check("no-torch", "problem", f"{interpreter} has no torch.", cure)
@@ -34,7 +34,7 @@ def check_torch(interpreter: str, version: str) -> Check:
 
 
 def require_torch(may_be_missing: bool = False) -> None:
-    """Raise a Failure unless `import torch` would give this process one that we can use."""
+    """Raises a Failure unless `import torch` would give this process one that we can use."""
     spec, version = importlib.util.find_spec("torch"), ""
     if spec and spec.origin:
         # The file is read, since an import takes seconds and an old torch may not survive it.
@@ -49,7 +49,7 @@ def require_torch(may_be_missing: bool = False) -> None:
 
 
 def how_to_install(interpreter: str, package: str, torch_version: str) -> str:
-    """Give a command that fails sooner than replace torch, whose version is as pip knows it."""
+    """Gives a command that fails sooner than replace torch, whose version is as pip knows it."""
     # With no lower bound pip falls back on an ancient torchvision, which accepts any torch.
     torchvision = "torchvision~=0.19"
     wanted = {"torchvision": torchvision, "timm": f"timm {torchvision}"}.get(package, package)

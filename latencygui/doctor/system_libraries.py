@@ -1,6 +1,7 @@
-"""What Qt's wheels leave to a Linux system. Standard library only: bootstrap.py imports it."""
+"""Lists the libraries that Qt's wheels leave to a Linux system.
 
-from __future__ import annotations
+bootstrap.py imports this file, so it may use only the standard library.
+"""
 
 import ctypes
 import shutil
@@ -11,7 +12,7 @@ INSTALLERS = {
     "dnf": ("install", "-y"),
     "pacman": ("-S", "--noconfirm", "--needed"),
 }
-# Each library with its package for each of the installers.
+# Each library has its package for each of the installers, in their order.
 ALWAYS = {
     "libEGL.so.1": ("libegl1", "libglvnd-egl", "libglvnd"),
     "libGL.so.1": ("libgl1", "libglvnd-glx", "libglvnd"),
@@ -49,7 +50,8 @@ def missing_libraries() -> tuple[str, ...]:
         try:
             ctypes.CDLL(library)
         except OSError as error:
-            needed = str(error).partition(":")[0].rpartition("/")[2]  # it, or one that it needs
+            # The error names this library, or one that it needs.
+            needed = str(error).partition(":")[0].rpartition("/")[2]
             missing.append(needed if needed in PACKAGES else library)
     return tuple(dict.fromkeys(missing))
 

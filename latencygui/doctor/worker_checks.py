@@ -1,4 +1,4 @@
-"""Whether an interpreter can measure, and on what."""
+"""Judges whether an interpreter can measure, and on what."""
 
 import re
 
@@ -29,11 +29,11 @@ def check_worker(facts: WorkerFacts) -> list[Check]:
     if facts.doing and not facts.doing.startswith("import"):
         text = f"Python {facts.ending} when it tried to {facts.doing}."
         return [*essentials, Check("gpu-crashes", "problem", text, "Reinstall the GPU's driver.")]
-    return [*essentials, *_devices(facts), _compiler(facts), *_optional(facts)]
+    return [*essentials, *_check_devices(facts), _check_compiler(facts), *_check_optional(facts)]
 
 
 def check_essentials(facts: WorkerFacts) -> list[Check]:
-    """Nothing can be measured while one of these is a problem."""
+    """Checks Python, numpy and torch, without which nothing can be measured."""
     where = facts.interpreter
     other = "Use another environment, with Python 3.10 or later."
     if not facts.python:
@@ -43,9 +43,9 @@ def check_essentials(facts: WorkerFacts) -> list[Check]:
     checks = [Check("python", "ok", f"Python {facts.python}, {where}")]
     for name in ("numpy", "torch"):
         version = facts.versions.get(name, "")
-        if broken := _broken(facts, name):
+        if broken := _import_fault(facts, name):
             cure = f"Run: {pip_install(where, '--force-reinstall numpy')}"
-            if name == "torch":  # pip would put its own build in place of a vendor's
+            if name == "torch":  # pip would put its own build in place of a vendor's.
                 cure = f"Reinstall this build from where you got it. {OTHER_ENVIRONMENT}"
             checks.append(Check(f"{name}-broken", "problem", broken, cure))
             if facts.doing:
@@ -67,15 +67,15 @@ def usable_devices(facts: WorkerFacts) -> list[str]:
     return [*cards, *facts.other_devices, "cpu"]
 
 
-def _broken(facts: WorkerFacts, name: str) -> str:
+def _import_fault(facts: WorkerFacts, name: str) -> str:
     if facts.doing == f"import {name}":
         return f"Python {facts.ending} when it tried to import {name}."
     error = facts.errors.get(name)
     return f"{name} is there, but importing it fails ({error})." if error else ""
 
 
-def _devices(facts: WorkerFacts) -> list[Check]:
-    checks = [_card(facts, index, card) for index, card in enumerate(facts.cards)]
+def _check_devices(facts: WorkerFacts) -> list[Check]:
+    checks = [_check_card(facts, index, card) for index, card in enumerate(facts.cards)]
     checks += [
         Check(name, "ok", f"{name}, on which latencygui is untried") for name in facts.other_devices
     ]
@@ -84,12 +84,12 @@ def _devices(facts: WorkerFacts) -> list[Check]:
         cure = "Restart the machine, as is due after an update. If it stays, reinstall the driver."
         return [*checks, Check("driver-mismatch", "problem", text, cure)]
     if facts.has_nvidia_card and not facts.cards:
-        return [*checks, _unused_card(facts)]
+        return [*checks, _explain_unused_card(facts)]
     text = "torch finds no GPU. The CPU can be measured, and cpu-queue emulates a GPU's queue."
     return checks or [Check("no-gpu", "note", text)]
 
 
-def _unused_card(facts: WorkerFacts) -> Check:
+def _explain_unused_card(facts: WorkerFacts) -> Check:
     torch, limit = f"torch {facts.versions['torch']}", facts.driver_cuda
     build = f"a torch built for CUDA {limit} or older" if limit else "a torch built for CUDA"
     if not facts.torch_cuda:
@@ -119,13 +119,12 @@ def _unused_card(facts: WorkerFacts) -> Check:
     return Check("cuda-fails", "problem", f"{torch} cannot start CUDA ({facts.cuda_error}).", cure)
 
 
-def _card(facts: WorkerFacts, index: int, card: Card) -> Check:
+def _check_card(facts: WorkerFacts, index: int, card: Card) -> Check:
     name = f"cuda:{index} ({card.name})"
     if not card.error:
-        driver = f", driver {facts.driver}" * bool(facts.driver)
-        return Check(
-            "gpu", "ok", name + f", CUDA {facts.torch_cuda}" * bool(facts.torch_cuda) + driver
-        )
+        cuda = f", CUDA {facts.torch_cuda}" if facts.torch_cuda else ""
+        driver = f", driver {facts.driver}" if facts.driver else ""
+        return Check("gpu", "ok", name + cuda + driver)
     if "no kernel image" not in card.error:
         cure = "See in nvidia-smi whether another program holds the card or its memory."
         return Check("gpu-fails", "problem", f"{name} cannot run a kernel ({card.error}).", cure)
@@ -140,7 +139,7 @@ def _card(facts: WorkerFacts, index: int, card: Card) -> Check:
     return Check("no-kernels", "problem", text, cure)
 
 
-def _compiler(facts: WorkerFacts) -> Check:
+def _check_compiler(facts: WorkerFacts) -> Check:
     lost = "so torch.compile fails, and Tune cannot offer it"
     if not facts.compiler:
         cure = "Install g++ (macOS: xcode-select --install; Windows: MSVC), or name one in CXX."
@@ -149,24 +148,25 @@ def _compiler(facts: WorkerFacts) -> Check:
         cure = "Install this Python's headers: python3-dev, or python3-devel."
         return Check("no-headers", "note", f"There is no Python.h, {lost}.", cure)
     if facts.cards and "triton" not in facts.versions:
-        text = _broken(facts, "triton") or "There is no triton."
+        text = _import_fault(facts, "triton") or "There is no triton."
         cure = "Install the triton that this torch names among its requirements."
         return Check("no-triton", "note", f"{text} torch.compile needs it on a GPU.", cure)
     return Check("compiler", "ok", f"{facts.compiler}, for torch.compile")
 
 
-def _optional(facts: WorkerFacts) -> list[Check]:
+def _check_optional(facts: WorkerFacts) -> list[Check]:
     checks = []
     torch = facts.torch_in_pip or facts.versions["torch"]
     for name, purpose in OPTIONAL.items():
         install = how_to_install(facts.interpreter, name, torch)
-        if broken := _broken(facts, name):
+        if broken := _import_fault(facts, name):
             cure = f"It may be built for another torch. Uninstall it first. {install}"
             checks.append(Check(f"{name}-broken", "problem", broken, cure))
         elif name in facts.versions:
             checks.append(Check(name, "ok", f"{name} {facts.versions[name]}"))
-        elif not facts.doing:  # after a crash we do not know
+        elif not facts.doing:  # After a crash we do not know.
             checks.append(Check(f"no-{name}", "note", f"No {name}, for {purpose}.", install))
     if facts.doing == "import triton":
-        checks.append(Check("triton-broken", "problem", _broken(facts, "triton"), "Reinstall it."))
+        text = _import_fault(facts, "triton")
+        checks.append(Check("triton-broken", "problem", text, "Reinstall it."))
     return checks

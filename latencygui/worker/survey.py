@@ -1,6 +1,6 @@
-"""`python survey.py`: what this interpreter and its torch can do, for `latencygui doctor`.
+"""Prints what this interpreter and its torch can do. `latencygui doctor` runs it by its path.
 
-Each line of its output is a JSON object of further facts, so a crash loses only what follows.
+Each line of its output is a JSON object of further WorkerFacts, so a crash loses only the rest.
 It imports nothing of ours, and runs in a Python that is too old for the rest.
 """
 
@@ -25,7 +25,7 @@ NVIDIA_VENDOR, DISPLAY_CLASS = "0x10de", "0x03"
 
 
 def survey() -> Iterator[dict[str, Any]]:
-    """`doing` says what a crash or a hang would have interrupted."""
+    """Yields facts as it learns them. `doing` names what a crash or a hang would interrupt."""
     yield {"python": platform.python_version(), "compiler": _compiler()}
     yield {"has_headers": Path(sysconfig.get_path("include"), "Python.h").exists()}
     if sys.version_info < (3, 10):  # noqa: UP036
@@ -39,14 +39,14 @@ def survey() -> Iterator[dict[str, Any]]:
             versions[name] = str(importlib.import_module(name).__version__)
         except Exception as error:
             if not (isinstance(error, ModuleNotFoundError) and error.name == name):
-                errors[name] = _said(error)
+                errors[name] = _one_line(error)
         yield {"versions": versions, "errors": errors}
 
     yield from try_import("numpy")
     yield from try_import("torch")
     if "--brief" in sys.argv or "torch" not in versions:
         return
-    with contextlib.suppress(ImportError):  # pip does not know it
+    with contextlib.suppress(ImportError):  # pip may not know this torch.
         yield {"torch_in_pip": importlib.metadata.version("torch")}
     yield {"doing": "ask the NVIDIA driver", "has_nvidia_card": _has_nvidia_card()}
     yield _driver()
@@ -56,29 +56,29 @@ def survey() -> Iterator[dict[str, Any]]:
         yield from try_import(name)
 
 
-def _said(error: Exception) -> str:
+def _one_line(error: Exception) -> str:
     lines = str(error).strip().splitlines() or [""]
     return f"{type(error).__name__}: {lines[0][:400]}"
 
 
 def _compiler() -> str:
-    """The one that torch.compile would take."""
+    """Returns the path of the compiler that torch.compile would take, if there is one."""
     usual = {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++")
     return shutil.which(os.environ.get("CXX", usual)) or ""
 
 
 def _has_nvidia_card() -> bool:
-    """Seen without a driver. A Jetson's GPU is not on the PCI bus."""
+    """Looks for an NVIDIA GPU in ways that need no driver."""
     with contextlib.suppress(OSError):
         for device in Path("/sys/bus/pci/devices").iterdir():
             vendor, kind = ((device / name).read_text() for name in ("vendor", "class"))
             if vendor.startswith(NVIDIA_VENDOR) and kind.startswith(DISPLAY_CLASS):
                 return True
-    return Path("/etc/nv_tegra_release").exists()
+    return Path("/etc/nv_tegra_release").exists()  # A Jetson's GPU is not on the PCI bus.
 
 
 def _driver() -> dict[str, Any]:
-    """By ctypes, since this environment need not have nvidia-ml-py."""
+    """Asks the driver through ctypes, since this environment need not have nvidia-ml-py."""
     try:
         nvml = ctypes.CDLL("nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1")
         if status := nvml.nvmlInit_v2():
@@ -109,11 +109,11 @@ def _accelerators(torch: Any) -> dict[str, Any]:
     }
     if torch.version.cuda or torch.version.hip:
         try:
-            torch.cuda.init()  # unlike is_available, it says why not
+            torch.cuda.init()  # Unlike is_available, this says why it fails.
             facts["architectures"] = torch.cuda.get_arch_list()
             facts["cards"] = [_card(torch, index) for index in range(torch.cuda.device_count())]
         except Exception as error:
-            facts["cuda_error"] = _said(error)
+            facts["cuda_error"] = _one_line(error)
     return facts
 
 
@@ -123,7 +123,7 @@ def _card(torch: Any, index: int) -> dict[str, Any]:
     try:
         torch.ones(8, device=f"cuda:{index}").sum().item()
     except Exception as error:
-        facts["error"] = _said(error)
+        facts["error"] = _one_line(error)
     return facts
 
 

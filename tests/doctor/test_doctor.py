@@ -69,7 +69,7 @@ def having(**versions):
 def test_each_lack_is_named_alone_with_its_cure(changes, found, said, devices):
     facts = dataclasses.replace(HEALTHY, **changes)
     lacks = [check for check in check_worker(facts) if check.state != "ok"]
-    assert [check.id for check in lacks] == [found] * bool(found)
+    assert [check.id for check in lacks] == ([found] if found else [])
     assert all(said in f"{check.text} {check.cure}" for check in lacks)
     assert usable_devices(facts) == devices.split()
 

@@ -12,7 +12,7 @@ IS_PLANTED = "PLANT_DELAYS" in os.environ
 
 
 def delay(phase):
-    time.sleep(DELAYS_MS[phase] / 1e3 * IS_PLANTED)
+    time.sleep(DELAYS_MS[phase] / 1e3 if IS_PLANTED else 0)
 
 
 delay("import-model")

@@ -78,7 +78,7 @@ def test_cuda_settings_are_tried_in_fresh_processes(command, tmp_path, remedy):
     done = command(
         *("coldstart", *model_words(tmp_path, "Plain"), "--device", "cuda", "--json"),
         *("--repeats", 1, "--remedies", remedy),
-        *["--cudnn-benchmark"] * (remedy == "benchmark-off"),
+        *(["--cudnn-benchmark"] if remedy == "benchmark-off" else []),
     )
     assert done.returncode == 0, done.stderr
     (tried,) = done.document["remedies"]
