@@ -16,7 +16,7 @@ from latencygui.records.errors import Failure
 from latencygui.records.source import NamedCall, Source, parse_named_call
 from latencygui.worker.runtimes.torch.built import SEED_CODE, Built, Progress, run_recipe
 from latencygui.worker.runtimes.torch.failures import RANDOM_WEIGHTS, reported_as, require
-from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Synthetic
+from latencygui.worker.runtimes.torch.inputs.configured import timm_input, torchvision_input
 
 # These have frozen batch norms whenever they start from trained weights, and only then.
 FROZEN_NORM_DETECTORS = (
@@ -161,41 +161,6 @@ def describe(architecture: Architecture, model: nn.Module, code: str) -> Built:
         plan = timm_input(model, architecture.options)
     else:
         built.input_origin = "torchvision's size for this model"
-        plan = _torchvision_input(architecture.name, model)
+        plan = torchvision_input(model, architecture.name, task_of(architecture.name))
     built.suggest = lambda device: plan
     return built
-
-
-def _channels(model: nn.Module, default: int = 3) -> int:
-    convolutions = (layer for layer in model.modules() if hasattr(layer, "in_channels"))
-    first = next((layer for layer in convolutions if hasattr(layer, "kernel_size")), None)
-    return default if first is None else int(first.in_channels)  # type: ignore[arg-type]
-
-
-def timm_input(model: Any, options: dict[str, Any]) -> Arguments:
-    channels, *size = model.pretrained_cfg.get("input_size") or (3, 224, 224)
-    if chosen := options.get("img_size"):
-        size = [chosen, chosen] if isinstance(chosen, int) else list(chosen)
-    channels = options.get("in_chans") or getattr(model, "in_chans", channels)
-    return Arguments((Synthetic((1, channels, *size)),))
-
-
-def torchvision_detector_input(model: Any) -> Arguments:
-    """A batch serves as the list of images, which the model resizes itself."""
-    size = model.transform.fixed_size or (480, 640)
-    return Arguments((Synthetic((1, _channels(model), *size), fill="uniform"),))
-
-
-def _torchvision_input(name: str, model: Any) -> Arguments:
-    from torchvision.models import get_model_weights
-
-    task, channels = task_of(name), _channels(model)
-    if task == "detection":
-        return torchvision_detector_input(model)
-    if task == "optical flow":
-        return Arguments((Synthetic((1, channels, 520, 960), fill="uniform"),) * 2)
-    preset = get_model_weights(name).DEFAULT.transforms.keywords
-    side = getattr(model, "image_size", None) or preset.get("crop_size") or preset["resize_size"]
-    size = (side, side) if isinstance(side, int) else tuple(side)
-    frames = (32 if name.startswith("swin3d") else 16,) if task == "video" else ()
-    return Arguments((Synthetic((1, channels, *frames, *size)),))

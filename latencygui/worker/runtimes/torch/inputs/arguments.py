@@ -1,4 +1,4 @@
-"""Inputs described before they are made, so that they can be sized, varied and written as code."""
+"""Describes inputs before they are made, so that they can be sized, varied and written as code."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from latencygui.worker.runtimes.torch.inputs.stretching import FILLS, REPEAT, Fi
 
 @dataclass(frozen=True)
 class Synthetic:
+    """Describes a tensor whose values are made up."""
+
     shape: tuple[int, ...]
     dtype: torch.dtype | None = None  # None follows the model
     fill: Literal["normal", "uniform", "ones"] = "normal"
@@ -24,7 +26,7 @@ class Synthetic:
 
     @classmethod
     def like(cls, tensor: torch.Tensor) -> Synthetic:
-        """Integers stay inside the example's range, as they may be indices."""
+        """Describes an example. Integers stay inside its range, as they may be indices."""
         described = functools.partial(cls, tuple(tensor.shape), example_id=id(tensor))
         if tensor.is_floating_point():
             return described()
@@ -40,15 +42,15 @@ class Synthetic:
         dtype = self.dtype or floating
         if device.type == "meta":
             return torch.empty(self.shape, dtype=dtype, device=device)
-        # Drawn on the CPU: the same values on any device, and no kernel runs there early.
-        function, leading = self._recipe()
+        # Drawing on the CPU gives any device the same values, and runs no kernel there early.
+        function, leading = self._torch_call()
         options = {} if function == "ones" else {"generator": generator}
         values = getattr(torch, function)(*leading, self.shape, device="cpu", **options)
         return values.to(dtype).to(device)
 
-    def code(self, floating: torch.dtype, shape_code: str | None = None) -> str:
-        function, leading = self._recipe()
-        parts = [*map(str, leading), shape_code or repr(self.shape)]
+    def code(self, floating: torch.dtype) -> str:
+        function, leading = self._torch_call()
+        parts = [*map(str, leading), repr(self.shape)]
         if function != "ones":
             parts.append("generator=generator")
         return f"torch.{function}({', '.join(parts)}).to(device, {self.dtype or floating})"
@@ -57,7 +59,7 @@ class Synthetic:
     def is_integer(self) -> bool:
         return not (self.dtype is None or self.dtype.is_floating_point or self.dtype.is_complex)
 
-    def _recipe(self) -> tuple[str, tuple[int, ...]]:
+    def _torch_call(self) -> tuple[str, tuple[int, ...]]:
         if self.fill == "ones":
             return "ones", ()
         if self.is_integer:
@@ -67,7 +69,7 @@ class Synthetic:
 
 @dataclass(frozen=True)
 class Stored:
-    """A tensor from the user's file, with the expression that reads it."""
+    """Holds a tensor from the user's file, with the expression that reads it."""
 
     tensor: torch.Tensor
     code: str
@@ -80,7 +82,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class Stretched:
-    """The user's tensor at another size, with values like its own, and its layout."""
+    """Describes the user's tensor at another size, with values like its own, and its layout."""
 
     example: Stored | torch.Tensor
     shape: tuple[int, ...]
@@ -92,8 +94,10 @@ LEAVES = (Synthetic, Stored, Stretched, torch.Tensor)
 
 
 def identity(leaf: Leaf) -> Hashable:
-    """Equal for a tensor that is passed twice, which must stay one: attention has a faster path
-    for `q is k`. Made-up tensors are all different."""
+    """Returns a key that is equal only for a tensor that is passed twice.
+
+    Such a tensor must stay one, since attention has a faster path for `q is k`.
+    """
     if isinstance(leaf, Synthetic):
         return object() if leaf.example_id is None else leaf
     if isinstance(leaf, Stretched):
@@ -103,7 +107,7 @@ def identity(leaf: Leaf) -> Hashable:
 
 @dataclass(frozen=True)
 class Arguments:
-    """A call's arguments: tensors or their descriptions, nested in containers or not."""
+    """Holds a call's arguments: tensors or their descriptions, nested in containers or not."""
 
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
@@ -121,7 +125,7 @@ class Arguments:
         return Arguments(map_leaves(self.args, change), map_leaves(self.kwargs, change))
 
     def map_once(self, change: Callable[[Any], torch.Tensor]) -> Arguments:
-        """A tensor that is passed twice stays one."""
+        """Changes each tensor once, so that one that is passed twice stays one."""
         made: dict[Hashable, torch.Tensor] = {}
 
         def changed(leaf: Any) -> torch.Tensor:
@@ -144,20 +148,15 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def leaves_of(value: Any) -> list[Any]:
-    found: list[Any] = []
-
-    def collect(leaf: Any) -> Any:
-        found.append(leaf)
-        return leaf
-
-    map_leaves(value, collect)
-    return found
+    if isinstance(value, LEAVES):
+        return [value]
+    return [leaf for part in (parts_of(value) or {}).values() for leaf in leaves_of(part)]
 
 
 def make_arguments(
     plan: Arguments, device: torch.device, floating: torch.dtype | None, generator: torch.Generator
 ) -> Arguments:
-    """`floating` is None where the user's own tensors keep their dtypes."""
+    """Makes a plan's tensors. `floating` is None where the user's own keep their dtypes."""
 
     def make(leaf: Leaf) -> torch.Tensor:
         if isinstance(leaf, Synthetic):
@@ -167,18 +166,18 @@ def make_arguments(
             return fill(make(leaf.example), leaf.shape)
         tensor = leaf.tensor.detach() if isinstance(leaf, Stored) else leaf
         if device.type == "meta":  # a forked trial must not touch a GPU
-            return torch.empty(tensor.shape, dtype=dtype_beside(leaf, floating), device=device)
+            return torch.empty(tensor.shape, dtype=leaf_dtype(leaf, floating), device=device)
         if isinstance(leaf, Stored):
-            return tensor.to(dtype_beside(leaf, floating), copy=True).to(device)
+            return tensor.to(leaf_dtype(leaf, floating), copy=True).to(device)
         # The user's own tensor where it can be, since its strides are part of the workload.
-        return tensor.to(device, dtype_beside(leaf, floating))
+        return tensor.to(device, leaf_dtype(leaf, floating))
 
     return plan.map_once(make)
 
 
-def dtype_beside(leaf: Stored | torch.Tensor, floating: torch.dtype | None) -> torch.dtype:
+def leaf_dtype(leaf: Stored | torch.Tensor, floating: torch.dtype | None) -> torch.dtype:
     if isinstance(leaf, Stored):
-        return leaf.dtype or dtype_beside(leaf.tensor, floating)
+        return leaf.dtype or leaf_dtype(leaf.tensor, floating)
     return floating if floating and leaf.is_floating_point() else leaf.dtype
 
 

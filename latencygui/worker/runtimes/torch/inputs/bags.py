@@ -13,15 +13,15 @@ from latencygui.worker.runtimes.torch.placement import held_modules
 
 _OFFSETS_NAME = re.compile(r"(?:^|[_.])(offsets?|cu_seqlens)(?:$|[_.])", re.I)
 
-# By their places among a call's tensors: the new dividers, and the flat tensors' new lengths.
+# This has the new dividers and the flat tensors' new lengths, by their places among the tensors.
 Cut = tuple[dict[int, torch.Tensor], dict[int, int]]
 
 
 @dataclass(frozen=True)
 class Row:
-    """One list of offsets or counts. A divider with two axes has several."""
+    """Holds one list of offsets or counts. A divider with two axes has several."""
 
-    divider: int
+    divider: int  # the place, among the call's tensors, of the one that holds this list
     form: Literal["starts", "starts and end", "counts"]
     counts: torch.Tensor
     flat: tuple[int, ...]  # the ids, and whatever has a value for each
@@ -51,7 +51,7 @@ class Bags:
         return self._cut([each.diff(prepend=each.new_zeros(1)) for each in ends])
 
     def shapes(self, is_batch: bool, value: int) -> dict[int, tuple[int, ...]]:
-        """Give the shapes after `with_batch` or `with_ids`, even those too large for memory."""
+        """Returns the shapes after `with_batch` or `with_ids`, even those too large for memory."""
         found: dict[int, tuple[int, ...]] = {}
         for row in self.rows:
             old = len(row.counts)
@@ -81,7 +81,7 @@ class Bags:
 
 
 def find_bags(named: Named, model: Any, was_seen: bool = False) -> Bags | None:
-    """Find them by name, or by their values if the model has or `was_seen` to use such a layer."""
+    """Finds bags by name, or by value if the model has or `was_seen` to use an EmbeddingBag."""
     tensors = [tensor for _, tensor in named]
     integers = [at for at, each in enumerate(tensors) if is_index(each) and each.ndim in (1, 2)]
     vectors = [at for at in integers if tensors[at].ndim == 1]

@@ -16,9 +16,9 @@ from latencygui.worker.runtimes.torch.inputs.arguments import (
     Stored,
     Stretched,
     Synthetic,
-    dtype_beside,
     dtype_name,
     identity,
+    leaf_dtype,
     leaves_of,
 )
 from latencygui.worker.runtimes.torch.inputs.containers import WITH_PARTS_CODE, is_record, parts_of
@@ -29,7 +29,7 @@ from latencygui.worker.runtimes.torch.inputs.stretching import (
 )
 
 _GENERATOR = "generator = torch.Generator().manual_seed(0)"
-# Each with the calls that need it.
+# Each helper's code is listed with the calls that need it.
 _HELPERS = {
     STRETCHED_CODE: ("stretched(", "new_ids(", "new_noise("),
     NEW_IDS_CODE: ("new_ids(",),
@@ -37,7 +37,7 @@ _HELPERS = {
     WITH_PARTS_CODE: ("with_parts(",),
 }
 # The loop's code has variables of its own, which an input must not hide.
-_SAFE_ENDINGS = ("_ids", "_mask", "_values", "_features")
+_SAFE_NAME_ENDINGS = ("_ids", "_mask", "_values", "_features")
 
 
 def input_infos(call: Arguments) -> tuple[InputInfo, ...]:
@@ -49,7 +49,7 @@ def input_infos(call: Arguments) -> tuple[InputInfo, ...]:
 
 
 def input_specs(plan: Arguments) -> tuple[str, ...]:
-    """Empty where some argument cannot be typed."""
+    """Returns the inputs as --input takes them, or nothing if one of them cannot be typed."""
     specs = [_spec(name, value) for name, value in plan.items()]
     return () if None in specs else tuple(map(str, specs))
 
@@ -70,7 +70,7 @@ def _spec(name: str | None, value: Any) -> InputSpec | None:
 
 
 def calling_code(plans: list[Arguments], own_inputs: Any, floating: torch.dtype | None) -> Workload:
-    """Only the code fields of the result are filled in.
+    """Returns a workload that has only the code that makes and passes the inputs.
 
     `own_inputs` is what the model's code has left in the variable `inputs`, if the plans follow it.
     `floating` is None where its tensors keep their dtypes.
@@ -96,17 +96,17 @@ def calling_code(plans: list[Arguments], own_inputs: Any, floating: torch.dtype 
 
 
 def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None) -> list[str]:
-    """One for each argument. A tensor that is passed twice is named where it is first made."""
+    """Returns code for each argument. A tensor passed twice is named where it is first made."""
     counts, shared = Counter(map(identity, plan.leaves())), dict[Hashable, str]()
     is_own = own_inputs is not None
 
     def tensor(leaf: Any, source: str) -> str:
         if counts[key := identity(leaf)] < 2:
-            return _making(leaf, source, floating)
+            return _leaf_code(leaf, source, floating)
         if key in shared:
             return shared[key]
         shared[key] = f"shared{len(shared) + 1}"
-        return f"({shared[key]} := {_making(leaf, source, floating)})"
+        return f"({shared[key]} := {_leaf_code(leaf, source, floating)})"
 
     def expression(value: Any, source: str) -> str:
         if isinstance(value, LEAVES):
@@ -118,9 +118,12 @@ def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None)
             for key, part in (parts_of(value) or {}).items()
         }
         if isinstance(value, list | tuple):
-            items = list(parts.values())
-            is_named = is_record(value) and is_own
-            return f"type({source})({', '.join(items)})" if is_named else _sequence(value, items)
+            items = ", ".join(parts.values())
+            if is_record(value) and is_own:
+                return f"type({source})({items})"
+            if isinstance(value, list):
+                return f"[{items}]"
+            return f"({items},)" if len(parts) == 1 else f"({items})"
         pairs = f"{{{', '.join(f'{key!r}: {code}' for key, code in parts.items())}}}"
         return pairs if type(value) is dict else f"with_parts({source}, {pairs})"
 
@@ -131,24 +134,19 @@ def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None)
     ]
 
 
-def _making(leaf: Leaf, source: str, floating: torch.dtype | None) -> str:
+def _leaf_code(leaf: Leaf, source: str, floating: torch.dtype | None) -> str:
     if isinstance(leaf, Synthetic):
         return leaf.code(floating or torch.float32)
     if isinstance(leaf, Stretched):
-        return f"{leaf.fill}({_making(leaf.example, source, floating)}, {leaf.shape})"
+        return f"{leaf.fill}({_leaf_code(leaf.example, source, floating)}, {leaf.shape})"
     if isinstance(leaf, Stored):
-        return f"{leaf.code}.to(device, {dtype_beside(leaf, floating)})"
+        return f"{leaf.code}.to(device, {leaf_dtype(leaf, floating)})"
     is_converted = floating is not None and leaf.is_floating_point()
     return f"{source}.to(device, {floating})" if is_converted else f"{source}.to(device)"
 
 
 def _is_integers(value: Any) -> bool:
     return all(type(each) is int for each in (value if type(value) in (list, tuple) else [value]))
-
-
-def _sequence(like: Any, items: list[str]) -> str:
-    text = ", ".join(items)
-    return f"[{text}]" if isinstance(like, list) else f"({text}{',' * (len(items) == 1)})"
 
 
 def _is_plain_name(name: Any) -> bool:
@@ -159,7 +157,7 @@ def _variable_names(call: Arguments) -> list[str]:
     items = call.items()
     return [
         str(name)
-        if _is_plain_name(name) and str(name).endswith(_SAFE_ENDINGS)
+        if _is_plain_name(name) and str(name).endswith(_SAFE_NAME_ENDINGS)
         else ("x" if len(items) == 1 else f"x{index + 1}")
         for index, (name, _) in enumerate(items)
     ]
@@ -170,8 +168,8 @@ def _arguments_code(call: Arguments, names: list[str]) -> str:
     for variable, (key, _) in zip(names, call.items(), strict=True):
         if key is None:
             parts.append(variable)
+        elif _is_plain_name(key):
+            parts.append(f"{key}={variable}")
         else:
-            parts.append(
-                f"{key}={variable}" if _is_plain_name(key) else f"**{{{key!r}: {variable}}}"
-            )
+            parts.append(f"**{{{key!r}: {variable}}}")
     return ", ".join(parts)

@@ -1,14 +1,10 @@
-"""Inputs that a model's own configuration states."""
+"""Reads the input that a timm, torchvision or transformers model is configured for."""
 
 import inspect
 from typing import Any
 
 import torch
 
-from latencygui.worker.runtimes.torch.architectures.libraries import (
-    timm_input,
-    torchvision_detector_input,
-)
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Synthetic
 
 TOKENS = 128
@@ -16,30 +12,60 @@ _AUDIO_SAMPLES = 16_000
 
 
 def configured_input(model: Any) -> Arguments | None:
-    """For a library's model that arrived without its name, in a pickle or from a factory."""
+    """Returns the input of a library's model that came unnamed, in a pickle or from a factory."""
     home = type(getattr(model, "_orig_mod", model)).__module__
     if home.startswith("transformers.") and hasattr(model, "main_input_name"):
         return transformers_input(model, {})
     if home.startswith("torchvision.models.detection.") and hasattr(model, "transform"):
-        return torchvision_detector_input(model)
+        return _detector_input(model)
     if home.startswith("timm.models.") and hasattr(model, "pretrained_cfg"):
         size = getattr(getattr(model, "patch_embed", None), "img_size", None)
         return timm_input(model, {"img_size": size})
     return None
 
 
+def timm_input(model: Any, options: dict[str, Any]) -> Arguments:
+    channels, *size = model.pretrained_cfg.get("input_size") or (3, 224, 224)
+    if chosen := options.get("img_size"):
+        size = [chosen, chosen] if isinstance(chosen, int) else list(chosen)
+    channels = options.get("in_chans") or getattr(model, "in_chans", channels)
+    return Arguments((Synthetic((1, channels, *size)),))
+
+
+def torchvision_input(model: Any, name: str, task: str) -> Arguments:
+    from torchvision.models import get_model_weights
+
+    if task == "detection":
+        return _detector_input(model)
+    if task == "optical flow":
+        return Arguments((Synthetic((1, _channels(model), 520, 960), fill="uniform"),) * 2)
+    preset = get_model_weights(name).DEFAULT.transforms.keywords
+    side = getattr(model, "image_size", None) or preset.get("crop_size") or preset["resize_size"]
+    size = (side, side) if isinstance(side, int) else tuple(side)
+    frames = (32 if name.startswith("swin3d") else 16,) if task == "video" else ()
+    return Arguments((Synthetic((1, _channels(model), *frames, *size)),))
+
+
+def _detector_input(model: Any) -> Arguments:
+    """Returns a batch, which serves as the list of images that the model resizes itself."""
+    size = model.transform.fixed_size or (480, 640)
+    return Arguments((Synthetic((1, _channels(model), *size), fill="uniform"),))
+
+
+def _channels(model: Any) -> int:
+    convolutions = (layer for layer in model.modules() if hasattr(layer, "kernel_size"))
+    return next((int(each.in_channels) for each in convolutions if hasattr(each, "in_channels")), 3)
+
+
 def transformers_input(model: Any, preprocessor: dict[str, Any]) -> Arguments | None:
     config, takes = model.config, inspect.signature(model.forward).parameters
     names = [model.main_input_name]
     # CLIP and its kin compare a text with an image, and need both.
-    if (
-        hasattr(config, "vision_config")
-        and hasattr(config, "text_config")
-        and not model.can_generate()
-    ):
+    has_both = hasattr(config, "vision_config") and hasattr(config, "text_config")
+    if has_both and not model.can_generate():
         names = [name for name in ("input_ids", "pixel_values") if name in takes]
     try:
-        inputs = {name: _described(name, model, preprocessor) for name in names}
+        inputs = {name: _transformers_argument(name, model, preprocessor) for name in names}
     except (AttributeError, KeyError, TypeError, ValueError):
         return None
     # These heads make the decoder's input from the encoder's.
@@ -50,7 +76,7 @@ def transformers_input(model: Any, preprocessor: dict[str, Any]) -> Arguments | 
     return Arguments((), inputs) if inputs else None
 
 
-def _described(name: str, model: Any, preprocessor: dict[str, Any]) -> Synthetic:
+def _transformers_argument(name: str, model: Any, preprocessor: dict[str, Any]) -> Synthetic:
     config = model.config
     if name == "input_ids":
         text = getattr(config, "text_config", None) or config
@@ -66,24 +92,22 @@ def _described(name: str, model: Any, preprocessor: dict[str, Any]) -> Synthetic
         below = eos + 1 if needs_end and isinstance(eos, int) else text.vocab_size
         return Synthetic((1, *choices, length), torch.int64, below=below)
     if name == "pixel_values":
-        vision = (
-            getattr(config, "vision_config", None) or getattr(config, "encoder", None) or config
-        )
+        vision = getattr(config, "vision_config", None) or getattr(config, "encoder", None)
+        vision = vision or config
         frames = (vision.num_frames,) if hasattr(vision, "num_frames") else ()
         channels = getattr(vision, "num_channels", 3)
         return Synthetic((1, *frames, channels, *_image_size(vision, preprocessor)))
     if name == "input_features":
         return Synthetic((1, config.num_mel_bins, 2 * config.max_source_positions))
+    if name == "input_values" and hasattr(config, "num_mel_bins"):  # It takes a spectrogram.
+        return Synthetic((1, config.max_length, config.num_mel_bins))
     if name == "input_values":
-        is_spectrogram = hasattr(config, "num_mel_bins")
-        return Synthetic(
-            (1, config.max_length, config.num_mel_bins) if is_spectrogram else (1, _AUDIO_SAMPLES)
-        )
+        return Synthetic((1, _AUDIO_SAMPLES))
     raise KeyError(name)
 
 
 def _image_size(config: Any, preprocessor: dict[str, Any]) -> tuple[int, int]:
-    """The preprocessor knows best: DINOv2 crops to 224, though its config says 518."""
+    # The preprocessor knows best: DINOv2 crops to 224, though its config says 518.
     crop = preprocessor.get("crop_size") if preprocessor.get("do_center_crop", True) else None
     size: Any = crop or preprocessor.get("size") or getattr(config, "image_size", None) or 224
     if isinstance(size, dict):

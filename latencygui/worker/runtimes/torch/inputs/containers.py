@@ -4,7 +4,7 @@ import dataclasses
 from collections import UserDict
 from typing import Any
 
-# For a mapping or a dataclass, which may be frozen. It is text, since the user is shown it too.
+# This serves mappings and dataclasses, even frozen ones. It is text, since the user is shown it.
 WITH_PARTS_CODE = """\
 import collections
 import copy
@@ -24,7 +24,7 @@ exec(WITH_PARTS_CODE, _variables)
 
 
 def is_record(value: Any) -> bool:
-    """Whether its parts are attributes."""
+    """Tells whether a value is a namedtuple or a dataclass, whose parts are attributes."""
     if isinstance(value, dict | UserDict | type):
         return False
     is_named_tuple = isinstance(value, tuple) and hasattr(value, "_fields")
@@ -32,7 +32,7 @@ def is_record(value: Any) -> bool:
 
 
 def parts_of(value: Any) -> dict[Any, Any] | None:
-    """By index, key or field; None if it is no container."""
+    """Returns a container's parts by index, key or field, and None for any other value."""
     if type(value) in (tuple, list):
         return dict(enumerate(value))
     if isinstance(value, dict | UserDict):
@@ -45,7 +45,7 @@ def parts_of(value: Any) -> dict[Any, Any] | None:
 
 
 def with_parts(value: Any, parts: dict[Any, Any]) -> Any:
-    """A copy of the same class."""
+    """Returns a copy of a container, of the same class, that holds these parts."""
     if isinstance(value, tuple | list):
         return type(value)(*parts.values()) if is_record(value) else type(value)(parts.values())
     return _variables["with_parts"](value, parts)

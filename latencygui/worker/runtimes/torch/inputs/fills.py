@@ -15,22 +15,23 @@ _LAYOUT_NAME = re.compile(r"(?:^|[_.])(position|mask|offset|size|shape|grid)s?(?
 
 
 def choose_fills(tensors: Named) -> tuple[Fill, ...]:
-    """Choose for each tensor. Whatever may have a structure is repeated, which keeps it valid."""
+    """Chooses how each tensor grows. Whatever may have a structure is repeated, to stay valid."""
     sizes = {size for _, tensor in tensors for size in tensor.shape}
 
     def choose(name: str, tensor: Any) -> Fill:
         if may_be_ids(name, tensor):
             top, is_ordered = int(tensor.max()), tensor.numel() > 2 and _is_ordered(tensor)
-            looks_so = not is_ordered and not (tensor.ndim == 1 and top in sizes)  # as lengths are
-            if top >= LEAST_TOP_ID and (looks_so or _ID_NAME.search(name)):
+            may_be_lengths = tensor.ndim == 1 and top in sizes
+            looks_like_ids = not is_ordered and not may_be_lengths
+            if top >= LEAST_TOP_ID and (looks_like_ids or _ID_NAME.search(name)):
                 return "new_ids"
-        return "new_noise" if _is_free(name, tensor) and _is_noise(tensor) else REPEAT
+        return "new_noise" if _may_be_redrawn(name, tensor) and _is_noise(tensor) else REPEAT
 
     return tuple(choose(*each) for each in tensors)
 
 
 def may_be_ids(name: str, tensor: Any) -> bool:
-    return is_index(tensor) and _is_free(name, tensor)
+    return is_index(tensor) and _may_be_redrawn(name, tensor)
 
 
 def is_index(tensor: Any) -> bool:
@@ -42,7 +43,7 @@ def _has_values(tensor: Any) -> bool:
     return is_plain and not (tensor.is_meta or tensor.is_nested) and tensor.numel() > 0
 
 
-def _is_free(name: str, tensor: Any) -> bool:
+def _may_be_redrawn(name: str, tensor: Any) -> bool:
     return _has_values(tensor) and not (_LAYOUT_NAME.search(name) or LENGTH_NAME.search(name))
 
 
@@ -52,7 +53,7 @@ def _is_ordered(tensor: torch.Tensor) -> bool:
 
 
 def _is_noise(tensor: torch.Tensor) -> bool:
-    """Whether randn or rand could have made it. A photo, a sound or a table must stay one."""
+    """Tells whether randn or rand could have made it. A photo, sound or table must stay one."""
     is_square = tensor.ndim == 3 and tensor.shape[1] == tensor.shape[2]  # it may be symmetric
     # An image varies enough within itself, and is slow to draw.
     if not tensor.is_floating_point() or tensor.ndim not in (2, 3) or is_square:

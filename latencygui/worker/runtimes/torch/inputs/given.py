@@ -1,7 +1,6 @@
-"""From the specs that the user typed to a call's arguments."""
+"""Turns the specs that the user typed into a call's arguments."""
 
 import dataclasses
-import inspect
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from latencygui.records.errors import Failure
 from latencygui.records.inputs import IMAGE_SUFFIXES, MAX_ELEMENTS, InputSpec, parse_input
 from latencygui.worker.runtimes.torch.formats.detect_format import check_archive
 from latencygui.worker.runtimes.torch.formats.pickle_rehearsal import load_tensors
+from latencygui.worker.runtimes.torch.inputs import guessing
 from latencygui.worker.runtimes.torch.inputs.arguments import (
     Arguments,
     Stored,
@@ -22,15 +22,14 @@ from latencygui.worker.runtimes.torch.inputs.arguments import (
 )
 from latencygui.worker.runtimes.torch.inputs.configured import configured_input
 from latencygui.worker.runtimes.torch.inputs.containers import is_record
-from latencygui.worker.runtimes.torch.inputs.guessing import first_layer_input, token_bound
 
 
 def plan_from_specs(texts: Sequence[str], model: Any, usual: Arguments | None) -> Arguments:
-    """`usual` is the model's own input, which tells what a bare shape should be filled with."""
+    """Plans a call. `usual` is the model's own input, which tells how to fill a bare shape."""
     specs = [parse_input(text) for text in texts]
     usual = usual or configured_input(model)
     if usual is None:
-        first = first_layer_input(model)
+        first = guessing.first_layer_input(model)
         usual = Arguments(() if first is None else (first,))
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
@@ -40,7 +39,7 @@ def plan_from_specs(texts: Sequence[str], model: Any, usual: Arguments | None) -
             name = list(usual.kwargs)[position]
         if name in kwargs:
             raise Failure("usage", f"The input {name} is given twice. Remove one.")
-        like = _counterpart(name, len(args), usual, model)
+        like = _usual_leaf(name, len(args), usual, model)
         value = _read_file(spec, like) if spec.kind == "file" else _value(spec, name, like, model)
         if spec.kind == "file" and name is None and isinstance(value, dict | tuple):
             whole_call = Arguments.of(value)
@@ -57,7 +56,7 @@ def plan_from_specs(texts: Sequence[str], model: Any, usual: Arguments | None) -
 
 
 def _with_decoder_start(plan: Arguments, usual: Arguments) -> Arguments:
-    """An encoder-decoder given only its encoder's input still needs a token to decode from."""
+    """Adds a token to decode from, if an encoder-decoder was given only its encoder's input."""
     start = usual.kwargs.get("decoder_input_ids")
     is_given = any(name.startswith(("decoder_input", "labels")) for name in plan.kwargs)
     if not isinstance(start, Synthetic) or is_given or not plan.leaves():
@@ -66,16 +65,9 @@ def _with_decoder_start(plan: Arguments, usual: Arguments) -> Arguments:
     return Arguments(plan.args, {**plan.kwargs, "decoder_input_ids": start})
 
 
-def _signature(model: Any) -> inspect.Signature | None:
-    try:
-        return inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
-    except (TypeError, ValueError, AttributeError):
-        return None
-
-
 def _objection(model: Any, plan: Arguments) -> str:
-    """Say why the model's signature rules this call out, or nothing if it may not."""
-    signature = _signature(model)
+    """Says why the model's signature rules this call out, or nothing if it may not."""
+    signature = guessing.signature_of(model)
     # A hook or a decorator may supply arguments that the signature asks for.
     is_wrapped = hasattr(getattr(model, "forward", model), "__wrapped__")
     if signature is None or is_wrapped or getattr(model, "_forward_pre_hooks", None):
@@ -89,20 +81,19 @@ def _objection(model: Any, plan: Arguments) -> str:
 
 
 def check_named_tuple(model: Any, inputs: Any) -> None:
-    """Refuse a namedtuple that was meant as one argument, since a tuple holds the arguments."""
-    if isinstance(inputs, tuple) and is_record(inputs):
-        objection = _objection(model, Arguments(tuple(inputs)))
-        if objection and not _objection(model, Arguments((inputs,))):
-            kind = type(inputs).__name__
-            cure = (
-                f"A {kind} is a tuple, so it is unpacked. Write ({kind.lower()},) to pass it whole."
-            )
-            raise Failure("needs-input", f"{objection} {cure}")
+    """Refuses a namedtuple that was meant as one argument, since a tuple holds the arguments."""
+    if not (isinstance(inputs, tuple) and is_record(inputs)):
+        return
+    objection = _objection(model, Arguments(tuple(inputs)))
+    if objection and not _objection(model, Arguments((inputs,))):
+        kind = type(inputs).__name__
+        cure = f"A {kind} is a tuple, so it is unpacked. Write ({kind.lower()},) to pass it whole."
+        raise Failure("needs-input", f"{objection} {cure}")
 
 
-def _counterpart(name: str | None, position: int, usual: Arguments, model: Any) -> Synthetic | None:
+def _usual_leaf(name: str | None, position: int, usual: Arguments, model: Any) -> Synthetic | None:
     if name is not None and name not in usual.kwargs:
-        signature = _signature(model)
+        signature = guessing.signature_of(model)
         names = list(signature.parameters) if signature else []
         position = names.index(name) if name in names else len(usual.args)
     value = usual.kwargs.get(name or "", usual.args[position : position + 1])
@@ -116,13 +107,7 @@ def _counterpart(name: str | None, position: int, usual: Arguments, model: Any) 
 def _value(spec: InputSpec, name: str | None, like: Synthetic | None, model: Any) -> Any:
     if spec.kind == "value":
         return spec.value
-    if like is None:
-        like = Synthetic(())
-        if name == "attention_mask" or (name or "").endswith("_attention_mask"):
-            like = Synthetic((), torch.int64, "ones")
-        elif (name or "").endswith("_ids"):
-            is_text = (name or "").endswith("input_ids")
-            like = Synthetic((), torch.int64, below=(is_text and token_bound(model)) or 1)
+    like = like or _implied_by_name(name or "", model)
     dtype = getattr(torch, spec.dtype) if spec.dtype else like.dtype
     below = spec.below or (256 if dtype == torch.uint8 and not like.is_integer else like.below)
     fill = "normal" if spec.below else like.fill
@@ -131,6 +116,15 @@ def _value(spec: InputSpec, name: str | None, like: Synthetic | None, model: Any
         for shape in spec.shapes
     ]
     return tensors if spec.kind == "list" else tensors[0]
+
+
+def _implied_by_name(name: str, model: Any) -> Synthetic:
+    if name == "attention_mask" or name.endswith("_attention_mask"):
+        return Synthetic((), torch.int64, "ones")
+    if name.endswith("_ids"):
+        bound = guessing.token_bound(model) if name.endswith("input_ids") else None
+        return Synthetic((), torch.int64, below=bound or 1)
+    return Synthetic(())
 
 
 def _read_file(spec: InputSpec, like: Synthetic | None) -> Any:
@@ -149,13 +143,12 @@ def _read_file(spec: InputSpec, like: Synthetic | None) -> Any:
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise Failure(
-            "usage", f"Cannot read the input {path}: {cause}. Give a tensor, an image or a shape."
-        ) from error
+        text = f"Cannot read the input {path}: {cause}. Give a tensor, an image or a shape."
+        raise Failure("usage", text) from error
 
 
 def _read_image(path: Path, like: Synthetic | None, dtype: torch.dtype | None) -> Stored:
-    """At its own size, in [0, 1]: resizing would time something that was not asked for."""
+    """Reads an image into [0, 1] at its own size, as resizing would time something else."""
     from PIL import Image
 
     mode = "L" if like is not None and like.shape[1:2] == (1,) else "RGB"
@@ -183,7 +176,6 @@ def _read_tensors(path: Path, dtype: torch.dtype | None) -> Any:
         raise ValueError(text) from error
     if not leaves_of(content):
         raise ValueError("it holds no tensor")
-
     code = f"torch.load({str(path)!r}, map_location='cpu', weights_only=True)"
     return as_stored(content, code, dtype)
 

@@ -25,8 +25,11 @@ _LAYERS = (
 )
 
 
+Layer = tuple[str, Any]  # a class name from _LAYERS, and the module
+
+
 def guess(model: Any) -> tuple[Arguments, str]:
-    """The input and where it came from."""
+    """Returns an input that the model takes, and a phrase that says where it came from."""
     if configured := configured_input(model):
         return configured, "from the model's configuration"
     required = required_arguments(model)
@@ -34,12 +37,13 @@ def guess(model: Any) -> tuple[Arguments, str]:
         return Arguments(), "none needed"
     layers = _layers(model)
     if not layers:
-        raise _needs_input("it has no layer that shows what it takes", required)
-    tensors = [tensor for kind, layer in _entries(layers) for tensor in _fits(kind, layer, model)]
-    count = len(required or "x")
-    candidates = [Arguments(tuple(_for(name, t) for name in required or "x")) for t in tensors]
+        raise _needs_input("it has no layer that shows what it takes", required or [])
+    tensors = [each for layer in _entry_layers(layers) for each in _inputs_for(layer, model)]
+    names = required or ["x"]
+    count = len(names)
+    candidates = [Arguments(tuple(_argument(name, each) for name in names)) for each in tensors]
     if count > 1:
-        firsts = [_fits(kind, layer, model)[0] for kind, layer in layers[:count]]
+        firsts = [_inputs_for(layer, model)[0] for layer in layers[:count]]
         candidates.insert(1, Arguments(tuple(firsts + firsts[-1:] * (count - len(firsts)))))
     elif _takes_list(model):
         candidates = [Arguments(([Synthetic(t.shape[1:], fill="uniform")],)) for t in tensors]
@@ -55,11 +59,11 @@ def guess(model: Any) -> tuple[Arguments, str]:
         return candidates[verdict.plausible], "from the first layer, unchecked"
     tried = ", ".join(format_shape(leaf.shape) for leaf in candidates[0].leaves())
     cause = f"it accepts none of the sizes tried (for {tried}: {verdict.objection or 'no result'})"
-    raise _needs_input(cause, required)
+    raise _needs_input(cause, required or [])
 
 
-def _for(name: str, first: Synthetic) -> Synthetic:
-    """A further argument is usually like the first, unless its name says what it is."""
+def _argument(name: str, first: Synthetic) -> Synthetic:
+    """Returns an argument like the first one, unless its name says what it is."""
     if "mask" in name and first.is_integer:
         return Synthetic(first.shape, torch.int64, "ones")
     if name in ("t", "time", "timestep", "timesteps") and len(first.shape) > 2:
@@ -68,24 +72,28 @@ def _for(name: str, first: Synthetic) -> Synthetic:
 
 
 def token_bound(model: Any) -> int | None:
-    """Ids below this are valid for the model's first embedding."""
+    """Returns the size of the model's first embedding table, below which ids are valid."""
     tables = [layer for kind, layer in _layers(model) if kind.startswith("Embedding")]
     return int(_weight(tables[0]).shape[0]) if tables else None
 
 
 def first_layer_input(model: Any) -> Synthetic | None:
     layers = _layers(model)
-    return _fits(*layers[0], model)[0] if layers else None
+    return _inputs_for(layers[0], model)[0] if layers else None
+
+
+def signature_of(model: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(model.forward if isinstance(model, nn.Module) else model)
+    except (TypeError, ValueError, AttributeError):
+        return None
 
 
 def required_arguments(model: Any) -> list[str] | None:
-    """None where the signature does not tell."""
+    """Names the arguments that have no default, or returns None if the signature does not tell."""
     if isinstance(model, torch.jit.ScriptModule):
-        arguments = _script_arguments(model)
-        return [argument.name for argument in arguments if not argument.has_default_value()]
-    try:
-        signature = inspect.signature(model.forward if isinstance(model, nn.Module) else model)
-    except (TypeError, ValueError):
+        return [each.name for each in _script_arguments(model) if not each.has_default_value()]
+    if (signature := signature_of(model)) is None:
         return None
     parameters = signature.parameters.values()
     required = [
@@ -101,13 +109,12 @@ def _script_arguments(model: Any) -> list[Any]:
 
 
 def _takes_list(model: Any) -> bool:
-    if isinstance(model, torch.jit.ScriptModule):
-        return str(_script_arguments(model)[0].type) == "List[Tensor]"
-    return False
+    is_script = isinstance(model, torch.jit.ScriptModule)
+    return is_script and str(_script_arguments(model)[0].type) == "List[Tensor]"
 
 
-def _layers(model: Any) -> list[tuple[str, Any]]:
-    """By class name, which is all that a TorchScript module keeps of its class."""
+def _layers(model: Any) -> list[Layer]:
+    """Finds the layers that show their input by class name, which is all that TorchScript keeps."""
     found = []
     for root in held_modules(model).values():
         if isinstance(root, torch.jit.ScriptModule) and not list(root.children()):
@@ -122,22 +129,22 @@ def _layers(model: Any) -> list[tuple[str, Any]]:
     return found
 
 
-def _frozen_layers(model: Any) -> list[tuple[str, Any]]:
-    """Freezing leaves no layers, only operators whose weights are constants."""
+def _frozen_layers(model: Any) -> list[Layer]:
+    """Makes stand-ins for the layers that freezing turned into operators with constant weights."""
     found = []
     for node in model.graph.nodes():
         operator = re.fullmatch(r"aten::(_convolution|conv\dd|linear|embedding)", node.kind())
         if operator is None:
             continue
-        weight = list(node.inputs())[operator[1] != "embedding"].toIValue()
+        weight = list(node.inputs())[0 if operator[1] == "embedding" else 1].toIValue()
         if isinstance(weight, torch.Tensor):
             kind = f"Conv{weight.ndim - 2}d" if "conv" in operator[1] else operator[1].title()
             found.append((kind, types.SimpleNamespace(weight=weight)))
     return found
 
 
-def _entries(layers: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """The layer defined first need not be the one called first."""
+def _entry_layers(layers: list[Layer]) -> list[Layer]:
+    """Returns the first layer of each kind, since the one defined first may not be called first."""
     first_of_kind: dict[str, Any] = {}
     for kind, layer in layers:
         first_of_kind.setdefault(kind, layer)
@@ -156,20 +163,20 @@ def _weight(layer: Any) -> Any:
     return weight if is_known else None
 
 
-def _fits(kind: str, layer: Any, model: Any) -> list[Synthetic]:
-    """Inputs that this layer would take, the most usual first."""
+def _inputs_for(entry: Layer, model: Any) -> list[Synthetic]:
+    """Lists inputs that this layer would take, the most usual first."""
+    kind, layer = entry
     if kind in _RECURRENT + _ATTENTION:
-        width = (
-            layer.out_proj.weight.shape[0]
-            if kind in _ATTENTION
-            else getattr(layer, "input_size", None) or layer.weight_ih_l0.shape[1]
-        )
+        if kind in _ATTENTION:
+            width = layer.out_proj.weight.shape[0]
+        else:
+            width = getattr(layer, "input_size", None) or layer.weight_ih_l0.shape[1]
         batch_first = getattr(layer, "batch_first", True)
         return [Synthetic((1, n, width) if batch_first else (n, 1, width)) for n in _LENGTHS]
     rows, columns = _weight(layer).shape[:2]
     if kind == "Linear":
         side = round(columns**0.5)
-        images = [(1, 1, side, side)] * (side * side == columns)
+        images = [(1, 1, side, side)] if side * side == columns else []
         shapes = [(1, columns), *((1, n, columns) for n in _LENGTHS), *images]
         return [Synthetic(shape) for shape in shapes]
     if kind.startswith("Embedding"):
@@ -192,7 +199,7 @@ def _fits(kind: str, layer: Any, model: Any) -> list[Synthetic]:
 
 
 def _position_limit(model: Any, tokens: Any) -> int:
-    """Meta tensors hold no values, so a trial on them would not see an index out of range."""
+    """Returns the most positions that the model has, which a trial on meta tensors cannot see."""
     tables = [
         len(layer.weight)
         for root in held_modules(model).values()
@@ -203,13 +210,8 @@ def _position_limit(model: Any, tokens: Any) -> int:
     return min(tables, default=2**31)
 
 
-def _needs_input(cause: str, required: list[str] | None) -> Failure:
-    wanted = (
-        f"one for each of {', '.join(required)}" if len(required or "") > 1 and required else ""
-    )
-    return Failure(
-        "needs-input",
-        f"Cannot guess this model's input: {cause}. Give its shape, as in "
-        f"--input 1x3x224x224{wanted and ', ' + wanted}.",
-        facts={"arguments": required or []},
-    )
+def _needs_input(cause: str, required: list[str]) -> Failure:
+    each = f", one for each of {', '.join(required)}" if len(required) > 1 else ""
+    cure = f"Give its shape, as in --input 1x3x224x224{each}."
+    text = f"Cannot guess this model's input: {cause}. {cure}"
+    return Failure("needs-input", text, facts={"arguments": required})

@@ -21,7 +21,7 @@ Named = Sequence[tuple[str, Any]]
 
 
 def named_values(model: Any, call: Arguments) -> Named:
-    """Its tensors and what lies beside them, as `x` or `batch.lengths`. A list lends its name."""
+    """Names a call's tensors and the values beside them, as `x` or `batch.lengths`."""
     declared: list[str] = []
     with contextlib.suppress(TypeError, ValueError):  # a built-in may have no signature
         parameters = inspect.signature(getattr(model, "forward", model)).parameters.values()
@@ -39,14 +39,14 @@ def named_values(model: Any, call: Arguments) -> Named:
 
 
 def named_tensors(values: Named) -> list[tuple[str, Any]]:
-    """Keep the leaves alone. One that was read from a file is given as its tensor."""
+    """Picks out the leaves. One that was read from a file is given as its tensor."""
     leaves = ((name, value) for name, value in values if isinstance(value, LEAVES))
     return [(name, leaf.tensor if isinstance(leaf, Stored) else leaf) for name, leaf in leaves]
 
 
 @dataclass(frozen=True)
 class Lengths:
-    """Left alone while the sequences grow, they would keep the work fixed."""
+    """Scales a call's lengths with its sequences. Left alone, they would keep the work fixed."""
 
     names: dict[int, str] = field(default_factory=dict)  # by their place among the named values
     example_size: int = 1
@@ -89,20 +89,20 @@ NO_LENGTHS = Lengths()
 def _map_named(name: str, value: Any, change: Callable[[str, Any], Any]) -> Any:
     if isinstance(value, LEAVES) or not leaves_of(value):
         return change(name, value)
-    parts = {
+    parts = {  # The items of a list share its name.
         key: _map_named(f"{name}.{key}" if isinstance(key, str) else name, part, change)
         for key, part in (parts_of(value) or {}).items()
     }
     return with_parts(value, parts)
 
 
-def _holds_lengths(value: Any, is_named_so: bool, size: int, batch: int) -> bool:
+def _holds_lengths(value: Any, has_length_name: bool, size: int, batch: int) -> bool:
     if isinstance(value, Stored):
         value = value.tensor
     if isinstance(value, torch.Tensor):
         value = value.tolist() if value.ndim <= 1 and value.numel() in (1, batch) else None
     if type(value) is int:  # such as max_len, which may be a limit of another kind
-        return is_named_so and value == size
+        return has_length_name and value == size
     if type(value) not in (list, tuple) or {*map(type, value)} != {int} or len(value) != batch:
         return False
-    return min(value) > 0 and (max(value) == size or (is_named_so and max(value) < size))
+    return min(value) > 0 and (max(value) == size or (has_length_name and max(value) < size))

@@ -39,7 +39,7 @@ def new_noise(t, shape):
     return torch.where(stretched(is_whole, shape), repeated, drawn, out=drawn)
 """
 
-# The functions above, by their names.
+# These are the names of the functions above.
 Fill = Literal["stretched", "new_ids", "new_noise"]
 REPEAT: Fill = "stretched"
 

@@ -38,6 +38,8 @@ _ABOUT_SHAPE = re.compile(r"shape|size|dim|channel|height|width|rows|guard|unpac
 
 CAN_FORK = sys.platform == "linux"
 
+Groups = Sequence[Sequence[Arguments]]
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -47,15 +49,15 @@ class Verdict:
     ran_here: bool = False  # Real kernels ran in this process, which warms the CPU's first call.
 
 
-def first_accepted(model: Any, groups: Sequence[Sequence[Arguments]]) -> Verdict:
-    """A group is accepted if every call in it runs."""
+def first_accepted(model: Any, groups: Groups) -> Verdict:
+    """Looks for the first group in which every call runs."""
     if CAN_FORK:
         return _in_child(model, groups)
     with torch.random.fork_rng(devices=[]):
         return _in_this_process(model, groups)
 
 
-def _in_this_process(model: Any, groups: Sequence[Sequence[Arguments]]) -> Verdict:
+def _in_this_process(model: Any, groups: Groups) -> Verdict:
     if not isinstance(model, nn.Module):
         # A function cannot be copied, but the one module that it holds gives a hint.
         held = list(held_modules(model).values())
@@ -70,7 +72,7 @@ def _in_this_process(model: Any, groups: Sequence[Sequence[Arguments]]) -> Verdi
     return replace(_search(model, groups, is_real=True), ran_here=True)
 
 
-def _in_child(model: Any, groups: Sequence[Sequence[Arguments]]) -> Verdict:
+def _in_child(model: Any, groups: Groups) -> Verdict:
     reading, writing = os.pipe()
     with open(reading, "rb") as answers:  # noqa: PTH123
         try:
@@ -89,11 +91,11 @@ def _in_child(model: Any, groups: Sequence[Sequence[Arguments]]) -> Verdict:
             with contextlib.suppress(ProcessLookupError, ChildProcessError):
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)
-    # No answer: the model crashed or hung, which its real call will report.
+    # With no answer the model has crashed or hung, which its real call will report.
     return Verdict(**json.loads(answer)) if answer else Verdict(plausible=0)
 
 
-def _answer_and_exit(pipe: int, model: Any, groups: Sequence[Sequence[Arguments]]) -> NoReturn:
+def _answer_and_exit(pipe: int, model: Any, groups: Groups) -> NoReturn:
     try:
         gc.disable()  # the parent's garbage may own windows or device memory
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -110,7 +112,7 @@ def _answer_and_exit(pipe: int, model: Any, groups: Sequence[Sequence[Arguments]
         os._exit(0)
 
 
-def _search(model: Any, groups: Sequence[Sequence[Arguments]], is_real: bool) -> Verdict:
+def _search(model: Any, groups: Groups, is_real: bool) -> Verdict:
     try:
         stand_in, device = _stand_in(model, is_real)
     except Exception:  # it holds something that cannot be copied
@@ -170,7 +172,7 @@ def _stand_in(model: Any, is_real: bool) -> tuple[Any, torch.device]:
 
 
 def _reloaded(model: torch.jit.ScriptModule, device: torch.device) -> Any:
-    """Copy TorchScript with its code, which `deepcopy` would share and the trial specialise."""
+    """Copies TorchScript with its code, which `deepcopy` would share and the trial specialise."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # TorchScript is deprecated.
         torch.jit.save(model, saved := io.BytesIO())
@@ -178,7 +180,7 @@ def _reloaded(model: torch.jit.ScriptModule, device: torch.device) -> Any:
 
 
 def _tensors_on(device: torch.device, model: nn.Module) -> dict[int, Any]:
-    """Make a memo for `deepcopy`, which then copies no weights on their way to the meta device."""
+    """Makes a memo for `deepcopy`, which then copies no weights on their way to the meta device."""
     memo: dict[int, Any] = {}
     for part in model.modules():
         for value in (*part.parameters(False), *part.buffers(False), *vars(part).values()):

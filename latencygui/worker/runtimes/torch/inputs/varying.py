@@ -1,4 +1,4 @@
-"""Inputs of several sizes: by image size or length where the model allows it, else by batch."""
+"""Varies inputs by image size or by length where the model allows it, and else by batch."""
 
 import dataclasses
 import itertools
@@ -11,16 +11,13 @@ from latencygui.records.errors import Failure
 from latencygui.records.inputs import format_shape
 from latencygui.worker.runtimes.torch.inputs.arguments import (
     Arguments,
-    Leaf,
     Stored,
     Stretched,
     Synthetic,
-    dtype_beside,
 )
 from latencygui.worker.runtimes.torch.inputs.bags import Bags, find_bags
 from latencygui.worker.runtimes.torch.inputs.fills import choose_fills
 from latencygui.worker.runtimes.torch.inputs.lengths import (
-    NO_LENGTHS,
     Lengths,
     Named,
     named_tensors,
@@ -31,9 +28,11 @@ from latencygui.worker.runtimes.torch.inputs.trial import first_accepted
 
 MAX_VARIANTS = 1000
 
+ExampleLeaf = Synthetic | Stored | torch.Tensor
+
 
 @dataclasses.dataclass(frozen=True)
-class _Way:
+class _Rule:
     axes: tuple[int, ...]  # of the first tensor, which change together
     step: int
     fills: tuple[Fill, ...]  # one for each tensor
@@ -41,7 +40,7 @@ class _Way:
 
 
 def vary(model: Any, base: Arguments, count: int) -> tuple[list[Arguments], str]:
-    """`count` plans, starting with `base`, and a phrase that says what varies."""
+    """Returns `count` plans, starting with `base`, and a phrase that says what varies."""
     if count > MAX_VARIANTS:
         raise Failure("usage", f"At most {MAX_VARIANTS} input sizes can be cycled, not {count}.")
     if not base.leaves() or not base.leaves()[0].shape:
@@ -49,37 +48,32 @@ def vary(model: Any, base: Arguments, count: int) -> tuple[list[Arguments], str]
     values = named_values(model, base)
     tensors = named_tensors(values)
     fills, bags = choose_fills(tensors), find_bags(tensors, model)
-    ways = [((0,), 1)] if bags else list(_ways(base.leaves()[0], count))
+    steps = [((0,), 1)] if bags else _axes_and_steps(base.leaves()[0], count)
     # The example's own values are the last resort, for a model that refuses new ones.
     choices = dict.fromkeys([fills, (REPEAT,) * len(fills)])
-    families = [
-        _family(base, values, _Way(axes, step, each, bags), count)
-        for axes, step in ways
+    candidates = [
+        _series(base, values, _Rule(axes, step, each, bags), count)
+        for axes, step in steps
         for each in choices
     ]
     # An odd step shows a need for divisible sizes, and the last one shows a limit.
-    verdict = first_accepted(model, [[family[1], family[-1]] for family in families])
+    verdict = first_accepted(model, [[plans[1], plans[-1]] for plans in candidates])
     chosen = verdict.plausible if verdict.accepted is None else verdict.accepted
     if chosen is None:
         raise Failure(
             "usage",
             f"This model takes one input size only ({verdict.objection}). Turn off varying shapes.",
         )
-    last = format_shape(families[chosen][-1].leaves()[0].shape)
-    return families[chosen], f"{count} sizes, ending at {last}"
+    last = format_shape(candidates[chosen][-1].leaves()[0].shape)
+    return candidates[chosen], f"{count} sizes, ending at {last}"
 
 
-def _is_integer(leaf: Synthetic | Stored | torch.Tensor) -> bool:
-    if isinstance(leaf, Synthetic):
-        return leaf.is_integer
-    dtype = dtype_beside(leaf, None)
+def _is_integer(leaf: ExampleLeaf) -> bool:
+    dtype = leaf.dtype or (leaf.tensor.dtype if isinstance(leaf, Stored) else torch.float32)
     return not (dtype.is_floating_point or dtype.is_complex)
 
 
-def _ways(
-    first: Synthetic | Stored | torch.Tensor, count: int
-) -> Iterator[tuple[tuple[int, ...], int]]:
-    """Axes to change together, and the step."""
+def _axes_and_steps(first: ExampleLeaf, count: int) -> Iterator[tuple[tuple[int, ...], int]]:
     rank = len(first.shape)
     if rank >= 4 or (rank == 3 and first.shape[0] == 3):
         yield from (((rank - 2, rank - 1), step) for step in (8, 32))
@@ -90,34 +84,34 @@ def _ways(
     yield (0,), 1
 
 
-def _family(base: Arguments, values: Named, way: _Way, count: int) -> list[Arguments]:
-    first, axis, lengths = base.leaves()[0].shape, way.axes[0], NO_LENGTHS
-    is_sequence = len(way.axes) == 1 and (axis or len(first) == 3)  # its batch is first or second
-    if is_sequence and not way.bags:
+def _series(base: Arguments, values: Named, rule: _Rule, count: int) -> list[Arguments]:
+    first, axis, lengths = base.leaves()[0].shape, rule.axes[0], Lengths()
+    is_sequence = len(rule.axes) == 1 and (axis or len(first) == 3)  # its batch is first or second
+    if is_sequence and not rule.bags:
         lengths = Lengths.among(values, first[axis], first[0 if axis else 1])
-    return [base, *(_resized(base, lengths, way, way.step * index) for index in range(1, count))]
+    return [base, *(_resized(base, lengths, rule, rule.step * index) for index in range(1, count))]
 
 
-def _resized(base: Arguments, lengths: Lengths, way: _Way, change: int) -> Arguments:
-    """Other arguments follow where they share the first one's sizes, as a mask does."""
-    axes, places = way.axes, itertools.count()
-    first = (way.bags.batch,) if way.bags else base.leaves()[0].shape
-    dividers, totals = way.bags.with_batch(first[0] + change) if way.bags else ({}, {})
+def _resized(base: Arguments, lengths: Lengths, rule: _Rule, change: int) -> Arguments:
+    """Resizes the first tensor, and others that share its sizes, as a mask does."""
+    axes, places = rule.axes, itertools.count()
+    first = (rule.bags.batch,) if rule.bags else base.leaves()[0].shape
+    dividers, totals = rule.bags.with_batch(first[0] + change) if rule.bags else ({}, {})
 
-    def resize(leaf: Synthetic | Stored | torch.Tensor) -> Leaf:
+    def resize(leaf: ExampleLeaf) -> ExampleLeaf | Stretched:
         shape = tuple(size + change * (axis in axes) for axis, size in enumerate(leaf.shape))
         if (place := next(places)) in dividers:
-            return _written_out(dividers[place])
+            return _as_literal(dividers[place])
         if place in totals:
             shape = (totals[place],)
         elif any(axis >= len(leaf.shape) or leaf.shape[axis] != first[axis] for axis in axes):
             return leaf
         if isinstance(leaf, Synthetic):
             return dataclasses.replace(leaf, shape=shape)
-        return Stretched(leaf, shape, way.fills[place] if change > 0 else REPEAT)
+        return Stretched(leaf, shape, rule.fills[place] if change > 0 else REPEAT)
 
-    return lengths.scaled(base, first[axes[0]] + change, _written_out).map(resize)
+    return lengths.scaled(base, first[axes[0]] + change, _as_literal).map(resize)
 
 
-def _written_out(integers: torch.Tensor) -> Stored:
+def _as_literal(integers: torch.Tensor) -> Stored:
     return Stored(integers.cpu(), f"torch.tensor({integers.tolist()})", integers.dtype)
