@@ -7,8 +7,6 @@ it then takes those tensors strictly with none left on the meta device. The tens
 allocated but never written, so that the largest models need no memory and no disk.
 """
 
-from __future__ import annotations
-
 import argparse
 import itertools
 import sys
@@ -25,12 +23,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from latencygui.records.source import parse_arch
 from latencygui.worker.runtimes.torch.architectures.evidence import Evidence
+from latencygui.worker.runtimes.torch.architectures.keys import Weights
 from latencygui.worker.runtimes.torch.architectures.libraries import find_architecture, task_of
 from latencygui.worker.runtimes.torch.architectures.recognising import fit_named, recognise
 
 
 def state_dict_of(library: str, name: str) -> dict[str, Any]:
-    """From the library's own builder, not through the loader."""
+    """Makes empty tensors with the keys and shapes of the library's own builder, not ours."""
 
     def build() -> torch.nn.Module:
         if library == "timm":
@@ -50,9 +49,9 @@ def state_dict_of(library: str, name: str) -> dict[str, Any]:
     return {key: torch.empty(t.shape, dtype=t.dtype) for key, t in model.state_dict().items()}
 
 
-def outcome(library: str, name: str) -> str:
+def recognition_outcome(library: str, name: str) -> str:
     state = state_dict_of(library, name)
-    built = recognise(Evidence("model.pt"), state, "checkpoint", 0, lambda stage: None)
+    built = recognise(Evidence("model.pt"), Weights(state), 0, lambda stage: None)
     offered = built.arch_choices or (built.architecture,)
     own = [text for text in offered if text.partition("(")[0] == f"{library}:{name}"]
     if not own:
@@ -60,7 +59,7 @@ def outcome(library: str, name: str) -> str:
     is_first = own[0] == built.architecture
     if not is_first:
         architecture = find_architecture(parse_arch(own[0]))
-        built = fit_named(architecture, state, "checkpoint")
+        built = fit_named(architecture, Weights(state))
     if built.model.state_dict().keys() != state.keys():
         raise LookupError("loaded with other keys")
     if any(t.is_meta for t in itertools.chain(built.model.parameters(), built.model.buffers())):
@@ -81,7 +80,7 @@ def main() -> None:
         outcomes: Counter[str] = Counter()
         for name in names:
             try:
-                outcomes[outcome(library, name)] += 1
+                outcomes[recognition_outcome(library, name)] += 1
             except Exception as error:
                 print(f"  {library}:{name} failed: {error!s:.200}", flush=True)
         passed = sum(outcomes.values())

@@ -5,13 +5,12 @@
 Downloads nothing and takes about a quarter of an hour.
 """
 
-from __future__ import annotations
-
 import gzip
 import json
 import lzma
 import sys
 from collections.abc import Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,18 +26,18 @@ from latencygui.records.folders import resource
 from latencygui.worker.runtimes.torch.architectures import index
 from latencygui.worker.runtimes.torch.architectures.libraries import (
     Architecture,
+    as_built,
     construct,
-    describe,
     recipe,
     task_of,
 )
 from latencygui.worker.runtimes.torch.inputs.arguments import make_arguments
 
-Entry = tuple[dict[str, Any], index.Shapes]
+Row = tuple[index.Entry, index.Shapes]
 
 
 def architectures() -> Iterator[Architecture]:
-    """Every builder, and the options that change its keys or its inner shapes."""
+    """Yields every builder, also with the options that change its keys or its inner shapes."""
     for name in torchvision.models.list_models():
         plain = Architecture("torchvision", name)
         plain = plain.having(quantize=True) if name.startswith("quantized_") else plain
@@ -53,24 +52,25 @@ def architectures() -> Iterator[Architecture]:
         yield Architecture("timm", name)
 
 
-def entries(architecture: Architecture, model: Any) -> Iterator[Entry]:
+def rows_of(architecture: Architecture, model: Any) -> Iterator[Row]:
     state = model.state_dict()
     shapes = index.shapes_of(state)
     stems = (key for key in state if key.endswith("weight") and len(shapes[key]) >= 4)
-    description = {**vars(architecture), "stem": next(stems, None), "channels": 3}
+    entry = index.Entry(**vars(architecture), stem=next(stems, None))
     if architecture.library == "torchvision":
         weights = torchvision.models.get_model_weights(architecture.name).DEFAULT
-        yield {**description, "classes": len(weights.meta.get("categories", ()))}, shapes
+        yield replace(entry, classes=len(weights.meta.get("categories", ()))), shapes
         return
-    description["channels"] = model.pretrained_cfg.get("input_size", (3,))[0]
-    classes = getattr(model, "num_classes", 0)
-    yield {**description, "classes": classes}, shapes
+    channels = model.pretrained_cfg.get("input_size", (3,))[0]
+    entry = replace(entry, channels=channels, classes=getattr(model, "num_classes", 0))
+    yield entry, shapes
 
-    # The same model as a feature extractor if it has a head, and fine-tuned if it has none.
-    other = architecture.having(num_classes=0 if classes else 1000)
+    # The same model is listed as a feature extractor if it has a head, and fine-tuned if not.
+    classes = 0 if entry.classes else 1000
+    other = architecture.having(num_classes=classes)
     other_shapes = index.shapes_of(construct(recipe(other), hollow=True).state_dict())
     if other_shapes.keys() != shapes.keys():
-        yield {**description, **vars(other), "classes": other.options["num_classes"]}, other_shapes
+        yield replace(entry, options=other.options, classes=classes), other_shapes
 
 
 class Operators(TorchDispatchMode):
@@ -88,52 +88,49 @@ class Operators(TorchDispatchMode):
         return func(*args, **kwargs or {})
 
 
-def digests(entry: dict[str, Any]) -> dict[str, str]:
-    """Describe what tells a model from others that have the same tensors."""
-    architecture = Architecture(entry["library"], entry["name"], entry["options"])
-    if entry["classes"]:  # The file's own class count will replace the usual one.
+def is_ambiguous(shapes: index.Shapes) -> bool:
+    state = {key: torch.empty(shape, device="meta") for key, shape in shapes.items()}
+    return len(index.find_matches(state)) >= 2
+
+
+def with_digests(entry: index.Entry) -> index.Entry:
+    """Adds what tells a model from others that have the same tensors."""
+    architecture = entry.architecture
+    if entry.classes:  # The file's own class count will replace the usual one.
         architecture = architecture.having(num_classes=11)
     meta = torch.device("meta")
     model: Any = construct(recipe(architecture), hollow=True).to(meta).eval()
     modules = index.layout_of(model.state_dict()._metadata)
-    suggest = describe(architecture, model, "").suggest
-    assert suggest is not None
-    call = make_arguments(suggest(meta), meta, torch.float32, torch.Generator())
+    plan = as_built(architecture, model, "").usual_inputs
+    assert plan is not None
+    call = make_arguments(plan, meta, torch.float32, torch.Generator())
     try:
         with torch.no_grad(), Operators() as operators:
             model(*call.args)
     except (NotImplementedError, RuntimeError) as error:  # A detector needs values.
         print(f"{architecture} counts as unlike any other: {error!r:.100}", file=sys.stderr)
-        return {"modules": modules}
-    return {"modules": modules, "work": index.layout_of(operators.seen)}
+        return replace(entry, modules=modules)
+    return replace(entry, modules=modules, work=index.layout_of(operators.seen))
 
 
-def with_digests(line: str, keys: list[str]) -> str:
-    """Add the digests to a line of the index, if its tensors fit another model too."""
-    layout, description, sizes = line.split("\t")
-    shapes = ([int(size) for size in text.split("x") if size] for text in sizes.split(" "))
-    state = {
-        key: torch.empty(shape, device="meta") for key, shape in zip(keys, shapes, strict=True)
-    }
-    if len(index.find_matches(state)) < 2:
-        return line
-    entry = json.loads(description)
-    return f"{layout}\t{json.dumps(entry | digests(entry))}\t{sizes}"
+def index_line(entry: index.Entry, shapes: index.Shapes) -> str:
+    description = {key: value for key, value in asdict(entry).items() if value != ""}
+    sizes = " ".join("x".join(map(str, shape)) for shape in shapes.values())
+    return f"{index.layout_of(shapes)}\t{json.dumps(description)}\t{sizes}"
 
 
-def write_index(lines: list[str]) -> None:
-    resource(index.INDEX_FILE).write_bytes(gzip.compress("\n".join(lines).encode(), mtime=0))
+def write_index(rows: list[Row]) -> None:
+    text = "\n".join(index_line(*row) for row in rows)
+    resource(index.INDEX_FILE).write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
 def main() -> None:
-    lines, layouts, listing = [], {}, []
+    rows: list[Row] = []
+    listing = []
     for architecture in architectures():
         try:
             model = construct(recipe(architecture), hollow="quantize" not in architecture.options)
-            for description, shapes in entries(architecture, model):
-                layout = index.layout_of(shapes)
-                layouts[layout] = " ".join([layout, *shapes])
-                lines.append(f"{layout}\t{json.dumps(description)}\t{index.encode_shapes(shapes)}")
+            rows.extend(rows_of(architecture, model))
         except Exception as error:
             print(f"left out {architecture}: {error!r}", file=sys.stderr)
             continue
@@ -142,14 +139,13 @@ def main() -> None:
             name = architecture.name
             listing.append({"name": name, "parameters": count, "task": task_of(name)})
 
-    write_index(lines)  # The digests are added by looking each model up in this first draft.
-    write_index(
-        [with_digests(line, layouts[line.partition("\t")[0]].split()[1:]) for line in lines]
-    )
-    resource(index.KEYS_FILE).write_bytes(lzma.compress("\n".join(layouts.values()).encode()))
-    rows = ",\n".join(map(json.dumps, listing))
-    resource("torchvision_models.json").write_text(f"[\n{rows}\n]\n", encoding="utf-8")
-    print(f"{len(lines)} entries: torchvision {torchvision.__version__}, timm {timm.__version__}")
+    write_index(rows)  # The digests are added by looking each model up in this first draft.
+    write_index([(with_digests(e) if is_ambiguous(shapes) else e, shapes) for e, shapes in rows])
+    layouts = dict.fromkeys(" ".join([index.layout_of(shapes), *shapes]) for _, shapes in rows)
+    resource(index.KEYS_FILE).write_bytes(lzma.compress("\n".join(layouts).encode()))
+    models = ",\n".join(map(json.dumps, listing))
+    resource("torchvision_models.json").write_text(f"[\n{models}\n]\n", encoding="utf-8")
+    print(f"{len(rows)} entries: torchvision {torchvision.__version__}, timm {timm.__version__}")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from torch import nn
 
 from latencygui.records.folders import resource
 from latencygui.worker.runtimes.torch.architectures.index import find_matches
-from latencygui.worker.runtimes.torch.architectures.keys import views
+from latencygui.worker.runtimes.torch.architectures.keys import Weights, readings
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +26,8 @@ def hollow(name, **options):
 
 
 def names_for(state):
-    return [str(match.architecture) for match in find_matches(next(views(state)).state)]
+    renamed = next(readings(Weights(state))).state
+    return [str(match.architecture) for match in find_matches(renamed)]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from torch import nn
 
 from latencygui.records.model import ModelRequest
 from latencygui.worker.runtimes import torch as models
-from latencygui.worker.runtimes.torch.formats.shards import read_shards
+from latencygui.worker.runtimes.torch.formats.dispatch import read_shards
 
 
 @pytest.mark.parametrize("kind", SAMPLES)

@@ -13,7 +13,7 @@ from loader_helpers import failure_of, load
 
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import InputSpec, parse_input, split_inputs
-from latencygui.worker.runtimes.torch.formats.pickle_scan import scan_pickle
+from latencygui.worker.runtimes.torch.formats.pickles.scan import scan_pickle
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 shapes = st.lists(st.integers(1, 30), min_size=1, max_size=6).map(tuple)

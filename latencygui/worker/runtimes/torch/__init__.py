@@ -1,4 +1,8 @@
-"""From a MODEL, or from live objects, to a callable and its inputs."""
+"""Turns a MODEL, or live objects, into a callable and its inputs.
+
+`formats/` reads checkpoints, `architectures/` finds the network for their weights, and `inputs/`
+makes what it is called with. Every source ends as a `Built`, which a `LoadedModel` makes ready.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -7,18 +11,13 @@ from typing import Any
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.source import LIBRARIES, Source, parse_source
-from latencygui.worker.runtimes.torch.architectures.index import read_index
-from latencygui.worker.runtimes.torch.architectures.libraries import (
-    build_untrained,
-    find_architecture,
-)
+from latencygui.worker.runtimes.torch.architectures import index, libraries
 from latencygui.worker.runtimes.torch.built import Built, Progress
 from latencygui.worker.runtimes.torch.demos import build_demo
-from latencygui.worker.runtimes.torch.formats.hub import download, open_path
-from latencygui.worker.runtimes.torch.inputs.given import check_named_tuple
+from latencygui.worker.runtimes.torch.formats.dispatch import open_checkpoint
+from latencygui.worker.runtimes.torch.formats.hub import download
 from latencygui.worker.runtimes.torch.loaded import LoadedModel, Prepared
 from latencygui.worker.runtimes.torch.placement import held_modules
-from latencygui.worker.runtimes.torch.quantized import mark_if_quantized
 from latencygui.worker.runtimes.torch.user_code import UserSource, build_user_model
 
 __all__ = ["LoadedModel", "Prepared", "adopt", "load", "preload"]
@@ -26,30 +25,24 @@ __all__ = ["LoadedModel", "Prepared", "adopt", "load", "preload"]
 
 def load(request: ModelRequest, progress: Progress) -> LoadedModel:
     source = parse_source(request.source)
-    built = _build(source, request, progress)
-    check_named_tuple(built.model, built.own_inputs)
-    mark_if_quantized(built)
-    return LoadedModel(built, str(source))
+    return LoadedModel(_build(source, request, progress), str(source))
 
 
 def adopt(model: Callable[..., Any], inputs: Any) -> LoadedModel:
-    """`inputs` is a tensor, a tuple of arguments, a dict of keywords, or None for a guess."""
+    """Takes a live model. `inputs` is a tensor, a tuple, a dict of keywords, or None to guess."""
     if not callable(model):
-        raise Failure(
-            "usage", f"A {type(model).__name__} cannot be called. Pass a module or a function."
-        )
+        text = f"A {type(model).__name__} cannot be called. Pass a module or a function."
+        raise Failure("usage", text)
     name = getattr(model, "__name__", type(model).__name__)
     code = f"# Define `model`{'' if inputs is None else ' and `inputs`'} as in your own program."
     built = Built(model, name, code, own_inputs=inputs, input_origin="as passed")
-    check_named_tuple(built.model, built.own_inputs)
-    mark_if_quantized(built)
     return LoadedModel(built, name, is_live=True)
 
 
 def preload() -> None:
     """Does the slow part of opening a checkpoint before one is chosen."""
     with contextlib.suppress(Exception):  # a load that needs it will say what is wrong
-        read_index()
+        index.read_index()
         import torchvision  # noqa: F401
 
 
@@ -58,7 +51,7 @@ def _build(source: Source, request: ModelRequest, progress: Progress) -> Built:
         raise Failure("usage", "No model was named. Give a checkpoint, or try demo:rollout.")
     if source.is_checkpoint:
         path = source.absolute().file or download(source.name, progress)
-        return open_path(path, request, progress)
+        return open_checkpoint(path, request, progress)
     if request.arch or request.weights:
         raise Failure(
             "usage",
@@ -66,7 +59,7 @@ def _build(source: Source, request: ModelRequest, progress: Progress) -> Built:
             "choose. Give the checkpoint as the model, and this as its --arch.",
         )
     if source.kind in LIBRARIES:
-        return build_untrained(find_architecture(source), progress)
+        return libraries.build_untrained(libraries.find_architecture(source), progress)
     if source.kind != "code":
         return build_demo(source.name)
     own = UserSource.of(source)

@@ -20,7 +20,7 @@ def speed_up(
     dtype: str,
     on_copied: Callable[[], None] = lambda: None,
 ) -> tuple[Callable[..., Any], str]:
-    """The faster callable, not yet called, and code that makes it from `model`."""
+    """Returns the faster callable, not yet called, and code that makes it from `model`."""
     if device.type != "cuda" and (unfit := NEED_CUDA.intersection(names)):
         raise Failure("usage", f"{min(unfit)} needs an NVIDIA GPU. Remove that speed-up.")
     changing = CHANGE_WEIGHTS.intersection(names)
@@ -45,7 +45,7 @@ def speed_up(
 
 
 def compile_each_alone(users: int) -> None:
-    """For that many users of one model's code in one process.
+    """Lets that many users of one model's code compile it separately in one process.
 
     Else the second shape would be compiled for any size, and the ninth user not at all.
     """

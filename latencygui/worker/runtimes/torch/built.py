@@ -1,4 +1,4 @@
-"""What every kind of source is turned into, before it meets a device."""
+"""Holds what every kind of source is turned into, before it meets a device."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -30,22 +30,23 @@ class Built:
     parameters: int | None = None  # where model.parameters() misses some
     feedback: bool = False
     cpu_only: bool = False
-    # The dtype of a state_dict. The model that received it may hold another one.
+    # This is the dtype of a state_dict. The model that received it may hold another one.
     file_dtype: torch.dtype | None = None
     fixed_dtype: torch.dtype | None = None  # set where the weights cannot be converted
-    # For programs whose constants `Module.to` leaves behind: the model, made for a device.
+    # This makes the model for a device, where `Module.to` would leave its constants behind.
     rebuild: Callable[[torch.device], Any] | None = None
 
     own_inputs: Any = None  # a tensor, a tuple or a dict
-    suggest: Callable[[torch.device], Arguments] | None = None
-    input_origin: str = ""  # of the own or the suggested inputs
+    usual_inputs: Arguments | None = None  # as a library, a configuration or a file has them
+    usual_inputs_on: dict[str, Arguments] = field(default_factory=dict)  # exceptions, by device
+    input_origin: str = ""  # of the own or the usual inputs
 
     steps: Steps | None = None  # None where `code` does nothing but construct the model
 
 
 @contextlib.contextmanager
 def seeded() -> Iterator[None]:
-    """What SEED_CODE does on the CPU, without disturbing the caller's random numbers."""
+    """Does what SEED_CODE does on the CPU, without disturbing the caller's random numbers."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         yield

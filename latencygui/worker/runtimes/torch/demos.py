@@ -1,8 +1,6 @@
-"""Models that need no file. Each has a fixed input for each kind of device."""
+"""Builds the models that need no file. Each has a fixed input for each kind of device."""
 
 from dataclasses import dataclass
-
-import torch
 
 from latencygui.records.errors import Failure
 from latencygui.worker.runtimes.torch.built import SEED_CODE, Built, run_recipe
@@ -13,7 +11,7 @@ Shapes = tuple[tuple[int, ...], ...]
 
 @dataclass(frozen=True)
 class Demo:
-    what: str
+    description: str
     code: str
     cuda: Shapes
     cpu: Shapes
@@ -51,7 +49,7 @@ class ConvLSTM(torch.nn.Module):
 model = ConvLSTM()
 """
 DEMOS = {
-    # Large enough on a GPU that computing takes far longer than launching.
+    # It is large enough on a GPU that computing takes far longer than launching.
     "rollout": Demo(
         "14 convolutions, made to be fed their own output",
         _ROLLOUT,
@@ -80,17 +78,17 @@ def build_demo(name: str) -> Built:
         known = ", ".join(f"demo:{each}" for each in DEMOS)
         raise Failure("usage", f"There is no demo called {name!r}. Try {known}.")
 
-    def suggest(device: torch.device) -> Arguments:
-        shapes = {"cuda": demo.cuda, "cpu": demo.cpu}.get(device.type, demo.other or demo.cuda)
-        return Arguments(tuple(Synthetic(shape) for shape in shapes))
+    def inputs(shapes: Shapes) -> Arguments:
+        return Arguments(tuple(map(Synthetic, shapes)))
 
     return Built(
         run_recipe(demo.code),
         name,
         SEED_CODE + demo.code,
         random_weights=True,
-        notes=[f"A demo with random weights: {demo.what}."],
+        notes=[f"A demo with random weights: {demo.description}."],
         feedback=demo.feedback,
-        suggest=suggest,
+        usual_inputs=inputs(demo.other or demo.cuda),
+        usual_inputs_on={"cuda": inputs(demo.cuda), "cpu": inputs(demo.cpu)},
         input_origin="the demo's size for this device",
     )

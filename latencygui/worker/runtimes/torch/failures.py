@@ -1,27 +1,34 @@
-"""Wording that several formats share."""
+"""Words the failures that several kinds of model share."""
 
 import contextlib
 import importlib
 import importlib.metadata
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from latencygui.doctor.requirements import how_to_install
-from latencygui.records.errors import Failure, FailureId
+from latencygui.records.errors import Failure, FailureId, one_line
 
-RANDOM_WEIGHTS = (
-    "The weights are random. That times like trained weights, unless the model's work depends "
-    "on its data, as a detector's does."
-)
+GET_AGAIN = "Download, copy or save it again."
 
 
-def summary(error: BaseException) -> str:
-    lines = str(error).strip().splitlines()
-    return f"{type(error).__name__}: {lines[0][:300]}".rstrip(". ") if lines else repr(error)
+def refusal(path: Path, cause: str, cure: str, detail: str = "") -> Failure:
+    return Failure("unreadable", f"{path.name} {cause}. {cure}", detail)
+
+
+def truncated(path: Path, detail: str = "") -> Failure:
+    return refusal(path, "is truncated or damaged: it ends too early", GET_AGAIN, detail)
+
+
+def as_clause(error: BaseException) -> str:
+    return one_line(error).rstrip(". ")
 
 
 @contextlib.contextmanager
@@ -32,23 +39,27 @@ def reported_as(id: FailureId, what: str, cure: str) -> Iterator[None]:
     except Failure:
         raise
     except (Exception, SystemExit) as error:
-        text = f"{what}: {summary(error)}. {cure}"
-        raise Failure(id, text, traceback.format_exc()) from error
+        raise Failure(id, f"{what}: {as_clause(error)}. {cure}", traceback.format_exc()) from error
+
+
+@contextlib.contextmanager
+def no_warnings(category: type[Warning] = Warning) -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", category)
+        yield
 
 
 def require(package: str, purpose: str) -> Any:
+    """Imports an optional package, or says how to install it."""
     try:
         return importlib.import_module(package)
     except Exception as error:  # a mismatched torchvision raises RuntimeError
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == package
-        state = "is not installed" if is_absent else f"fails to import ({summary(error)})"
+        state = "is not installed" if is_absent else f"fails to import ({as_clause(error)})"
         known = (each.version for each in importlib.metadata.distributions(name="torch"))
         cure = how_to_install(sys.executable, package, next(known, torch.__version__))
-        raise Failure(
-            "unreadable",
-            f"{purpose} needs {package}, which {state}. {cure}",
-            traceback.format_exc(),
-        ) from error
+        text = f"{purpose} needs {package}, which {state}. {cure}"
+        raise Failure("unreadable", text, traceback.format_exc()) from error
 
 
 def listed(names: Sequence[str], limit: int = 4) -> str:
@@ -56,12 +67,23 @@ def listed(names: Sequence[str], limit: int = 4) -> str:
     return ", ".join(names[:limit]) + rest
 
 
-def needs_architecture(text: str, detail: str = "", **facts: Any) -> Failure:
-    empty: dict[str, Any] = {
-        "class_name": None,
-        "candidates": [],
-        "missing": [],
-        "unexpected": [],
-        "mismatched": [],
-    }
-    return Failure("needs-architecture", text, detail, {**empty, **facts})
+@dataclass(frozen=True)
+class Misfit:
+    """Holds the facts of a `needs-architecture` failure, from which the window offers a cure."""
+
+    class_name: str | None = None
+    candidates: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    unexpected: list[str] = field(default_factory=list)
+    mismatched: list[str] = field(default_factory=list)
+
+    def describe_keys(self) -> str:
+        kinds = (
+            (self.missing, "missing from the file"),
+            (self.unexpected, "only in the file"),
+            (self.mismatched, "of another shape"),
+        )
+        return "; ".join(f"{len(keys)} {kind} ({listed(keys, 3)})" for keys, kind in kinds if keys)
+
+    def failure(self, text: str, detail: str = "") -> Failure:
+        return Failure("needs-architecture", text, detail, asdict(self))

@@ -15,11 +15,11 @@ T = TypeVar("T")
 
 DEEPEST = 12
 _SEQUENCES = (list, tuple, deque)
-_CLOSED = (type, ModuleType, FunctionType, nn.Module)  # no part of a result, and lead anywhere
+_CLOSED = (type, ModuleType, FunctionType, nn.Module)  # These are no data, and lead anywhere.
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
-    """Of an input or an output, in a fixed order. Numeric arrays are viewed as tensors."""
+    """Lists an input's or output's tensors in a fixed order, with numeric arrays as tensors."""
     opened: set[int] = set()
 
     def walk(value: Any, depth: int) -> Iterator[torch.Tensor]:
@@ -41,7 +41,7 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 
 
 def tensors_of(module: nn.Module) -> list[torch.Tensor]:
-    """Parameters, buffers, and plain attributes, also in lists, dicts and unregistered modules."""
+    """Lists a module's tensors, even in plain attributes, lists, dicts and unregistered modules."""
     found = {id(each): each for each in (*module.parameters(), *module.buffers())}
     waiting: list[Any] = [module]
     opened: set[int] = set()
@@ -56,7 +56,7 @@ def tensors_of(module: nn.Module) -> list[torch.Tensor]:
 
 
 def constants_of(model: Any) -> Iterator[torch.Tensor]:
-    """Freezing makes TorchScript's weights part of its graph."""
+    """Yields the weights that freezing has made part of a TorchScript graph."""
     if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
         with contextlib.suppress(AttributeError, RuntimeError):  # it has no forward
             graph: Any = model.inlined_graph  # in a variable, since its nodes die with it

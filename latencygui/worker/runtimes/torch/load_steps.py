@@ -1,4 +1,4 @@
-"""A model's code in the separate steps that a cold start times."""
+"""Holds a model's code in the separate steps that a cold start times."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Steps:
-    """Each is source text that follows `import torch` and `device = ...`, and may be empty."""
+    """Each step is source text that follows `import torch` and `device = ...`, and may be empty."""
 
     imports: str = ""
     read: str = ""  # defines `checkpoint`, or `model` where the file holds a whole one
@@ -15,6 +15,6 @@ class Steps:
     place: str = ""  # moves the model, and defines its inputs
     source_file: str = ""  # the name of the user's file that `imports` runs
     is_prebuilt: bool = False  # that import has made the model already
-    formats: frozenset[str] = frozenset()  # of the files read, as `sniff` names them
-    # Files that `read` unpickles without restriction, though nobody was asked for consent.
+    formats: frozenset[str] = frozenset()  # of the files read, as `detect_format` names them
+    # `read` unpickles these files without restriction, though nobody was asked for consent.
     unrestricted: tuple[Path, ...] = ()

@@ -1,4 +1,4 @@
-"""A loaded model, and how it is made ready for one run."""
+"""Holds a loaded model, and makes it ready for each run."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -9,26 +9,18 @@ import torch
 
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelInfo, Workload
+from latencygui.worker.runtimes.torch import placement
 from latencygui.worker.runtimes.torch.apply_speedups import speed_up
 from latencygui.worker.runtimes.torch.built import Built
 from latencygui.worker.runtimes.torch.find_tensors import constants_of
 from latencygui.worker.runtimes.torch.inputs import code as input_code
+from latencygui.worker.runtimes.torch.inputs import given
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, dtype_name, make_arguments
-from latencygui.worker.runtimes.torch.inputs.given import (
-    check_size,
-    count_elements,
-    plan_from_specs,
-)
 from latencygui.worker.runtimes.torch.inputs.guessing import guess
 from latencygui.worker.runtimes.torch.inputs.varying import vary
 from latencygui.worker.runtimes.torch.load_steps import Steps
-from latencygui.worker.runtimes.torch.placement import (
-    CONVERTERS,
-    Placement,
-    can_eval,
-    held_values,
-    main_dtype,
-)
+from latencygui.worker.runtimes.torch.placement import CONVERTERS, Placement, main_dtype
+from latencygui.worker.runtimes.torch.quantized import mark_if_quantized
 
 
 @dataclass
@@ -38,8 +30,8 @@ class Prepared:
     workload: Workload
 
 
-@dataclass
-class _Inputs:
+@dataclass(frozen=True)
+class _CachedInputs:
     key: tuple[Any, ...]
     calls: list[Arguments]
     workload: Workload
@@ -47,6 +39,8 @@ class _Inputs:
 
 class LoadedModel:
     def __init__(self, built: Built, source: str, is_live: bool = False) -> None:
+        given.check_named_tuple(built.model, built.own_inputs)
+        mark_if_quantized(built)
         self._built = built
         self._is_live = is_live
         self._model = built.model
@@ -54,16 +48,16 @@ class LoadedModel:
         self._placement = Placement(built.model, guard_buffers=is_live)
         self._own = None if built.own_inputs is None else Arguments.of(built.own_inputs)
         self._guess: tuple[Arguments, str] | None = None
-        self._inputs: _Inputs | None = None
-        self._placed: tuple[torch.device, torch.dtype | None] | None = None
-        self._faster: tuple[object, Callable[..., Any], str] | None = None
-        self._recorded_tuned: bool | None = None  # cudnn.benchmark under torch's own graphs
+        self._inputs: _CachedInputs | None = None
+        self._faster: tuple[object, Callable[..., Any], str] | None = None  # key, call and code
+        self._benchmark_when_recorded: bool | None = None  # by reduce-overhead's graphs
 
         weights = self._placement.weights
         self._dtypes = {weight.dtype for weight in weights if weight.is_floating_point()}
-        self._stored = built.fixed_dtype or built.file_dtype or main_dtype(weights)
-        loose = [v for v in held_values(built.model).values() if isinstance(v, torch.Tensor)]
-        self.home_device = self._find_home(loose) if is_live else None
+        self._stored_dtype = built.fixed_dtype or built.file_dtype or main_dtype(weights)
+        held = placement.held_values(built.model).values()
+        loose = [value for value in held if isinstance(value, torch.Tensor)]
+        self.home_device = self._find_home_device(loose) if is_live else None
         counted = weights or constants_of(built.model)
         notes = list(built.notes)
         if loose and not is_live:
@@ -74,7 +68,7 @@ class LoadedModel:
             architecture=built.architecture,
             parameters=built.parameters or sum(each.numel() for each in counted),
             random_weights=built.random_weights,
-            stored_dtype=dtype_name(self._stored) if self._stored else None,
+            stored_dtype=dtype_name(self._stored_dtype) if self._stored_dtype else None,
             feedback=built.feedback,
             notes=tuple(notes),
             arch_choices=built.arch_choices,
@@ -89,31 +83,31 @@ class LoadedModel:
     ) -> Prepared:
         if self._built.cpu_only and device.type != "cpu":
             raise Failure("usage", "A quantized model runs on the CPU only. Choose --device cpu.")
-        converted = self._conversion(device, dtype)
+        converted = self._target_dtype(device, dtype)
         key = (device, converted, tuple(input_specs), max(vary_shapes, 1))
-        inputs = self._inputs
-        if inputs is None or inputs.key != key:
-            self._inputs = inputs = None  # frees the old tensors first
-            plans, origin = self._plan(device, input_specs, vary_shapes)
+        if self._inputs is None or self._inputs.key != key:
+            self._inputs = None  # This frees the old tensors first.
+            plans, origin = self._plan_inputs(device, input_specs, vary_shapes)
             self._place(device, converted)
-            calls, workload = self._make(plans, device, converted)
+            calls, workload = self._make_inputs(plans, device, converted)
             specs = tuple(input_specs) or input_code.input_specs(plans[0])
             workload = dataclasses.replace(workload, input_specs=specs, input_origin=origin)
-            self._inputs = inputs = _Inputs(key, calls, workload)
-        variants = [call.map(lambda tensor: tensor) for call in inputs.calls]
-        return Prepared(self._model, [(c.args, c.kwargs) for c in variants], inputs.workload)
+            self._inputs = _CachedInputs(key, calls, workload)
+        # Each run gets containers of its own around the same tensors.
+        copies = (call.map(lambda tensor: tensor) for call in self._inputs.calls)
+        return Prepared(self._model, [(c.args, c.kwargs) for c in copies], self._inputs.workload)
 
     def sped_up(self, prepared: Prepared, device: torch.device, names: Sequence[str]) -> Prepared:
-        """Kept from one run to the next, so that a toggle does not compile again."""
+        """Applies speed-ups, and keeps the result so that a toggle does not compile again."""
         # A graph keeps the algorithms that it was captured with.
         if "compile-reduce-overhead" in names and device.type == "cuda":
-            if self._recorded_tuned not in (None, torch.backends.cudnn.benchmark):
+            if self._benchmark_when_recorded not in (None, torch.backends.cudnn.benchmark):
                 raise Failure(
                     "usage",
                     "reduce-overhead keeps the graphs that it recorded before cudnn.benchmark was "
                     "flipped. Flip it back, or open the model again.",
                 )
-            self._recorded_tuned = torch.backends.cudnn.benchmark
+            self._benchmark_when_recorded = torch.backends.cudnn.benchmark
         tuning = "cuda-graph" in names and torch.backends.cudnn.benchmark
         key = (device, prepared.workload.dtype, tuple(names), tuning)
         if self._faster and self._faster[0] != key:
@@ -128,7 +122,7 @@ class LoadedModel:
         return Prepared(call, prepared.variants, workload)
 
     def steps(self, workload: Workload) -> Steps:
-        """What the `setup_code` of a prepared workload does, step by step."""
+        """Splits the `setup_code` of a prepared workload into the steps that a cold start times."""
         steps = self._built.steps or Steps(construct=self._built.code)
         place = workload.setup_code.removeprefix(self._built.code.rstrip())
         return dataclasses.replace(steps, place=steps.place + place)
@@ -137,14 +131,14 @@ class LoadedModel:
         self._inputs = self._faster = None
         self._placement.restore()
 
-    def _find_home(self, loose: list[torch.Tensor]) -> torch.device:
+    def _find_home_device(self, loose: list[torch.Tensor]) -> torch.device:
         own = self._own.leaves() if self._own else []
         tensors = [*self._placement.weights, *self._placement.buffers, *own, *loose]
         elsewhere = (tensor.device for tensor in tensors if tensor.device.type != "cpu")
         return next(elsewhere, torch.device("cpu"))
 
-    def _conversion(self, device: torch.device, name: str | None) -> torch.dtype | None:
-        """The dtype to convert weights and inputs to; None leaves both as they are."""
+    def _target_dtype(self, device: torch.device, name: str | None) -> torch.dtype | None:
+        """Returns the dtype to convert weights and inputs to, or None to leave them as they are."""
         wanted = next((dtype for dtype in CONVERTERS if dtype_name(dtype) == name), None)
         if name is not None and wanted is None:
             known = ", ".join(map(dtype_name, CONVERTERS))
@@ -177,18 +171,19 @@ class LoadedModel:
             self._model = self._built.rebuild(device)
             self._placement = Placement(self._model)
             self._built_for = device
-        if self._placed != (device, converted):  # a speed-up holds the weights as they were
-            self._placed, self._faster = (device, converted), None
-        self._placement.place(device, converted)
+        if self._placement.placed_as != (device, converted):
+            self._faster = None  # A speed-up holds the weights as they were.
+            self._placement.place(device, converted)
 
-    def _plan(
+    def _plan_inputs(
         self, device: torch.device, specs: Sequence[str], count: int
     ) -> tuple[list[Arguments], str]:
-        usual = self._own or (self._built.suggest(device) if self._built.suggest else None)
+        built = self._built
+        usual = self._own or built.usual_inputs_on.get(device.type, built.usual_inputs)
         if specs:
-            plan, origin = plan_from_specs(specs, self._model, usual), "as given"
+            plan, origin = given.plan_from_specs(specs, self._model, usual), "as given"
         elif usual is not None:
-            plan, origin = usual, self._built.input_origin
+            plan, origin = usual, built.input_origin
         else:
             plan, origin = self._guess = self._guess or guess(self._model)
         plans = [plan]
@@ -196,35 +191,32 @@ class LoadedModel:
             plans, how = vary(self._model, plan, count)
             origin += f"; {how}"
         if plans[-1] is not self._own:
-            check_size(count_elements(plans))
+            given.check_size(sum(plan.count_elements() for plan in plans))
         return plans, origin
 
-    def _make(
+    def _make_inputs(
         self, plans: list[Arguments], device: torch.device, converted: torch.dtype | None
     ) -> tuple[list[Arguments], Workload]:
         own_dtype = main_dtype(self._own.leaves()) if self._own else None
-        floating = converted or self._stored or own_dtype or torch.float32
+        floating = converted or self._stored_dtype or own_dtype or torch.float32
         lines = [self._built.code.rstrip(), *self._placement_code(converted)]
         is_own = plans[0] is self._own
         wanted, generator = converted if is_own else floating, torch.Generator().manual_seed(0)
         calls = [make_arguments(plan, device, wanted, generator) for plan in plans]
         own_inputs = self._built.own_inputs if is_own else None
         workload = input_code.calling_code(plans, own_inputs, wanted)
+        dtype = floating if self._stored_dtype else main_dtype(calls[0].leaves()) or floating
         return calls, dataclasses.replace(
             workload,
             inputs=input_code.input_infos(calls[0]),
-            dtype=dtype_name(
-                floating if self._stored else main_dtype(calls[0].leaves()) or floating
-            ),
+            dtype=dtype_name(dtype),
             setup_code="\n".join([*lines, workload.setup_code]).rstrip(),
         )
 
     def _placement_code(self, converted: torch.dtype | None) -> list[str]:
-        is_needed = converted is not None and not (
-            self._dtypes == {converted} and converted == torch.float32
-        )
-        conversion = f".{CONVERTERS[converted]}()" if converted and is_needed else ""
+        is_plain_already = converted == torch.float32 and self._dtypes == {torch.float32}
+        conversion = f".{CONVERTERS[converted]}()" if converted and not is_plain_already else ""
         return [
-            f"{path}{conversion}.to(device){'.eval()' if can_eval(module) else ''}"
+            f"{path}{conversion}.to(device){'.eval()' if placement.can_eval(module) else ''}"
             for path, module in self._placement.modules.items()
         ]

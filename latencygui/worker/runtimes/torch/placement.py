@@ -1,5 +1,6 @@
 """Moves a model between devices and dtypes, always starting from its original weights."""
 
+import contextlib
 import functools
 import inspect
 from collections import Counter
@@ -19,7 +20,7 @@ CONVERTERS = {
 
 
 def held_values(model: Any) -> dict[str, Any]:
-    """What a callable holds, by the expression that reaches each from `model`."""
+    """Returns what a callable holds, by the expression that reaches each value from `model`."""
     if isinstance(model, nn.Module):
         return {"model": model}
     if inspect.ismethod(model):
@@ -39,10 +40,8 @@ def held_values(model: Any) -> dict[str, Any]:
         if name in model.__globals__
     }
     for index, cell in enumerate(model.__closure__ or ()):
-        try:
+        with contextlib.suppress(ValueError):  # The variable may never have been assigned.
             held[f"model.__closure__[{index}].cell_contents"] = cell.cell_contents
-        except ValueError:  # a variable that was never assigned
-            continue
     if hasattr(model, "__wrapped__"):  # under a decorator such as torch.no_grad()
         for path, value in held_values(model.__wrapped__).items():
             held[path.replace("model", "model.__wrapped__", 1)] = value
@@ -55,7 +54,7 @@ def held_modules(model: Any) -> dict[str, nn.Module]:
 
 
 def main_dtype(tensors: Iterable[Any]) -> torch.dtype | None:
-    """The floating dtype that holds the most elements."""
+    """Returns the floating dtype that holds the most elements."""
     elements: Counter[torch.dtype] = Counter()
     for tensor in tensors:
         if isinstance(tensor, torch.Tensor) and tensor.is_floating_point():
@@ -71,7 +70,7 @@ class Placement:
         parts = dict.fromkeys(part for root in self.modules.values() for part in root.modules())
         self._training = [(part, part.training) for part in parts if hasattr(part, "training")]
         self._parameters = [
-            (part, name, parameter, parameter.data, _gradient(parameter))
+            (part, name, parameter)
             for part in parts
             for name, parameter in part._parameters.items()
             if parameter is not None and not nn.parameter.is_lazy(parameter)
@@ -82,24 +81,19 @@ class Placement:
             for name, buffer in part._buffers.items()
             if buffer is not None and not nn.parameter.is_lazy(buffer)
         ]
-        # A forward pass may write to its buffers even in eval().
-        self._buffer_values = [
-            (buffer, buffer.detach().clone()) for _, _, buffer in self._buffers if guard_buffers
+        self._data = {parameter: parameter.data for _, _, parameter in self._parameters}
+        self._gradients = [
+            (parameter, parameter.grad, parameter.grad.data)
+            for parameter in self._data
+            if parameter.is_leaf and parameter.grad is not None
         ]
-        self._placed: tuple[torch.device, torch.dtype | None] | None = None
-
-    @property
-    def weights(self) -> list[torch.Tensor]:
-        """The original parameters; a tied one counts once."""
-        return list({id(entry[2]): entry[3] for entry in self._parameters}.values())
-
-    @property
-    def buffers(self) -> list[torch.Tensor]:
-        return [buffer for _, _, buffer in self._buffers]
+        self.weights = list(self._data.values())  # as they were at first; a tied one counts once
+        self.buffers = [buffer for _, _, buffer in self._buffers]
+        # A forward pass may write to its buffers even in eval().
+        self._guarded = [(each, each.detach().clone()) for each in self.buffers if guard_buffers]
+        self.placed_as: tuple[torch.device, torch.dtype | None] | None = None
 
     def place(self, device: torch.device, dtype: torch.dtype | None) -> None:
-        if self._placed == (device, dtype):
-            return
         self._restore_tensors()
         for module in self.modules.values():
             if dtype is not None:
@@ -107,22 +101,23 @@ class Placement:
             module.to(device)
             if can_eval(module):
                 module.eval()
-        self._placed = (device, dtype)
+        self.placed_as = (device, dtype)
 
     def restore(self) -> None:
         self._restore_tensors()
-        for buffer, values in self._buffer_values:
+        for buffer, values in self._guarded:
             buffer.data.copy_(values)
         for part, training in self._training:
             part.training = training
 
     def _restore_tensors(self) -> None:
-        self._placed = None
-        for part, name, parameter, data, gradient in self._parameters:
+        self.placed_as = None
+        for parameter, data in self._data.items():
             parameter.data = data
-            if gradient is not None:
-                gradient[0].data = gradient[1]
-                parameter.grad = gradient[0]
+        for parameter, gradient, data in self._gradients:
+            gradient.data = data
+            parameter.grad = gradient
+        for part, name, parameter in self._parameters:
             if part._parameters[name] is not parameter:
                 setattr(part, name, parameter)
         for part, name, buffer in self._buffers:
@@ -130,10 +125,5 @@ class Placement:
 
 
 def can_eval(module: nn.Module) -> bool:
-    """An exported program replaces `eval` by a method that raises: its mode is in its graph."""
+    # An exported program replaces `eval` by a method that raises, since its mode is in its graph.
     return not (isinstance(module, torch.fx.GraphModule) and "eval" in vars(module))
-
-
-def _gradient(parameter: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor] | None:
-    gradient = parameter.grad if parameter.is_leaf else None
-    return None if gradient is None else (gradient, gradient.data)

@@ -1,4 +1,4 @@
-"""Quantized models hold packed weights, which no `parameters()` lists and only the CPU runs."""
+"""Notices quantized models, whose packed weights `parameters()` misses and only the CPU runs."""
 
 from typing import Any
 
@@ -17,7 +17,9 @@ def mark_if_quantized(built: Built) -> None:
     if not built.cpu_only and not layers:
         return
     built.cpu_only, built.fixed_dtype = True, torch.float32
-    packed = sum(tensor.numel() for layer in built.model.modules() for tensor in _unpacked(layer))
+    packed = sum(
+        tensor.numel() for layer in built.model.modules() for tensor in _packed_weights(layer)
+    )
     built.parameters = packed + sum(weight.numel() for weight in built.model.parameters())
     built.notes.append("A quantized model: integer weights, float32 inputs, and the CPU only.")
 
@@ -27,7 +29,7 @@ def _is_quantized(layer: nn.Module) -> bool:
     return home.startswith(_PACKAGES) and not home.endswith("functional_modules")
 
 
-def _unpacked(layer: Any) -> list[torch.Tensor]:
+def _packed_weights(layer: Any) -> list[torch.Tensor]:
     packed: Any = getattr(layer, "_packed_params", None)
     if type(packed).__name__ != "ScriptObject" or not packed._has_method("unpack"):
         return []

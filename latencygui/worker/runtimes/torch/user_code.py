@@ -1,4 +1,4 @@
-"""Models from the user's own `FILE.py:NAME`."""
+"""Imports the user's own `FILE.py:NAME`, and builds the model that it names."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import sys
 import textwrap
 from collections import UserDict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -50,29 +50,21 @@ class UserSource:
 
 def build_user_model(source: UserSource, progress: Progress) -> Built:
     progress(f"Importing {source.path.name}")
-    named = source.named
+    named, notes, is_work = source.named, [], False
     with seeded():
-        module, code = import_file(source.path)
-        target = _find(module, source)
-        steps = Steps(SEED_CODE + code, source_file=source.path.name)
-        expression = f"source.{named.name}"
+        module, import_code = import_file(source.path)
+        target, expression = _find_named(module, source), f"source.{named.name}"
         progress(f"Building {named.name}")
-        if named.is_call or inspect.isclass(target) or _is_factory(target):
+        must_call = named.is_call or inspect.isclass(target)
+        if must_call or _may_be_factory(target):
             made = _call(target, source)
             has_run = _settle(made)
             # A function of no arguments that gives no model is itself the work to be timed.
-            if callable(made) or _is_pair(made):
+            is_work = not (must_call or callable(made) or _is_pair(made))
+            if not is_work:
                 target, expression = made, f"{expression}({named.arguments_code})"
-            elif named.is_call or inspect.isclass(target):
-                target = made
-            else:
-                note = f"{named.name} ran once while loading, to see whether it builds a model."
-                notes = [note] if has_run else []
-                steps = replace(steps, construct=f"model = {expression}", is_prebuilt=True)
-                code = steps.imports + steps.construct
-                return Built(
-                    target, named.name, code, str(source), notes, own_inputs=(), steps=steps
-                )
+            elif has_run:
+                notes = [f"{named.name} ran once while loading, to see whether it builds a model."]
     model, inputs = target if _is_pair(target) else (target, None)
     if not callable(model):
         raise Failure(
@@ -80,20 +72,26 @@ def build_user_model(source: UserSource, progress: Progress) -> Built:
             f"{named} gives a {type(model).__name__}, which cannot be called. Name a module, a "
             "function, or something that returns one or a (callable, inputs) pair.",
         )
-    construct = f"{'model, inputs' if _is_pair(target) else 'model'} = {expression}"
+    steps = Steps(
+        imports=SEED_CODE + import_code,
+        construct=f"{'model, inputs' if _is_pair(target) else 'model'} = {expression}",
+        source_file=source.path.name,
+        is_prebuilt=not expression.endswith(")"),
+    )
     return Built(
         model,
         named.name,
-        steps.imports + construct,
+        steps.imports + steps.construct,
         architecture=str(source),
-        own_inputs=inputs,
-        input_origin=f"from {source.path.name}",
-        steps=replace(steps, construct=construct, is_prebuilt=not expression.endswith(")")),
+        notes=notes,
+        own_inputs=() if is_work else inputs,
+        input_origin="" if is_work else f"from {source.path.name}",
+        steps=steps,
     )
 
 
 def import_file(path: Path) -> tuple[ModuleType, str]:
-    """The module, and code that imports it as `source`."""
+    """Returns the imported module, and code that imports it as `source`."""
     try:
         path.open("rb").close()
     except OSError as error:
@@ -140,7 +138,7 @@ def as_imported(path: Path) -> Iterator[None]:
 
 
 def _import_name(path: Path) -> tuple[Path, str]:
-    """The folder to import from and the dotted name, so that relative imports work."""
+    """Returns the folder to import from and the dotted name, so that relative imports work."""
     root, parts = path.parent, [path.stem]
     while (root / "__init__.py").is_file() and root != root.parent:
         root, parts = root.parent, [root.name, *parts]
@@ -157,7 +155,7 @@ def _import_name(path: Path) -> tuple[Path, str]:
     return root, f"user_{name}" if is_taken else name
 
 
-def _find(module: ModuleType, source: UserSource) -> Any:
+def _find_named(module: ModuleType, source: UserSource) -> Any:
     target: Any = module
     for part in source.named.name.split("."):
         if not part.isidentifier() or not hasattr(target, part):
@@ -175,8 +173,8 @@ def _find(module: ModuleType, source: UserSource) -> Any:
     return target
 
 
-def _is_factory(target: Any) -> bool:
-    """A function that needs no argument and may return something."""
+def _may_be_factory(target: Any) -> bool:
+    """Tells whether it is a function that needs no argument and may return something."""
     if isinstance(target, nn.Module) or not callable(target) or _returns_nothing(target):
         return False
     try:
@@ -214,7 +212,7 @@ def _call(target: Any, source: UserSource) -> Any:
 
 
 def _settle(made: Any) -> bool:
-    """Leave no work pending that could overlap the timed calls, and tell whether any ran."""
+    """Leaves no work pending that could overlap the timed calls, and tells whether any ran."""
     if inspect.iscoroutine(made):
         made.close()  # Python would warn that it was never awaited.
     elif isinstance(made, concurrent.futures.Future):
@@ -226,6 +224,7 @@ def _settle(made: Any) -> bool:
 
 
 def _is_pair(value: Any) -> bool:
+    """Tells whether it is a (callable, inputs) pair."""
     is_two = isinstance(value, tuple | list) and len(value) == 2
     inputs = (torch.Tensor, tuple, list, dict, UserDict, type(None))
     return is_two and callable(value[0]) and (isinstance(value[1], inputs) or is_record(value[1]))

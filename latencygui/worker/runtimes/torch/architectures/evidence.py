@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from latencygui.worker.runtimes.torch.architectures.index import Match, layout_of
-from latencygui.worker.runtimes.torch.architectures.keys import View
+from latencygui.worker.runtimes.torch.architectures.keys import Weights
 
 # This matches `arch`, `args.model` and `cfg.model.name`, but not `args.teacher_model`.
 _NAME_FIELD = re.compile(
@@ -24,26 +24,26 @@ class Evidence:
     content: Any = None  # This is all that the file holds, with any settings of its training.
     modules: Sequence[str] = ()  # A state_dict lists every submodule, even one with no tensor.
 
-    def narrow(self, matches: list[Match], view: View) -> tuple[list[Match], str]:
-        """Keep the matches that the file points to, and name the text that decided, if any.
+    def narrow(self, matches: list[Match], weights: Weights) -> tuple[list[Match], str]:
+        """Keeps the matches that the file points to, and names the text that decided, if any.
 
         The submodules come first, since the model itself wrote them and a name can be stale.
         """
-        layout = layout_of(view.module_names(self.modules))
+        layout = layout_of(weights.module_names(self.modules))
         matches = [each for each in matches if each.modules == layout] or matches
-        if len(by_work(matches)) == 1:
+        if len(group_by_work(matches)) == 1:
             return matches, ""
         fields = _name_fields(self.content)
         for origin, texts in (("stored settings", fields), ("name", [self.file_name])):
             names = {name for text in texts for name in _mentioned(matches, text)}
             matches = [each for each in matches if each.architecture.name in names] or matches
-            if len(by_work(matches)) == 1:
+            if len(group_by_work(matches)) == 1:
                 return matches, origin
         return matches, ""
 
 
-def by_work(matches: list[Match]) -> list[list[Match]]:
-    """Group the matches that compute the same thing, keeping their order."""
+def group_by_work(matches: list[Match]) -> list[list[Match]]:
+    """Groups the matches that compute the same thing, keeping their order."""
     groups: dict[str, list[Match]] = {}
     for match in matches:
         groups.setdefault(match.work or match.architecture.name, []).append(match)
@@ -51,7 +51,7 @@ def by_work(matches: list[Match]) -> list[list[Match]]:
 
 
 def _name_fields(content: Any) -> Iterator[str]:
-    """Find the texts that are stored under a key such as `arch`."""
+    """Finds the texts that are stored under a key such as `arch`."""
     level, seen = [("", content)], set()
     for _ in range(_FIELD_DEPTH):
         below = []
@@ -73,13 +73,13 @@ def _settings(value: Any) -> Mapping[str, Any]:
 
 
 def _mentioned(matches: list[Match], text: str) -> set[str]:
-    """Find the names that stand in the text as whole words, and not inside a longer name."""
+    """Finds the names that stand in the text as whole words, and not inside a longer name."""
     words = _words(text[:_LONGEST_TEXT])
     names = {each.architecture.name for each in matches if _words(each.architecture.name) in words}
     return {name for name in names if not any(_words(name) in _words(o) for o in names - {name})}
 
 
 def _words(text: str) -> str:
-    """Spell `ResNet-50` and `resnet50` alike, with a space on each side of every word."""
+    """Spells `ResNet-50` and `resnet50` alike, with a space on each side of every word."""
     spaced = re.sub(r"[^a-z0-9]+", " ", text.lower())
     return f" {re.sub(r'(?<=[a-z]) (?=[0-9])', '', spaced).strip()} "

@@ -1,18 +1,19 @@
-"""A state_dict's keys, freed from wrappers' prefixes and from old spellings."""
+"""Frees a state_dict's keys from wrappers' prefixes and from old spellings."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
 _MAX_PREFIX_PARTS = 6
 _RETINA = r"(head\.(?:classification|regression)_head\.conv)\."
-# Pattern, replacement, and a key ending whose presence shows that the rule is not meant.
+# Each has a pattern, a replacement, and a key ending whose presence shows that it is not meant.
 _RENAMES = (
     (r"(?<![^.])_(?:orig_mod|(?:checkpoint|fsdp)_wrapped_module)\.", "", None),
     (r"(denselayer\d+\.(?:norm|conv))\.([12])\.", r"\1\2.", None),
@@ -34,24 +35,23 @@ _BOOKKEEPING = re.compile(
 
 
 @dataclass(frozen=True)
-class View:
-    """The weights under one prefix, by the names that the model itself would give them."""
+class Weights:
+    """Holds a file's state_dict, or its part under a prefix, by the keys that a model would use."""
 
     state: dict[str, Any]
+    stored_code: str = "checkpoint"  # the expression for the state_dict as the file has it
     prefix: str = ""
     renames: tuple[tuple[str, str], ...] = ()
     left_out: dict[str, Any] = field(default_factory=dict)
 
-    def without(self, keys: list[str]) -> View:
-        left_out = {**self.left_out, **{self.prefix + key: self.state[key] for key in keys}}
-        state = {
-            key: value for key, value in self.state.items() if self.prefix + key not in left_out
-        }
-        return View(state, self.prefix, self.renames, left_out)
+    def without(self, keys: list[str]) -> Weights:
+        dropped = {self.prefix + key: self.state[key] for key in keys}
+        kept = {key: value for key, value in self.state.items() if self.prefix + key not in dropped}
+        return replace(self, state=kept, left_out=self.left_out | dropped)
 
     @property
     def left_out_layers(self) -> list[str]:
-        """What may be part of the network, unlike a loss's buffer or a normalising mean."""
+        """Lists what may be part of the network, unlike a loss's buffer or a normalising mean."""
         return [
             key
             for key, value in self.left_out.items()
@@ -61,16 +61,16 @@ class View:
         ]
 
     def module_names(self, stored: Iterable[str]) -> set[str]:
-        """Translate the names in a state_dict's `_metadata` as its keys were translated."""
+        """Translates the names in a state_dict's `_metadata` as its keys were translated."""
         names = [f"{name}." for name in stored]
         for pattern, replacement in self.renames:
             names = [re.sub(pattern, replacement, name) for name in names]
         return {name[len(self.prefix) : -1] for name in names if name.startswith(self.prefix)}
 
-    def code(self, state_code: str, target: str = "model") -> str:
-        lines = [f"weights = {target}.state_dict()", f"for key, value in {state_code}.items():"]
-        if self.renames:
-            lines.insert(0, "import re")
+    def loading_code(self, target: str) -> str:
+        lines = ["import re"] if self.renames else []
+        lines.append(f"weights = {target}.state_dict()")
+        lines.append(f"for key, value in {self.stored_code}.items():")
         lines += [f"    key = re.sub({old!r}, {new!r}, key)" for old, new in self.renames]
         name = f"key.removeprefix({self.prefix!r})" if self.prefix else "key"
         condition = f"key.startswith({self.prefix!r}) and " if self.prefix else ""
@@ -82,23 +82,28 @@ def is_bookkeeping(key: str) -> bool:
     return bool(_BOOKKEEPING.search(key))
 
 
-def views(state: Mapping[str, Any]) -> Iterator[View]:
-    """Every way to read the keys, those that keep the most first."""
-    renamed, used = dict(state), []
+def common_prefix(keys: Iterable[str]) -> str:
+    shared = os.path.commonprefix(list(keys))  # noqa: RUF071
+    return shared[: shared.rfind(".") + 1]
+
+
+def readings(stored: Weights) -> Iterator[Weights]:
+    """Yields every way to read the keys, those that keep the most first."""
+    renamed, used = stored.state, []
     for pattern, replacement, unless in _RENAMES:
         rule = re.compile(pattern)
-        if any(map(rule.search, renamed)) and not (
-            unless and any(k.endswith(unless) for k in state)
-        ):
+        is_excepted = unless and any(key.endswith(unless) for key in stored.state)
+        if not is_excepted and any(map(rule.search, renamed)):
             renamed = {rule.sub(replacement, key): value for key, value in renamed.items()}
             used.append((pattern, replacement))
     if used:
-        yield from _by_prefix(renamed, tuple(used))
-    yield from _by_prefix(dict(state), ())
+        yield from _by_prefix(replace(stored, state=renamed, renames=tuple(used)))
+    yield from _by_prefix(stored)
 
 
-def _by_prefix(state: dict[str, Any], renames: tuple[tuple[str, str], ...]) -> Iterator[View]:
-    yield View(state, "", renames)
+def _by_prefix(whole: Weights) -> Iterator[Weights]:
+    yield whole
+    state = whole.state
     counts: Counter[str] = Counter()
     for key in state:
         parts = key.split(".")[:-1][:_MAX_PREFIX_PARTS]
@@ -106,4 +111,4 @@ def _by_prefix(state: dict[str, Any], renames: tuple[tuple[str, str], ...]) -> I
     for prefix, _ in counts.most_common(32):
         inside = {key[len(prefix) :]: state[key] for key in state if key.startswith(prefix)}
         outside = {key: value for key, value in state.items() if not key.startswith(prefix)}
-        yield View(inside, prefix, renames, outside)
+        yield replace(whole, state=inside, prefix=prefix, left_out=outside)

@@ -1,10 +1,9 @@
-"""Architectures from torchvision and timm, built without downloading anything."""
+"""Builds architectures from torchvision and timm, without downloading anything."""
 
 from __future__ import annotations
 
 import contextlib
 import difflib
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +14,7 @@ from torch import nn
 from latencygui.records.errors import Failure
 from latencygui.records.source import NamedCall, Source, parse_named_call
 from latencygui.worker.runtimes.torch.built import SEED_CODE, Built, Progress, run_recipe
-from latencygui.worker.runtimes.torch.failures import RANDOM_WEIGHTS, reported_as, require
+from latencygui.worker.runtimes.torch.failures import no_warnings, reported_as, require
 from latencygui.worker.runtimes.torch.inputs.configured import timm_input, torchvision_input
 
 # These have frozen batch norms whenever they start from trained weights, and only then.
@@ -56,7 +55,7 @@ class Architecture:
 
 
 def find_architecture(source: Source) -> Architecture:
-    """Look up `torchvision:NAME` or `timm:NAME` in the installed library."""
+    """Looks up `torchvision:NAME` or `timm:NAME` in the installed library."""
     library, named, text = source.kind, parse_named_call(source.name), str(source)
     if named.args:
         raise Failure("usage", f"Name the arguments in {text!r}, as in (num_classes=10).")
@@ -82,6 +81,7 @@ def task_of(name: str) -> str:
 
 
 def recipe(architecture: Architecture) -> str:
+    """Returns code that defines `model`."""
     name, options = architecture.name, dict(architecture.options)
     require(architecture.library, f"The architecture {name}")
     if architecture.library == "timm":
@@ -98,9 +98,8 @@ def recipe(architecture: Architecture) -> str:
 
 
 def construct(code: str, hollow: bool = False) -> nn.Module:
-    """A hollow model has its parameters on the meta device: no memory, no initialisation."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    """Runs a recipe. A hollow model's parameters are on the meta device, and so cost nothing."""
+    with no_warnings():
         # A constructor that runs the model to count channels, as SSDLite's does, needs its
         # input on the meta device too.
         for on_meta in (_meta_parameters(), torch.device("meta")) if hollow else ():
@@ -110,7 +109,7 @@ def construct(code: str, hollow: bool = False) -> nn.Module:
 
 
 class _NoFilling(torch.overrides.TorchFunctionMode):
-    """Initialising a meta tensor changes nothing, yet takes most of a hollow model's building."""
+    """Skips initialising meta tensors, which changes nothing yet takes most of a hollow build."""
 
     _FILLS = frozenset(
         ("normal_", "uniform_", "kaiming_uniform_", "erfinv_", "clamp_", "mul_", "add_", "div_")
@@ -127,7 +126,7 @@ class _NoFilling(torch.overrides.TorchFunctionMode):
 
 @contextlib.contextmanager
 def _meta_parameters() -> Iterator[None]:
-    """Unlike `torch.device("meta")`, leaves real what a state_dict will not supply."""
+    """Puts only parameters on the meta device, leaving real what a state_dict will not supply."""
 
     def to_meta(module: nn.Module, name: str, parameter: Any) -> Any:
         if type(parameter) is not nn.Parameter or parameter.is_meta:
@@ -148,19 +147,21 @@ def build_untrained(architecture: Architecture, progress: Progress) -> Built:
     code = recipe(architecture)
     with reported_as("usage", f"Cannot build {architecture}", "Check its arguments."):
         model = construct(code)
-    built = describe(architecture, model, SEED_CODE + code)
-    built.random_weights = not is_trained
-    built.notes += [] if is_trained else [RANDOM_WEIGHTS]
+    built = as_built(architecture, model, SEED_CODE + code)
+    if not is_trained:
+        built.random_weights = True
+        built.notes.append(
+            "The weights are random. That times like trained weights, unless the model's work "
+            "depends on its data, as a detector's does."
+        )
     return built
 
 
-def describe(architecture: Architecture, model: nn.Module, code: str) -> Built:
-    built = Built(model, architecture.name, code, architecture=str(architecture))
+def as_built(architecture: Architecture, model: nn.Module, code: str) -> Built:
+    name = architecture.name
     if architecture.library == "timm":
-        built.input_origin = "from timm's configuration"
-        plan = timm_input(model, architecture.options)
+        inputs, origin = timm_input(model, architecture.options), "from timm's configuration"
     else:
-        built.input_origin = "torchvision's size for this model"
-        plan = torchvision_input(model, architecture.name, task_of(architecture.name))
-    built.suggest = lambda device: plan
-    return built
+        inputs = torchvision_input(model, name, task_of(name))
+        origin = "torchvision's size for this model"
+    return Built(model, name, code, str(architecture), usual_inputs=inputs, input_origin=origin)

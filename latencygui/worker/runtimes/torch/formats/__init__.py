@@ -1,1 +1,1 @@
-"""Reads checkpoint files and folders, running their code only with consent."""
+"""Reads checkpoints, running their code only with consent. `dispatch.py` lists the formats."""

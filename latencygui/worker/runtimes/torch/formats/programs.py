@@ -1,8 +1,7 @@
-"""Files that carry their own forward pass: TorchScript and torch.export."""
+"""Opens the files that carry their own forward pass: TorchScript and torch.export."""
 
 import io
 import re
-import warnings
 import zipfile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,11 +10,11 @@ import torch
 
 from latencygui.records.model import ModelRequest
 from latencygui.worker.runtimes.torch.built import Built, Progress
-from latencygui.worker.runtimes.torch.failures import reported_as, require
+from latencygui.worker.runtimes.torch.failures import no_warnings, refusal, reported_as, require
 from latencygui.worker.runtimes.torch.find_tensors import constants_of
-from latencygui.worker.runtimes.torch.formats.allowed_names import is_built_in
-from latencygui.worker.runtimes.torch.formats.detect_format import MAX_DESCRIPTION_BYTES, refusal
-from latencygui.worker.runtimes.torch.formats.pickle_scan import scan_pickle
+from latencygui.worker.runtimes.torch.formats.files import MAX_DESCRIPTION_BYTES, PICKLE_STARTS
+from latencygui.worker.runtimes.torch.formats.pickles.allowed_names import is_built_in
+from latencygui.worker.runtimes.torch.formats.pickles.scan import scan_pickle
 from latencygui.worker.runtimes.torch.formats.saved_answers import require_consent
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Synthetic
 from latencygui.worker.runtimes.torch.inputs.given import as_stored
@@ -24,16 +23,13 @@ from latencygui.worker.runtimes.torch.load_steps import Steps
 from latencygui.worker.runtimes.torch.placement import main_dtype
 
 _CURE = "Save it again with this version of torch, or open its state_dict."
-_ARCH_IGNORED = "This file carries its own code, so the chosen architecture is not used."
 
 
 def open_torchscript(
     path: Path, file: BinaryIO, request: ModelRequest, progress: Progress
 ) -> Built:
-    with (
-        reported_as("unreadable", f"{path.name} is damaged", _CURE),
-        zipfile.ZipFile(file) as archive,
-    ):
+    what = f"{path.name} is damaged"
+    with reported_as("unreadable", what, _CURE), zipfile.ZipFile(file) as archive:
         names = archive.namelist()
         source = b"".join(archive.read(name) for name in names if name.endswith(".py"))
         classes = re.findall(r"^class (\w+)", source.decode(errors="replace"), re.MULTILINE)
@@ -50,29 +46,27 @@ def open_torchscript(
     data = file.read()
 
     def load(device: torch.device, **options: bool) -> Any:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # TorchScript is deprecated
+        with no_warnings():  # TorchScript is deprecated.
             return torch.jit.load(io.BytesIO(data), map_location=device, **options)
 
     cpu = torch.device("cpu")
     with reported_as("unreadable", f"Cannot load the TorchScript in {path.name}", _CURE):
         is_traced = any(name.endswith("/traced_inputs.pkl") for name in names)
-        # From a copy: restoring the shapes specialises the graph.
+        # The example comes from a copy, since restoring the shapes specialises the graph.
         example = _traced_input(load(cpu, _restore_shapes=True)) if is_traced else None
         model = load(cpu)
     if not hasattr(model, "forward"):
         raise refusal(path, "has no forward method", "Call the one it has from a FILE.py:NAME.")
 
-    built = Built(model, model.original_name, code, notes=[_ARCH_IGNORED] * bool(request.arch))
+    built = Built(model, model.original_name, code, cpu_only=b"ops.quantized." in source)
     built.steps = Steps(read=code, formats=frozenset(["torchscript"]))
     built.notes.append("TorchScript optimises itself over its first calls, which are slower.")
     if example is not None:
-        built.suggest, built.input_origin = lambda device: example, "stored in the traced file"
+        built.usual_inputs, built.input_origin = example, "stored in the traced file"
     if any("/constants/" in name for name in names):
         built.rebuild = load
         if not list(model.parameters()):  # frozen
             built.fixed_dtype = main_dtype(constants_of(model))
-    built.cpu_only = b"ops.quantized." in source
     return built
 
 
@@ -98,35 +92,31 @@ def open_export(path: Path, file: BinaryIO, request: ModelRequest, progress: Pro
     progress("Loading the exported program")
     from torch.export.passes import move_to_device_pass
 
-    file.seek(0)
     with reported_as("unreadable", f"Cannot load the exported program in {path.name}", _CURE):
         imports = "import torchvision\n" if _uses_torchvision(file) else ""
         if imports:
             require("torchvision", "This program")
         file.seek(0)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with no_warnings():
             program = torch.export.load(file)
 
     def rebuild(device: torch.device) -> Any:
         return move_to_device_pass(program, device).module()
 
-    example = program.example_inputs
-    code = (
+    read = (
         f"{imports}from torch.export.passes import move_to_device_pass\n"
         f"program = torch.export.load({str(path)!r})\n"
-        "example = program.example_inputs\n"
-        "model = move_to_device_pass(program, device).module()"
+        "example = program.example_inputs"
     )
-    built = Built(rebuild(torch.device("cpu")), path.stem, code, rebuild=rebuild)
-    read, _, place = code.rpartition("\n")
+    place = "model = move_to_device_pass(program, device).module()"
+    example = program.example_inputs
+    built = Built(rebuild(torch.device("cpu")), path.stem, f"{read}\n{place}", rebuild=rebuild)
     built.steps = Steps(read=read, place=place, formats=frozenset(["export"]))
-    built.notes += [_ARCH_IGNORED] * bool(request.arch)
     if _is_training(program):
         built.notes.append("It was exported in training mode, and runs so: its graph is fixed.")
     if example is not None:
-        plan = Arguments(*as_stored(tuple(example), "example", None))
-        built.suggest, built.input_origin = lambda device: plan, "stored in the exported file"
+        built.usual_inputs = Arguments(*as_stored(tuple(example), "example", None))
+        built.input_origin = "stored in the exported file"
     return built
 
 
@@ -137,7 +127,7 @@ def _uses_torchvision(file: BinaryIO) -> bool:
 
 
 def _pickled_names(file: BinaryIO, depth: int = 0) -> list[str]:
-    """What the archive's pickles call, as far as can be seen. It only informs the prompt."""
+    """Lists what the archive's pickles call, as far as can be seen. It only informs the prompt."""
     names: list[str] = []
     with zipfile.ZipFile(file) as archive:
         for member in archive.infolist():
@@ -148,7 +138,7 @@ def _pickled_names(file: BinaryIO, depth: int = 0) -> list[str]:
                         continue
                     if head == b"PK" and depth == 0:
                         names += _pickled_names(io.BytesIO(head + part.read()), depth + 1)
-                    elif head in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"):
+                    elif head in PICKLE_STARTS:
                         names += scan_pickle(io.BytesIO(head + part.read())).names
             except Exception:  # raw weights that happen to start like a pickle
                 continue

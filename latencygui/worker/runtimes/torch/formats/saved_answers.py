@@ -1,4 +1,4 @@
-"""The user's earlier answers: consent to a file's code, and a checkpoint's architecture."""
+"""Keeps the user's earlier answers: consent to a file's code, and a checkpoint's architecture."""
 
 import contextlib
 import hashlib
@@ -13,7 +13,7 @@ from latencygui.records.model import ModelRequest
 from latencygui.worker.runtimes.torch.failures import listed
 
 
-def content_hash(file: BinaryIO) -> str:
+def _content_hash(file: BinaryIO) -> str:
     digest = hashlib.sha256()
     file.seek(0)
     while block := file.read(2**20):
@@ -26,10 +26,10 @@ def require_consent(request: ModelRequest, path: Path, file: BinaryIO, runs: Seq
     """Returns only if the user allows this very content to run its code."""
     if request.trust:
         if request.remember:
-            _write("trusted", content_hash(file), str(path))
+            _write("trusted", _content_hash(file), str(path))
         return
     has_any = (state_folder() / "trusted").is_dir()  # hashing a large file takes a while
-    if not has_any or _read("trusted", content_hash(file)) is None:
+    if not has_any or _read("trusted", _content_hash(file)) is None:
         raise Failure(
             "needs-trust",
             f"Opening {path.name} would run code that the file chooses: {listed(runs, 6)}. "
@@ -39,18 +39,18 @@ def require_consent(request: ModelRequest, path: Path, file: BinaryIO, runs: Seq
 
 
 def remember_architecture(path: Path, file: BinaryIO, architecture: str) -> None:
-    """By path, so that it outlives further training, and by content, so that it outlives a move."""
+    """Saves it by path, to outlive further training, and by content, to outlive a move."""
     _write("architectures", _path_key(path), architecture)
-    _write("architectures", content_hash(file), architecture)
+    _write("architectures", _content_hash(file), architecture)
 
 
-def architecture_at(path: Path) -> str | None:
+def architecture_by_path(path: Path) -> str | None:
     return _read("architectures", _path_key(path))
 
 
-def architecture_of(file: BinaryIO) -> str | None:
+def architecture_by_content(file: BinaryIO) -> str | None:
     has_any = (state_folder() / "architectures").is_dir()
-    return _read("architectures", content_hash(file)) if has_any else None
+    return _read("architectures", _content_hash(file)) if has_any else None
 
 
 def _path_key(path: Path) -> str:
@@ -65,7 +65,7 @@ def _read(kind: str, key: str) -> str | None:
 
 
 def _write(kind: str, key: str, text: str) -> None:
-    """One file for each answer, so that two windows cannot lose each other's."""
+    """Writes one file for each answer, so that two windows cannot lose each other's."""
     with contextlib.suppress(OSError):  # the model still opens; the question comes again
         folder = state_folder() / kind
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Models that transformers saved, loaded by its own classes and never by a repository's code."""
+"""Builds a model that transformers saved, by its own classes and never by a repository's code."""
 
 import json
 import re
@@ -6,21 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from latencygui.records.model import ModelRequest
 from latencygui.worker.runtimes.torch.built import Built, Progress, seeded
-from latencygui.worker.runtimes.torch.failures import (
-    listed,
-    needs_architecture,
-    reported_as,
-    require,
-)
-from latencygui.worker.runtimes.torch.formats.detect_format import refusal
-from latencygui.worker.runtimes.torch.formats.shards import (
-    indexed_files,
-    read_json,
-    read_shards,
-    shards_of,
-)
+from latencygui.worker.runtimes.torch.failures import Misfit, listed, refusal, reported_as, require
+from latencygui.worker.runtimes.torch.formats.files import Content
+from latencygui.worker.runtimes.torch.formats.folders import indexed_files, read_json
 from latencygui.worker.runtimes.torch.formats.weight_sets import find_weight_sets
 from latencygui.worker.runtimes.torch.inputs.configured import transformers_input
 from latencygui.worker.runtimes.torch.load_steps import Steps
@@ -29,15 +18,11 @@ from latencygui.worker.runtimes.torch.load_steps import Steps
 _REMOTE_KERNEL = re.compile(r'_implementation\w*": (\{[^}]*|"[^"]*)/')
 
 
-def open_transformers(
-    path: Path, config: dict[str, Any], request: ModelRequest, progress: Progress
+def build_transformers(
+    path: Path, shards: list[Path], content: Content, config: dict[str, Any], progress: Progress
 ) -> Built:
     folder = path.parent
-    progress("Reading the folder")
-    # Read here, since transformers would keep the weights mapped to their file.
-    shards = shards_of(path)
-    content = read_shards(shards, request)
-    state, state_code = find_weight_sets(path, content.value)[0].as_state()
+    weights = find_weight_sets(path, content.value)[0].as_weights()
     progress("Importing transformers")
     transformers = require("transformers", f"The model in {folder.name}")
     class_name = _class_name(transformers, folder, config)
@@ -56,7 +41,7 @@ def open_transformers(
         model, report = kind.from_pretrained(
             None,
             config=settings,
-            state_dict=dict(state),
+            state_dict=weights.state,
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # reported below, by name
             **{dtype_option: "auto"},
@@ -67,7 +52,7 @@ def open_transformers(
         steps = Steps(imports, code.removeprefix(imports), formats=content.steps.formats)
     else:
         build = f"config = kind.config_class.from_pretrained({str(folder)!r})\n"
-        arguments = f"None, config=config, state_dict={state_code}, {dtype_option}='auto'"
+        arguments = f"None, config=config, state_dict={weights.stored_code}, {dtype_option}='auto'"
         build += f"model = kind.from_pretrained({arguments})"
         code += content.code + build
         steps = replace(content.steps, imports=imports + content.steps.imports, construct=build)
@@ -76,14 +61,14 @@ def open_transformers(
     if "auto_map" in config:
         built.notes.append("This is transformers' own class: the folder's code is never run.")
     if plan := transformers_input(model, read_json(folder / "preprocessor_config.json")):
-        built.suggest, built.input_origin = lambda device: plan, "from the model's configuration"
+        built.usual_inputs, built.input_origin = plan, "from the model's configuration"
     if model.can_generate():
         built.notes.append("A call is one forward pass, not a whole generation.")
     return built
 
 
 def _default_files(folder: Path, config: dict[str, Any]) -> list[Path]:
-    """List the safetensors that `from_pretrained(folder)` would read, if it reads nothing else.
+    """Lists the safetensors that `from_pretrained(folder)` would read, if it reads nothing else.
 
     Cold start runs that call, which must not be led to a pickle that we have not checked.
     """
@@ -95,7 +80,7 @@ def _default_files(folder: Path, config: dict[str, Any]) -> list[Path]:
 
 
 def _class_name(transformers: Any, folder: Path, config: dict[str, Any]) -> str | None:
-    """None if the config names none. AutoModel would drop the head, so it is the last resort."""
+    """Returns the class that the config names, if any, since AutoModel would drop the head."""
     cure = "Build it in a FILE.py:NAME of your own if you trust that code."
     if _REMOTE_KERNEL.search(json.dumps(config)):
         raise refusal(folder, "asks for a kernel from another repository, which is never run", cure)
@@ -108,17 +93,15 @@ def _class_name(transformers: Any, folder: Path, config: dict[str, Any]) -> str 
     if isinstance(found, type) and issubclass(found, transformers.PreTrainedModel):
         return str(name)
     if "auto_map" in config:
-        raise refusal(
-            folder, "needs its repository's own code (trust_remote_code), which is never run", cure
-        )
+        cause = "needs its repository's own code (trust_remote_code), which is never run"
+        raise refusal(folder, cause, cure)
     cause = f"needs the class {name}, which transformers {transformers.__version__} lacks"
-    raise refusal(
-        folder, cause, "Upgrade transformers, or name the class with --arch FILE.py:NAME."
-    )
+    cure = "Upgrade transformers, or name the class with --arch FILE.py:NAME."
+    raise refusal(folder, cause, cure)
 
 
 def _check_report(built: Built, folder: Path, report: dict[str, Any]) -> None:
-    """from_pretrained fills whatever it does not find with random numbers."""
+    """Refuses or notes the weights that from_pretrained did not find, and so made random."""
     missing = sorted(key for key in report["missing_keys"] if not key.endswith("batches_tracked"))
     unexpected = sorted(report["unexpected_keys"])
     mismatched = sorted(
@@ -128,14 +111,10 @@ def _check_report(built: Built, folder: Path, report: dict[str, Any]) -> None:
         for key in report["mismatched_keys"]
     )
     if mismatched or len(missing) > len(built.model.state_dict()) / 2:
-        raise needs_architecture(
+        raise Misfit(built.name, [], missing, unexpected, mismatched).failure(
             f"The weights in {folder.name} do not fit the {built.name} of its config.json: "
             f"{listed(mismatched) or listed(missing) + ' are missing'}. Restore the right "
-            "config.json, or name the architecture with --arch.",
-            class_name=built.name,
-            missing=missing,
-            unexpected=unexpected,
-            mismatched=mismatched,
+            "config.json, or name the architecture with --arch."
         )
     if missing:
         built.random_weights = True

@@ -1,9 +1,8 @@
 """Finds the weights in whatever a training script wrapped them in."""
 
 import argparse
-import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,10 @@ import torch
 from torch import nn
 
 from latencygui.records.errors import Failure
-from latencygui.worker.runtimes.torch.architectures.index import layout_of
-from latencygui.worker.runtimes.torch.failures import listed
-from latencygui.worker.runtimes.torch.formats.allowed_names import Placeholder
-from latencygui.worker.runtimes.torch.formats.detect_format import check_unpacked_size, refusal
+from latencygui.worker.runtimes.torch.architectures.keys import Weights, common_prefix
+from latencygui.worker.runtimes.torch.failures import listed, refusal
+from latencygui.worker.runtimes.torch.formats.files import check_fits_memory
+from latencygui.worker.runtimes.torch.formats.pickles.allowed_names import Placeholder
 
 MAX_DEPTH = 64
 
@@ -36,14 +35,17 @@ class WeightSet:
     def is_module(self) -> bool:
         return isinstance(self.value, nn.Module)
 
-    def as_state(self) -> tuple[Mapping[str, Any], str]:
+    def tensors(self) -> Iterable[Any]:
+        return self.value.parameters() if self.is_module else self.value.values()
+
+    def as_weights(self) -> Weights:
         if self.is_module:
-            return self.value.state_dict(), f"{self.code}.state_dict()"
-        return self.value, self.code
+            return Weights(dict(self.value.state_dict()), f"{self.code}.state_dict()")
+        return Weights(dict(self.value), self.code)
 
 
 def find_weight_sets(path: Path, content: Any) -> list[WeightSet]:
-    """The likeliest first."""
+    """Lists the state_dicts and modules in a file's content, the likeliest model first."""
     found = list(_walk(path, content, (), "checkpoint", set()))
     if not found:
         is_optimizer = isinstance(content, Mapping) and (
@@ -55,12 +57,11 @@ def find_weight_sets(path: Path, content: Any) -> list[WeightSet]:
     found = [each for each in found if _has_layers(each)] or found
     found.sort(key=_likelihood)
     for each in found:
-        tensors = each.value.parameters() if each.is_module else each.value.values()
-        check_unpacked_size(path, sum({id(t): _size(t) for t in tensors}.values()))
+        check_fits_memory(path, sum({id(t): _byte_size(t) for t in each.tensors()}.values()))
     return [part for each in found for part in (*_split_average(each), each)]
 
 
-def choose(sets: list[WeightSet], wanted: str) -> WeightSet:
+def choose_set(sets: list[WeightSet], wanted: str) -> WeightSet:
     exact = [each for each in sets if each.label == wanted]
     partial = [each for each in sets if wanted.lower() in each.label.lower()]
     if not exact and len(partial) != 1:
@@ -88,24 +89,23 @@ def _walk(
     if isinstance(value, Mapping):
         if "param_groups" in value or "exp_avg" in value:
             return
-        state = {key: item for key, item in value.items() if _is_state(key, item)}
+        state = {key: item for key, item in value.items() if _is_state_entry(key, item)}
         if any(map(_is_weight, state.values())):
             noted = getattr(value, "_metadata", None)
             modules = tuple(map(str, noted)) if isinstance(noted, Mapping) else ()
             yield WeightSet(label, state, code, modules)
     for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-        if isinstance(key, str | int) and not _is_state(key, item):
+        if isinstance(key, str | int) and not _is_state_entry(key, item):
             is_weights = isinstance(item, nn.Module) or "model" in str(key)
             if is_weights or not _TRAINING_STATE.search(str(key)):
                 yield from _walk(path, item, (*trail, str(key)), f"{code}[{key!r}]", seen)
 
 
-def _is_state(key: Any, value: Any) -> bool:
+def _is_state_entry(key: Any, value: Any) -> bool:
     if not isinstance(key, str):
         return False
-    return (
-        isinstance(value, torch.Tensor) or "_packed_params" in key or key.endswith("_extra_state")
-    )
+    is_special = "_packed_params" in key or key.endswith("_extra_state")
+    return is_special or isinstance(value, torch.Tensor)
 
 
 def _is_weight(value: Any) -> bool:
@@ -114,7 +114,7 @@ def _is_weight(value: Any) -> bool:
     return is_tensor and (value.is_floating_point() or value.is_quantized or value.is_complex())
 
 
-def _size(value: Any) -> int:
+def _byte_size(value: Any) -> int:
     is_sized = isinstance(value, torch.Tensor) and not nn.parameter.is_lazy(value)
     return value.numel() * value.element_size() if is_sized and not value.is_sparse else 0
 
@@ -126,39 +126,33 @@ def _has_layers(each: WeightSet) -> bool:
 
 
 def _likelihood(each: WeightSet) -> tuple[bool, bool, bool, int]:
-    tensors = each.value.parameters() if each.is_module else each.value.values()
     name = each.label.rpartition("/")[2]
     return (
         bool(_NOT_A_MODEL.search(each.label)),
         bool(_AVERAGED.search(each.label)),
         not _USUAL.fullmatch(name),
-        -sum(map(_size, tensors)),
+        -sum(map(_byte_size, each.tensors())),
     )
 
 
-def common_prefix(keys: Any) -> str:
-    shared = os.path.commonprefix(list(keys))  # noqa: RUF071
-    return shared[: shared.rfind(".") + 1]
-
-
 def _split_average(whole: WeightSet) -> list[WeightSet]:
-    """A model and its moving average in one state_dict, as `model.*` and `ema.*`."""
+    """Parts a model from its moving average, where one state_dict has `model.*` and `ema.*`."""
     if whole.is_module:
         return []
     shared = common_prefix(whole.value)
     groups: dict[str, dict[str, Any]] = {}
     for key, value in whole.value.items():
         groups.setdefault(key[len(shared) :].partition(".")[0], {})[key] = value
-    if not any(map(_AVERAGED.search, groups)):
+    averaged = [name for name in groups if _AVERAGED.search(name)]
+    if not averaged:
         return []
 
-    def layout(group: dict[str, Any]) -> str:
+    def layout(group: dict[str, Any]) -> set[str]:
         keys = [key for key, value in group.items() if _is_weight(value)]
         prefix = common_prefix(keys)
-        return layout_of(key[len(prefix) :] for key in keys)
+        return {key.removeprefix(prefix) for key in keys}
 
-    averaged = [name for name in groups if _AVERAGED.search(name)]
-    layouts = {layout(groups[name]) for name in averaged}
+    layouts = [layout(groups[name]) for name in averaged]
     twins = [name for name in groups if name not in averaged and layout(groups[name]) in layouts]
     if not twins:
         return []

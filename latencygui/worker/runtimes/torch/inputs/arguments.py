@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import UserDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -137,6 +138,9 @@ class Arguments:
 
     def leaves(self) -> list[Any]:
         return leaves_of((self.args, self.kwargs))
+
+    def count_elements(self) -> int:
+        return sum(math.prod(leaf.shape) for leaf in self.leaves())
 
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -1,7 +1,6 @@
 """Turns the specs that the user typed into a call's arguments."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,8 @@ import torch
 
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import IMAGE_SUFFIXES, MAX_ELEMENTS, InputSpec, parse_input
-from latencygui.worker.runtimes.torch.formats.detect_format import check_archive
-from latencygui.worker.runtimes.torch.formats.pickle_rehearsal import load_tensors
+from latencygui.worker.runtimes.torch.formats.files import check_archive
+from latencygui.worker.runtimes.torch.formats.pickles.rehearsal import load_tensors
 from latencygui.worker.runtimes.torch.inputs import guessing
 from latencygui.worker.runtimes.torch.inputs.arguments import (
     Arguments,
@@ -198,7 +197,3 @@ def check_size(elements: int) -> None:
             f"The inputs have {elements:,} elements in all, and the limit is {MAX_ELEMENTS:,}. "
             "Give smaller or fewer inputs.",
         )
-
-
-def count_elements(plans: Sequence[Arguments]) -> int:
-    return sum(math.prod(leaf.shape) for plan in plans for leaf in plan.leaves())

@@ -11,13 +11,11 @@ import ctypes
 import gc
 import io
 import json
-import math
 import os
 import re
 import signal
 import sys
 import time
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -25,6 +23,7 @@ from typing import Any, NoReturn
 import torch
 from torch import nn
 
+from latencygui.worker.runtimes.torch.failures import no_warnings
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, make_arguments
 from latencygui.worker.runtimes.torch.placement import held_modules
 
@@ -76,8 +75,7 @@ def _in_child(model: Any, groups: Groups) -> Verdict:
     reading, writing = os.pipe()
     with open(reading, "rb") as answers:  # noqa: PTH123
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", DeprecationWarning)  # about forking with threads
+            with no_warnings(DeprecationWarning):  # Python warns about forking with threads.
                 child = os.fork()
             if child == 0:
                 _answer_and_exit(writing, model, groups)
@@ -121,8 +119,7 @@ def _search(model: Any, groups: Groups, is_real: bool) -> Verdict:
     deadline = time.monotonic() + SEARCH_SECONDS
     for index, group in enumerate(groups):
         try:
-            with torch.no_grad(), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with torch.no_grad(), no_warnings():
                 for plan in group:
                     call = make_arguments(plan, device, torch.float32, torch.Generator())
                     call = call.map_once(torch.clone)  # The model may write to its input.
@@ -146,7 +143,7 @@ def _is_about_shapes(error: BaseException, message: str) -> bool:
 
 
 def _suits_the_cpu(model: Any, group: Sequence[Arguments]) -> bool:
-    if sum(math.prod(leaf.shape) for leaf in group[-1].leaves()) > _SMALL_INPUT:
+    if group[-1].count_elements() > _SMALL_INPUT:
         return False
     if not isinstance(model, nn.Module):
         return True
@@ -173,8 +170,7 @@ def _stand_in(model: Any, is_real: bool) -> tuple[Any, torch.device]:
 
 def _reloaded(model: torch.jit.ScriptModule, device: torch.device) -> Any:
     """Copies TorchScript with its code, which `deepcopy` would share and the trial specialise."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # TorchScript is deprecated.
+    with no_warnings():  # TorchScript is deprecated.
         torch.jit.save(model, saved := io.BytesIO())
         return torch.jit.load(io.BytesIO(saved.getvalue()), map_location="cpu").to(device)
 

@@ -1,4 +1,4 @@
-"""The names that a pickle may use without the user's consent."""
+"""Lists the names that a pickle may use without the user's consent."""
 
 # ruff: noqa: SIM905  (long lists of names read better as words)
 
@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from latencygui.worker.runtimes.torch.formats.pickle_rehearsal import load_tensors
+from latencygui.worker.runtimes.torch.formats.pickles.rehearsal import load_tensors
 
 
 class Placeholder(nn.Module):
@@ -33,10 +33,10 @@ class Placeholder(nn.Module):
             self.__dict__["state"] = state
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        """The class may have been a dict."""
+        """Ignores an item, since the class may have been a dict."""
 
     def extend(self, items: Any) -> None:
-        """Or a list."""
+        """Ignores the items, since the class may have been a list."""
 
 
 def placeholder(name: str) -> type[Placeholder]:
@@ -44,7 +44,7 @@ def placeholder(name: str) -> type[Placeholder]:
 
 
 def _numpy_scalar(dtype: Any, data: Any = None) -> Any:
-    """Layers often hold a NumPy number, as `Linear(np.prod(shape), 10)` does."""
+    """Rebuilds a NumPy number, which layers often hold, as `Linear(np.prod(shape), 10)` does."""
     code = (getattr(dtype, "arguments", None) or [""])[0]
     if isinstance(code, str) and re.fullmatch("[biuf][1248]", code) and isinstance(data, bytes):
         return np.frombuffer(data, code)[0].item()
@@ -52,7 +52,7 @@ def _numpy_scalar(dtype: Any, data: Any = None) -> Any:
 
 
 def _storage_from_bytes(data: bytes) -> Any:
-    """torch's own function of this name unpickles without restriction."""
+    """Replaces torch's `_load_from_bytes`, which unpickles without restriction."""
     return load_tensors(io.BytesIO(data))
 
 
@@ -68,7 +68,7 @@ _DICTS = """
     pytorch_lightning.utilities.parsing.AttributeDict lightning_fabric.utilities.data.AttributeDict
     lightning.pytorch.utilities.parsing.AttributeDict lightning.fabric.utilities.data.AttributeDict
 """.split()
-# Plain values, rebuilt by code of ours or by classes that only store what they are given.
+# These plain values are rebuilt by code of ours or by classes that only store what they are given.
 _SUBSTITUTES: dict[str, Any] = {
     **PATHS,
     **dict.fromkeys(_DICTS, OrderedDict),
@@ -83,9 +83,9 @@ _SUBSTITUTES: dict[str, Any] = {
     "builtins.frozenset": lambda items=(): frozenset(items if isinstance(items, list) else ()),
 }
 DICTS = frozenset([*_DICTS, "collections.defaultdict"])
-# Good enough to find weights beside, but a module that holds one would behave differently.
+# These are good enough to find weights beside, but a module that holds one would differ.
 APPROXIMATED = DICTS | {"collections.deque"}
-# What training scripts save beside the weights. Each becomes a Placeholder.
+# Training scripts save these beside the weights. Each becomes a Placeholder.
 _IGNORED = frozenset(
     """
     numpy.dtype numpy.ndarray datetime.datetime datetime.date datetime.timedelta datetime.timezone
@@ -133,17 +133,16 @@ def is_built_in(name: str) -> bool:
 
 
 def substitute(name: str) -> Any:
-    """What to use for a plain value's class; None if the name is not one."""
+    """Returns what to use for a plain value's class, or None if the name is not one."""
     if name in _IGNORED or name.startswith("__main__."):  # no file says what __main__ was
         return placeholder(name)
     return _SUBSTITUTES.get(name)
 
 
 def library_class(name: str) -> Any:
-    """The real object behind a reviewed name; None for any other."""
-    if name not in _HELPERS and (
-        not name.startswith(_MODEL_PACKAGES) or _CODE_GENERATORS.search(name)
-    ):
+    """Returns the real object behind a reviewed name, or None for any other."""
+    may_be_layer = name.startswith(_MODEL_PACKAGES) and not _CODE_GENERATORS.search(name)
+    if not may_be_layer and name not in _HELPERS:
         return None
     module, _, attribute = name.rpartition(".")
     try:

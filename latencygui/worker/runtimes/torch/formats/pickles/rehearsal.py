@@ -14,23 +14,23 @@ from typing import IO, Any
 
 import torch
 
-from latencygui.worker.runtimes.torch.formats.pickle_scan import LEGACY_PICKLES, scan_pickle
+from latencygui.worker.runtimes.torch.formats.pickles.scan import LEGACY_PICKLES, scan_pickle
 
 _DICTS = ("collections.OrderedDict", "collections.Counter")
 
 
 class NeedsTrust(Exception):
-    """Its text names what the file would do, as the prompt for consent lists it."""
+    """Names what the file would do, as the prompt for consent lists it."""
 
 
 def load_tensors(file: IO[bytes]) -> Any:
-    """Read a file that holds only what `weights_only` allows by default."""
+    """Reads a file that holds only what `weights_only` allows by default."""
     rehearse(file)
     return torch.load(file, map_location="cpu", weights_only=True)
 
 
 def rehearse(file: IO[bytes], dicts: Collection[str] = (), is_bare: bool = False) -> None:
-    """Raise `NeedsTrust` for a file that is not ordinary, and another error for a damaged one.
+    """Raises `NeedsTrust` for a file that is not ordinary, and another error for a damaged one.
 
     `dicts` names further classes that are read as dicts. A bare pickle is not from `torch.save`.
     """
@@ -76,7 +76,7 @@ class _Inert:
 
 
 class _Rehearsal(pickle._Unpickler):
-    """Python's slower unpickler, since a file can make the other one allocate a huge memo."""
+    """Uses Python's slower unpickler, since a file can make the other one allocate a huge memo."""
 
     def __init__(self, file: IO[bytes], dicts: Collection[str], archive: Any = None) -> None:
         scan = scan_pickle(file)

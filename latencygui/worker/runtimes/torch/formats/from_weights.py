@@ -1,30 +1,31 @@
-"""Opens a checkpoint file: reads it, picks its weights, and gives them an architecture."""
-
-from __future__ import annotations
+"""Builds the model for a file of weights: picks a set of them, and gives it an architecture."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from types import ModuleType
+from typing import Any
 
 import torch
 from torch import nn
 
 from latencygui.records.errors import Failure
-from latencygui.records.model import ModelRequest
 from latencygui.records.source import parse_arch
 from latencygui.worker.runtimes.torch.architectures.evidence import Evidence
 from latencygui.worker.runtimes.torch.architectures.fitting import fit_own
 from latencygui.worker.runtimes.torch.architectures.libraries import Architecture, find_architecture
 from latencygui.worker.runtimes.torch.architectures.recognising import fit_named, recognise
 from latencygui.worker.runtimes.torch.built import Built, Progress
-from latencygui.worker.runtimes.torch.failures import listed, needs_architecture
-from latencygui.worker.runtimes.torch.formats import programs
-from latencygui.worker.runtimes.torch.formats import saved_answers as remembered
-from latencygui.worker.runtimes.torch.formats.allowed_names import Placeholder
-from latencygui.worker.runtimes.torch.formats.detect_format import opened, sniff
-from latencygui.worker.runtimes.torch.formats.shards import read_shards, shards_of
-from latencygui.worker.runtimes.torch.formats.unpickling import Content, PickleFile
-from latencygui.worker.runtimes.torch.formats.weight_sets import WeightSet, choose, find_weight_sets
+from latencygui.worker.runtimes.torch.failures import Misfit, listed
+from latencygui.worker.runtimes.torch.formats import saved_answers
+from latencygui.worker.runtimes.torch.formats.files import Content, WeightsReader
+from latencygui.worker.runtimes.torch.formats.pickles.allowed_names import Placeholder
+from latencygui.worker.runtimes.torch.formats.weight_sets import (
+    WeightSet,
+    choose_set,
+    find_weight_sets,
+)
 from latencygui.worker.runtimes.torch.load_steps import Steps
 from latencygui.worker.runtimes.torch.placement import main_dtype
 from latencygui.worker.runtimes.torch.user_code import UserSource, build_user_model, import_file
@@ -36,85 +37,69 @@ _WRAPPERS = {
 }
 
 
-def open_checkpoint(path: Path, request: ModelRequest, progress: Progress) -> Built:
-    progress("Reading the file")
-    shards = shards_of(path)
-    with opened(shards[0]) as file:
-        format = sniff(shards[0], file)
-        if format == "torchscript":
-            return programs.open_torchscript(shards[0], file, request, progress)
-        if format == "export":
-            return programs.open_export(shards[0], file, request, progress)
-        pickled = None if format == "safetensors" else PickleFile(shards[0], file, format, request)
-        checkpoint = _Checkpoint(shards, pickled, request, progress)
-        if request.arch:
-            built = checkpoint.build(request.arch)
-            if request.remember:
-                remembered.remember_architecture(shards[0], file, built.architecture)
-            return built
-        return _with_earlier_answers(checkpoint, shards[0], file)
-
-
-def _with_earlier_answers(checkpoint: _Checkpoint, path: Path, file: BinaryIO) -> Built:
-    """The path may hold another model by now, so an earlier answer may no longer fit."""
-    by_path = remembered.architecture_at(path)
-    first = _attempt(checkpoint, by_path) if by_path else None
-    if isinstance(first, Built):
-        return first
-    try:
-        return checkpoint.build(None)
-    except Failure as failure:
-        if failure.id != "needs-architecture":
-            raise
-        if first is None and (by_content := remembered.architecture_of(file)):
-            first = _attempt(checkpoint, by_content)
-        if isinstance(first, Built):
-            return first
-        if first is not None and first.id == "needs-architecture":  # it says what disagrees
-            raise first from None
-        raise
-
-
-def _attempt(checkpoint: _Checkpoint, arch: str) -> Built | Failure:
-    try:
-        return checkpoint.build(arch)
-    except Failure as failure:
-        if failure.id in ("model-failed", "needs-trust"):
-            raise
-        return failure
-
-
-@dataclasses.dataclass
-class _Checkpoint:
-    shards: list[Path]
-    pickled: PickleFile | None
-    request: ModelRequest
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    reader: WeightsReader  # of the file, or of the first shard
+    read_whole: Callable[[ModuleType | None], Content]  # given the user's module, as `read` is
     progress: Progress
 
-    def build(self, arch: str | None) -> Built:
-        path = self.shards[0]
+    def build(self) -> Built:
+        request = self.reader.request
+        if not request.arch:
+            return self._build_with_earlier_answers()
+        built = self._build_as(request.arch)
+        if request.remember:
+            path, file = self.reader.path, self.reader.file
+            saved_answers.remember_architecture(path, file, built.architecture)
+        return built
+
+    def _build_with_earlier_answers(self) -> Built:
+        # The path may hold another model by now, so an earlier answer may no longer fit.
+        earlier = self._attempt(saved_answers.architecture_by_path(self.reader.path))
+        if isinstance(earlier, Built):
+            return earlier
+        try:
+            return self._build_as(None)
+        except Failure as failure:
+            if failure.id != "needs-architecture":
+                raise
+            if earlier is None:
+                earlier = self._attempt(saved_answers.architecture_by_content(self.reader.file))
+            if isinstance(earlier, Built):
+                return earlier
+            if earlier and earlier.id == "needs-architecture":  # It says what disagrees.
+                raise earlier from None
+            raise
+
+    def _attempt(self, arch: str | None) -> Built | Failure | None:
+        try:
+            return self._build_as(arch) if arch else None
+        except Failure as failure:
+            if failure.id in ("model-failed", "needs-trust"):
+                raise
+            return failure
+
+    def _build_as(self, arch: str | None) -> Built:
+        path, request = self.reader.path, self.reader.request
         architecture = _find_arch(arch) if arch else None
         source, source_code = None, ""
-        if isinstance(architecture, UserSource) and self.pickled and self.pickled.names:
+        if isinstance(architecture, UserSource) and self.reader.names:
             source, source_code = import_file(architecture.path)
-        if self.pickled and len(self.shards) == 1:
-            content = self.pickled.read(source)
-        else:
-            content = read_shards(self.shards, self.request)
+        content = self.read_whole(source)
         sets = find_weight_sets(path, content.value)
-        candidates = [choose(sets, self.request.weights)] if self.request.weights else sets
+        candidates = [choose_set(sets, request.weights)] if request.weights else sets
         chosen = candidates[0]
 
         if chosen.is_module and (architecture is None or _names_its_class(architecture, chosen)):
-            if self.pickled and (not content.is_exact or _lacks_values(chosen.value)):
-                content = self.pickled.read(source, exactly=True)
-                chosen = choose(find_weight_sets(path, content.value), chosen.label)
+            if not content.is_exact or _lacks_values(chosen.value):
+                content = self.reader.read(source, exactly=True)
+                chosen = choose_set(find_weight_sets(path, content.value), chosen.label)
             built = _whole_module(path, chosen)
             built.architecture = str(architecture or "")
         elif architecture is None:
             self.progress("Recognising the architecture")
             evidence = Evidence(path.name, content.settings or content.value, chosen.modules)
-            built = recognise(evidence, *chosen.as_state(), self.request.fit, self.progress)
+            built = recognise(evidence, chosen.as_weights(), request.fit, self.progress)
         else:
             chosen, built = self._first_that_fits(architecture, candidates)
             if chosen.is_module:
@@ -128,25 +113,22 @@ class _Checkpoint:
         if len(sets) > 1:
             built.weights, built.weights_choices = chosen.label, tuple(each.label for each in sets)
             others = listed([each.label for each in sets if each.label != chosen.label])
-            built.notes.append(
-                f"Using the weights under {chosen.label!r}; the file also has {others}."
-            )
+            note = f"Using the weights under {chosen.label!r}; the file also has {others}."
+            built.notes.append(note)
         return built
 
     def _first_that_fits(
         self, architecture: Architecture | UserSource, sets: list[WeightSet]
     ) -> tuple[WeightSet, Built]:
-        own = None
         if isinstance(architecture, UserSource):
-            own = build_user_model(architecture, self.progress)
+            fit = functools.partial(fit_own, build_user_model(architecture, self.progress))
+        else:
+            fit = functools.partial(fit_named, architecture)
         self.progress("Loading the weights")
         failures = []
         for each in sets:
             try:
-                if isinstance(architecture, Architecture):
-                    return each, fit_named(architecture, *each.as_state())
-                assert own is not None
-                return each, fit_own(dataclasses.replace(own), *each.as_state())
+                return each, fit(each.as_weights())
             except Failure as failure:
                 if failure.id != "needs-architecture":
                     raise
@@ -170,14 +152,14 @@ def _steps(built: Built, content: Content, chosen: WeightSet, source_code: str) 
 
 
 def _plain_apply(model: nn.Module, content: Content, chosen: WeightSet) -> str | None:
-    """The one line that people write, where the file's keys need no mending."""
-    state, code = chosen.as_state()
-    stored = eval(code, {"checkpoint": content.value})  # our own path to the weights
+    """Returns the one line that people write, if the file's keys need no mending."""
+    weights = chosen.as_weights()
+    stored = eval(weights.stored_code, {"checkpoint": content.value})  # We wrote this code.
     needs_versions = type(model).__name__ == "MNASNet" and not hasattr(stored, "_metadata")
     if stored.keys() != model.state_dict().keys() or needs_versions:
         return None
-    is_double = main_dtype(state.values()) == torch.float64
-    return "model.double()\n" * is_double + f"model.load_state_dict({code})\n"
+    widen = "model.double()\n" if main_dtype(weights.state.values()) == torch.float64 else ""
+    return f"{widen}model.load_state_dict({weights.stored_code})\n"
 
 
 def _find_arch(text: str) -> Architecture | UserSource:
@@ -186,7 +168,7 @@ def _find_arch(text: str) -> Architecture | UserSource:
 
 
 def _unwrapped(chosen: WeightSet) -> tuple[nn.Module, str]:
-    """DataParallel would spread the call over GPUs; a compiled module would compile again."""
+    """Takes off the wrappers that would spread the call over GPUs, or compile it again."""
     model, code = chosen.value, chosen.code
     while inner := _WRAPPERS.get(type(model).__name__):
         model, code = getattr(model, inner), f"{code}.{inner}"
@@ -194,7 +176,7 @@ def _unwrapped(chosen: WeightSet) -> tuple[nn.Module, str]:
 
 
 def _names_its_class(architecture: Architecture | UserSource, chosen: WeightSet) -> bool:
-    """Then the pickle's own attributes hold, such as strides that no weight would show."""
+    """Tells whether the pickle can run as saved, with strides and such that no weight shows."""
     if not isinstance(architecture, UserSource) or architecture.named.arguments_code:
         return False
     model = _unwrapped(chosen)[0]
@@ -203,12 +185,12 @@ def _names_its_class(architecture: Architecture | UserSource, chosen: WeightSet)
 
 
 def _lacks_values(model: nn.Module) -> bool:
-    """Whether it holds something, such as a NumPy array, that only full unpickling restores."""
+    """Tells whether it holds something, like a NumPy array, that only full unpickling restores."""
     return any(not name.startswith("__main__.") for name in _stand_ins(model))
 
 
 def _stand_ins(model: nn.Module) -> list[str]:
-    """Names of the classes inside a module that were not really loaded."""
+    """Names the classes inside a module that were not really loaded."""
     names, seen, pending = [], set(), [model]
     while pending:
         value: Any = pending.pop()
@@ -229,11 +211,10 @@ def _whole_module(path: Path, chosen: WeightSet) -> Built:
     model, code = _unwrapped(chosen)
     if absent := _stand_ins(model):
         class_name = absent[0].rpartition(".")[2]
-        raise needs_architecture(
+        raise Misfit(class_name).failure(
             f"{path.name} holds a model that needs {listed(absent)}, but not the code for that. "
             f"Name the file that defines it, as in --arch model.py:{class_name}, or install its "
-            "package.",
-            class_name=class_name,
+            "package."
         )
     built = Built(model, type(model).__name__, f"model = {code}")
     if model is not chosen.value:
