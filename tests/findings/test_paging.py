@@ -72,7 +72,8 @@ def test_a_sweep_counts_each_points_own_faults(command):
     data = command(*words).document
     faults = [point["paging"]["faults"] for point in data["points"]]
     assert faults == pytest.approx([PAGES, 2 * PAGES], rel=0.05)
-    assert "Page faults slowed batch 1, batch 2, and batch " in " ".join(sweep.details(data))
+    details = sweep.details(sweep.PRESENTER.from_json(data))
+    assert "Page faults slowed batch 1, batch 2, and batch " in " ".join(details)
 
 
 def test_tune_says_that_the_original_paged_and_the_winner_did_not(command):

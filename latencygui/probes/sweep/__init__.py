@@ -1,1 +1,1 @@
-"""Sweep: latency, throughput and memory over a range of values."""
+"""Sweep measures latency, throughput and memory over a range of values."""

@@ -1,14 +1,11 @@
-"""`latencygui sweep`."""
+"""Defines the flags of `latencygui sweep`."""
 
 import argparse
-from typing import Any
 
 from latencygui.cli.probe_command import ProbeCommand
-from latencygui.probes.sweep import present as sweep
-from latencygui.probes.sweep.spec import DEFAULT_SECONDS, VARIABLES, probe_options
+from latencygui.probes.sweep.result import SweepResult
+from latencygui.probes.sweep.spec import DEFAULT_SECONDS, VARIABLES, SweepSpec, parse_spec
 from latencygui.records.errors import Failure
-from latencygui.records.recording import Result
-from latencygui.text.terminal import columns, heading, wrapped
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +19,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seconds", type=float, default=DEFAULT_SECONDS, metavar="S", help=text)
 
 
-def _options(arguments: argparse.Namespace) -> dict[str, Any]:
+def _read_spec(arguments: argparse.Namespace) -> SweepSpec:
     if len(arguments.over) > 1:
         raise Failure("usage", "A sweep goes over one thing at a time. Give --over once.")
     name, has_values, values = arguments.over[0].partition("=")
@@ -31,18 +28,11 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
         values = variable.usual
     if variable and variable.setting and getattr(arguments, variable.setting):
         raise Failure("usage", f"--{name} fixes what --over {name} varies. Drop --{name}.")
-    return probe_options(name, values, arguments.budget_ms, arguments.axes, arguments.seconds)
+    return parse_spec(name, values, arguments.budget_ms, arguments.axes, arguments.seconds)
 
 
-def _format(result: Result) -> str:
-    data, lines = result.data, [*heading(result), ""]
-    lines += [*wrapped(sweep.headline(data), " ".join(sweep.details(data))), ""]
-    lines += [*columns([sweep.titles(data["over"]), *sweep.rows(data)], left=(5, 6)), ""]
-    return "\n".join([*lines, *wrapped(*sweep.errors(data), " ".join(sweep.method(data)))])
-
-
-COMMAND: ProbeCommand = ProbeCommand(
+COMMAND: ProbeCommand[SweepResult] = ProbeCommand(
     _add_arguments,
-    _options,
+    _read_spec,
     settings=("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "speedups"),
 )

@@ -1,15 +1,24 @@
-"""A sweep in words and rows, for the command, the tab and the report."""
+"""Puts a sweep into words and rows, for the terminal, the tab, the CSV and the report."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
 
-from latencygui.probes import PROBES
-from latencygui.probes.presenter import Presenter
-from latencygui.probes.sweep.spec import CURVE_ENDS, VARIABLES, figure, name_value
-from latencygui.records.page_faults import Paging
+from latencygui.probes.presenter import Presenter, Rows
+from latencygui.probes.sweep.result import (
+    CURVE_ENDS,
+    BoundedPoint,
+    Point,
+    SweepResult,
+    measured,
+    with_interval,
+)
+from latencygui.probes.sweep.spec import RAISE_THROUGHPUT, VARIABLES, format_value, name_value
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Result
+from latencygui.text.blocks import Bars, Block, Paragraph, Table, asides
 from latencygui.text.page_faults import paging_notes
+from latencygui.text.terminal import columns, heading, wrapped
 from latencygui.text.wording import (
     UNKNOWN,
     byte_size,
@@ -20,9 +29,8 @@ from latencygui.text.wording import (
     times,
 )
 
-Entry = dict[str, Any]
-
 _AGAINST_BUDGET = {"within": "within budget", "unsure": "too close to call", "over": "over budget"}
+_UNMEASURED = {"rejected": "failed", "not-tried": "not tried", "waiting": "not yet measured"}
 _KNEES = {
     "batch": "Throughput levels off at {}.",
     "threads": "Little is gained past {}.",
@@ -35,90 +43,80 @@ _BEST = {
     "size": "the largest is",
     "idle-ms": "the longest is",
 }
-_CSV_KEYS = ("value", "latency_ms", "low", "high", "items", "items_per_s", "peak_bytes")
-_CSV_KEYS_AFTER = ("rounds", "state", "budget", "inputs", "error")
 
 
-def measured(data: Entry) -> list[Entry]:
-    return [point for point in data["points"] if point["latency_ms"] is not None]
-
-
-def curve_end(data: Entry) -> Entry | None:
-    return next((point for point in data["points"] if point["state"] in CURVE_ENDS), None)
-
-
-def headline(data: Entry) -> str:
-    """The answer, in one sentence."""
-    points, over = measured(data), data["over"]
-    if not points:
-        is_over = all(point["error"] for point in data["points"])
-        return "No value could be measured." if is_over else "Nothing is measured yet."
-    if any(point["low"] is None for point in points):
+def headline(sweep: SweepResult) -> str:
+    """Returns the answer in one sentence."""
+    points = with_interval(sweep.points)
+    if len(points) < len(measured(sweep.points)):
         return "These figures are provisional: there are too few rounds for an interval."
-    if data["budget_ms"] is not None:
-        return _budget_sentence(data, points)
+    if not points:
+        all_failed = all(point.error for point in sweep.points)
+        return "No value could be measured." if all_failed else "Nothing is measured yet."
+    if sweep.budget_ms is not None:
+        return _budget_headline(sweep, points)
     first, last = points[0], points[-1]
-    if over in ("batch", "threads"):
-        top = max(points, key=lambda point: point["items_per_s"])
-        last = next((point for point in points if point["value"] == data["knee"]), top)
+    start, end = name_value(sweep.over, first.value), name_value(sweep.over, last.value)
     if len(points) == 1:
-        return f"With {name_value(over, first['value'])}: {_figures(first)}."
-    start, end = name_value(over, first["value"]), name_value(over, last["value"])
-    if over in ("batch", "threads"):
-        if last["items"] / last["high"] <= first["items"] / first["low"]:
-            return f"Nothing gives clearly more throughput than {start}: {_figures(first)}."
-        gain = times(last["items_per_s"] / first["items_per_s"])
-        return f"With {end}, throughput is {gain} that with {start}: {_figures(last)}."
-    span = f"{duration(first['latency_ms'])} with {start}"
-    span += f" and {duration(last['latency_ms'])} with {end}"
-    overlap = last["low"] <= first["high"] and first["low"] <= last["high"]
-    return f"A call takes {span}{', which is no clear difference' * overlap}."
+        return f"With {start}: {_figures(first)}."
+    if sweep.over in RAISE_THROUGHPUT:
+        return _throughput_headline(sweep, points)
+    span = f"{duration(first.latency_ms)} with {start} and {duration(last.latency_ms)} with {end}"
+    overlap = last.low <= first.high and first.low <= last.high
+    return f"A call takes {span}{', which is no clear difference' if overlap else ''}."
 
 
-def _budget_sentence(data: Entry, points: list[Entry]) -> str:
-    over, budget = data["over"], duration(data["budget_ms"])
-    best = next((point for point in points if point["value"] == data["best"]), None)
-    if best:
-        name = name_value(over, best["value"])
-        return f"Within {budget}, {_BEST[over]} {name}: {_figures(best)}."
-    fastest = min(points, key=lambda point: point["latency_ms"])
-    surely = "surely " * any(point["budget"] == "unsure" for point in points)
+def _throughput_headline(sweep: SweepResult, points: list[BoundedPoint]) -> str:
+    first, top = points[0], max(points, key=lambda point: point.items_per_s)
+    last = next((point for point in points if point.value == sweep.knee), top)
+    start, end = name_value(sweep.over, first.value), name_value(sweep.over, last.value)
+    if last.items / last.high <= first.items / first.low:
+        return f"Nothing gives clearly more throughput than {start}: {_figures(first)}."
+    gain = times(last.items_per_s / first.items_per_s)
+    return f"With {end}, throughput is {gain} that with {start}: {_figures(last)}."
+
+
+def _budget_headline(sweep: SweepResult, points: list[BoundedPoint]) -> str:
+    over, budget = sweep.over, duration(sweep.budget_ms)
+    if best := next((point for point in points if point.value == sweep.best), None):
+        return f"Within {budget}, {_BEST[over]} {name_value(over, best.value)}: {_figures(best)}."
+    fastest = min(points, key=lambda point: point.latency_ms)
+    fits = "surely fits" if any(point.budget == "unsure" for point in points) else "fits"
     return (
-        f"Nothing {surely}fits within {budget}: the fastest, {name_value(over, fastest['value'])}, "
-        f"takes {duration_range(fastest['low'], fastest['high'])}."
+        f"Nothing {fits} within {budget}: the fastest, {name_value(over, fastest.value)}, "
+        f"takes {duration_range(fastest.low, fastest.high)}."
     )
 
 
-def _figures(point: Entry) -> str:
-    return f"{duration(point['latency_ms'])} a call, {significant(point['items_per_s'])} items/s"
+def _figures(point: BoundedPoint) -> str:
+    return f"{duration(point.latency_ms)} a call, {significant(point.items_per_s)} items/s"
 
 
-def details(data: Entry) -> list[str]:
-    """What else the curve shows."""
-    over, sentences = data["over"], [data["doubt"]] if data.get("doubt") else []
-    judged = [point for point in measured(data) if point["low"] is not None]
-    if unsure := [figure(point["value"]) for point in judged if point["budget"] == "unsure"]:
+def details(sweep: SweepResult) -> list[str]:
+    """Returns sentences on what else the curve shows."""
+    over, points = sweep.over, with_interval(sweep.points)
+    sentences = [sweep.doubt] if sweep.doubt else []
+    if unsure := [format_value(point.value) for point in points if point.budget == "unsure"]:
         sentences.append(f"Too close to the budget to call: {', '.join(unsure)}.")
-    if data["knee"] is not None:
-        sentences.append(_KNEES[over].format(name_value(over, data["knee"])))
-    elif len(judged) >= 3:
+    if sweep.knee is not None:
+        sentences.append(_KNEES[over].format(name_value(over, sweep.knee)))
+    elif len(points) >= 3:
         sentences.append("These values show no clear knee.")
-    if end := curve_end(data):
-        is_memory = end["state"] == "out-of-memory"
-        what = "Memory ran out" if is_memory else f"The model {CURVE_ENDS[end['state']]}"
-        sentences.append(f"{what} at {name_value(over, end['value'])}.")
-    if rejected := sum(point["state"] == "rejected" for point in data["points"]):
+    if end := sweep.curve_end:
+        is_memory = end.state == "out-of-memory"
+        what = "Memory ran out" if is_memory else f"The model {CURVE_ENDS[end.state]}"
+        sentences.append(f"{what} at {name_value(over, end.value)}.")
+    if rejected := sum(point.state == "rejected" for point in sweep.points):
         sentences.append(f"The model failed on {count(rejected, 'value')}.")
-    paged = {name_value(over, each["value"]): each.get("paging") for each in judged}
-    return sentences + paging_notes({k: v and from_plain(Paging, v) for k, v in paged.items()})
+    return sentences + paging_notes({name_value(over, each.value): each.paging for each in points})
 
 
-def method(data: Entry) -> list[str]:
-    """What was changed, and what the figures mean."""
-    sentences = [data["changes"], data["item"], *data["notes"]]
-    if rounds := max((point["rounds"] for point in data["points"]), default=0):
+def method(sweep: SweepResult) -> list[str]:
+    """Returns sentences on what was changed, and on what the figures mean."""
+    sentences = [sweep.changes, sweep.item, *sweep.notes]
+    if rounds := max((point.rounds for point in sweep.points), default=0):
         sentences.append(f"Latency is synchronized, over {count(rounds, 'interleaved round')}.")
-    if any(point["peak_bytes"] is not None for point in data["points"]):
+    if any(point.peak_bytes is not None for point in sweep.points):
         sentences.append("Memory is that of the weights, the inputs and one call's tensors.")
     return list(filter(None, sentences))
 
@@ -128,58 +126,69 @@ def titles(over: str) -> list[str]:
     return [VARIABLES[over].title, *figures, "Shapes", "Note"]
 
 
-def rows(data: Entry) -> list[list[str]]:
-    """Under `titles`."""
+def rows(sweep: SweepResult) -> list[list[str]]:
+    """Returns each point's cells, in the order of `titles`."""
     return [
         [
-            figure(point["value"]),
-            duration(point["latency_ms"]),
-            UNKNOWN if point["low"] is None else duration_range(point["low"], point["high"]),
-            UNKNOWN if point["items_per_s"] is None else significant(point["items_per_s"]),
-            byte_size(point["peak_bytes"]),
-            re.sub(r":\w+|\w+=", "", point["inputs"] or ""),  # names and dtypes do not change
-            _note(data, point),
+            format_value(point.value),
+            duration(point.latency_ms),
+            duration_range(point.low, point.high) if point.low and point.high else UNKNOWN,
+            UNKNOWN if point.items_per_s is None else significant(point.items_per_s),
+            byte_size(point.peak_bytes),
+            re.sub(r":\w+|\w+=", "", point.inputs or ""),  # names and dtypes do not change
+            _note(sweep, point),
         ]
-        for point in data["points"]
+        for point in sweep.points
     ]
 
 
-def _note(data: Entry, point: Entry) -> str:
-    if point["latency_ms"] is None:
-        others = {"rejected": "failed", "not-tried": "not tried", "waiting": "not yet measured"}
-        return {**CURVE_ENDS, **others}[point["state"]]
-    if point["low"] is None:
+def _note(sweep: SweepResult, point: Point) -> str:
+    if point.latency_ms is None:
+        return (CURVE_ENDS | _UNMEASURED)[point.state]
+    if point.low is None:
         return "provisional"
-    marks = [name for name in ("best", "knee") if data[name] == point["value"]]
-    return ", ".join(filter(None, [*marks, _AGAINST_BUDGET.get(point["budget"])]))
+    marks = [name for name, at in (("best", sweep.best), ("knee", sweep.knee)) if at == point.value]
+    return ", ".join([*marks, _AGAINST_BUDGET[point.budget]] if point.budget else marks)
 
 
-def errors(data: Entry) -> list[str]:
-    return [
-        f"At {name_value(data['over'], point['value'])}: {point['error']}"
-        for point in data["points"]
-        if point["error"] and point["state"] != "not-tried"
-    ]
+def _errors(sweep: SweepResult) -> list[str]:
+    failed = [point for point in sweep.points if point.error and point.state != "not-tried"]
+    return [f"At {name_value(sweep.over, point.value)}: {point.error}" for point in failed]
 
 
-def table(result: Result) -> list[list[Any]]:
-    data, conditions, keys = result.data, result.conditions, (*_CSV_KEYS, *_CSV_KEYS_AFTER)
-    about = {
+def _terminal(result: Result[SweepResult]) -> str:
+    sweep, lines = result.data, [*heading(result), ""]
+    lines += [*wrapped(headline(sweep), " ".join(details(sweep))), ""]
+    lines += [*columns([titles(sweep.over), *rows(sweep)], left=(5, 6)), ""]
+    return "\n".join([*lines, *wrapped(*_errors(sweep), " ".join(method(sweep)))])
+
+
+def _csv_table(result: Result[SweepResult]) -> Rows:
+    sweep, conditions = result.data, result.conditions
+    fields = ["value", "latency_ms", "low", "high", "items", "items_per_s", "peak_bytes"]
+    fields += ["rounds", "state", "budget", "inputs", "error"]
+    shared = {
+        "budget_ms": sweep.budget_ms,
         "model": conditions and conditions.model.name,
         "device": conditions and conditions.device.id,
         "device_name": conditions and conditions.device.name,
     }
-    lines: list[list[Any]] = [["over", *keys, "knee", "best", "budget_ms", *about]]
-    for point in data["points"]:
-        marks = [data[name] == point["value"] for name in ("knee", "best")]
-        figures = [data["over"], *map(point.get, keys), *marks, data["budget_ms"]]
-        lines.append([*figures, *about.values()])
+    lines: list[list[object]] = [["over", *fields, "knee", "best", *shared]]
+    for point in sweep.points:
+        own = [getattr(point, name) for name in fields]
+        marks = [point.value == sweep.knee, point.value == sweep.best]
+        lines.append([sweep.over, *own, *marks, *shared.values()])
     return lines
 
 
-PRESENTER = Presenter(
-    dict,
-    lambda result: PROBES["sweep"].part("command")._format(result),
-    table,
-    lambda result: PROBES["sweep"].part("blocks").blocks(result),
-)
+def _blocks(result: Result[SweepResult]) -> Iterator[Block]:
+    sweep = result.data
+    yield Paragraph(" ".join([headline(sweep), *details(sweep)]))
+    rates = [(f"{point.value:g}", point.items_per_s) for point in measured(sweep.points)]
+    bars = [(value, 0, rate, f"{significant(rate)} items/s") for value, rate in rates]
+    yield Bars(VARIABLES[sweep.over].title, bars)
+    yield Table([titles(sweep.over), *rows(sweep)], figures=range(5))
+    yield from asides([*_errors(sweep), *method(sweep)])
+
+
+PRESENTER = Presenter(partial(from_plain, SweepResult), _terminal, _csv_table, _blocks)

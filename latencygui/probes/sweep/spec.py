@@ -1,4 +1,4 @@
-"""What a sweep can go over, and the checks on what the user asks of it."""
+"""Defines what a sweep can go over, and checks what the user asks of it."""
 
 import math
 import os
@@ -7,24 +7,28 @@ from typing import Any
 
 from latencygui.records.errors import Failure
 
+Value = Any  # an int unless it has a fraction; as a `float`, `from_plain` would turn 4 into 4.0
+
 MOST_VALUES = 64
 DEFAULT_SECONDS = 10.0
-# The states of a point past which no value is tried, each in words.
-CURVE_ENDS = {"out-of-memory": "out of memory", "crashed": "crashed", "timed-out": "timed out"}
+RESIZE_INPUTS = ("batch", "size")  # the other variables are fields of Settings
+RAISE_THROUGHPUT = ("batch", "threads")  # the others can only raise the latency
 
 
 @dataclass(frozen=True)
 class Variable:
+    """Describes one thing that a sweep can go over."""
+
     title: str
     phrase: str  # one value, as a sentence names it
     usual: str
     lowest: int
     highest: int
-    setting: str | None = None  # the field of Settings; None changes the inputs
+    setting: str | None = None  # the field of Settings that it sets
 
 
 def _usual_threads() -> str:
-    """Doubling, up to all the cores."""
+    """Returns thread counts that double, up to all the cores."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = min(max(len(affinity(0)) if affinity else os.cpu_count() or 1, 2), 1024)
     return ",".join(map(str, sorted({*(2**n for n in range(cores.bit_length())), cores})))
@@ -38,43 +42,44 @@ VARIABLES = {
 }
 
 
-def figure(value: float) -> str:
+@dataclass(frozen=True)
+class SweepSpec:
+    over: str  # a key of VARIABLES
+    values: tuple[Value, ...]  # rising, and each once
+    budget_ms: float | None
+    axes: tuple[int, ...]
+    seconds: float
+    is_child: bool = False  # set for the process that runs the model
+
+
+def format_value(value: float) -> str:
     return f"{value:.15g}"
 
 
 def name_value(over: str, value: float) -> str:
+    """Returns the value as a sentence names it, such as "batch 4"."""
     if over == "threads" and value == 1:
         return "1 thread"
-    return VARIABLES[over].phrase.format(figure(value))
+    return VARIABLES[over].phrase.format(format_value(value))
 
 
-def probe_options(
+def parse_spec(
     over: str,
     values: str,
     budget_ms: float | None = None,
     axes: str = "",
     seconds: float = DEFAULT_SECONDS,
-) -> dict[str, Any]:
+) -> SweepSpec:
     if over not in VARIABLES:
-        raise Failure(
-            "usage",
-            f"A sweep cannot go over {over[:40]!r}. Choose from {', '.join(VARIABLES)}, "
-            "as in batch=1,2,4.",
-        )
+        cure = f"Choose from {', '.join(VARIABLES)}, as in batch=1,2,4."
+        raise Failure("usage", f"A sweep cannot go over {over[:40]!r}. {cure}")
     for name, number in (("The latency budget", budget_ms), ("--seconds", seconds)):
-        if number is not None and not (math.isfinite(number) and number > 0):
+        if number is not None and not 0 < number < math.inf:
             raise Failure("usage", f"{name} must be a number above 0, not {number:g}.")
-    return {
-        "over": over,
-        "values": _values(over, values),
-        "budget_ms": budget_ms,
-        "axes": _axes(over, axes),
-        "seconds": seconds,
-    }
+    return SweepSpec(over, _parse_values(over, values), budget_ms, _parse_axes(over, axes), seconds)
 
 
-def _values(over: str, text: str) -> list[float]:
-    """Rising, and each once."""
+def _parse_values(over: str, text: str) -> tuple[Value, ...]:
     variable, is_whole = VARIABLES[over], over != "idle-ms"
     example = f"Write them as in {variable.usual}."
     values: set[float] = set()
@@ -86,7 +91,7 @@ def _values(over: str, text: str) -> list[float]:
         if not variable.lowest <= value <= variable.highest or (is_whole and value % 1):
             raise Failure(
                 "usage",
-                f"The values of {over} must be {'whole ' * is_whole}numbers from "
+                f"The values of {over} must be {'whole numbers' if is_whole else 'numbers'} from "
                 f"{variable.lowest} to {variable.highest:,}, not {word[:40]!r}. {example}",
             )
         values.add(value if value % 1 else int(value))
@@ -95,18 +100,17 @@ def _values(over: str, text: str) -> list[float]:
     if len(values) > MOST_VALUES:
         text = f"A sweep takes at most {MOST_VALUES} values, not {len(values)}. Give fewer."
         raise Failure("usage", text)
-    return sorted(values)
+    return tuple(sorted(values))
 
 
-def _axes(over: str, text: str) -> list[int]:
+def _parse_axes(over: str, text: str) -> tuple[int, ...]:
     words = text.replace(",", " ").split()
-    if words and VARIABLES[over].setting:
+    if words and over not in RESIZE_INPUTS:
         raise Failure("usage", f"A sweep over {over} changes no axis. Leave the axes out.")
     if not all(word.isdecimal() and len(word) < 3 for word in words):
-        raise Failure(
-            "usage", f"Cannot read the axes {text[:40]!r}. Count them from 0, as in 1 or 2,3."
-        )
-    axes = sorted(set(map(int, words)))
+        cure = "Count them from 0, as in 1 or 2,3."
+        raise Failure("usage", f"Cannot read the axes {text[:40]!r}. {cure}")
+    axes = tuple(sorted(set(map(int, words))))
     if over == "batch" and len(axes) > 1:
         raise Failure("usage", "A batch lies along one axis. Name only that one.")
     return axes

@@ -10,10 +10,12 @@ from window_driver import read_csv
 from latencygui.__main__ import main
 from latencygui.probes.presenter import result_text
 from latencygui.probes.sweep import present as sweep
-from latencygui.probes.sweep.spec import probe_options
-from latencygui.probes.sweep.worker import measuring, supervising
+from latencygui.probes.sweep.result import SweepResult
+from latencygui.probes.sweep.spec import parse_spec
+from latencygui.probes.sweep.worker import measurement, supervisor
 from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.records.model import ModelRequest
+from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Result
 from latencygui.records.settings import Settings
 from latencygui.worker.probing.context import ProbeContext
@@ -27,10 +29,10 @@ def sweep_here(monkeypatch):
     """The real supervisor and measurement, with no process between them."""
 
     class Inline:
-        def __init__(self, context, kind, options):
+        def __init__(self, context, kind, spec):
             sent = []
-            context = dataclasses.replace(context, options=options, send=sent.append)
-            last = measuring.Measurement(context).run()
+            context = dataclasses.replace(context, send=sent.append)
+            last = to_plain(measurement.Measurement(context, spec).run())
             self.news = [*(each["data"] for each in sent if each["type"] == "partial"), last]
 
         def answer(self, on_stage, describe):
@@ -40,17 +42,14 @@ def sweep_here(monkeypatch):
             pass
 
     def run(name, over, values):
-        request, options = (
-            ModelRequest(f"{MODELS}:{name}"),
-            probe_options(over, values, seconds=0.01) | {"timeout_s": 600},
-        )
+        request, spec = ModelRequest(f"{MODELS}:{name}"), parse_spec(over, values, seconds=0.01)
         context = ProbeContext(
-            request, Settings("cpu"), options, Ring(bytearray(SIZE_BYTES)), [].append, iter(())
+            request, Settings("cpu"), {}, Ring(bytearray(SIZE_BYTES)), [].append, iter(())
         )
-        return supervising.Supervisor(context).run()["points"]
+        return supervisor.Supervisor(context, spec).run().points
 
-    monkeypatch.setattr(supervising, "Child", Inline)
-    monkeypatch.setattr(measuring, "_volunteer_for_the_memory_killer", lambda: None)
+    monkeypatch.setattr(supervisor, "Child", Inline)
+    monkeypatch.setattr(measurement, "volunteer_for_oom_killer", lambda: None)
     threads = torch.get_num_threads()
     yield run
     torch.set_num_threads(threads)
@@ -89,7 +88,9 @@ def test_a_killed_process_ends_the_curve_and_a_refused_value_is_one_point(comman
     )
     text = result_text(Result("sweep", done.document))
     assert "Memory ran out at batch 64." in text
-    assert "Left unchanged: weight." in " ".join(sweep.method(done.document))
+    assert "Left unchanged: weight." in " ".join(
+        sweep.method(from_plain(SweepResult, done.document))
+    )
 
 
 def test_a_value_that_hangs_ends_the_curve_and_not_the_sweep(command):
@@ -105,29 +106,29 @@ def test_a_value_that_hangs_ends_the_curve_and_not_the_sweep(command):
 
 def test_memory_that_runs_out_in_a_round_leaves_the_smaller_sizes_fully_measured(sweep_here):
     small, large, short, beyond = sweep_here("late_shortage", "size", "8,32,64,128")
-    assert (short["state"], beyond["state"]) == ("out-of-memory", "not-tried")
-    assert beyond["latency_ms"] is None
-    assert large["inputs"] == "ids=2x32:int64; mask=2x32:bool"
-    assert (small["rounds"], large["rounds"], large["items"]) == (6, 6, 2)
-    assert small["low"] >= 1 and large["low"] >= 4
+    assert (short.state, beyond.state) == ("out-of-memory", "not-tried")
+    assert beyond.latency_ms is None
+    assert large.inputs == "ids=2x32:int64; mask=2x32:bool"
+    assert (small.rounds, large.rounds, large.items) == (6, 6, 2)
+    assert small.low >= 1 and large.low >= 4
 
 
 def test_a_larger_batch_has_new_ids_unless_the_model_refuses_them(sweep_here):
-    assert sweep_here("looking_up", "batch", "1,8")[1]["low"] >= 16
-    assert sweep_here("needs_its_end", "batch", "1,8")[1]["state"] == "measured"
+    assert sweep_here("looking_up", "batch", "1,8")[1].low >= 16
+    assert sweep_here("needs_its_end", "batch", "1,8")[1].state == "measured"
 
 
 def test_a_gpu_that_is_full_and_would_spill_ends_the_curve(sweep_here, monkeypatch):
     full = mock.Mock(side_effect=[None, MemoryError("The GPU is full")])
-    monkeypatch.setattr(measuring, "forbid_spilling", full)
+    monkeypatch.setattr(measurement, "forbid_spilling", full)
     points = sweep_here("stuck", "batch", "1,2,3")
-    assert [point["state"] for point in points] == ["measured", "out-of-memory", "not-tried"]
+    assert [point.state for point in points] == ["measured", "out-of-memory", "not-tried"]
 
 
 def test_each_point_runs_with_its_own_threads(sweep_here):
     one, four = sweep_here("by_threads", "threads", "1,4")
-    assert 3 <= four["low"] < 12 <= one["low"]
-    assert one["items"] == 5
+    assert 3 <= four.low < 12 <= one.low
+    assert one.items == 5
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 import torch
 from sweep_models import greedy
 
-from latencygui.probes.sweep.worker.input_axes import ways_to_resize
-from latencygui.probes.sweep.worker.spilling import forbid_spilling
+from latencygui.probes.sweep.worker.input_axes import find_resizings
+from latencygui.probes.sweep.worker.memory_limits import forbid_spilling
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 
 pytestmark = pytest.mark.cuda
@@ -76,7 +76,7 @@ def test_new_values_are_drawn_on_the_gpu_and_its_allocator_can_be_held(monkeypat
 
     example = (torch.randn(1, 64), torch.randint(100_000, (20,)), torch.tensor([0]))
     example = Arguments(tuple(each.cuda() for each in example))
-    dense, ids, offsets = ways_to_resize(model, model, example, "batch", ())[0].inputs(50).args
+    dense, ids, offsets = find_resizings(model, model, example, "batch", ())[0].inputs(50).args
     assert model(dense, ids, offsets).shape == (50, 4)
     assert len(ids.unique()) > 900 and len(dense.unique()) > 2000
 

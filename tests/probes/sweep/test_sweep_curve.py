@@ -1,8 +1,10 @@
 import random
+from dataclasses import replace
 
 import pytest
 
 from latencygui.probes.sweep import present as sweep
+from latencygui.probes.sweep.result import Point, SweepResult
 from latencygui.probes.sweep.worker import curve
 
 DOUBLING = (1, 2, 4, 8, 16, 32, 64)
@@ -12,9 +14,9 @@ def make_points(over, law, values=DOUBLING, spread=0.02, budget_ms=None):
     points = []
     for value in values:
         ms, items = law(value), value if over == "batch" else 1
-        point = {"value": value, "latency_ms": ms, "items": items, "items_per_s": items * 1e3 / ms}
-        point |= {"low": ms / (1 + spread), "high": ms * (1 + spread), "state": "measured"}
-        points.append({**point, "budget": curve.against_budget(point, budget_ms)})
+        low, high = ms / (1 + spread), ms * (1 + spread)
+        point = Point(value, ms, low, high, items, items * 1e3 / ms, state="measured")
+        points.append(replace(point, budget=curve.against_budget(point, budget_ms)))
     return points
 
 
@@ -49,16 +51,10 @@ def test_the_best_batch_fits_with_its_whole_interval():
     def judged(budget_ms):
         points = make_points("batch", lambda n: 4 + n, budget_ms=budget_ms)
         best = curve.best_value("batch", points)
-        return {
-            "over": "batch",
-            "points": points,
-            "budget_ms": budget_ms,
-            "best": best,
-            "knee": None,
-        }
+        return SweepResult("batch", tuple(points), budget_ms=budget_ms, best=best)
 
-    assert judged(20.5)["best"] == 16
-    assert judged(20.1)["best"] == 8
+    assert judged(20.5).best == 16
+    assert judged(20.1).best == 8
     assert sweep.headline(judged(20.1)) == (
         "Within 20.1 ms, the best is batch 8: 12.0 ms a call, 667 items/s."
     )

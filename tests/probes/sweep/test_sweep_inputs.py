@@ -2,14 +2,14 @@ import pytest
 import torch
 from torch import nn, ones
 
-from latencygui.probes.sweep.worker.input_axes import ways_to_resize
+from latencygui.probes.sweep.worker.input_axes import find_resizings
 from latencygui.records.errors import Failure
 from latencygui.worker.failures import is_out_of_memory
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 
 
 def ways(model, inputs, over, axes=()):
-    return ways_to_resize(model, model, Arguments.of(inputs), over, axes)
+    return find_resizings(model, model, Arguments.of(inputs), over, axes)
 
 
 def accepted_shapes(model, inputs, over, axes=()):
@@ -120,7 +120,7 @@ def test_lengths_follow_the_size_and_other_numbers_do_not(name, given, at_20):
     way = ways(anything, {"x": ones(2, 8, 4), name: given}, "size")[0]
     assert torch.as_tensor(way.inputs(20).kwargs[name]).tolist() == at_20
     is_scaled = torch.as_tensor(given).tolist() != at_20
-    assert (f"Scaled with it: {name}." in way.changes()) == is_scaled
+    assert (f"Scaled with it: {name}." in way.describe_changes()) == is_scaled
 
 
 def test_a_tensor_that_is_passed_twice_stays_one():
@@ -134,7 +134,10 @@ def test_names_inside_an_argument_count_too():
     way = ways(lambda batch: 0, (batch,), "size")[0]
     (made,) = way.inputs(10).args
     assert made["lengths"].tolist() == [8, 5] and made["weight"] is batch["weight"]
-    assert "of batch.x," in way.changes() and "unchanged: batch.weight." in way.changes()
+    assert (
+        "of batch.x," in way.describe_changes()
+        and "unchanged: batch.weight." in way.describe_changes()
+    )
 
 
 def test_sorted_lengths_stay_sorted_and_padding_stays_at_the_end():

@@ -8,8 +8,8 @@ import pytest
 import torch
 from torch import nn
 
-from latencygui.probes.sweep.worker.input_axes import ways_to_resize
-from latencygui.probes.sweep.worker.spilling import forbid_spilling
+from latencygui.probes.sweep.worker.input_axes import find_resizings
+from latencygui.probes.sweep.worker.memory_limits import forbid_spilling
 from latencygui.records.inputs import parse_input
 from latencygui.worker.runtimes.torch import adopt
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
@@ -25,7 +25,7 @@ def seeded():
 
 def swept(model, inputs, value, over="batch", typed=()):
     """The arguments of the first way, which the model must accept."""
-    way = ways_to_resize(model, model, Arguments.of(inputs), over, (), [*map(parse_input, typed)])[
+    way = find_resizings(model, model, Arguments.of(inputs), over, (), [*map(parse_input, typed)])[
         0
     ]
     call = way.inputs(value)

@@ -1,14 +1,13 @@
-"""Latency, throughput and memory side by side, over the swept values."""
+"""Plots latency, throughput and memory side by side, over the swept values."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyqtgraph as pg
 
-from latencygui.probes.sweep import present as sweep
-from latencygui.probes.sweep.present import Entry
-from latencygui.probes.sweep.spec import CURVE_ENDS, VARIABLES, figure
+from latencygui.probes.sweep.result import CURVE_ENDS, SweepResult, measured
+from latencygui.probes.sweep.spec import VARIABLES, format_value
 from latencygui.text.wording import byte_size, duration
 from latencygui.ui.plots.annotations import Annotations, Marks, Note
 from latencygui.ui.plots.axes import Scale, Ticks, ValueAxis, multiples, round_step
@@ -32,7 +31,7 @@ class _AmountAxis(pg.AxisItem):
 
 
 class _SweptAxis(pg.AxisItem):
-    """The values themselves, as many as there is room for."""
+    """Labels the swept values themselves, as many as there is room for."""
 
     def __init__(self) -> None:
         super().__init__("bottom", maxTickLength=4)
@@ -63,15 +62,15 @@ class Pane:
             self.plot.addItem(item)
         self.annotations = Annotations(self.plot.vb)
 
-    def draw(self, rows: list[tuple[float, ...]], colour: str) -> None:
-        """A row is a place, a height and the two ends of its interval."""
+    def draw(self, rows: Sequence[Sequence[float]], colour: str) -> None:
+        """Draws the points. A row holds a place, a height, and the two ends of its interval."""
         x, y, low, high = np.array(rows, dtype=float).reshape(-1, 4).T
         self.line.setData(x, y, pen=pg.mkPen(colour, width=1.5), antialias=True)
         ends = np.column_stack([low, high]).ravel()
         self.bars.setData(np.repeat(x, 2), ends, connect="pairs", pen=pg.mkPen(colour, width=2))
         self.dots.setData(x, y, brush=colour)
 
-    def draw_from_zero(self, rows: list[tuple[float, ...]], colour: str) -> None:
+    def draw_from_zero(self, rows: Sequence[Sequence[float]], colour: str) -> None:
         self.draw(rows, colour)
         self.plot.setYRange(0, 1.2 * max((row[3] for row in rows), default=1) or 1, padding=0)
 
@@ -88,76 +87,74 @@ class Curves(pg.GraphicsLayoutWidget):
             self.addItem(pane.plot, 0, column)
         self.ci.layout.setHorizontalSpacing(18)
 
-    def show_sweep(self, data: Entry) -> None:
-        theme, places, points = current_theme(), _places(data), sweep.measured(data)
+    def show_sweep(self, sweep: SweepResult) -> None:
+        theme, places, points = current_theme(), _x_places(sweep), measured(sweep.points)
         self.setBackground(theme.card)
         first, last = min(places.values()), max(places.values())
         margin = 0.07 * (last - first) or 1
         left, right = first - margin, last + margin
+        marks = {pane: _shared_marks(sweep, places, right, theme) for pane in self.panes}
 
-        times = [(places[point["value"]], *_times(point)) for point in points]
-        heights = [(x, *map(math.log10, ms)) for x, *ms in times]
-        self.latency.draw(heights, theme.truth)
-        budget = [math.log10(data["budget_ms"])] if data["budget_ms"] else []
-        shown = [*(y for _, *ys in heights for y in ys), *budget] or [0]
-        middle, half = (max(shown) + min(shown)) / 2, max(np.ptp(shown), LEAST_DECADES) / 2
+        log_times, rates, sizes, heights = [], [], [], []
+        if sweep.budget_ms:
+            budget, text = math.log10(sweep.budget_ms), f"budget {duration(sweep.budget_ms)}"
+            heights.append(budget)
+            marks[self.latency].levels.append((left, right, budget))
+            marks[self.latency].notes.append(Note(text, left, budget, theme.truth))
+        for point in points:
+            x, ms = places[point.value], point.latency_ms
+            low, high = point.low or ms, point.high or ms
+            log_times.append((x, math.log10(ms), math.log10(low), math.log10(high)))
+            heights += log_times[-1][1:]
+            rates.append((x, *(point.items * 1e3 / each for each in (ms, high, low))))
+            if point.peak_bytes is not None:
+                sizes.append((x, point.peak_bytes, point.peak_bytes, point.peak_bytes))
+            if point.value == sweep.best:
+                note = Note("best", x, math.log10(ms), theme.text, below=True)
+                marks[self.latency].notes.append(note)
+        if points and not sizes:
+            marks[self.memory].notes.append(
+                Note("not known on this device", left, 0.5, theme.muted)
+            )
+
+        self.latency.draw(log_times, theme.truth)
+        lowest, highest = min(heights, default=0), max(heights, default=0)
+        middle, half = (highest + lowest) / 2, max(highest - lowest, LEAST_DECADES) / 2
         self.latency.plot.setYRange(middle - 1.2 * half, middle + 1.35 * half, padding=0)
-        rates = [
-            (x, *(point["items"] * 1e3 / each for each in (ms, high, low)))
-            for point, (x, ms, low, high) in zip(points, times, strict=True)
-        ]
         self.throughput.draw_from_zero(rates, theme.wait)
-        known = [point for point in points if point["peak_bytes"] is not None]
-        sizes = [(places[point["value"]], *[point["peak_bytes"]] * 3) for point in known]
         self.memory.draw_from_zero(sizes, theme.after)
-
         for pane in self.panes:
             colour_axes(pane.plot, theme)
             pane.plot.setTitle(pane.title, color=theme.text, bold=True)
-            pane.axis.setLabel(f"{VARIABLES[data['over']].title} (log scale)", color=theme.muted)
-            pane.axis.labels = {place: figure(value) for value, place in places.items()}
+            pane.axis.setLabel(f"{VARIABLES[sweep.over].title} (log scale)", color=theme.muted)
+            pane.axis.labels = {place: format_value(value) for value, place in places.items()}
             pane.axis.picture = None
             pane.plot.setXRange(left, right, padding=0)
-            marks = _marks(data, places, right, theme)
-            if pane is self.latency and budget:
-                marks.levels.append((left, right, budget[0]))
-                text = f"budget {duration(data['budget_ms'])}"
-                marks.notes.append(Note(text, left, budget[0], theme.truth))
-            for point, (x, y, *_) in zip(points, heights, strict=True):
-                if pane is self.latency and point["value"] == data["best"]:
-                    marks.notes.append(Note("best", x, y, theme.text, below=True))
-            if pane is self.memory and points and not known:
-                marks.notes.append(Note("not known on this device", left, 0.5, theme.muted))
-            pane.annotations.show_marks(marks)
+            pane.annotations.show_marks(marks[pane])
 
 
-def _times(point: Entry) -> tuple[float, float, float]:
-    ms = point["latency_ms"]
-    return ms, point["low"] or ms, point["high"] or ms
-
-
-def _places(data: Entry) -> dict[float, float]:
-    """Logarithmic, so that latency in proportion to the value is a straight line with no knee."""
-    values = [point["value"] for point in data["points"] if point["state"] != "not-tried"]
+def _x_places(sweep: SweepResult) -> dict[float, float]:
+    """Places the values on a log scale, so that latency in proportion to them shows no knee."""
+    values = [point.value for point in sweep.points if point.state != "not-tried"]
     zero = min(filter(None, values), default=1) / 4
     places = {value: math.log10(value or zero) for value in values}
-    if (end := sweep.curve_end(data)) and len(
-        before := [v for v in values if v < end["value"]]
-    ) > 1:
+    end = sweep.curve_end
+    if end and len(before := [value for value in values if value < end.value]) > 1:
         first, last = places[before[0]], places[before[-1]]
-        places = {value: places[value] for value in (*before, end["value"])}
-        places[end["value"]] = min(places[end["value"]], last + END_SHARE * (last - first))
+        places = {value: places[value] for value in (*before, end.value)}
+        places[end.value] = min(places[end.value], last + END_SHARE * (last - first))
     return places
 
 
-def _marks(data: Entry, places: dict[float, float], right: float, theme: Theme) -> Marks:
+def _shared_marks(sweep: SweepResult, xs: dict[float, float], right: float, theme: Theme) -> Marks:
+    """Marks the end of the curve and the knee, which every pane shows."""
     marks = Marks()
-    if end := sweep.curve_end(data):
-        place = places[end["value"]]
-        marks.shades.append((place, right))
-        marks.lines.append(place)
-        marks.notes.append(Note(CURVE_ENDS[end["state"]], place, None, theme.alert, leftwards=True))
-    if data["knee"] is not None:
-        marks.lines.append(places[data["knee"]])
-        marks.notes.append(Note("knee", places[data["knee"]], None, theme.text, leftwards=True))
+    if end := sweep.curve_end:
+        x = xs[end.value]
+        marks.shades.append((x, right))
+        marks.lines.append(x)
+        marks.notes.append(Note(CURVE_ENDS[end.state], x, None, theme.alert, leftwards=True))
+    if sweep.knee is not None:
+        marks.lines.append(xs[sweep.knee])
+        marks.notes.append(Note("knee", xs[sweep.knee], None, theme.text, leftwards=True))
     return marks

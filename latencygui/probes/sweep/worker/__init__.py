@@ -1,19 +1,17 @@
-"""Latency, throughput and memory over a range of values.
+"""Runs a sweep. The model is in a child, so a value that kills a process costs only that value."""
 
-The model runs in a child, so that a value that kills its process costs only that value.
-"""
-
-from typing import Any
-
+from latencygui.probes.sweep.result import SweepResult
+from latencygui.probes.sweep.spec import SweepSpec
+from latencygui.probes.sweep.worker.supervisor import News, Supervisor
+from latencygui.records.plain import from_plain
 from latencygui.worker.probing.context import ProbeContext
 
 
-def run(context: ProbeContext) -> dict[str, Any]:
-    if not context.options.get("is_child"):
-        from latencygui.probes.sweep.worker.supervising import Supervisor
-
-        return Supervisor(context).run()
+def run(context: ProbeContext) -> SweepResult | News:
+    spec = from_plain(SweepSpec, context.options)
+    if not spec.is_child:
+        return Supervisor(context, spec).run()
     context.progress("Importing torch")
-    from latencygui.probes.sweep.worker.measuring import Measurement
+    from latencygui.probes.sweep.worker.measurement import Measurement
 
-    return Measurement(context).run()
+    return Measurement(context, spec).run()

@@ -1,11 +1,10 @@
-"""One way to bring a model's example inputs to another batch or size."""
+"""Brings a model's example inputs to another batch or size."""
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -13,7 +12,7 @@ import torch
 from latencygui.records.inputs import format_shape
 from latencygui.text.wording import byte_size, count, describe_inputs
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
-from latencygui.worker.runtimes.torch.inputs.bags import Bags, Cut
+from latencygui.worker.runtimes.torch.inputs.bags import Bags
 from latencygui.worker.runtimes.torch.inputs.code import input_infos
 from latencygui.worker.runtimes.torch.inputs.lengths import NO_LENGTHS, Lengths
 from latencygui.worker.runtimes.torch.inputs.stretching import FILLS, REPEAT, Fill
@@ -24,7 +23,7 @@ Axes = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Resizing:
-    """`names`, `axes` and `fills` have an entry for each of the example's tensors."""
+    """Describes one choice of axes. `names`, `axes` and `fills` have an entry for each tensor."""
 
     example: Arguments
     over: str
@@ -33,41 +32,37 @@ class Resizing:
     fills: tuple[Fill, ...]
     example_items: int = 1
     batch_place: str = ""  # where the example's items lie, in words; empty if a call is one item
-    image_list: list[torch.Tensor] | None = None  # the argument whose length is the batch
+    image_list: list[torch.Tensor] | None = None  # the argument to lengthen, in a batch sweep
     lengths: Lengths = NO_LENGTHS
     bags: Bags | None = None
     highest_ids: dict[int, torch.Tensor] = field(default_factory=dict)  # by the tensor's place
 
     def inputs(self, value: float) -> Arguments:
         shapes = self._shapes(value)
-        _check_room(self.example.leaves(), shapes, self._copies(value))
-        if (images := self.image_list) is None or self.over != "batch":
-            dividers, places = self._cut_bags(value)[0], itertools.count()
-            made: dict[tuple[int, Axes], torch.Tensor] = {}
+        self._check_free_memory(value, shapes)
+        if self.image_list:
+            return _with_list_length(self.example, self.image_list, int(value))
+        dividers, places = {}, itertools.count()
+        if self.bags:
+            cut = self.bags.with_batch if self.over == "batch" else self.bags.with_ids
+            dividers = cut(int(value))[0]
+        made: dict[tuple[int, Axes], torch.Tensor] = {}
 
-            def resize(tensor: torch.Tensor) -> torch.Tensor:
-                if (place := next(places)) in dividers:
-                    return dividers[place]
-                if (key := (id(tensor), shapes[place])) not in made:  # passed twice, it stays one
-                    made[key] = self._resized(place, tensor, shapes[place])
-                return made[key]
+        def resize(tensor: torch.Tensor) -> torch.Tensor:
+            if (place := next(places)) in dividers:
+                return dividers[place]
+            if (key := (id(tensor), shapes[place])) not in made:  # passed twice, it stays one
+                made[key] = self._resized(place, tensor, shapes[place])
+            return made[key]
 
-            return self.lengths.scaled(self.example.map(resize), int(value))
-
-        def lengthened(argument: Any) -> Any:
-            if argument is not images:
-                return argument
-            return [images[index % len(images)].clone() for index in range(int(value))]
-
-        kwargs = {name: lengthened(each) for name, each in self.example.kwargs.items()}
-        return Arguments(tuple(map(lengthened, self.example.args)), kwargs)
+        return self.lengths.scaled(self.example.map(resize), int(value))
 
     def leaves_unchanged(self, value: float) -> bool:
         return self._shapes(value) == [tuple(leaf.shape) for leaf in self.example.leaves()]
 
     def repeating(self) -> Resizing:
-        """The same, with no values but the example's."""
-        return dataclasses.replace(self, fills=(REPEAT,) * len(self.fills))
+        """Returns the same resizing, with no values but the example's."""
+        return replace(self, fills=(REPEAT,) * len(self.fills))
 
     def draws_values(self, value: float) -> bool:
         tensors = zip(self.example.leaves(), self._shapes(value), self.fills, strict=True)
@@ -76,15 +71,15 @@ class Resizing:
     def items(self, value: float) -> int:
         return int(value) if self.over == "batch" else self.example_items
 
-    def describe(self, value: float) -> str:
-        """Makes no tensor, so it also serves for a value that does not fit."""
-        if self.image_list and self.over == "batch":
+    def describe_inputs(self, value: float) -> str:
+        """Describes them without making a tensor, so it serves a value that does not fit too."""
+        if self.image_list:
             return f"a list of {int(value)}, as {format_shape(tuple(self.image_list[0].shape))}"
         pairs = zip(input_infos(self.example), self._shapes(value), strict=True)
-        return describe_inputs([dataclasses.replace(info, shape=shape) for info, shape in pairs])
+        return describe_inputs([replace(info, shape=shape) for info, shape in pairs])
 
-    def changes(self) -> str:
-        if self.image_list and self.over == "batch":
+    def describe_changes(self) -> str:
+        if self.image_list:
             return f"The batch is the length of {self.batch_place}; its images are repeated."
         by_axes: dict[Axes, list[str]] = {}
         for name, axes in zip(self.names, self.axes, strict=True):
@@ -94,7 +89,8 @@ class Resizing:
             scaled += (self.names[place] for place in self.bags.places if not self.axes[place])
         kept = [name for name in by_axes.pop((), []) if name not in scaled]
         changed = " and ".join(
-            f"{'axes' if len(axes) > 1 else 'axis'} {' and '.join(map(str, axes))} of {_few(names)}"
+            f"{'axes' if len(axes) > 1 else 'axis'} {' and '.join(map(str, axes))} "
+            f"of {_listed(names)}"
             for axes, names in by_axes.items()
         )
         if not changed:
@@ -103,23 +99,26 @@ class Resizing:
         drawn = [name for name, fill in fills if fill != REPEAT and name not in kept]
         how = "" if drawn else ", by repeating or cutting the example"
         lists = {"Scaled with it": scaled, "Drawn anew": drawn, "Left unchanged": kept}
-        others = (f" {title}: {_few(names)}." for title, names in lists.items() if names)
+        others = (f" {title}: {_listed(names)}." for title, names in lists.items() if names)
         return f"The {self.over} sets {changed}{how}.{''.join(others)}"
 
-    def item(self) -> str:
+    def describe_item(self) -> str:
         if self.over == "batch":
             return "An item is one example of the batch."
         if not self.batch_place:
             return "An item is one call."
         return f"A call has {count(self.example_items, 'item')}: the length of {self.batch_place}."
 
-    def _copies(self, value: float) -> float:
-        return value / len(self.image_list) if self.image_list and self.over == "batch" else 0
-
-    def _cut_bags(self, value: float) -> Cut:
-        if self.bags is None:
-            return {}, {}
-        return (self.bags.with_batch if self.over == "batch" else self.bags.with_ids)(int(value))
+    def _check_free_memory(self, value: float, shapes: list[tuple[int, ...]]) -> None:
+        """Raises in time, since Linux may grant more than it has and then grind to a halt."""
+        copies = value / len(self.image_list) if self.image_list else 1
+        needed = copies * sum(
+            math.prod(shape) * leaf.element_size()
+            for leaf, shape in zip(self.example.leaves(), shapes, strict=True)
+            if leaf.device.type == "cpu" and (self.image_list or shape != leaf.shape)
+        )
+        if needed and (free := free_ram_bytes()) is not None and needed > free:
+            raise MemoryError(f"The inputs need {byte_size(needed)}; {byte_size(free)} is free.")
 
     def _shapes(self, value: float) -> list[tuple[int, ...]]:
         shapes = [
@@ -139,17 +138,16 @@ class Resizing:
         return FILLS[fill](tensor.detach(), shape, *limits).requires_grad_(tensor.requires_grad)
 
 
-def _few(parts: list[str], most: int = 4) -> str:
+def _listed(parts: list[str], most: int = 4) -> str:
     parts = list(dict.fromkeys(parts))
     return ", ".join(parts[:most]) + (f" and {len(parts) - most} more" if len(parts) > most else "")
 
 
-def _check_room(leaves: list[torch.Tensor], shapes: list[tuple[int, ...]], copies: float) -> None:
-    """Linux may grant more than it has, and filling that would bring the machine to a halt."""
-    needed = sum(
-        math.prod(shape) * leaf.element_size() * (copies or (shape != tuple(leaf.shape)))
-        for leaf, shape in zip(leaves, shapes, strict=True)
-        if leaf.device.type == "cpu"
-    )
-    if needed and (free := free_ram_bytes()) is not None and needed > free:
-        raise MemoryError(f"The inputs need {byte_size(needed)}; {byte_size(free)} is free.")
+def _with_list_length(example: Arguments, images: list[torch.Tensor], length: int) -> Arguments:
+    def lengthened(argument: Any) -> Any:
+        if argument is not images:
+            return argument
+        return [images[index % len(images)].clone() for index in range(length)]
+
+    kwargs = {name: lengthened(each) for name, each in example.kwargs.items()}
+    return Arguments(tuple(map(lengthened, example.args)), kwargs)

@@ -1,14 +1,22 @@
-"""Makes a GPU run out of memory where its driver would go on in system memory, far slower."""
+"""Makes a value that is too large fail cleanly, and not slow the machine or end other programs."""
 
+import contextlib
 import platform
+from pathlib import Path
 
 import torch
 
 MOST_SHARE = 0.999  # torch takes 1 for no limit at all
 
 
+def volunteer_for_oom_killer() -> None:
+    """Asks Linux to end this process, and none of the user's, if memory runs out."""
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
 def forbid_spilling(device: torch.device) -> None:
-    """Hold torch's allocator to what it has and what is free, on Windows and in WSL.
+    """Holds torch to the GPU's own memory on Windows and in WSL, which go on in system memory.
 
     Elsewhere a GPU runs out by itself, or shares the system's memory and reports too little free.
     """

@@ -1,4 +1,4 @@
-"""Finds a sequence model's batch: the axis whose entries leave each other alone."""
+"""Finds a sequence model's batch axis, which is the one whose entries leave each other alone."""
 
 import contextlib
 import math
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
-from latencygui.worker.runtimes.torch.placement import held_modules
+from latencygui.worker.runtimes.torch.layer_kinds import has_sequence_first_layer
 from latencygui.worker.timing.trial_call import trial_call
 
 # A leak is how far a change to one entry moves the others' outputs, as a share of its own.
@@ -24,19 +24,18 @@ def find_batch_axis(
     place: int,
     with_several: Callable[[int], Iterable[Arguments]],
 ) -> int | None:
-    """Give 0 or 1, or None if the model may be sequence-first and does not show whether it is.
+    """Returns 0 or 1, or None if the model may be sequence-first and does not show whether it is.
 
-    `with_several` gives the ways to have two or more entries along an axis of the main input,
-    which is at `place` among the tensors.
+    `with_several` yields inputs to try, in which the main one has two or more entries along an
+    axis. The main input is at `place` among the tensors.
     """
-    layers = (part for module in held_modules(model).values() for part in module.modules())
-    has_such_layer = any(getattr(part, "batch_first", True) is False for part in layers)
+    has_such_layer = has_sequence_first_layer(model)
     may_be_sequence = main.ndim == 3 or not main.is_floating_point()
     if main.ndim not in (2, 3) or not (has_such_layer or (may_be_sequence and len(main) > 1)):
         return 0
-    looks_so = main.ndim == 3 and main.shape[1] == 1 < main.shape[0]
+    looks_sequence_first = main.ndim == 3 and main.shape[1] == 1 < main.shape[0]
     first = _leak(call, with_several(0), place, 0)
-    if first is not None and first < NO_LEAK and not looks_so:
+    if first is not None and first < NO_LEAK and not looks_sequence_first:
         return 0
     second = _leak(call, with_several(1), place, 1)
     if first is not None and second is not None:
@@ -45,17 +44,17 @@ def find_batch_axis(
             return 0 if first < second else 1
     if first is None and second == math.inf:
         return 0
-    return None if looks_so or has_such_layer else 0
+    return None if looks_sequence_first or has_such_layer else 0
 
 
-def _leak(model: Any, ways: Iterable[Arguments], place: int, axis: int) -> float | None:
-    """Change the first entry, then the last. It is None if the output does not show either."""
-    for inputs in ways:
+def _leak(model: Any, trials: Iterable[Arguments], place: int, axis: int) -> float | None:
+    """Measures the leak of the first and the last entry, or None if the output shows neither."""
+    for inputs in trials:
         with contextlib.suppress(Exception, SystemExit):  # it refuses these inputs
             main, before = inputs.leaves()[place], trial_call(model, inputs).output
             leaks = []
             for entry in (0, main.shape[axis] - 1):
-                after = trial_call(model, _changed(inputs, main, axis, entry)).output
+                after = trial_call(model, _change_entry(inputs, main, axis, entry)).output
                 for path, old in before.items():
                     new = after.get(path)
                     if isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor):
@@ -64,7 +63,7 @@ def _leak(model: Any, ways: Iterable[Arguments], place: int, axis: int) -> float
     return math.inf
 
 
-def _changed(inputs: Arguments, main: torch.Tensor, axis: int, entry: int) -> Arguments:
+def _change_entry(inputs: Arguments, main: torch.Tensor, axis: int, entry: int) -> Arguments:
     changed = main.detach().clone()
     part = changed.select(axis, entry)
     # Lower ids are valid too.
@@ -73,7 +72,7 @@ def _changed(inputs: Arguments, main: torch.Tensor, axis: int, entry: int) -> Ar
 
 
 def _tensor_leak(old: torch.Tensor, new: torch.Tensor, entry: int, entries: int) -> list[float]:
-    """Take whichever axis of the output leaks least for the one that has the entries."""
+    """Measures one output's leak, taking the axis that leaks least for that of the entries."""
     if old.shape != new.shape or old.numel() < 2:  # a loss sums over the batch too
         return []
     moved = (old != new) if old.dtype == torch.bool else (old - new).abs().nan_to_num(0, 0, 0)
