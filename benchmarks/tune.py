@@ -1,4 +1,4 @@
-"""Tune's winner against plain torch.compile and hand-written recipes, on a GPU.
+"""Times Tune's winner against plain torch.compile and hand-written recipes, on a GPU.
 
     python benchmarks/tune.py [--budget SECONDS] [MODEL...]
 
@@ -6,8 +6,6 @@ Each model has a judge: a process that builds the rivals, waits while the real c
 and then times the winner's code beside them in interleaved rounds. The judges compile at the
 same time, into a cache that the searches cannot see.
 """
-
-from __future__ import annotations
 
 import argparse
 import copy
@@ -45,7 +43,7 @@ Call = Callable[[], torch.Tensor]
 
 
 def rivals(model: torch.nn.Module, x: torch.Tensor) -> dict[str, Call]:
-    """As people write them: the input is converted beforehand, and the output is not copied."""
+    """Builds them as people do: the input is converted beforehand, and no output is copied."""
     last = torch.channels_last
     half = copy.deepcopy(model).half().to(memory_format=last)  # type: ignore[call-overload]
     half_x = x.half().contiguous(memory_format=last)
@@ -144,7 +142,7 @@ def contest(name: str, referee: subprocess.Popen[str], budget_s: float, folder: 
     early = [row for row in simple if row["found_after_s"] <= 20] or simple[:1]
     quick = min(early, key=lambda row: row["latency_ms"])
     (folder / "snippet.py").write_text(best["snippet"])
-    feedback = ["feedback"] * (name == "rollout")
+    feedback = ["feedback"] if name == "rollout" else []
     alone = run(ROOT / "tests/probes/tune/snippet_alone.py", folder / "snippet.py", *feedback)
     codes = {"winner": best["code"], "by 20 s": quick["code"]}
     order = {"codes": codes, "cache": os.environ["TORCHINDUCTOR_CACHE_DIR"]}
@@ -156,7 +154,7 @@ def contest(name: str, referee: subprocess.Popen[str], budget_s: float, folder: 
     by_hand = [
         ms[side] for side in ("graph", "fp16 + channels_last", "both") if errors[side] < TOLERANCE
     ]
-    compiled = [ms["with compile"]] * (errors["with compile"] < TOLERANCE)
+    compiled = [ms["with compile"]] if errors["with compile"] < TOLERANCE else []
     fastest_simple_ms = min(row["latency_ms"] for row in simple)
     targets = {
         "error under 1e-2": max(errors["winner"], alone["error"]) < TOLERANCE,

@@ -1,7 +1,8 @@
-"""Models whose random weights give outputs that can be checked. torchvision's own give ViT an
-output of zeros, and MobileNetV3 one of 1e-10, which no half precision can hold."""
+"""Builds models whose random weights give outputs that can be checked.
 
-from __future__ import annotations
+torchvision's own give ViT an output of zeros, and MobileNetV3 one of 1e-10, which no half precision
+can hold.
+"""
 
 import torch
 import torchvision

@@ -78,10 +78,10 @@ def test_a_sweep_counts_each_points_own_faults(command):
 
 def test_tune_says_that_the_original_paged_and_the_winner_did_not(command):
     words = ("tune", f"{MODELS}:paging_unless_inferring", "--no-compile", "--budget", 2, *ON_CPU)
-    data = command(*words).document
-    best = tune.candidate(data, data["best"])
-    assert best["paging"] is None
-    assert best["original_paging"]["faults"] == pytest.approx(PAGES, rel=0.05)
+    data = tune.PRESENTER.from_json(command(*words).document)
+    best = data.candidate(data.best)
+    assert best.paging is None
+    assert best.original_paging.faults == pytest.approx(PAGES, rel=0.05)
     assert "Page faults slowed the original: " in " ".join(tune.notes(Result("tune", data)))
 
 

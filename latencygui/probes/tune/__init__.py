@@ -1,1 +1,1 @@
-"""Tune: tries speed-ups, and checks their outputs."""
+"""Tune tries speed-ups, and checks their outputs."""

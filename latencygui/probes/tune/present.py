@@ -1,147 +1,119 @@
-"""What a search for speed-ups found, in words and as a table."""
+"""Puts what Tune found into words and rows, for the terminal, the tab, the CSV and the report."""
 
-from typing import Any
+from collections.abc import Iterator
 
-from latencygui.probes import PROBES
-from latencygui.probes.presenter import Presenter
-from latencygui.probes.tune.spec import title
-from latencygui.records.page_faults import Paging
-from latencygui.records.plain import from_plain
+from latencygui.probes.presenter import Presenter, Rows
+from latencygui.probes.tune.recipe import recipe_title
+from latencygui.probes.tune.result import (
+    AcceptedCandidate,
+    Candidate,
+    OlderCheckSummary,
+    TuneResult,
+    from_json,
+    is_accepted,
+)
 from latencygui.records.recording import Result
 from latencygui.stats.ratio import is_far_from
+from latencygui.text.blocks import Block, Code, Paragraph, Table, asides
 from latencygui.text.page_faults import paging_notes
-from latencygui.text.wording import (
-    UNKNOWN,
-    byte_size,
-    count,
-    duration,
-    duration_range,
-    significant,
-)
-
-Entry = dict[str, Any]
+from latencygui.text.terminal import columns, heading, wrapped
+from latencygui.text.wording import UNKNOWN, byte_size, count, duration, duration_range, significant
 
 NOTABLE_DRIFT = 1.1
-TITLES = (
-    *("Candidate", "Speed-up", "95% interval", "Latency", "Error"),
-    *("One-off", "Repaid after", "Memory", "Verdict"),
-)
-_COLUMNS = (
-    *("id", "accepted", "outcome", "verdict", "speedup", "low", "high", "latency_ms"),
-    *("original_ms", "output_error", "one_off_ms", "repay_calls", "peak_bytes", "is_fresh"),
-    "reason",
-)
+TITLES = [
+    "Candidate",
+    "Speed-up",
+    "95% interval",
+    "Latency",
+    "Error",
+    "One-off",
+    "Repaid after",
+    "Memory",
+    "Verdict",
+]
 
 
-def candidate(data: Entry, name: str | None) -> Entry | None:
-    return next((each for each in data["candidates"] if each["id"] == name), None)
-
-
-def ranked(data: Entry) -> list[Entry]:
-    """The winner, the others by their speed-up, then those that have none."""
-    first = data["best"] or data["leader"]
-    return sorted(
-        data["candidates"], key=lambda each: (each["id"] != first, -(each["speedup"] or 0))
-    )
-
-
-def factor(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{significant(value)}×"
-
-
-def verdict(data: Entry, each: Entry) -> str:
-    if each["id"] == data["best"]:
-        return "best"
-    if each["id"] == data["leader"]:
-        return "best so far"
-    return str(each["verdict"] or each["outcome"])
-
-
-def cells(data: Entry, each: Entry) -> list[str]:
-    """Under TITLES."""
-    error, calls = each["output_error"], each["repay_calls"]
+def cells(tune: TuneResult, candidate: Candidate) -> list[str]:
+    """Returns the candidate's cells, in the order of TITLES."""
+    error, calls = candidate.output_error, candidate.repay_calls
+    places = {tune.leader: "best so far", tune.best: "best"}
     return [
-        title(each["id"]),
-        factor(each["speedup"]),
-        _interval(each) if each["accepted"] else UNKNOWN,
-        duration(each["latency_ms"]),
+        recipe_title(candidate.id),
+        _factor(candidate.speedup),
+        _interval(candidate) if is_accepted(candidate) else UNKNOWN,
+        duration(candidate.latency_ms),
         UNKNOWN if error is None else f"{error:.1e}" if error else "0",
-        duration(each["one_off_ms"] or None),
+        duration(candidate.one_off_ms or None),
         UNKNOWN if calls is None else count(calls, "call"),
-        byte_size(each["peak_bytes"]),
-        verdict(data, each),
+        byte_size(candidate.peak_bytes),
+        places.get(candidate.id) or candidate.verdict or candidate.outcome,
     ]
 
 
-def original_cells(data: Entry) -> list[str]:
-    original = data["original"]
-    latency = duration(original["latency_ms"])
-    return ["The original", "", "", latency, "", "", "", byte_size(original["peak_bytes"]), ""]
+def original_cells(tune: TuneResult) -> list[str]:
+    latency, memory = duration(tune.original.latency_ms), byte_size(tune.original.peak_bytes)
+    return ["The original", "", "", latency, "", "", "", memory, ""]
 
 
-def headline(data: Entry) -> tuple[str, str]:
-    """A figure, and the sentence that follows it."""
-    if best := candidate(data, data["best"]):
-        return factor(best["speedup"]), f"faster with {title(best['id'])}. {explain(best)}"
-    if leader := candidate(data, data["leader"]):
-        text = f"so far, with {title(leader['id'])}. It has not been measured afresh, "
-        return factor(leader["speedup"]), f"{text}and the best of many readings tends to flatter."
-    tried = sum(each["outcome"] != "unfinished" for each in data["candidates"])
-    if not data["is_complete"]:
+def headline(tune: TuneResult) -> tuple[str, str]:
+    """Returns a figure, and the sentence that follows it."""
+    if best := tune.candidate(tune.best):
+        return _factor(best.speedup), f"faster with {recipe_title(best.id)}. {explain(best)}"
+    if leader := tune.candidate(tune.leader):
+        text = f"so far, with {recipe_title(leader.id)}. It has not been measured afresh, "
+        return _factor(leader.speedup), f"{text}and the best of many readings tends to flatter."
+    tried = sum(each.outcome != "unfinished" for each in tune.candidates)
+    if not tune.is_complete:
         so_far = f"Nothing has helped so far, of {count(tried, 'candidate')}."
         return UNKNOWN, so_far if tried else "No candidate has been measured yet."
-    if any(each["is_fresh"] for each in data["candidates"]):
+    if any(each.is_fresh for each in tune.candidates):
         text = "What led the search did not hold up when it was checked and timed afresh."
         return "No sure gain", text
     if tried == 1:
         text = "The one candidate tried was not both right and surely faster."
     else:
         text = f"Of {tried} candidates, none was both right and surely faster."
-    if data["ran_out_of_budget"]:
+    if tune.ran_out_of_budget:
         return "Nothing found yet", text if tried else "No candidate was ready in time."
     return "Nothing helps", text
 
 
-def explain(each: Entry) -> str:
-    if not each["accepted"]:
-        return str(each["reason"])
-    where = "afresh, in a new process" if each["is_fresh"] else "during the search"
+def explain(candidate: Candidate) -> str:
+    if not is_accepted(candidate):
+        return str(candidate.reason)
+    where = "afresh, in a new process" if candidate.is_fresh else "during the search"
     text = (
-        f"{duration(each['latency_ms'])} against {duration(each['original_ms'])}, measured {where} "
-        f"(95%: {_interval(each)})."
+        f"{duration(candidate.latency_ms)} against {duration(candidate.original_ms)}, "
+        f"measured {where} (95%: {_interval(candidate)})."
     )
-    if is_far_from(each["speedup"], each["original_ms"] / each["latency_ms"]):
+    if is_far_from(candidate.speedup, candidate.original_ms / candidate.latency_ms):
         text += " The speed-up is taken round by round, so drift moves it less than these medians."
-    if each["repay_calls"]:
-        text += f" Setting it up costs {duration(each['one_off_ms'])}, "
-        text += f"repaid after {count(each['repay_calls'], 'call')}."
+    if candidate.repay_calls:
+        text += f" Setting it up costs {duration(candidate.one_off_ms)}, "
+        text += f"repaid after {count(candidate.repay_calls, 'call')}."
     return text
 
 
-def notes(result: Result) -> list[str]:
-    data = result.data
-    check, original = data["check"], data["original"]
-    steps = check["feedback_steps"]
-    found = [
-        f"Outputs were checked on {count(check['inputs'], 'input')}"
-        f"{f' and over {steps} steps of feedback' if steps else ''}, with a tolerance "
-        f"of {data['tolerance']:g}."
-    ]
-    if check["output_is_zero"]:
+def notes(result: Result[TuneResult]) -> list[str]:
+    """Returns sentences on how far the check and the figures can be trusted."""
+    tune, check, original = result.data, result.data.check, result.data.original
+    steps = f" and over {check.feedback_steps} steps of feedback" if check.feedback_steps else ""
+    inputs = count(check.inputs, "input")
+    found = [f"Outputs were checked on {inputs}{steps}, with a tolerance of {tune.tolerance:g}."]
+    if check.output_is_zero:
         found.append(
             "The model's output is all zeros, so that proves nothing: use trained weights."
         )
-    elif check["inputs"] == 1:
+    elif check.inputs == 1:
         found.append("No other input could be tried, so that check is weak.")
-    elif not check["output_varies"]:
+    elif not check.output_varies:
         found.append("The output hardly depends on the input, so that check is weak.")
-    # Only older recordings have these two keys. They accepted what is now rejected.
-    if check.get("writes_to_input"):
+    if isinstance(check, OlderCheckSummary) and check.writes_to_input:
         found.append(
             "The model writes to its input. A speed-up that converts inputs, or a CUDA graph, "
             "writes to a copy instead: do not use one if your code reads what was written."
         )
-    if check.get("hides_tensors"):
+    if isinstance(check, OlderCheckSummary) and check.hides_tensors:
         found.append(
             "The model takes or returns a class whose tensors the speed-ups cannot convert or "
             "copy. They are checked, but stay in the speed-up's precision, and a graph cannot "
@@ -149,43 +121,70 @@ def notes(result: Result) -> list[str]:
         )
     if result.conditions and result.conditions.model.random_weights:
         found.append("Trained weights will give other errors than these random ones.")
-    if data["launch_bound"] and original["busy_ms"]:
+    if tune.launch_bound and original.busy_ms:
         found.append(
-            f"The GPU was busy for only {duration(original['busy_ms'])} of the original's "
-            f"{duration(original['latency_ms'])}, so fewer launches were tried first."
+            f"The GPU was busy for only {duration(original.busy_ms)} of the original's "
+            f"{duration(original.latency_ms)}, so fewer launches were tried first."
         )
-    beside = [each["original_ms"] for each in data["candidates"] if each["accepted"]]
+    beside = [each.original_ms for each in tune.candidates if is_accepted(each)]
     if beside and max(beside) > NOTABLE_DRIFT * min(beside):
         found.append(
             f"The original drifted from {duration_range(min(beside), max(beside))}, so compare "
             "the speed-ups and not the latencies: each is against the original in its own rounds."
         )
-    if best := candidate(data, data["best"]):
-        paged = {"the original": best.get("original_paging"), "the winner": best.get("paging")}
-        found += paging_notes({k: v and from_plain(Paging, v) for k, v in paged.items()})
-        if "fold-bn" in best["id"]:
+    if best := tune.candidate(tune.best):
+        found += paging_notes({"the original": best.original_paging, "the winner": best.paging})
+        if "fold-bn" in best.id:
             found.append("Folding traces the model: pass it the same arguments, optional ones too.")
-    if data["ran_out_of_budget"]:
-        found.append(f"The budget of {data['budget_s']:g} s ran out; a longer one would try more.")
+    if tune.ran_out_of_budget:
+        found.append(f"The budget of {tune.budget_s:g} s ran out; a longer one would try more.")
     return found
 
 
-def table(result: Result) -> list[list[Any]]:
-    data = result.data
+def _factor(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{significant(value)}×"
+
+
+def _interval(candidate: AcceptedCandidate) -> str:
+    return f"{significant(candidate.low)} to {significant(candidate.high)}"
+
+
+def _terminal(result: Result[TuneResult]) -> str:
+    tune, ranked = result.data, result.data.ranked()
+    rows = [TITLES, original_cells(tune), *([each.id, *cells(tune, each)[1:]] for each in ranked)]
+    # The names are long, so they go last.
+    lines = [*heading(result), "", *columns([[*row[1:], row[0]] for row in rows], left=(7, 8)), ""]
+    lines += wrapped(*(f"{each.id}: {each.reason}" for each in ranked if each.reason))
+    figure, sentence = headline(tune)
+    answer = f"{figure} {sentence}" if tune.best or tune.leader else f"{figure}. {sentence}"
+    lines += [*wrapped(*notes(result)), "", *wrapped(answer.removeprefix(f"{UNKNOWN}. "))]
+    if is_accepted(best := tune.candidate(tune.best)):
+        lines += ["", "# With your model on its device and in eval mode, before its first call:"]
+        lines.append(best.code.rstrip())
+    return "\n".join(lines)
+
+
+def _csv_table(result: Result[TuneResult]) -> Rows:
+    fields = ["id", "accepted", "outcome", "verdict", "speedup", "low", "high", "latency_ms"]
+    fields += ["original_ms", "output_error", "one_off_ms", "repay_calls", "peak_bytes"]
+    fields += ["is_fresh", "reason"]
     rows = [
-        [*(each[key] for key in _COLUMNS), each["id"] == data["best"]]
-        for each in data["candidates"]
+        [*(getattr(each, name) for name in fields), each.id == result.data.best]
+        for each in result.data.candidates
     ]
-    return [[*_COLUMNS, "best"], *rows]
+    return [[*fields, "best"], *rows]
 
 
-def _interval(each: Entry) -> str:
-    return f"{significant(each['low'])} to {significant(each['high'])}"
+def _blocks(result: Result[TuneResult]) -> Iterator[Block]:
+    tune, ranked = result.data, result.data.ranked()
+    figure, sentence = headline(tune)
+    yield Paragraph(sentence, figure)
+    rows = [TITLES, original_cells(tune), *(cells(tune, each) for each in ranked)]
+    yield Table(rows, figures=range(1, 8))
+    yield from (Paragraph(each.reason, f"{each.id}:", True) for each in ranked if each.reason)
+    yield from asides(notes(result))
+    if is_accepted(best := tune.candidate(tune.best)):
+        yield Code("The winner as code", best.code)
 
 
-PRESENTER = Presenter(
-    dict,
-    lambda result: PROBES["tune"].part("command")._format(result),
-    table,
-    lambda result: PROBES["tune"].part("blocks").blocks(result),
-)
+PRESENTER = Presenter(from_json, _terminal, _csv_table, _blocks)

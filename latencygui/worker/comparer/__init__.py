@@ -1,4 +1,4 @@
-"""The one comparer of outputs: how far a result is from the one that was expected."""
+"""Compares outputs: it finds how far a result is from the one that was expected."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from latencygui.worker.comparer.scales import is_fill, slice_scales
-from latencygui.worker.comparer.values import Values, plain
+from latencygui.worker.comparer.values import Values, as_dense
 
 
 @dataclass(frozen=True)
@@ -18,21 +18,21 @@ class Difference:
 
 
 def can_be_compared(values: Values) -> bool:
-    """Whether they show anything: zeros or NaNs would match whatever the weights were."""
+    """Tells whether they show anything: zeros or NaNs would match whatever the weights were."""
     if tensors := [each for each in values.values() if not isinstance(each, str)]:
-        return any(bool(_finite(each).any()) for each in tensors)
+        return any(bool(_finite_or_zero(each).any()) for each in tensors)
     return any(each != "None" for each in values.values())
 
 
 class Expected:
-    """A model's results for one or more inputs, on the CPU. Several show their parts better."""
+    """Holds a model's results for one or more inputs, on the CPU. More show their parts better."""
 
     def __init__(self, results: Sequence[Values]) -> None:
         self.results = results
         self._scales: dict[tuple[str, torch.Size], tuple[float, dict[int, torch.Tensor]]] = {}
 
     def difference(self, found: Values, index: int = 0) -> Difference:
-        """Find the value that is furthest from that of the result at `index`."""
+        """Finds the value that is furthest from that of the result at `index`."""
         wanted = self.results[index]
         if unmatched := found.keys() ^ wanted.keys():
             path = min(unmatched)
@@ -47,7 +47,7 @@ class Expected:
             if isinstance(found, str) and isinstance(wanted, str) and found == wanted:
                 return Difference()
             return Difference(math.inf, path, f"is {_brief(found)} and not {_brief(wanted)}")
-        found = plain(found)
+        found = as_dense(found)
         if found.shape != wanted.shape:
             return Difference(math.inf, path, "has another shape")
         if found.dtype != wanted.dtype:
@@ -59,14 +59,14 @@ class Expected:
             return Difference()
         if not (wanted.is_floating_point() or wanted.is_complex()):
             error = int(differs.sum()) / differs.numel()
-        elif (differs & ~(_wide(found).isfinite() & _wide(wanted).isfinite())).any():
+        elif (differs & ~(_widened(found).isfinite() & _widened(wanted).isfinite())).any():
             return Difference(math.inf, path, "is not finite")  # masked logits may be, in both
         else:
-            error = self._error(path, (_finite(found) - _finite(wanted)).abs(), _real(wanted))
-        fault = (
-            f"is off by {error:.3g}" if error < math.inf else "is not zero, as the original's is,"
-        )
-        return Difference(error, path, fault)
+            offs = (_finite_or_zero(found) - _finite_or_zero(wanted)).abs()
+            error = self._error(path, offs, _as_real(wanted))
+        if error == math.inf:
+            return Difference(error, path, "is not zero, as the original's is,")
+        return Difference(error, path, f"is off by {error:.3g}")
 
     def _error(self, path: str, offs: torch.Tensor, wanted: torch.Tensor) -> float:
         fill = is_fill(wanted)
@@ -80,28 +80,28 @@ class Expected:
         return max(float(share.nan_to_num(0, math.inf)) for share in shares)
 
     def _scales_of(self, path: str, shape: torch.Size) -> tuple[float, dict[int, torch.Tensor]]:
-        """Give the largest value at this place for any input, and the scales of its slices."""
+        """Returns the largest value at this place for any input, and the scales of its slices."""
         if (path, shape) not in self._scales:
             alike = (result.get(path, "") for result in self.results)
-            reals = [_real(t) for t in alike if not isinstance(t, str) and t.shape == shape]
+            reals = [_as_real(t) for t in alike if not isinstance(t, str) and t.shape == shape]
             samples = torch.stack([each.masked_fill(is_fill(each), 0) for each in reals])
             largest = float(samples.abs().max())
             self._scales[path, shape] = largest, slice_scales(samples) if largest else {}
         return self._scales[path, shape]
 
 
-def _wide(tensor: torch.Tensor) -> torch.Tensor:
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.dtype in (torch.float64, torch.complex128):
         return tensor
     return tensor.to(torch.complex64 if tensor.is_complex() else torch.float32)
 
 
-def _finite(tensor: torch.Tensor) -> torch.Tensor:
-    return torch.where((wide := _wide(tensor)).isfinite(), wide, 0)
+def _finite_or_zero(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.where((wide := _widened(tensor)).isfinite(), wide, 0)
 
 
-def _real(tensor: torch.Tensor) -> torch.Tensor:
-    return _finite(tensor).abs() if tensor.is_complex() else _finite(tensor)
+def _as_real(tensor: torch.Tensor) -> torch.Tensor:
+    return _finite_or_zero(tensor).abs() if tensor.is_complex() else _finite_or_zero(tensor)
 
 
 def _brief(value: torch.Tensor | str) -> str:

@@ -19,7 +19,7 @@ LEAST_FILL, MASK_GAP = -1e3, 100
 
 
 def is_fill(values: torch.Tensor) -> torch.Tensor:
-    """Mark a mask's fill, beside which any error in the other values would look like none."""
+    """Marks a mask's fill, beside which any error in the other values would look like none."""
     lowest = float(values.min())
     is_huge = values < lowest / 2  # a fill may have been added to a value
     others = float(values.abs().masked_fill(is_huge, 0).max())
@@ -27,7 +27,7 @@ def is_fill(values: torch.Tensor) -> torch.Tensor:
 
 
 def slice_scales(samples: torch.Tensor) -> dict[int, torch.Tensor]:
-    """For each axis that has parts, give every slice the largest value of its part.
+    """Gives every slice the largest value of its part, for each axis that has parts.
 
     Axis 0 of `samples` holds one output for each of several inputs, and is not counted.
     """
@@ -51,7 +51,7 @@ def slice_scales(samples: torch.Tensor) -> dict[int, torch.Tensor]:
 
 
 def _by_gaps(sizes: torch.Tensor, fewest_slices: int) -> torch.Tensor:
-    """Cut the slices, in the order of their sizes, wherever few or none have the next sizes."""
+    """Cuts the slices, in the order of their sizes, wherever few or none have the next sizes."""
     ordered = sizes[sizes > 0].sort().values
     count_so_far = torch.arange(1, len(ordered) + 1)
     below = count_so_far - torch.searchsorted(ordered, ordered / APART)
@@ -65,7 +65,7 @@ def _by_gaps(sizes: torch.Tensor, fewest_slices: int) -> torch.Tensor:
 
 
 def _by_spread(sizes: torch.Tensor, spreads: torch.Tensor, nonzeros: torch.Tensor) -> torch.Tensor:
-    """Take a small slice for a field of its own if it also varies that much less than others."""
+    """Takes a small slice for a field of its own if it also varies that much less than others."""
     top = sizes.max()
     scales = torch.maximum(sizes, top * spreads / spreads.max())
     is_dense = nonzeros * 2 > nonzeros.max()  # a ReLU leaves little of a channel that is as large

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-# Each under its path, such as "output[0].scores". Text stands for what must be exactly equal.
+# Each value lies under its path, such as "output[0].scores". Text must be exactly equal.
 Values = dict[str, torch.Tensor | str]
 
 DEEPEST = 12
@@ -17,7 +17,7 @@ _CLOSED = (type, ModuleType, FunctionType, torch.nn.Module)  # these lead anywhe
 
 
 def values_in(result: Any, name: str = "output") -> Values:
-    """Find the tensors, arrays, numbers and text in containers and objects of any class."""
+    """Finds the tensors, arrays, numbers and text in containers and objects of any class."""
     opened: set[int] = set()
 
     def walk(value: Any, path: str, depth: int) -> Iterator[tuple[str, torch.Tensor | str]]:
@@ -47,15 +47,15 @@ def values_in(result: Any, name: str = "output") -> Values:
 
 
 def copied(values: Values) -> Values:
-    """Copy them to the CPU, where no later call can overwrite them."""
+    """Copies them to the CPU, where no later call can overwrite them."""
     return {
-        path: each if isinstance(each, str) else plain(each).to("cpu", copy=True)
+        path: each if isinstance(each, str) else as_dense(each).to("cpu", copy=True)
         for path, each in values.items()
     }
 
 
-def plain(tensor: torch.Tensor) -> torch.Tensor:
-    """Unpack a sparse or quantized tensor, and leave its gradients behind."""
+def as_dense(tensor: torch.Tensor) -> torch.Tensor:
+    """Unpacks a sparse or quantized tensor, and leaves its gradients behind."""
     return tensor.dequantize() if tensor.is_quantized else tensor.detach().to_dense()
 
 
@@ -67,7 +67,7 @@ def _as_tensor(value: Any) -> torch.Tensor | None:
 
 
 def _holds_only_floats(value: Any) -> bool:
-    """Whether it is a number, or what `tolist()` makes of a tensor."""
+    """Tells whether it is a number, or what `tolist()` makes of a tensor."""
     if isinstance(value, list):
         return bool(value) and all(map(_holds_only_floats, value))
     return isinstance(value, float | complex)

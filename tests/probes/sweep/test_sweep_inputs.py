@@ -8,13 +8,13 @@ from latencygui.worker.failures import is_out_of_memory
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 
 
-def ways(model, inputs, over, axes=()):
+def resizings(model, inputs, over, axes=()):
     return find_resizings(model, model, Arguments.of(inputs), over, axes)
 
 
 def accepted_shapes(model, inputs, over, axes=()):
-    for way in ways(model, inputs, over, axes):
-        call = way.inputs(7)
+    for resizing in resizings(model, inputs, over, axes):
+        call = resizing.inputs(7)
         try:
             model(*call.args, **call.kwargs)
         except RuntimeError:
@@ -88,7 +88,7 @@ def test_the_batch_lies_along_the_axis_whose_entries_leave_each_other_alone(shap
     for model in (attending, last_step, summing, torch.jit.script(gru), torch.jit.trace(gru, x)):
         assert accepted_shapes(model, x, "batch") == f"{shape[0]}x7x4"
         assert accepted_shapes(model, x, "size") == f"7x{shape[1]}x4"
-        assert ways(model, x, "threads")[0].items(2) == shape[1]
+        assert resizings(model, x, "threads")[0].items(2) == shape[1]
     assert accepted_shapes(lambda x: x.cumsum(1), x, "batch") == f"7x{shape[1]}x4"
     assert accepted_shapes(nn.Conv1d(shape[1], 2, 1), x, "batch") == f"7x{shape[1]}x4"
 
@@ -98,9 +98,9 @@ def test_the_axis_is_asked_for_where_it_looks_sequence_first_and_does_not_show(m
     x = torch.randn(9, 1, 4)
     for over, axis, shape in (("batch", 1, "9x7x4"), ("size", 0, "7x1x4")):
         with pytest.raises(Failure, match=f"--axes {axis}"):
-            ways(model, x, over)
+            resizings(model, x, over)
         assert accepted_shapes(model, x, over, [axis]) == shape
-    assert ways(model, x, "threads")
+    assert resizings(model, x, "threads")
 
 
 @pytest.mark.parametrize(
@@ -117,49 +117,57 @@ def test_the_axis_is_asked_for_where_it_looks_sequence_first_and_does_not_show(m
     ],
 )
 def test_lengths_follow_the_size_and_other_numbers_do_not(name, given, at_20):
-    way = ways(anything, {"x": ones(2, 8, 4), name: given}, "size")[0]
-    assert torch.as_tensor(way.inputs(20).kwargs[name]).tolist() == at_20
+    resizing = resizings(anything, {"x": ones(2, 8, 4), name: given}, "size")[0]
+    assert torch.as_tensor(resizing.inputs(20).kwargs[name]).tolist() == at_20
     is_scaled = torch.as_tensor(given).tolist() != at_20
-    assert (f"Scaled with it: {name}." in way.describe_changes()) == is_scaled
+    assert (f"Scaled with it: {name}." in resizing.describe_changes()) == is_scaled
 
 
 def test_a_tensor_that_is_passed_twice_stays_one():
     x = ones(1, 5, 4)
-    query, key, weight = ways(lambda q, k, weight: 0, (x, x, x), "batch")[0].inputs(3).args
+    query, key, weight = resizings(lambda q, k, weight: 0, (x, x, x), "batch")[0].inputs(3).args
     assert query is key and len(query) == 3 and weight is x
 
 
 def test_names_inside_an_argument_count_too():
     batch = {"x": ones(2, 40, 4), "lengths": torch.tensor([30, 20]), "weight": ones(2, 40)}
-    way = ways(lambda batch: 0, (batch,), "size")[0]
-    (made,) = way.inputs(10).args
+    resizing = resizings(lambda batch: 0, (batch,), "size")[0]
+    (made,) = resizing.inputs(10).args
     assert made["lengths"].tolist() == [8, 5] and made["weight"] is batch["weight"]
     assert (
-        "of batch.x," in way.describe_changes()
-        and "unchanged: batch.weight." in way.describe_changes()
+        "of batch.x," in resizing.describe_changes()
+        and "unchanged: batch.weight." in resizing.describe_changes()
     )
 
 
 def test_sorted_lengths_stay_sorted_and_padding_stays_at_the_end():
     lengths = torch.tensor([4, 3, 1])
     inputs = (ones(3, 4, 2), torch.arange(4) < lengths[:, None], lengths)
-    assert ways(anything, inputs, "batch")[0].inputs(7).args[2].tolist() == [4, 4, 4, 3, 3, 1, 1]
-    _, mask, longer = ways(anything, inputs, "size", [1])[0].inputs(10).args
+    assert resizings(anything, inputs, "batch")[0].inputs(7).args[2].tolist() == [
+        4,
+        4,
+        4,
+        3,
+        3,
+        1,
+        1,
+    ]
+    _, mask, longer = resizings(anything, inputs, "size", [1])[0].inputs(10).args
     assert longer.tolist() == [10, 8, 3] and torch.equal(mask, torch.arange(10) < longer[:, None])
 
 
 def test_axes_can_be_named():
     assert accepted_shapes(anything, ones(1, 1, 80, 9), "size", [3]) == "1x1x80x7"
     with pytest.raises(Failure, match="no axis 4"):
-        ways(anything, ones(1, 1, 80, 9), "size", [4])
+        resizings(anything, ones(1, 1, 80, 9), "size", [4])
     with pytest.raises(Failure, match="no input whose batch"):
-        ways(anything, (), "batch")
+        resizings(anything, (), "batch")
 
 
 @pytest.mark.parametrize("size", [1, 4, 5, 23])
 def test_values_are_repeated_or_cut_and_the_layout_is_kept(size):
     image = torch.randn(2, 3, 5, 4).contiguous(memory_format=torch.channels_last)
-    (made,) = ways(anything, image, "size")[0].inputs(size).args
+    (made,) = resizings(anything, image, "size")[0].inputs(size).args
     cut = image[..., :size, :size]
     assert torch.equal(made, nn.functional.interpolate(cut, (size, size), mode="nearest"))
     assert made.is_contiguous(memory_format=torch.channels_last)
@@ -167,5 +175,5 @@ def test_values_are_repeated_or_cut_and_the_layout_is_kept(size):
 
 def test_an_input_that_cannot_be_allocated_is_a_shortage_of_memory():
     with pytest.raises((MemoryError, RuntimeError)) as caught:
-        ways(anything, ones(1, 3, 8, 8), "size")[0].inputs(10**12)
+        resizings(anything, ones(1, 3, 8, 8), "size")[0].inputs(10**12)
     assert is_out_of_memory(caught.value)

@@ -24,18 +24,17 @@ def seeded():
 
 
 def swept(model, inputs, value, over="batch", typed=()):
-    """The arguments of the first way, which the model must accept."""
-    way = find_resizings(model, model, Arguments.of(inputs), over, (), [*map(parse_input, typed)])[
-        0
-    ]
-    call = way.inputs(value)
+    """Returns the arguments of the first resizing, which the model must accept."""
+    specs = [parse_input(text) for text in typed]
+    resizing = find_resizings(model, model, Arguments.of(inputs), over, (), specs)[0]
+    call = resizing.inputs(value)
     model(*call.args, **call.kwargs)
-    assert way._shapes(value) == [leaf.shape for leaf in call.leaves()]
+    assert resizing._shapes(value) == [leaf.shape for leaf in call.leaves()]
     return call.args
 
 
 def varied(model, inputs, count):
-    """The arguments of the last shape, which the shown code must make too."""
+    """Returns the arguments of the last shape, which the shown code must make too."""
     prepared = adopt(model, inputs).prepare(CPU, None, (), count)
     variables = {"torch": torch, "device": CPU, "model": model, "inputs": inputs}
     exec(prepared.workload.setup_code, variables)

@@ -11,7 +11,7 @@ import pytest
 import torch
 from torch import nn
 
-from latencygui.probes.tune.spec import recipe_id
+from latencygui.probes.tune.recipe import recipe_id
 from latencygui.probes.tune.worker.plan import Facts, Standing, recipes
 from latencygui.records.speedups import speed_up_code
 from latencygui.worker.runtimes.torch.apply_speedups import speed_up

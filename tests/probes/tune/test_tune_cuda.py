@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from latencygui.probes.tune.spec import DEFAULT_TOLERANCE
-from latencygui.probes.tune.worker.checking import Checker
+from latencygui.probes.tune.spec import TuneSpec
+from latencygui.probes.tune.worker.checker import Checker
 from latencygui.worker.runtimes.torch.apply_speedups import speed_up
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 
@@ -100,6 +100,6 @@ def test_the_usual_winners_pass_the_check(name):
     steps = [*([] if name == "vit" else ["fold-bn"]), "fp16", "channels-last", "cuda-graph"]
     with torch.no_grad():
         faster = speed_up(model, steps, x.device, "float32")[0]
-        check = Checker(model, Arguments((x,)), False, DEFAULT_TOLERANCE).check(faster)
+        check = Checker(model, Arguments((x,)), False, TuneSpec.tolerance).check(faster)
     print(name, check)
     assert check.reason is None and check.error > 0

@@ -14,10 +14,12 @@ import torch
 from torch import nn
 
 from latencygui.probes.tune.present import headline
-from latencygui.probes.tune.spec import Recipe, recipe_id
+from latencygui.probes.tune.recipe import recipe_id
+from latencygui.probes.tune.result import Candidate, CheckSummary, Original, TuneResult
 from latencygui.probes.tune.worker.bench import Bench
-from latencygui.probes.tune.worker.checking import Checker
+from latencygui.probes.tune.worker.checker import Checker
 from latencygui.probes.tune.worker.plan import Facts, Standing, recipes
+from latencygui.probes.tune.worker.search import Order
 from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
@@ -107,9 +109,9 @@ def test_indices_masks_seeds_and_masked_logits_are_respected():
         return {"logits": logits.index_fill(1, torch.tensor(0), -math.inf), "ids": ids}
 
     made = checker(model, torch.tensor([3, 9, 1, 4, 0]), torch.tensor([0, 2, 4]))
-    assert made.description["inputs"] == 5 and made.description["output_varies"]
+    assert made.summary().inputs == 5 and made.summary().output_varies
     assert made.check(model).error == 0
-    assert checker(torch.zeros_like).description["output_is_zero"]
+    assert checker(torch.zeros_like).summary().output_is_zero
 
 
 @pytest.mark.parametrize("fill", [-1e4, -1e9, torch.finfo(torch.float32).min])
@@ -191,9 +193,10 @@ def test_with_gradients_on_a_candidate_must_record_them():
     ],
 )
 def test_a_search_with_no_winner_claims_no_more_than_it_tried(outcomes, changes, said):
-    rows = [{"id": "fp16", "outcome": each, "is_fresh": each == "fresh"} for each in outcomes]
-    data = {"best": None, "leader": None, "is_complete": True, "ran_out_of_budget": False}
-    assert said in " ".join(headline({**data, "candidates": rows, **changes}))
+    rows = tuple(Candidate("fp16", each, is_fresh=each == "fresh") for each in outcomes)
+    original, check = Original(1.0, 1.0, None, None), CheckSummary(5, 0, False, True)
+    tune = TuneResult(rows, None, None, True, False, original, False, check, 0.01, 9.0, 1.0, 9.0)
+    assert said in " ".join(headline(dataclasses.replace(tune, **changes)))
 
 
 @pytest.mark.parametrize(
@@ -226,19 +229,18 @@ def test_a_sped_up_model_is_a_drop_in_and_leaves_the_original_alone(names):
 
 
 def attempt(source, step):
-    options = {"tolerance": 1e-2}
     context = ProbeContext(
-        ModelRequest(source), Settings("cpu"), options, Ring(bytearray(SIZE_BYTES)), len, iter(())
+        ModelRequest(source), Settings("cpu"), {}, Ring(bytearray(SIZE_BYTES)), len, iter(())
     )
     with torch.enable_grad():  # which puts back the mode that loading sets
-        return Bench(context).attempt(Recipe([step]), Recipe(), is_final=False)
+        return Bench(context, 1e-2).attempt(Order((step,), (), is_final=False)).candidate
 
 
 def test_a_speed_up_does_not_help_a_sleep_and_an_overflow_is_rejected(small):
     row = attempt(small("sleeper(5)"), "inference-mode")
-    assert row["outcome"] == "accepted" and row["verdict"] != "faster"
+    assert row.outcome == "accepted" and row.verdict != "faster"
     row = attempt(f"{Path(__file__).with_name('tune_models.py')}:trap", "fp16")
-    assert row["outcome"] == "rejected" and "off by" in row["reason"]
+    assert row.outcome == "rejected" and "off by" in row.reason
 
 
 @pytest.mark.parametrize(
@@ -254,13 +256,13 @@ def test_half_precision_is_rejected_where_the_caller_would_get_something_else(na
     source = f"{Path(__file__).with_name('tune_models.py')}:{name}"
     for step in ("fp16", "bf16"):
         row = attempt(source, step)
-        assert row["outcome"] == "rejected" and said in row["reason"], row["reason"]
-    assert attempt(source, "inference-mode")["outcome"] == "accepted"
+        assert row.outcome == "rejected" and said in row.reason, row.reason
+    assert attempt(source, "inference-mode").outcome == "accepted"
 
 
 def test_a_half_model_may_run_in_float32():
     row = attempt(f"{Path(__file__).with_name('tune_models.py')}:in_half", "fp32")
-    assert row["outcome"] == "accepted" and "t.to(torch.float16)" in row["code"]
+    assert row.outcome == "accepted" and "t.to(torch.float16)" in row.code
 
 
 @pytest.mark.filterwarnings("ignore:.*weight_norm")
@@ -278,7 +280,7 @@ def test_a_half_model_may_run_in_float32():
 def test_a_candidate_fares_as_its_code_would_on_a_model_never_called(name, step, outcome):
     source = f"{Path(__file__).with_name('tune_models.py')}:{name}"
     row = attempt(source, step)
-    assert row["outcome"] == outcome, row["reason"]
+    assert row.outcome == outcome, row.reason
     model, cpu = load(ModelRequest(source), print), torch.device("cpu")
     prepared = model.prepare(cpu, None, (), 0)
     with torch.no_grad(), pytest.raises(Failure) if outcome == "failed" else nullcontext():

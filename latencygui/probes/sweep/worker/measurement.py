@@ -168,9 +168,15 @@ class Measurement:
         side.call_ms = busy.call_ms
         if side.settings.idle_ms:
             side.turn()
-        value, inputs = side.value, side.resizing.describe_inputs(side.value)
-        point = Point(value, side.call_ms, items=side.resizing.items(value), peak_bytes=peak)
-        self._context.publish(News(point=replace(point, state="measured", inputs=inputs)))
+        point = Point(
+            side.value,
+            latency_ms=side.call_ms,
+            items=side.resizing.items(side.value),
+            peak_bytes=peak,
+            state="measured",
+            inputs=side.resizing.describe_inputs(side.value),
+        )
+        self._context.publish(News(point=point))
 
     def _play_rounds(self, sides: list[_PointSide]) -> None:
         played, deadline = 0, time.monotonic() + self._spec.seconds

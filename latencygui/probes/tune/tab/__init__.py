@@ -1,6 +1,4 @@
-"""The search for a speed-up: its candidates, their code, and a way to try one live."""
-
-from typing import Any
+"""Shows the candidates for a speed-up and their code, and applies one to the live plot."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
@@ -8,8 +6,10 @@ from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QSpinBox, QSplitter, QW
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
-from latencygui.probes.tune import present as words
-from latencygui.probes.tune import spec as tune
+from latencygui.probes.tune import present
+from latencygui.probes.tune.recipe import Recipe, recipe_settings, recipe_title
+from latencygui.probes.tune.result import Candidate, TuneResult, is_accepted
+from latencygui.probes.tune.spec import TuneSpec
 from latencygui.probes.tune.tab.table import CandidatesTable
 from latencygui.records.recording import Result
 from latencygui.storage.privacy import shareable
@@ -27,7 +27,7 @@ from latencygui.ui.widgets.code_view import CodeView
 from latencygui.ui.widgets.probe_tab import ProbeTab
 
 
-class Tab(ProbeTab):
+class Tab(ProbeTab[TuneResult]):
     kind = "tune"
     run_text = "Find a speed-up"
     purpose = (
@@ -40,11 +40,11 @@ class Tab(ProbeTab):
         content = QWidget()
         budget, tolerance, may_compile = QSpinBox(), QDoubleSpinBox(), QCheckBox("torch.compile")
         budget.setRange(1, 36_000)
-        budget.setValue(int(tune.DEFAULT_BUDGET_S))
+        budget.setValue(int(TuneSpec.budget_s))
         budget.setSuffix(" s")
         tolerance.setDecimals(6)
         tolerance.setSingleStep(0.001)
-        tolerance.setValue(tune.DEFAULT_TOLERANCE)
+        tolerance.setValue(TuneSpec.tolerance)
         tolerance.setToolTip("The largest error in a part of the output, as a share of that part.")
         may_compile.setChecked(True)
         may_compile.setToolTip("Also try compiling, which takes most of the time.")
@@ -52,7 +52,6 @@ class Tab(ProbeTab):
         super().__init__(engine, content, controls)
         self.budget, self.tolerance, self.may_compile = budget, tolerance, may_compile
         self._picked: str | None = None  # until the user picks one, the best is shown
-        self._shown: words.Entry | None = None
 
         self.figure = Label(role="truth", scale=1.9, bold=True)
         self.headline = Label(wrap=True)
@@ -82,9 +81,8 @@ class Tab(ProbeTab):
         top = row(self.figure, (self.headline, 1), spacing=12)
         content.setLayout(column(top, (down, 1), self.caveats))
 
-    def options(self) -> dict[str, Any]:
-        may_compile = self.may_compile.isChecked()
-        return tune.probe_options(self.tolerance.value(), self.budget.value(), may_compile)
+    def options(self) -> TuneSpec:
+        return TuneSpec(self.tolerance.value(), self.budget.value(), self.may_compile.isChecked())
 
     def start(self) -> None:
         self._picked = None
@@ -94,43 +92,46 @@ class Tab(ProbeTab):
         super().show_status(status)
         self._enable_apply()
 
-    def show_result(self, result: Result) -> None:
-        data = result.data
-        figure, sentence = words.headline(data)
+    def show_result(self, result: Result[TuneResult]) -> None:
+        figure, sentence = present.headline(result.data)
         self.figure.setText(figure)
         self.headline.setText(keep_units(sentence))
-        self.caveats.setText(keep_units(" ".join(words.notes(result))))
-        first = next((each["id"] for each in words.ranked(data)), None)
-        self.candidates.show_candidates(data, self._picked or first)
-        self._show_chosen(data)
+        self.caveats.setText(keep_units(" ".join(present.notes(result))))
+        first = next((each.id for each in result.data.ranked()), None)
+        self.candidates.show_candidates(result.data, self._picked or first)
+        self._show_chosen()
+
+    def _chosen(self) -> Candidate | None:
+        return self.shown.data.candidate(self.candidates.chosen) if self.shown else None
 
     def _pick(self) -> None:
         self._picked = self.candidates.chosen
-        if self.result:
-            self._show_chosen(self.result.data)
+        self._show_chosen()
 
-    def _show_chosen(self, data: words.Entry) -> None:
-        self._shown = shown = words.candidate(data, self.candidates.chosen)
-        self.title.setText(tune.title(shown["id"]) if shown else "")
-        self.about.setText(keep_units(words.explain(shown)) if shown else "")
-        is_usable = bool(shown and shown["accepted"])
-        self.code.show_code(shown["code"] if shown and is_usable else "")
-        for each in (self.copy, self.copy_script):
-            each.setEnabled(is_usable)
+    def _show_chosen(self) -> None:
+        chosen = self._chosen()
+        self.title.setText(recipe_title(chosen.id) if chosen else "")
+        self.about.setText(keep_units(present.explain(chosen)) if chosen else "")
+        self.code.show_code(chosen.code if is_accepted(chosen) else "")
+        self.copy.setEnabled(is_accepted(chosen))
+        self.copy_script.setEnabled(is_accepted(chosen))
         self._enable_apply()
 
     def _enable_apply(self) -> None:
         status = self.engine.status
         is_live = status.request is not None and status.phase not in ("loading", "probing")
-        self.apply.setEnabled(is_live and bool(self._shown and self._shown["accepted"]))
+        self.apply.setEnabled(is_live and is_accepted(self._chosen()))
 
     def _apply(self) -> None:
-        assert self._shown and self.result and self.result.conditions
-        recipe = self._shown["id"].split("+")
-        self.engine.change(**tune.changes(recipe, self.result.conditions.settings))
+        chosen = self._chosen()
+        assert chosen and self.shown and self.shown.conditions
+        wanted = recipe_settings(Recipe(chosen.id.split("+")), self.shown.conditions.settings)
+        self.engine.change(
+            speedups=wanted.speedups, cudnn_benchmark=wanted.cudnn_benchmark, threads=wanted.threads
+        )
         self.engine.start()
         self.live_wanted.emit()
 
     def _copy_script(self) -> None:
-        assert self._shown
-        QGuiApplication.clipboard().setText(shareable(self._shown["snippet"]))
+        if is_accepted(chosen := self._chosen()):
+            QGuiApplication.clipboard().setText(shareable(chosen.snippet))

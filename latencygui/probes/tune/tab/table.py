@@ -1,4 +1,4 @@
-"""The candidates, each with its speed-up as a bar."""
+"""Lists the candidates, each with its speed-up as a bar."""
 
 import math
 
@@ -6,13 +6,14 @@ from PySide6.QtCore import QLineF, QModelIndex, QPersistentModelIndex, QRectF, Q
 from PySide6.QtGui import QColor, QPainter, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem
 
-from latencygui.probes.tune import present as words
+from latencygui.probes.tune import present
+from latencygui.probes.tune.result import TuneResult
 from latencygui.ui.theme import current_theme, font, tinted
 from latencygui.ui.widgets.basic import plain_tooltip
 from latencygui.ui.widgets.tables import PlainTable
 
 BAR_COLUMN = 1
-ROOMY_LINES = 78  # narrower than this many lines are high, the names need the room
+WIDE_LINES = 78  # in line heights; a narrower table hides columns, to leave the names room
 _ALSO_SAID_BELOW = ("One-off", "Repaid after")
 _SPAN = Qt.ItemDataRole.UserRole + 1
 _HELP = {
@@ -25,10 +26,10 @@ _HELP = {
 }
 
 
-class _Bars(QStyledItemDelegate):
+class _BarDelegate(QStyledItemDelegate):
     def __init__(self, parent: PlainTable) -> None:
         super().__init__(parent)
-        self.reach = 2.0  # the ratio at either edge
+        self.edge_ratio = 2.0
 
     def paint(
         self,
@@ -40,7 +41,7 @@ class _Bars(QStyledItemDelegate):
         theme, box = current_theme(), QRectF(option.rect).adjusted(4, 0, -4, 0)
 
         def place(ratio: float) -> float:
-            share = max(-1.0, min(1.0, math.log(ratio) / math.log(self.reach)))
+            share = max(-1.0, min(1.0, math.log(ratio) / math.log(self.edge_ratio)))
             return box.center().x() + share * box.width() / 2
 
         painter.save()
@@ -58,9 +59,9 @@ class _Bars(QStyledItemDelegate):
 
 class CandidatesTable(PlainTable):
     def __init__(self) -> None:
-        titles = _with_bar(list(words.TITLES), "slower | faster")
+        titles = _with_bar(present.TITLES, "slower | faster")
         super().__init__(titles, figures=range(2, len(titles) - 1))
-        self._bars = _Bars(self)
+        self._bars = _BarDelegate(self)
         self.setItemDelegateForColumn(BAR_COLUMN, self._bars)
         self.header().setSectionResizeMode(BAR_COLUMN, QHeaderView.ResizeMode.Fixed)
         self.setColumnWidth(BAR_COLUMN, self.fontMetrics().height() * 10)
@@ -70,27 +71,29 @@ class CandidatesTable(PlainTable):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
-        is_narrow = self.width() < ROOMY_LINES * self.fontMetrics().height()
+        is_narrow = self.width() < WIDE_LINES * self.fontMetrics().height()
         for column in range(self.columnCount()):
             if self.headerItem().text(column) in _ALSO_SAID_BELOW:
                 self.setColumnHidden(column, is_narrow)
 
-    def show_candidates(self, data: words.Entry, chosen: str | None) -> None:
+    def show_candidates(self, tune: TuneResult, chosen: str | None) -> None:
         theme, last = current_theme(), self.columnCount() - 1
-        self._bars.reach = max([2.0, *(each["high"] or 0 for each in data["candidates"])])
+        self._bars.edge_ratio = max([2.0, *(each.high or 0 for each in tune.candidates)])
         scrolled = self.verticalScrollBar().value()
         with QSignalBlocker(self):
             self.clear()
-            self.add_row(*_with_bar(words.original_cells(data))).setFlags(Qt.ItemFlag.ItemIsEnabled)
-            for each in words.ranked(data):
-                item = self.add_row(*_with_bar(words.cells(data, each)), name=each["id"])
-                item.setToolTip(last, plain_tooltip(words.explain(each)))
-                if each["accepted"]:
-                    item.setData(BAR_COLUMN, _SPAN, [each["speedup"], each["low"], each["high"]])
+            original = self.add_row(*_with_bar(present.original_cells(tune)))
+            original.setFlags(Qt.ItemFlag.ItemIsEnabled)
+            for each in tune.ranked():
+                item = self.add_row(*_with_bar(present.cells(tune, each)), name=each.id)
+                item.setToolTip(last, plain_tooltip(present.explain(each)))
+                if each.accepted:
+                    item.setData(BAR_COLUMN, _SPAN, [each.speedup, each.low, each.high])
                 else:
                     item.setForeground(last, QColor(theme.alert))
-                for column in range(last + 1) if each["id"] == data["best"] else ():
-                    item.setFont(column, font(bold=True))
+                if each.id == tune.best:
+                    for column in range(last + 1):
+                        item.setFont(column, font(bold=True))
             self.choose(chosen)
         self.verticalScrollBar().setValue(scrolled)
 

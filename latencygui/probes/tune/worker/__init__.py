@@ -1,16 +1,21 @@
-"""The search for a speed-up. It runs each candidate in a second worker, which may be lost."""
+"""Runs the search for a speed-up. The candidates are in a child, since one may crash or hang."""
 
-from typing import Any
-
+from latencygui.probes.tune.result import TuneResult
+from latencygui.probes.tune.spec import TuneSpec
+from latencygui.probes.tune.worker.search import Order, Search
+from latencygui.records.plain import from_plain
 from latencygui.worker.probing.context import ProbeContext
 
 
-def run(context: ProbeContext) -> dict[str, Any]:
-    if context.options.get("is_bench"):
-        context.progress("Importing torch")
-        from latencygui.probes.tune.worker.bench import serve
+def run(context: ProbeContext) -> TuneResult | None:
+    spec = from_plain(TuneSpec, context.options)
+    if not spec.is_child:
+        return Search(context, spec).run()
+    context.progress("Importing torch")
+    from latencygui.probes.tune.worker.bench import Bench
 
-        return serve(context)
-    from latencygui.probes.tune.worker.search import Search
-
-    return Search(context).run()
+    bench = Bench(context, spec.tolerance)
+    context.publish(bench.measure_baseline())
+    for command in context.commands:
+        context.publish(bench.attempt(from_plain(Order, command)))
+    return None

@@ -3,19 +3,18 @@
 import gc
 import statistics
 import time
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch import nn
 
-from latencygui.probes.tune.spec import BENCHMARK, THREADS, Recipe, changes
-from latencygui.probes.tune.worker.checking import NO_GRADIENTS, Checker
-from latencygui.probes.tune.worker.fresh_model import FreshModel
+from latencygui.probes.tune.recipe import BENCHMARK, THREADS, Recipe, recipe_id, recipe_settings
+from latencygui.probes.tune.result import Candidate, Original
+from latencygui.probes.tune.worker.checker import NO_GRADIENTS, Checker
 from latencygui.probes.tune.worker.plan import GRAPH, Facts
+from latencygui.probes.tune.worker.search import Attempt, Baseline, Order
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.finishing import FINISH_CODE
-from latencygui.records.plain import to_plain
 from latencygui.records.speedups import compiles
 from latencygui.stats.ratio import Ratio, paired_ratio
 from latencygui.text.wording import describe_inputs
@@ -23,7 +22,9 @@ from latencygui.worker.failures import explain, is_our_fault
 from latencygui.worker.loop.inspection import find_sync_sites
 from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.runtimes.torch.apply_speedups import compile_each_alone, speed_up
+from latencygui.worker.runtimes.torch.fresh_copies import FreshCopies
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
+from latencygui.worker.runtimes.torch.layer_kinds import has_batch_norm, weight_ranks
 from latencygui.worker.timing.busy import busy_ms
 from latencygui.worker.timing.footprint import graph_pools, peak_bytes
 from latencygui.worker.timing.rounds import Rounds, Side
@@ -36,44 +37,33 @@ FINAL_TURN_MS = 30.0
 MOST_COMPILED = 8  # candidates in one search
 
 
-def serve(context: ProbeContext) -> dict[str, Any]:
-    bench = Bench(context)
-    context.publish(bench.describe())
-    for command in context.commands:
-        recipe, leader = Recipe(command["recipe"]), Recipe(command["leader"])
-        context.publish(bench.attempt(recipe, leader, command["is_final"]))
-    return {}
-
-
 class Bench:
-    def __init__(self, context: ProbeContext) -> None:
+    def __init__(self, context: ProbeContext, tolerance: float) -> None:
         self._progress = context.progress
         caller = context.prepare(context.load(), vary_shapes=0, idle_ms=0.0, speedups=())
         torch.set_grad_enabled(context.settings.grad)
         self._device, self._conditions = caller.device, caller.conditions
         self._original = Side(caller)
         self._built: dict[Recipe, Side] = {}
-        self._waits_at: str | None = None
+        self._waits_at: str | None = None  # the line at which the model waits for the GPU
         self._progress("Timing the original")
-        self._fresh_model = FreshModel(caller.model)
+        self._fresh_copies = FreshCopies(caller.model)
         try:
             self._first_call_ms = self._original.time_calls(1)[0]
             self._original.time_calls(SET_UP_CALLS)
             self._progress("Computing the original's outputs")
-            feedback, tolerance = self._original.settings.feedback, context.options["tolerance"]
             caller.restore_all_inputs()
-            own = Arguments(*caller.variants[0])
+            own, feedback = Arguments(*caller.variants[0]), self._original.settings.feedback
             self._checker = Checker(caller.run, own, bool(feedback), tolerance)
-            self._fresh_model.settle(
+            self._fresh_copies.drop_unless_needed(
                 lambda model: not self._checker.check(caller.with_settings(model).run).reason
             )
         except (Exception, SystemExit) as error:
             calls = 0 if self._original.call_ms is None else 1
-            raise explain(
-                error, calls, describe_inputs(self._conditions.workload.inputs)
-            ) from error
+            inputs = describe_inputs(self._conditions.workload.inputs)
+            raise explain(error, calls, inputs) from error
 
-    def describe(self) -> dict[str, Any]:
+    def measure_baseline(self) -> Baseline:
         original, device = self._original, self._device
         self._progress("Timing the original")
         latency_ms, busy = statistics.median(original.turn(100)), None
@@ -84,103 +74,101 @@ class Bench:
             elif latency_ms < 100:
                 busy = busy_ms(original.caller, 3)
         is_launch_bound = bool(self._waits_at) or (busy or 1e9) < LAUNCH_BOUND_SHARE * latency_ms
-        return {
-            "facts": to_plain(self._facts(is_launch_bound)),
-            "check": self._checker.description,
-            "original": {
-                "latency_ms": latency_ms,
-                "first_call_ms": self._first_call_ms,
-                "busy_ms": busy,
-                "peak_bytes": peak_bytes(original),
-            },
-        }
+        facts, check = self._facts(is_launch_bound), self._checker.summary()
+        figures = Original(latency_ms, self._first_call_ms, busy, peak_bytes(original))
+        return Baseline(facts, check, figures)
 
-    def attempt(self, recipe: Recipe, leader: Recipe, is_final: bool) -> dict[str, Any]:
+    def attempt(self, order: Order) -> Attempt:
+        recipe, leader = Recipe(order.recipe), Recipe(order.leader)
+        name = recipe_id(recipe)
         if GRAPH in recipe and self._original.settings.grad:  # its output only seems to have them
-            return {"outcome": "rejected", "reason": NO_GRADIENTS}
+            return Attempt(Candidate(name, "rejected", reason=NO_GRADIENTS))
         try:
             self._keep_only(leader)
             if leader and leader not in self._built:  # the bench that held it was lost
                 self._progress("Setting up the best so far again")
                 self._build(leader)
-            return self._measure(recipe, leader, is_final)
+            return self._measure(recipe, leader, order.is_final)
         except (Exception, SystemExit) as error:
             if is_our_fault(error):
                 raise
             cause = error.__cause__ if isinstance(error, Failure) and error.__cause__ else error
             reason = cause.text if isinstance(cause, Failure) else one_line(cause)
-        # A capture that broke off leaves the allocator and the generator in a bad state.
-        is_spent = GRAPH in recipe or not self._is_healthy()
+        candidate = Candidate(name, "failed", reason=reason)
         # Only a capture can tell: transformers waits in a usual call, and not while it is captured.
         if recipe == {GRAPH} and self._waits_at:
             reason = (
                 f"The model waits for a value from the GPU ({self._waits_at}). A graph cannot "
                 "wait, and would freeze whatever depends on that value."
             )
-            return {"outcome": "rejected", "reason": reason, "is_spent": is_spent}
-        return {"outcome": "failed", "reason": reason, "is_spent": is_spent}
+            candidate = Candidate(name, "rejected", reason=reason)
+        # A capture that broke off leaves the allocator and the generator in a bad state.
+        return Attempt(candidate, needs_new_bench=GRAPH in recipe or not self._is_healthy())
 
-    def _measure(self, recipe: Recipe, leader: Recipe, is_final: bool) -> dict[str, Any]:
+    def _measure(self, recipe: Recipe, leader: Recipe, is_final: bool) -> Attempt:
         self._progress("Compiling" if compiles(recipe) else "Setting up")
         pools = graph_pools()
-        side, code, set_up_ms = self._build(recipe)
+        side, speed_up_code, set_up_ms = self._build(recipe)
         self._progress("Checking its output")
         side.caller.restore_all_inputs()
         check = side.within(lambda: self._checker.check(side.caller.run))
-        row = {
-            "output_error": check.error,
-            "reason": check.reason,
-            **self._code(recipe, side, code),
-        }
-        if check.reason:
-            return {**row, "outcome": "rejected"}
-        rounds = self._play(
-            [side, self._original, *filter(None, [self._built.get(leader)])], is_final
+        code, snippet = self._code_and_snippet(recipe, side, speed_up_code)
+        candidate = Candidate(
+            recipe_id(recipe),
+            "rejected",
+            output_error=check.error,
+            reason=check.reason,
+            code=code,
+            snippet=snippet,
         )
-        mine, original = rounds.medians[:2]
-        speedup, latency_ms = paired_ratio(original, mine), statistics.median(mine)
-        paging, original_paging = (u.paging and to_plain(u.paging) for u in rounds.usage[:2])
-        return {
-            **row,
-            "outcome": "accepted",
-            "speedup": speedup.value,
-            "low": speedup.low,
-            "high": speedup.high,
-            "verdict": speedup.inverse().verdict,
-            "latency_ms": latency_ms,
-            "original_ms": statistics.median(original),
-            "rounds": len(rounds),
-            "paging": paging,
-            "original_paging": original_paging,
-            "one_off_ms": max(0.0, set_up_ms - SET_UP_CALLS * latency_ms),
-            "peak_bytes": peak_bytes(side, pools),
-            "against_leader": to_plain(_against_leader(rounds)),
-        }
+        if check.reason:
+            return Attempt(candidate)
+        rivals = [self._original, self._built[leader]] if leader else [self._original]
+        rounds = self._play_rounds([side, *rivals], is_final)
+        own_ms, original_ms = rounds.medians[:2]
+        speedup, latency_ms = paired_ratio(original_ms, own_ms), statistics.median(own_ms)
+        candidate = replace(
+            candidate,
+            outcome="accepted",
+            accepted=True,
+            speedup=speedup.value,
+            low=speedup.low,
+            high=speedup.high,
+            verdict=speedup.inverse().verdict,
+            latency_ms=latency_ms,
+            original_ms=statistics.median(original_ms),
+            rounds=len(rounds),
+            paging=rounds.usage[0].paging,
+            original_paging=rounds.usage[1].paging,
+            one_off_ms=max(0.0, set_up_ms - SET_UP_CALLS * latency_ms),
+            peak_bytes=peak_bytes(side, pools),
+        )
+        return Attempt(candidate, _against_leader(rounds))
 
     def _build(self, recipe: Recipe) -> tuple[Side, str, float]:
-        """Also gives its code, and the ms from applying it to the end of its first calls."""
+        """Returns its side, its code, and the ms from applying it to the end of its first calls."""
         original, stamps = self._original, []
-        changed = changes(recipe, original.settings)
-        call, code, workload = self._fresh_model.model(), "", self._conditions.workload
+        settings = recipe_settings(recipe, original.settings)
+        call, code, workload = self._fresh_copies.model(), "", self._conditions.workload
 
         def start_clock() -> None:
             self._device.synchronize()
             stamps.append(time.perf_counter())
 
         start_clock()
-        if names := changed["speedups"]:
+        if settings.speedups:
             with original.caller.pulse.step():
                 where = self._device.torch_device
-                call, code = speed_up(call, names, where, workload.dtype, start_clock)
+                call, code = speed_up(call, settings.speedups, where, workload.dtype, start_clock)
         if compiles(recipe):
             compile_each_alone(MOST_COMPILED)
-        caller = original.caller.with_settings(call, **changed)
+        caller = original.caller.with_settings(call, **vars(settings))
         side = self._built[recipe] = Side(caller, BENCHMARK in recipe)
         side.time_calls(SET_UP_CALLS)
         return side, code, (time.perf_counter() - stamps[-1]) * 1e3
 
-    def _play(self, sides: list[Side], is_final: bool) -> Rounds:
-        """The final count of rounds does not depend on what they show, which would bias it."""
+    def _play_rounds(self, sides: list[Side], is_final: bool) -> Rounds:
+        """Plays until the lead is clear. A final run never stops for that, which would bias it."""
         rounds = Rounds(sides, FINAL_TURN_MS) if is_final else Rounds(sides)
         began = time.monotonic()
         while len(rounds) < MOST_ROUNDS:
@@ -188,7 +176,7 @@ class Bench:
             rounds.play()
             if len(rounds) < (USUAL_ROUNDS // 2 if is_final else FEWEST_ROUNDS):
                 continue
-            if time.monotonic() - began > PATIENCE_S * (1 + is_final):
+            if time.monotonic() - began > (2 * PATIENCE_S if is_final else PATIENCE_S):
                 break
             ratio = _against_leader(rounds)
             may_lead = ratio.verdict == "inconclusive" and ratio.value < 0.99
@@ -197,39 +185,39 @@ class Bench:
                 break
         return rounds
 
-    def _code(self, recipe: Recipe, side: Side, speed_up_code: str) -> dict[str, str]:
-        """`code` follows the user's own loading; `snippet` stands alone."""
+    def _code_and_snippet(self, recipe: Recipe, side: Side, speed_up_code: str) -> tuple[str, str]:
+        """Writes the code that follows the user's own loading, and a script that stands alone."""
         settings, workload = side.settings, side.caller.conditions.workload
-        flag, threads = (
-            "torch.backends.cudnn.benchmark = True",
-            f"torch.set_num_threads({settings.threads})",
-        )
-        sets_threads = any(step.startswith(THREADS) for step in recipe)
-        lines = [flag] * (BENCHMARK in recipe) + [threads] * sets_threads
-        code = "\n\n".join(filter(None, ["\n".join(lines), speed_up_code]))
         device = self._device.torch_device
+        flag = "torch.backends.cudnn.benchmark = True"
+        threads = f"torch.set_num_threads({settings.threads})"
         head = ["import torch", "", f"device = torch.device({str(device)!r})"]
-        head += [f"torch.{device.type}.set_device(device)"] * bool(device.index)
-        head += [flag] * self._original.settings.cudnn_benchmark
-        head += [threads] * (device.type == "cpu" and not sets_threads)
+        if device.index:
+            head.append(f"torch.{device.type}.set_device(device)")
+        if self._original.settings.cudnn_benchmark:
+            head.append(flag)
+        own_settings = [flag] if BENCHMARK in recipe else []
+        if any(step.startswith(THREADS) for step in recipe):
+            own_settings.append(threads)
+        elif device.type == "cpu":
+            head.append(threads)
+        if workload.returns_unfinished:
+            head.append(FINISH_CODE)
+        code = "\n\n".join(filter(None, ["\n".join(own_settings), speed_up_code]))
         mode = "enable_grad" if settings.grad else "no_grad"
         call = f"with torch.{mode}():\n    y = {workload.call_code()}\n"
-        head += [FINISH_CODE] if workload.returns_unfinished else []
-        snippet = "\n".join([*head, workload.setup_code, "", code, "", call])
-        return {"code": f"{code}\n", "snippet": snippet}
+        return f"{code}\n", "\n".join([*head, workload.setup_code, "", code, "", call])
 
     def _facts(self, is_launch_bound: bool) -> Facts:
         model, settings = self._original.caller.model, self._original.settings
-        parts = list(model.modules()) if isinstance(model, nn.Module) else []
-        ranks = {weight.ndim for part in parts for weight in part.parameters(recurse=False)}
-        kind = self._device.info.kind
+        kind, ranks = self._device.info.kind, weight_ranks(model)
         return Facts(
             device=kind,
             dtype=settings.dtype or "float32",
-            is_module=isinstance(model, nn.Module),
-            has_convolution=not parts or bool(ranks & {3, 4, 5}),
-            has_images=4 in ranks and 5 not in ranks,
-            has_batch_norm=any(isinstance(part, nn.modules.batchnorm._BatchNorm) for part in parts),
+            is_module=ranks is not None,
+            has_convolution=ranks is None or bool(ranks & {3, 4, 5}),
+            has_images=ranks is not None and 4 in ranks and 5 not in ranks,
+            has_batch_norm=has_batch_norm(model),
             has_tf32=kind == "cuda" and torch.cuda.get_device_capability()[0] >= 8,
             is_launch_bound=is_launch_bound,
             cudnn_benchmark=settings.cudnn_benchmark,
@@ -252,5 +240,5 @@ class Bench:
 
 
 def _against_leader(rounds: Rounds) -> Ratio:
-    """The last side leads: the original, until a candidate has beaten it."""
+    """Compares the candidate with the last side, which is the original until one has beaten it."""
     return paired_ratio(rounds.medians[0], rounds.medians[-1])

@@ -1,9 +1,10 @@
-"""Which recipe to try next, given what the model is and how the earlier ones did. Pure."""
+"""Chooses the recipe to try next, given what the model is and how the earlier ones did."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from latencygui.probes.tune.spec import BENCHMARK, THREADS, Recipe
+from latencygui.probes.tune.recipe import BENCHMARK, THREADS, Recipe
+from latencygui.probes.tune.result import Outcome
 from latencygui.records.speedups import SPEEDUPS, compiles, rivals
 
 GRAPH, INFERENCE, LAYOUT, FOLD = "cuda-graph", "inference-mode", "channels-last", "fold-bn"
@@ -27,7 +28,7 @@ class Facts:
 
 @dataclass
 class Standing:
-    outcomes: dict[Recipe, str] = field(default_factory=dict)  # accepted, rejected or failed
+    outcomes: dict[Recipe, Outcome] = field(default_factory=dict)
     leaders: list[Recipe] = field(default_factory=list)  # each beat the one before
 
     @property
@@ -35,29 +36,29 @@ class Standing:
         return self.leaders[-1] if self.leaders else Recipe()
 
     def works(self, step: str) -> bool:
-        """Alone, or until it has been tried alone, with others."""
+        """Tells whether the step was accepted alone or, if not yet tried alone, with others."""
         if alone := self.outcomes.get(Recipe([step])):
             return alone == "accepted"
         return any(step in each and how == "accepted" for each, how in self.outcomes.items())
 
 
 def recipes(facts: Facts, standing: Standing, may_compile: bool) -> Iterator[Recipe]:
-    """The caller updates `standing` before it asks for the next."""
+    """Yields the recipes to try. The caller updates `standing` before it asks for the next."""
     quick, slow = _single_steps(facts)
     stages = [
         _first_steps(quick, standing),
         _combinations(standing),
         (standing.leader | {step} for step in slow if step == BENCHMARK),
         _singles(quick + slow, standing),
-        _climb(standing),
-        _compiled(standing, facts) if may_compile else iter(()),
+        _improve_leader(standing),
+        _with_compiling(standing, facts) if may_compile else iter(()),
     ]
     for stage in stages:
         yield from (recipe for recipe in stage if recipe and recipe not in standing.outcomes)
 
 
 def _single_steps(facts: Facts) -> tuple[list[str], list[str]]:
-    """Those to try at once, and those that are slow to set up or seldom win."""
+    """Returns the steps to try at once, and those that are slow to set up or seldom win."""
     on_gpu, is_single = facts.device == "cuda", facts.dtype == "float32"
     prefix = "" if facts.is_module else "autocast-"
     fp16, bf16 = ([f"{prefix}{name}"] if is_single else [] for name in ("fp16", "bf16"))
@@ -82,7 +83,7 @@ def _single_steps(facts: Facts) -> tuple[list[str], list[str]]:
 
 
 def _first_steps(steps: list[str], standing: Standing) -> Iterator[Recipe]:
-    """Where a graph wins at once, launching hides every other gain, so the rest go on top of it."""
+    """Tries each step alone, or on top of a graph that won at once: launching hides other gains."""
     yield from _singles(steps[:1], standing)
     if standing.leader == {GRAPH}:
         yield from (_toggled(standing.leader, step) for step in steps[1:] if step != INFERENCE)
@@ -98,8 +99,8 @@ def _singles(steps: list[str], standing: Standing) -> Iterator[Recipe]:
             yield Recipe([f"autocast-{step}"])
 
 
-def _together(standing: Standing) -> Recipe:
-    """fp16 gains most with channels_last, and while Python is the limit neither gains alone."""
+def _all_that_work(standing: Standing) -> Recipe:
+    # fp16 gains most with channels_last, and while Python is the limit neither gains alone.
     precision = [step for step in PRECISIONS if standing.works(step)][:1]
     launching = [step for step in (GRAPH, INFERENCE) if standing.works(step)][:1]
     threads = [step for step in standing.leader if step.startswith(THREADS)]
@@ -107,12 +108,12 @@ def _together(standing: Standing) -> Recipe:
 
 
 def _combinations(standing: Standing) -> Iterator[Recipe]:
-    yield _together(standing)
-    yield from _climb(standing)
+    yield _all_that_work(standing)
+    yield from _improve_leader(standing)
 
 
-def _climb(standing: Standing) -> Iterator[Recipe]:
-    """Add or drop one step at a time, until the leader stays."""
+def _improve_leader(standing: Standing) -> Iterator[Recipe]:
+    """Adds or drops one step at a time, until the leader stays."""
     steps = list(dict.fromkeys(step for each in standing.outcomes for step in sorted(each)))
     led_by, seen = standing.leader, set()
     while led_by and led_by not in seen:
@@ -131,11 +132,11 @@ def _toggled(recipe: Recipe, step: str) -> Recipe:
     return (recipe - rivals(step) if step in SPEEDUPS else recipe) | {step}
 
 
-def _compiled(standing: Standing, facts: Facts) -> Iterator[Recipe]:
+def _with_compiling(standing: Standing, facts: Facts) -> Iterator[Recipe]:
     on_gpu = facts.device == "cuda"
     base = standing.leader - {INFERENCE}
     if on_gpu and GRAPH not in base and facts.is_launch_bound:
-        base = _together(standing) - {INFERENCE}  # compiling may at last let these tell
+        base = _all_that_work(standing) - {INFERENCE}  # compiling may at last let these tell
     yield base | {"compile"}
     yield Recipe(["compile"])
     if not any(compiles(each) and how == "accepted" for each, how in standing.outcomes.items()):

@@ -1,28 +1,51 @@
-"""Sends recipes to the bench, replaces a bench that hangs or dies, and keeps the table."""
+"""Sends recipes to the bench, a child, and replaces one that hangs or dies. Imports no torch."""
 
 import contextlib
 import math
 import statistics
 import time
-from typing import Any
+from dataclasses import dataclass, replace
 
-from latencygui.probes.tune.spec import BENCHMARK, Recipe, recipe_id, title
+from latencygui.probes.tune.recipe import BENCHMARK, Recipe, recipe_id, recipe_title
+from latencygui.probes.tune.result import Candidate, CheckSummary, Original, TuneResult, is_accepted
+from latencygui.probes.tune.spec import TuneSpec
 from latencygui.probes.tune.worker.plan import GRAPH, Facts, Standing, recipes
 from latencygui.records.errors import Failure
-from latencygui.records.plain import from_plain
+from latencygui.records.plain import Json, from_plain
 from latencygui.records.speedups import compiles
 from latencygui.stats.ratio import MARGIN, Ratio
 from latencygui.worker.probing.child import Cancelled, Child
 from latencygui.worker.probing.context import ProbeContext
 
-Row = dict[str, Any]
-
 LEAST_SILENCE_S = 15.0  # before a step that compiles nothing counts as hung
 MOST_FINALISTS = 2
-_FIGURES = (
-    *("speedup", "low", "high", "verdict", "latency_ms", "original_ms", "rounds", "output_error"),
-    *("one_off_ms", "peak_bytes", "reason", "code", "snippet", "paging", "original_paging"),
-)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Holds a new bench's first answer: what it found of the original model."""
+
+    facts: Facts
+    check: CheckSummary
+    original: Original
+
+
+@dataclass(frozen=True)
+class Order:
+    """Asks the bench to try a recipe beside the leader."""
+
+    recipe: tuple[str, ...]
+    leader: tuple[str, ...]
+    is_final: bool
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """Holds the bench's answer to an order."""
+
+    candidate: Candidate
+    against_leader: Ratio | None = None  # if it was timed
+    needs_new_bench: bool = False
 
 
 class _OutOfBudget(Exception):
@@ -30,133 +53,127 @@ class _OutOfBudget(Exception):
 
 
 class Search:
-    def __init__(self, context: ProbeContext) -> None:
-        self._context = context
-        self._options = context.options
+    def __init__(self, context: ProbeContext, spec: TuneSpec) -> None:
+        self._context, self._spec = context, spec
         self._bench: Child | None = None
-        self._about: dict[str, Any] = {}  # what the first bench found of the original
+        self._baseline: Baseline | None = None  # from the first bench
         self._standing = Standing()
-        self._rows: dict[Recipe, Row] = {}
-        self._best: Recipe | None = None
+        self._candidates: dict[Recipe, Candidate] = {}
         self._began = time.monotonic()
         self._load_s = 0.0
         self._deadline = math.inf
         self._ran_out = False
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> TuneResult | None:
         try:
             self._start_bench("")
             self._load_s = time.monotonic() - self._began
-            self._context.publish(self._data())
+            self._context.publish(self._result())
             with contextlib.suppress(_OutOfBudget):
                 self._search()
             self._deadline = math.inf
-            self._confirm()
+            self._confirm_leader()
         except Cancelled:
-            return self._data(is_complete=False) if self._about else {}
+            return self._result() if self._baseline else None
         finally:
-            self._drop_bench()
-        return self._data(is_complete=True)
+            self._close_bench()
+        return self._result(is_complete=True)
 
     def _search(self) -> None:
-        standing, facts = self._standing, from_plain(Facts, self._about["facts"])
-        for recipe in recipes(facts, standing, self._options["may_compile"]):
+        assert self._baseline
+        standing = self._standing
+        for recipe in recipes(self._baseline.facts, standing, self._spec.may_compile):
             self._deadline = self._find_deadline()
-            self._ran_out = time.monotonic() + self._least_s(recipe) > self._deadline
-            if self._ran_out and self._rows:
+            self._ran_out = time.monotonic() + self._least_needed_s(recipe) > self._deadline
+            if self._ran_out and self._candidates:
                 return
-            answer = self._attempt(recipe, standing.leader, "")
-            standing.outcomes[recipe] = answer["outcome"]
-            self._rows[recipe] = self._row(recipe, answer)
-            if answer["outcome"] == "accepted" and self._takes_the_lead(recipe, answer):
+            attempt = self._attempt(recipe, standing.leader, is_final=False)
+            self._record(recipe, attempt.candidate)
+            standing.outcomes[recipe] = attempt.candidate.outcome
+            if self._takes_the_lead(recipe, attempt):
                 standing.leaders.append(recipe)
-            self._context.publish(self._data())
+            self._context.publish(self._result())
 
     def _find_deadline(self) -> float:
-        """Loading is not counted. Time is kept back to measure the leader afresh."""
-        budget_s, leader = self._options["budget_s"], self._rows.get(self._standing.leader)
-        final_s = self._load_s + leader["one_off_ms"] / 2e3 + 3 if leader else 0.0
-        return float(self._began + self._load_s + budget_s - min(final_s, budget_s / 4))
+        """Leaves loading out of the budget, and keeps time back to measure the leader afresh."""
+        budget_s, leader = self._spec.budget_s, self._candidates.get(self._standing.leader)
+        final_s = self._load_s + leader.one_off_ms / 2e3 + 3 if is_accepted(leader) else 0.0
+        return self._began + self._load_s + budget_s - min(final_s, budget_s / 4)
 
-    def _least_s(self, recipe: Recipe) -> float:
-        """A compilation is not begun with less time left than the quickest one took."""
-        alike = (row for each, row in self._rows.items() if compiles(each) and row["accepted"])
-        return min((row["one_off_ms"] / 1e3 for row in alike), default=0.0) * compiles(recipe)
+    def _least_needed_s(self, recipe: Recipe) -> float:
+        """Expects a compilation to take at least as long as the quickest one so far."""
+        if not compiles(recipe):
+            return 0.0
+        compiled = (candidate for each, candidate in self._candidates.items() if compiles(each))
+        return min((each.one_off_ms / 1e3 for each in filter(is_accepted, compiled)), default=0.0)
 
-    def _takes_the_lead(self, recipe: Recipe, answer: Row) -> bool:
-        """By being faster, or as fast with a step less."""
-        ratio = Ratio(**answer["against_leader"])
+    def _takes_the_lead(self, recipe: Recipe, attempt: Attempt) -> bool:
+        """Tells whether it is faster than the leader, or as fast with a step less."""
+        if (ratio := attempt.against_leader) is None:
+            return False
         if recipe < self._standing.leader:
-            return ratio.value < MARGIN and answer["verdict"] == "faster"
+            return ratio.value < MARGIN and attempt.candidate.verdict == "faster"
         return ratio.verdict == "faster"
 
-    def _confirm(self) -> None:
-        """The best of many readings is too good, so the leader is measured in a fresh process."""
+    def _confirm_leader(self) -> None:
+        """Measures the leader in a fresh process, since the best of many readings is too good."""
         for recipe in self._standing.leaders[::-1][:MOST_FINALISTS]:
-            self._drop_bench()
-            searched = self._rows[recipe]
-            # The search paid for what the compiler now finds on its disk.
-            alike = (row for each, row in self._rows.items() if each | {GRAPH} == recipe | {GRAPH})
-            cold_ms = max(row["one_off_ms"] or 0 for row in alike) * compiles(recipe)
-            answer = self._attempt(recipe, Recipe(), "Measuring afresh: ")
-            self._rows[recipe] = row = {
-                **self._row(recipe, answer),
-                "found_after_s": searched["found_after_s"],
-                "is_fresh": True,
-            }
-            if row["accepted"]:
-                self._set_one_off(row, max(row["one_off_ms"], cold_ms))
-            if row["verdict"] == "faster":
-                self._best = recipe
+            self._close_bench()
+            fresh = self._attempt(recipe, Recipe(), is_final=True).candidate
+            if is_accepted(fresh) and compiles(recipe):
+                # The search paid for what the compiler now finds on its disk.
+                alike = (each for each in self._candidates if each | {GRAPH} == recipe | {GRAPH})
+                cold_ms = max(self._candidates[each].one_off_ms or 0 for each in alike)
+                fresh = replace(fresh, one_off_ms=max(fresh.one_off_ms, cold_ms))
+            self._record(recipe, replace(fresh, is_fresh=True))
+            if fresh.verdict == "faster":
                 return
             self._standing.leaders.remove(recipe)
-            self._context.publish(self._data())
+            self._context.publish(self._result())
 
-    def _attempt(self, recipe: Recipe, leader: Recipe, prefix: str) -> Row:
-        label = f"{prefix}{title(recipe_id(recipe))}: "
+    def _attempt(self, recipe: Recipe, leader: Recipe, is_final: bool) -> Attempt:
+        name = recipe_id(recipe)
+        label = f"{'Measuring afresh: ' if is_final else ''}{recipe_title(name)}: "
         bench = self._bench or self._start_bench(label)
-        bench.send({"recipe": list(recipe), "leader": list(leader), "is_final": bool(prefix)})
-        limit_s = self._silence_s(recipe | leader)
+        bench.send(Order(tuple(recipe), tuple(leader), is_final))
+        limit_s = self._silence_limit_s(recipe | leader)
         try:
-            answer = self._wait(bench, label, limit_s)
-        except Failure as failure:
-            if failure.id == "worker-died" and "was_killed" not in failure.facts:
+            attempt = from_plain(Attempt, self._wait(bench, label, limit_s))
+        except Failure as error:
+            if error.id == "worker-died" and "was_killed" not in error.facts:
                 raise  # the fault is ours, and not the candidate's
-            reason = (
-                f"It hung for over {limit_s:.3g} s." if failure.id == "timeout" else failure.text
-            )
-            answer = {"outcome": "failed", "reason": reason, "is_spent": True}
+            reason = f"It hung for over {limit_s:.3g} s." if error.id == "timeout" else error.text
+            attempt = Attempt(Candidate(name, "failed", reason=reason), needs_new_bench=True)
         except _OutOfBudget:
             reason = "The budget ran out before it was ready."
-            self._rows[recipe] = self._row(recipe, {"outcome": "unfinished", "reason": reason})
+            self._record(recipe, Candidate(name, "unfinished", reason=reason))
             raise
-        if answer.get("is_spent"):
-            self._drop_bench()
-        return answer
+        if attempt.needs_new_bench:
+            self._close_bench()
+        return attempt
 
-    def _silence_s(self, steps: Recipe) -> float:
-        original, timeout_s = self._about["original"], float(self._context.timeout_s)
+    def _silence_limit_s(self, steps: Recipe) -> float:
+        assert self._baseline
+        original, timeout_s = self._baseline.original, self._context.timeout_s
         if compiles(steps):
             return timeout_s
-        allowed_s = (
-            LEAST_SILENCE_S + (5 * original["first_call_ms"] + 100 * original["latency_ms"]) / 1e3
-        )
-        return float(min(timeout_s, allowed_s * (4 if BENCHMARK in steps else 1)))
+        allowed_s = LEAST_SILENCE_S + (5 * original.first_call_ms + 100 * original.latency_ms) / 1e3
+        return min(timeout_s, 4 * allowed_s if BENCHMARK in steps else allowed_s)
 
     def _start_bench(self, label: str) -> Child:
-        options = {"is_bench": True, "tolerance": self._options["tolerance"]}
-        self._bench = Child(self._context, "tune", options)
-        about = self._wait(self._bench, label, self._context.timeout_s)
-        self._about = self._about or about
+        self._bench = Child(self._context, "tune", replace(self._spec, is_child=True))
+        baseline = from_plain(Baseline, self._wait(self._bench, label, self._context.timeout_s))
+        self._baseline = self._baseline or baseline
         return self._bench
 
-    def _wait(self, bench: Child, label: str, silence_s: float) -> Row:
+    def _wait(self, bench: Child, label: str, limit_s: float) -> Json:
+        """Waits for the bench's answer, and shows its stage and the time left once a second."""
         stage, told_at = "Starting", 0.0
 
-        def tick() -> None:
-            nonlocal told_at
-            now = time.monotonic()
-            if now > self._deadline and self._rows:
+        def tick(new_stage: str = "") -> None:
+            nonlocal stage, told_at
+            stage, now = new_stage or stage, time.monotonic()
+            if now > self._deadline and self._candidates:
                 self._ran_out = True
                 raise _OutOfBudget
             if now - told_at > 1:
@@ -164,52 +181,40 @@ class Search:
                 left = f" ({left_s:.0f} s left)" if 0 < left_s < math.inf else ""
                 self._context.progress(f"{label}{stage.lower() if label else stage}{left}")
 
-        def note(text: str) -> None:
-            nonlocal stage
-            stage = text
-            tick()
+        return bench.answer(tick, tick, describe=not self._baseline, timeout_s=limit_s)
 
-        return bench.answer(note, tick, describe=not self._about, timeout_s=silence_s)
-
-    def _drop_bench(self) -> None:
+    def _close_bench(self) -> None:
         bench, self._bench = self._bench, None
         if bench:
             bench.close()
 
-    def _row(self, recipe: Recipe, answer: Row) -> Row:
-        row = {
-            "id": recipe_id(recipe),
-            "outcome": answer["outcome"],
-            "accepted": answer["outcome"] == "accepted",
-            **{key: answer.get(key) for key in _FIGURES},
-            "found_after_s": time.monotonic() - self._began,
-            "is_fresh": False,
-        }
-        self._set_one_off(row, row["one_off_ms"])
-        return row
+    def _record(self, recipe: Recipe, candidate: Candidate) -> None:
+        """Keeps the candidate. One that is measured afresh keeps the time of its first finding."""
+        earlier, calls = self._candidates.get(recipe), None
+        after_s = earlier.found_after_s if earlier else time.monotonic() - self._began
+        if is_accepted(candidate) and candidate.verdict == "faster":
+            saved_ms = candidate.latency_ms * (candidate.speedup - 1)
+            calls = math.ceil(candidate.one_off_ms / saved_ms)
+        self._candidates[recipe] = replace(candidate, found_after_s=after_s, repay_calls=calls)
 
-    @staticmethod
-    def _set_one_off(row: Row, one_off_ms: float | None) -> None:
-        row["one_off_ms"], row["repay_calls"] = one_off_ms, None
-        if one_off_ms is not None and row["verdict"] == "faster":
-            saved_ms = row["latency_ms"] * (row["speedup"] - 1)
-            row["repay_calls"] = math.ceil(one_off_ms / saved_ms)
-
-    def _data(self, is_complete: bool = False) -> dict[str, Any]:
-        leader, original = self._standing.leader, dict(self._about["original"])
-        if beside := [row["original_ms"] for row in self._rows.values() if row["accepted"]]:
-            original["latency_ms"] = statistics.median(beside)
-        return {
-            "candidates": list(self._rows.values()),
-            "best": self._best and recipe_id(self._best),
-            "leader": None if is_complete or not leader else recipe_id(leader),
-            "is_complete": is_complete,
-            "ran_out_of_budget": self._ran_out,
-            "original": original,
-            "launch_bound": self._about["facts"]["is_launch_bound"],
-            "check": self._about["check"],
-            "tolerance": self._options["tolerance"],
-            "budget_s": self._options["budget_s"],
-            "load_s": self._load_s,
-            "elapsed_s": time.monotonic() - self._began,
-        }
+    def _result(self, is_complete: bool = False) -> TuneResult:
+        assert self._baseline
+        candidates, original = tuple(self._candidates.values()), self._baseline.original
+        if beside_ms := [each.original_ms for each in candidates if is_accepted(each)]:
+            original = replace(original, latency_ms=statistics.median(beside_ms))
+        confirmed = (each.id for each in candidates if each.is_fresh and each.verdict == "faster")
+        leader = self._standing.leader
+        return TuneResult(
+            candidates=candidates,
+            best=next(confirmed, None),
+            leader=None if is_complete or not leader else recipe_id(leader),
+            is_complete=is_complete,
+            ran_out_of_budget=self._ran_out,
+            original=original,
+            launch_bound=self._baseline.facts.is_launch_bound,
+            check=self._baseline.check,
+            tolerance=self._spec.tolerance,
+            budget_s=self._spec.budget_s,
+            load_s=self._load_s,
+            elapsed_s=time.monotonic() - self._began,
+        )

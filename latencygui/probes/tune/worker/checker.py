@@ -1,5 +1,6 @@
-"""Whether a candidate still computes what the original does."""
+"""Checks whether a candidate still computes what the original does."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
+from latencygui.probes.tune.result import CheckSummary
 from latencygui.records.errors import Failure
 from latencygui.worker.comparer import Difference, Expected, can_be_compared
 from latencygui.worker.comparer.values import Values, copied, values_in
@@ -16,6 +18,9 @@ from latencygui.worker.runtimes.torch.inputs.fills import is_index
 from latencygui.worker.timing.outputs import as_next_input, fed_back
 from latencygui.worker.timing.trial_call import Trial, trial_call
 
+Model = Callable[..., Any]
+Change = Callable[[torch.Tensor], torch.Tensor]
+
 FEEDBACK_STEPS = 8
 NO_GRADIENTS = "It records no gradients. If you need none, tune with gradients off."
 HIDDEN_TENSORS = (
@@ -24,14 +29,12 @@ HIDDEN_TENSORS = (
 )
 STEADY = 1e-4  # a number that moves more between equal calls is a timing or a count, not a result
 # Signs and means differ from one to the next, to take a data-dependent branch both ways.
-_RESHAPINGS: tuple[Callable[[torch.Tensor], torch.Tensor], ...] = (
+_SIGN_CHANGES: tuple[Change, ...] = (
     lambda values: values,
     lambda values: values,
     torch.abs,
     lambda values: values.abs() / -2,
 )
-
-Model = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -48,16 +51,18 @@ class Checker:
         self._unsteady: set[str] = set()
         values, again = self._values(first), self._values(trial_call(original, own))
         if all(isinstance(each, str) and each == "None" for each in values.values()):
-            raise _unfit("returns no tensor, number or text", "Make it return what it computes.")
+            cure = "Make it return what it computes."
+            raise _cannot_check("returns no tensor, number or text", cure)
         if _has_nan(values):
-            raise _unfit("returns NaN", "Give it trained weights, or a real input with --input.")
+            cure = "Give it trained weights, or a real input with --input."
+            raise _cannot_check("returns NaN", cure)
         self._unsteady = {path for path in values if _is_unsteady(path, values, again)}
         self._hides_tensors = _hides_tensors((first.returned, own.args, own.kwargs))
         self._has_gradients = _has_gradients(first)
         self._written, results = [set(first.written)], [self._values(first)]
         generator = torch.Generator().manual_seed(1)
-        for reshape in _RESHAPINGS if own.leaves() else ():
-            fresh = own.map_once(lambda each, how=reshape: _like(each, how, generator))  # type: ignore[misc]
+        for change in _SIGN_CHANGES if own.leaves() else ():
+            fresh = own.map_once(functools.partial(_draw_like, change, generator))
             try:
                 trial = trial_call(original, fresh)
             except Exception:  # the model need not accept what we made up
@@ -67,27 +72,24 @@ class Checker:
                 self._written.append(set(trial.written))
                 results.append(values)
         steps = []
-        for step in _rollout(original, own, FEEDBACK_STEPS if feedback else 0):
+        for step in _feedback_outputs(original, own, FEEDBACK_STEPS if feedback else 0):
             if not step.isfinite().all():
                 break
             steps.append(values_in(step))
         self._expected, self._steps = Expected(results), Expected(steps)
         if not results[0] or self.check(original).reason:
-            raise _unfit(
-                "gives different outputs for the same input",
-                "Pass the state that it keeps as an input, or raise the tolerance.",
-            )
+            cure = "Pass the state that it keeps as an input, or raise the tolerance."
+            raise _cannot_check("gives different outputs for the same input", cure)
 
-    @property
-    def description(self) -> dict[str, Any]:
+    def summary(self) -> CheckSummary:
         results = self._expected.results
         errors = (self._expected.difference(each).error for each in results[1:])
-        return {
-            "inputs": len(self._inputs),
-            "feedback_steps": len(self._steps.results),
-            "output_is_zero": not any(map(can_be_compared, results)),
-            "output_varies": any(error > self._tolerance for error in errors),
-        }
+        return CheckSummary(
+            inputs=len(self._inputs),
+            feedback_steps=len(self._steps.results),
+            output_is_zero=not any(map(can_be_compared, results)),
+            output_varies=any(error > self._tolerance for error in errors),
+        )
 
     def check(self, model: Model) -> Check:
         worst = 0.0
@@ -104,7 +106,7 @@ class Checker:
         return Check(worst)
 
     def _differences(self, model: Model) -> Iterator[tuple[str, Difference | str]]:
-        """Text is a fault that is no difference between two values."""
+        """Yields where each comparison was made, with its difference or with a fault in words."""
         for index, inputs in enumerate(self._inputs):
             trial = trial_call(model, inputs)
             where = f"on fresh input {index}" if index else "on the model's own input"
@@ -119,23 +121,23 @@ class Checker:
         if as_returned.difference(held).error:
             cure = HIDDEN_TENSORS if self._hides_tensors else ""
             yield "", f"A later call overwrites its output.{cure}"
-        steps = _rollout(model, self._inputs[0], len(self._steps.results))
+        steps = _feedback_outputs(model, self._inputs[0], len(self._steps.results))
         for index, step in enumerate(steps):
             where = f"at step {index + 1} of feeding it back"
             yield where, self._steps.difference(values_in(step), index)
 
     def _values(self, trial: Trial) -> Values:
-        """What a call returned, and what it wrote to its inputs."""
+        """Collects what a call returned, and what it wrote to its inputs."""
         parts = (trial.output, *trial.written.values())
         return {path: v for part in parts for path, v in part.items() if path not in self._unsteady}
 
 
-def _unfit(cause: str, cure: str) -> Failure:
+def _cannot_check(cause: str, cure: str) -> Failure:
     return Failure("usage", f"The model {cause}, so no speed-up can be checked. {cure}")
 
 
 def _is_unsteady(path: str, values: Values, again: Values) -> bool:
-    """Whether it is text or a Python number that the original itself does not repeat."""
+    """Tells whether it is text or a Python number that the original itself does not repeat."""
     value = values[path]
     if not (isinstance(value, str) or (value.ndim == 0 and value.dtype == torch.float64)):
         return False
@@ -147,11 +149,11 @@ def _has_gradients(trial: Trial) -> bool:
 
 
 def _hides_tensors(value: Any) -> bool:
-    """From the speed-ups' code, which finds them as torch does: not in a plain class."""
+    """Tells whether it has tensors in a plain class, where the speed-ups' code misses them."""
     return sum(map(torch.is_tensor, tree_leaves(value))) < len(tensors_in(value))
 
 
-def _rollout(model: Model, inputs: Arguments, steps: int) -> Iterator[torch.Tensor]:
+def _feedback_outputs(model: Model, inputs: Arguments, steps: int) -> Iterator[torch.Tensor]:
     for _ in range(steps):
         trial = trial_call(model, inputs)
         output = trial.returned
@@ -161,12 +163,8 @@ def _rollout(model: Model, inputs: Arguments, steps: int) -> Iterator[torch.Tens
         yield output.cpu()
 
 
-def _like(
-    tensor: torch.Tensor,
-    reshape: Callable[[torch.Tensor], torch.Tensor],
-    generator: torch.Generator,
-) -> torch.Tensor:
-    """Drawn from the tensor's own values, so that indices stay valid and pixels stay pixels."""
+def _draw_like(change: Change, generator: torch.Generator, tensor: torch.Tensor) -> torch.Tensor:
+    """Draws from the tensor's own values, so that indices stay valid and pixels stay pixels."""
     if tensor.layout != torch.strided or not tensor.numel():
         return tensor
     values = tensor.detach().flatten()
@@ -177,7 +175,7 @@ def _like(
     drawn = values[picks.to(tensor.device)].view(tensor.shape)
     if is_index(tensor):  # each column may have a table of its own
         drawn = torch.minimum(drawn, tensor)
-    return torch.empty_like(tensor).copy_(reshape(drawn) if tensor.is_floating_point() else drawn)
+    return torch.empty_like(tensor).copy_(change(drawn) if tensor.is_floating_point() else drawn)
 
 
 def _has_nan(values: Values) -> bool:

@@ -1,4 +1,4 @@
-"""The model as pasted code meets it: before its first call."""
+"""Copies a model as it was before its first call, which is how pasted code meets it."""
 
 import contextlib
 from collections.abc import Callable
@@ -10,9 +10,12 @@ from torch import nn
 from latencygui.worker.runtimes.torch.find_tensors import copy_sharing, tensors_of
 
 
-class FreshModel:
-    """A first call may make tensors and keep them, such as a table of positions. A copy from after
-    it would have that table in full precision, where the user's is made by the sped-up model."""
+class FreshCopies:
+    """Keeps a copy from before the first call, which may make tensors and keep them.
+
+    A later copy would have a table of positions in full precision, where the user's table is made
+    by the sped-up model.
+    """
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -23,13 +26,13 @@ class FreshModel:
             with contextlib.suppress(Exception):  # it holds a lock or a file
                 self._kept = copy_sharing(model, self._tensors)
 
-    def settle(self, gives_same_outputs: Callable[[Any], bool]) -> None:
-        """Once the model has been called. Most keep nothing, and then need no copy."""
+    def drop_unless_needed(self, gives_same_outputs: Callable[[Any], bool]) -> None:
+        """Drops the copy after the first call, unless that call kept tensors. Most keep none."""
         if self._kept is None:
             return
         has_changed = {*map(id, tensors_of(self._model))} != {*map(id, self._tensors)}
         with contextlib.suppress(Exception):
-            # Not so if the first call made random weights.
+            # The copy's outputs differ if the first call made random weights.
             if has_changed and gives_same_outputs(self.model()):
                 return
         self._kept, self._tensors = None, []
