@@ -41,7 +41,7 @@ def adopt(model: Callable[..., Any], inputs: Any) -> LoadedModel:
 
 def preload() -> None:
     """Does the slow part of opening a checkpoint before one is chosen."""
-    with contextlib.suppress(Exception):  # a load that needs it will say what is wrong
+    with contextlib.suppress(Exception):  # A load that needs it will say what is wrong.
         index.read_index()
         import torchvision  # noqa: F401
 

@@ -10,7 +10,7 @@ from latencygui.records.speedups import CHANGE_WEIGHTS, speed_up_code
 from latencygui.worker.runtimes.torch.find_tensors import copy_sharing, tensors_of
 
 NEED_CUDA = frozenset({"cuda-graph", "tf32"})
-COMPILATIONS, ACCUMULATED_COMPILATIONS = 8, 256  # of one function: what torch allows one user
+COMPILATIONS, ACCUMULATED_COMPILATIONS = 8, 256  # torch allows each function this many.
 
 
 def speed_up(
@@ -34,7 +34,7 @@ def speed_up(
     variables: dict[str, Any] = {"torch": torch, "__name__": "speed_up"}
     try:
         own = model
-        if changing:  # torch cannot copy a computed tensor, such as weight_norm's
+        if changing:  # torch cannot copy a computed tensor, such as weight_norm's.
             own = copy_sharing(model, (each for each in tensors_of(model) if not each.is_leaf))
         on_copied()
         exec(compile(code, "<speed_up>", "exec"), variables)

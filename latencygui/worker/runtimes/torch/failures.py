@@ -53,7 +53,7 @@ def require(package: str, purpose: str) -> Any:
     """Imports an optional package, or says how to install it."""
     try:
         return importlib.import_module(package)
-    except Exception as error:  # a mismatched torchvision raises RuntimeError
+    except Exception as error:  # A mismatched torchvision raises RuntimeError.
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == package
         state = "is not installed" if is_absent else f"fails to import ({as_clause(error)})"
         known = (each.version for each in importlib.metadata.distributions(name="torch"))

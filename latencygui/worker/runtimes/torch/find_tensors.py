@@ -27,7 +27,7 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
         if isinstance(value, torch.Tensor):
             yield value
         elif isinstance(value, np.ndarray):
-            with contextlib.suppress(TypeError, ValueError):  # of objects or text
+            with contextlib.suppress(TypeError, ValueError):  # It may hold objects or text.
                 yield torch.from_numpy(np.require(value, requirements=["C", "W"]))
         elif isinstance(value, (Mapping, *_SEQUENCES)):
             parts = _items(value)
@@ -58,8 +58,8 @@ def tensors_of(module: nn.Module) -> list[torch.Tensor]:
 def constants_of(model: Any) -> Iterator[torch.Tensor]:
     """Yields the weights that freezing has made part of a TorchScript graph."""
     if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-        with contextlib.suppress(AttributeError, RuntimeError):  # it has no forward
-            graph: Any = model.inlined_graph  # in a variable, since its nodes die with it
+        with contextlib.suppress(AttributeError, RuntimeError):  # It has no forward.
+            graph: Any = model.inlined_graph  # It is kept, since its nodes die with it.
             for node in graph.findAllNodes("prim::Constant"):
                 if isinstance(node.output().type(), torch.TensorType):
                     yield node.output().toIValue()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Steps:
-    """Each step is source text that follows `import torch` and `device = ...`, and may be empty."""
+    """Holds source text that follows `import torch` and `device = ...`. A step may be empty."""
 
     imports: str = ""
     read: str = ""  # defines `checkpoint`, or `model` where the file holds a whole one

@@ -167,7 +167,7 @@ class LoadedModel:
 
     def _place(self, device: torch.device, converted: torch.dtype | None) -> None:
         if self._built.rebuild and device != self._built_for:
-            self._placement.restore()  # the next one starts from the same tensors
+            self._placement.restore()  # The next one starts from the same tensors.
             self._model = self._built.rebuild(device)
             self._placement = Placement(self._model)
             self._built_for = device

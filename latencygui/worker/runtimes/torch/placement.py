@@ -42,7 +42,7 @@ def held_values(model: Any) -> dict[str, Any]:
     for index, cell in enumerate(model.__closure__ or ()):
         with contextlib.suppress(ValueError):  # The variable may never have been assigned.
             held[f"model.__closure__[{index}].cell_contents"] = cell.cell_contents
-    if hasattr(model, "__wrapped__"):  # under a decorator such as torch.no_grad()
+    if hasattr(model, "__wrapped__"):  # It has a decorator such as torch.no_grad().
         for path, value in held_values(model.__wrapped__).items():
             held[path.replace("model", "model.__wrapped__", 1)] = value
     return held

@@ -142,7 +142,7 @@ def _import_name(path: Path) -> tuple[Path, str]:
     root, parts = path.parent, [path.stem]
     while (root / "__init__.py").is_file() and root != root.parent:
         root, parts = root.parent, [root.name, *parts]
-    if len(parts) == 1:  # a package need not have an __init__.py
+    if len(parts) == 1:  # A package need not have an __init__.py.
         with contextlib.suppress(OSError):
             dots = re.findall(rb"^\s*from\s+(\.+)", path.read_bytes(), re.MULTILINE)
             for _ in range(max(map(len, dots), default=0)):
@@ -198,7 +198,7 @@ def _call(target: Any, source: UserSource) -> Any:
     named = source.named
     try:
         inspect.signature(target).bind(*named.args, **named.kwargs)
-    except ValueError:  # no signature to check
+    except ValueError:  # It has no signature to check.
         pass
     except TypeError as error:
         example = ", ".join(f"{name}=..." for name in required_arguments(target) or [])

@@ -34,7 +34,7 @@ def fit_library(match: index.Match, choices: Iterable[Weights]) -> Built:
     """Builds a library's model around the file's own tensors, so they are in memory once."""
     architecture = match.architecture
     code = libraries.recipe(architecture)
-    is_hollow = not architecture.options.get("quantize")  # calibration runs the model
+    is_hollow = not architecture.options.get("quantize")  # Calibration runs the model.
     with reported_as("usage", f"Cannot build {architecture}", "Check its arguments."):
         model = libraries.construct(code, is_hollow)
     weights = _best_reading(choices, model)
@@ -102,7 +102,7 @@ def _resizing_code(model: nn.Module, match: index.Match, weights: Weights) -> st
         if kind == "weight":
             unit = "features" if isinstance(layer, nn.Linear) else "channels"
             lines.append(f"layer.out_{unit}, layer.in_{unit} = {shape[:2]}")
-            if hasattr(model, "transform"):  # a detector normalises each channel itself
+            if hasattr(model, "transform"):  # A detector normalises each channel itself.
                 means = f"[0.45] * {shape[1]}, [0.225] * {shape[1]}"
                 lines.append(f"model.transform.image_mean, model.transform.image_std = {means}")
     return "".join(f"{line}\n" for line in lines)
@@ -117,7 +117,7 @@ def _load_weights(model: nn.Module, weights: Weights, name: str, assign: bool) -
     for key, value in own.items():
         if key.endswith(index.COUNTER):
             state[key] = torch.zeros_like(value, device="cpu")
-        elif isinstance(value, torch.Tensor) and id(value) in supplied:  # tied, and saved once
+        elif isinstance(value, torch.Tensor) and id(value) in supplied:  # Ties are saved once.
             state[key] = supplied[id(value)]
     state.update(weights.state)
     for key in [key for key in state if key.endswith(index.COUNTER) and key not in own]:

@@ -16,9 +16,9 @@ from latencygui.records.folders import resource
 from latencygui.worker.runtimes.torch.architectures import libraries
 from latencygui.worker.runtimes.torch.architectures.libraries import Architecture
 
-INDEX_FILE = "architectures.tsv.gz"  # a line for each: layout, description, shapes
-KEYS_FILE = "architecture_keys.tsv.xz"  # a line for each layout; read only when nothing fits
-COUNTER = "num_batches_tracked"  # old files lack it, so it is no part of a layout
+INDEX_FILE = "architectures.tsv.gz"  # Each line has a layout, a description and shapes.
+KEYS_FILE = "architecture_keys.tsv.xz"  # It lists each layout's keys, for when nothing fits.
+COUNTER = "num_batches_tracked"  # Old files lack it, so it is no part of a layout.
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -98,7 +98,7 @@ def find_matches(state: Mapping[str, Any]) -> list[Match]:
 
 
 def _likelihood(match: Match) -> tuple[bool, int, int, str]:
-    name = match.architecture.name  # the plain model has the shortest name of its family
+    name = match.architecture.name  # The plain model has the shortest name of its family.
     return match.architecture.library != "torchvision", match.differing, len(name), name
 
 

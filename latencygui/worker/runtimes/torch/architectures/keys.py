@@ -22,8 +22,8 @@ _RENAMES = (
     (r"(fpn\.(?:inner|layer)_blocks\.\d+)\.(weight|bias)$", r"\1.0.\2", None),
     (r"(rpn\.head\.conv)\.(weight|bias)$", r"\1.0.0.\2", None),
     *((rf"(mask_head)\.mask_fcn{n + 1}\.", rf"\1.{n}.0.", None) for n in range(4)),
-    *(
-        (rf"{_RETINA}{2 * n}\.(weight|bias)$", rf"\1.{n}.0.\2", "_head.conv.1.weight")  # not FCOS
+    *(  # FCOS has the same keys, with other layers behind them.
+        (rf"{_RETINA}{2 * n}\.(weight|bias)$", rf"\1.{n}.0.\2", "_head.conv.1.weight")
         for n in range(4)
     ),
 )

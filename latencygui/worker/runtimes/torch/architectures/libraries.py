@@ -90,7 +90,7 @@ def recipe(architecture: Architecture) -> str:
     if task_of(name) in ("detection", "segmentation"):
         options.setdefault("weights_backbone", None)
     if name.endswith(("googlenet", "inception_v3")) and "weights" not in options:
-        options.setdefault("init_weights", False)  # their own initialisation is slow, and warns
+        options.setdefault("init_weights", False)  # Their own initialisation is slow, and warns.
     before = _FULL_TAIL if "ssdlite" in name and not options.pop("reduced_tail", True) else ""
     after = _FREEZE_NORMS if options.pop("frozen_norms", False) else ""
     call = NamedCall("torchvision.models.get_model", (name,), options)

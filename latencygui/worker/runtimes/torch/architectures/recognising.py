@@ -56,7 +56,7 @@ def recognise(evidence: Evidence, stored: Weights, fit: int | None, progress: Pr
 def fit_named(architecture: Architecture, stored: Weights) -> Built:
     """Builds what the user named, with the class count and other options that the weights show."""
     weights, matches = _look_up(stored)
-    name = architecture.name.partition(".")[0]  # without timm's weights tag
+    name = architecture.name.partition(".")[0]  # This drops timm's weights tag.
     for match in matches:
         if (match.architecture.library, match.architecture.name) == (architecture.library, name):
             options = match.architecture.options | architecture.options

@@ -16,8 +16,8 @@ from latencygui.worker.runtimes.torch.failures import GET_AGAIN, refusal, trunca
 from latencygui.worker.runtimes.torch.load_steps import Steps
 
 MAX_MEMBERS = 1_000_000
-MAX_DESCRIPTION_BYTES = 256 * 2**20  # the pickle or JSON that describes the tensors
-MAX_INFLATION = 100  # torch.save does not compress, and real weights shrink by a tenth
+MAX_DESCRIPTION_BYTES = 256 * 2**20  # This limits a pickle or a JSON header.
+MAX_INFLATION = 100  # torch.save does not compress, and real weights shrink by a tenth.
 _ANY_INFLATION_BYTES = 256 * 2**20
 
 PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
@@ -67,7 +67,7 @@ class WeightsReader:
 def opened(path: Path) -> Iterator[BinaryIO]:
     """Opens a file, and fails if it is written to meanwhile, as `last.pt` is in training."""
     try:
-        if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
+        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
             raise refusal(path, "is not a regular file", "Choose a checkpoint file.")
         file = path.open("rb")
     except FileNotFoundError as error:
@@ -118,7 +118,7 @@ def checked_member_names(path: Path, file: BinaryIO) -> list[str]:
     try:
         with zipfile.ZipFile(file) as archive:
             members = archive.infolist()
-    except Exception as error:  # zipfile raises many kinds for a damaged directory
+    except Exception as error:  # zipfile raises many kinds for a damaged directory.
         raise truncated(path, repr(error)) from error
     if len(members) > MAX_MEMBERS:
         raise refusal(path, f"has more than {MAX_MEMBERS:,} parts", "Save only the weights.")

@@ -138,7 +138,7 @@ class Checkpoint:
 
 def _steps(built: Built, content: Content, chosen: WeightSet, source_code: str) -> Steps:
     reading = content.steps
-    if built.steps is None:  # a whole module, which reading has built
+    if built.steps is None:  # It is a whole module, which reading has built.
         imports = source_code + reading.imports
         return dataclasses.replace(reading, imports=imports, read=reading.read + built.code)
     return dataclasses.replace(

@@ -65,7 +65,7 @@ def open_torchscript(
         built.usual_inputs, built.input_origin = example, "stored in the traced file"
     if any("/constants/" in name for name in names):
         built.rebuild = load
-        if not list(model.parameters()):  # frozen
+        if not list(model.parameters()):  # It is frozen.
             built.fixed_dtype = main_dtype(constants_of(model))
     return built
 
@@ -81,7 +81,7 @@ def _traced_input(model: Any) -> Arguments | None:
             tensors.append(Synthetic(shape))
         elif "mask" in value.debugName():
             tensors.append(Synthetic(shape, dtype, "ones"))
-        else:  # only the first table's size is known
+        else:  # Only the first table's size is known.
             tensors.append(Synthetic(shape, dtype, below=1 if tensors else token_bound(model) or 2))
     return Arguments(tuple(tensors)) if tensors else None
 
@@ -140,7 +140,7 @@ def _pickled_names(file: BinaryIO, depth: int = 0) -> list[str]:
                         names += _pickled_names(io.BytesIO(head + part.read()), depth + 1)
                     elif head in PICKLE_STARTS:
                         names += scan_pickle(io.BytesIO(head + part.read())).names
-            except Exception:  # raw weights that happen to start like a pickle
+            except Exception:  # Raw weights may happen to start like a pickle.
                 continue
     return [name for name in dict.fromkeys(names) if not is_built_in(name)]
 

@@ -28,7 +28,7 @@ def require_consent(request: ModelRequest, path: Path, file: BinaryIO, runs: Seq
         if request.remember:
             _write("trusted", _content_hash(file), str(path))
         return
-    has_any = (state_folder() / "trusted").is_dir()  # hashing a large file takes a while
+    has_any = (state_folder() / "trusted").is_dir()  # Hashing a large file takes a while.
     if not has_any or _read("trusted", _content_hash(file)) is None:
         raise Failure(
             "needs-trust",
@@ -66,7 +66,7 @@ def _read(kind: str, key: str) -> str | None:
 
 def _write(kind: str, key: str, text: str) -> None:
     """Writes one file for each answer, so that two windows cannot lose each other's."""
-    with contextlib.suppress(OSError):  # the model still opens; the question comes again
+    with contextlib.suppress(OSError):  # The model still opens; the question comes again.
         folder = state_folder() / kind
         folder.mkdir(parents=True, exist_ok=True)
         draft = folder / f"{key}.{os.getpid()}"

@@ -37,6 +37,6 @@ def read_timm(folder: Path, config: dict[str, Any]) -> tuple[str, Arguments | No
     name = config["architecture"]
     tagged = f"{name}.{preset.get('tag')}"
     if tagged in timm.list_pretrained(f"{name}.*"):
-        name = tagged  # some architectures take their defaults from the tag
+        name = tagged  # Some architectures take their defaults from the tag.
     inputs = Arguments((Synthetic((1, *size)),)) if size else None
     return str(Architecture("timm", name, options)), inputs

@@ -43,7 +43,7 @@ def build_transformers(
             config=settings,
             state_dict=weights.state,
             output_loading_info=True,
-            ignore_mismatched_sizes=True,  # reported below, by name
+            ignore_mismatched_sizes=True,  # They are reported below, by name.
             **{dtype_option: "auto"},
         )
     code = imports = f"import transformers\nkind = transformers.{kind.__name__}\n"

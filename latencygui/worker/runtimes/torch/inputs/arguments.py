@@ -115,7 +115,7 @@ class Arguments:
 
     @classmethod
     def of(cls, inputs: Any) -> Arguments:
-        if isinstance(inputs, dict | UserDict):  # a tokenizer's output is a UserDict
+        if isinstance(inputs, dict | UserDict):  # A tokenizer's output is a UserDict.
             return cls((), dict(inputs))
         return cls(tuple(inputs) if isinstance(inputs, tuple) else (inputs,))
 
@@ -169,7 +169,7 @@ def make_arguments(
             fill = FILLS[REPEAT if device.type == "meta" else leaf.fill]
             return fill(make(leaf.example), leaf.shape)
         tensor = leaf.tensor.detach() if isinstance(leaf, Stored) else leaf
-        if device.type == "meta":  # a forked trial must not touch a GPU
+        if device.type == "meta":  # A forked trial must not touch a GPU.
             return torch.empty(tensor.shape, dtype=leaf_dtype(leaf, floating), device=device)
         if isinstance(leaf, Stored):
             return tensor.to(leaf_dtype(leaf, floating), copy=True).to(device)

@@ -56,7 +56,7 @@ class Bags:
         for row in self.rows:
             old = len(row.counts)
             new, total = self._bags(row, value) if is_batch else old, value
-            if is_batch:  # each bag is repeated from its own start up to the next one's
+            if is_batch:  # Each bag is repeated from its own start up to the next one's.
                 starts = [-(-index * new // min(old, new)) for index in range(min(old, new) + 1)]
                 repeats = zip(row.counts.tolist(), starts, starts[1:], strict=False)
                 total = sum(count * (end - start) for count, start, end in repeats)
@@ -90,7 +90,7 @@ def find_bags(named: Named, model: Any, was_seen: bool = False) -> Bags | None:
     if not dividers and (was_seen or any(isinstance(p, torch.nn.EmbeddingBag) for p in layers)):
         dividers = integers
     dividers = [at for at in dividers if _rises_from_zero(tensors[at])]
-    if len(dividers) > 1 and set(dividers) >= set(vectors):  # the ids happen to be in order too
+    if len(dividers) > 1 and set(dividers) >= set(vectors):  # The ids happen to be in order too.
         dividers.remove(max(dividers, key=lambda at: tensors[at].shape[-1]))
     if are_counts := not dividers:
         lengths = {len(tensors[at]) for at in vectors if not LENGTH_NAME.search(named[at][0])}
@@ -100,7 +100,7 @@ def find_bags(named: Named, model: Any, was_seen: bool = False) -> Bags | None:
     ids = [at for at in vectors if at not in dividers]
     if not lists or not ids:
         return None
-    if len(ids) != len(lists):  # some have one value for each item, or several share their offsets
+    if len(ids) != len(lists):  # Some have one value for each item, or share their offsets.
         ids = sorted(sorted(ids, key=lambda at: -len(tensors[at]))[: len(lists)])
     if len(ids) != len(lists):
         return None

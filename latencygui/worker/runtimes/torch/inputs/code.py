@@ -111,7 +111,7 @@ def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None)
     def expression(value: Any, source: str) -> str:
         if isinstance(value, LEAVES):
             return tensor(value, source)
-        if not leaves_of(value):  # lengths may have been scaled
+        if not leaves_of(value):  # Lengths may have been scaled.
             return source if is_own and not _is_integers(value) else repr(value)
         parts = {
             key: expression(part, f"{source}.{key}" if is_record(value) else f"{source}[{key!r}]")

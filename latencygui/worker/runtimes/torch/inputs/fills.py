@@ -8,8 +8,8 @@ import torch
 from latencygui.worker.runtimes.torch.inputs.lengths import LENGTH_NAME, Named
 from latencygui.worker.runtimes.torch.inputs.stretching import REPEAT, Fill
 
-LEAST_TOP_ID = 256  # lower integers may be pixels or counts, and so small a table stays cached
-MOST_SAMPLED = 10_000  # values of a tensor that are looked at
+LEAST_TOP_ID = 256  # Lower ones may be pixels or counts, and so small a table stays cached.
+MOST_SAMPLED = 10_000  # Only this many of a tensor's values are looked at.
 _ID_NAME = re.compile(r"(?:^|[_.])(ids?|idx|indices|index|tokens?)(?:$|[_.])", re.I)
 _LAYOUT_NAME = re.compile(r"(?:^|[_.])(position|mask|offset|size|shape|grid)s?(?:$|[_.])", re.I)
 
@@ -54,7 +54,7 @@ def _is_ordered(tensor: torch.Tensor) -> bool:
 
 def _is_noise(tensor: torch.Tensor) -> bool:
     """Tells whether randn or rand could have made it. A photo, sound or table must stay one."""
-    is_square = tensor.ndim == 3 and tensor.shape[1] == tensor.shape[2]  # it may be symmetric
+    is_square = tensor.ndim == 3 and tensor.shape[1] == tensor.shape[2]  # It may be symmetric.
     # An image varies enough within itself, and is slow to draw.
     if not tensor.is_floating_point() or tensor.ndim not in (2, 3) or is_square:
         return False

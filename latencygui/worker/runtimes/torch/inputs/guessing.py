@@ -47,7 +47,7 @@ def guess(model: Any) -> tuple[Arguments, str]:
         candidates.insert(1, Arguments(tuple(firsts + firsts[-1:] * (count - len(firsts)))))
     elif _takes_list(model):
         candidates = [Arguments(([Synthetic(t.shape[1:], fill="uniform")],)) for t in tensors]
-    elif type(model) is nn.Linear:  # nothing to find out
+    elif type(model) is nn.Linear:  # There is nothing to find out.
         return candidates[0], "from the first layer"
 
     verdict = first_accepted(model, [[candidate] for candidate in candidates])
@@ -122,7 +122,7 @@ def _layers(model: Any) -> list[Layer]:
         for layer in root.modules():
             names = [getattr(layer, "original_name", "")]
             names += [kind.__name__ for kind in type(layer).__mro__]
-            names = [name.replace("ReLU", "") for name in names]  # fused, as in ConvReLU2d
+            names = [name.replace("ReLU", "") for name in names]  # ConvReLU2d is a Conv2d.
             kind = next((name for name in names if name in _LAYERS), None)
             if kind and (kind in _RECURRENT + _ATTENTION or _weight(layer) is not None):
                 found.append((kind, layer))
@@ -154,7 +154,7 @@ def _entry_layers(layers: list[Layer]) -> list[Layer]:
 
 def _weight(layer: Any) -> Any:
     weight = getattr(layer, "weight", None)
-    if callable(weight):  # quantized layers keep theirs packed
+    if callable(weight):  # Quantized layers keep theirs packed.
         weight = weight()
     if weight is None and hasattr(layer, "_packed_params"):
         packed = layer._packed_params
@@ -193,7 +193,7 @@ def _inputs_for(entry: Layer, model: Any) -> list[Synthetic]:
         sizes += [(frames, side, side) for frames in (16, 8, 32) for side in (224, 112, 64)]
     else:
         sizes = [(side, side) for side in (*_SIDES, *range(4, 513))]
-        if "Transpose" in kind:  # a generator, which starts from a latent vector
+        if "Transpose" in kind:  # It is a generator, which starts from a latent vector.
             sizes = [(1, 1) if channels >= 32 else (32, 32), *sizes]
     return [Synthetic((1, channels, *size)) for size in sizes]
 

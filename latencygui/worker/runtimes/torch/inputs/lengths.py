@@ -23,7 +23,7 @@ Named = Sequence[tuple[str, Any]]
 def named_values(model: Any, call: Arguments) -> Named:
     """Names a call's tensors and the values beside them, as `x` or `batch.lengths`."""
     declared: list[str] = []
-    with contextlib.suppress(TypeError, ValueError):  # a built-in may have no signature
+    with contextlib.suppress(TypeError, ValueError):  # A built-in may have no signature.
         parameters = inspect.signature(getattr(model, "forward", model)).parameters.values()
         declared = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
     found: list[tuple[str, Any]] = []
@@ -71,7 +71,7 @@ class Lengths:
             if isinstance(lengths, torch.Tensor):
                 whole = torch.div(-size * lengths.long(), self.example_size, rounding_mode="floor")
                 return wrap((-whole).to(lengths.dtype))
-            return -(-size * lengths // self.example_size)  # rounded up, so that none becomes 0
+            return -(-size * lengths // self.example_size)  # Rounding up keeps it above 0.
 
         places = itertools.count()
 
@@ -101,7 +101,7 @@ def _holds_lengths(value: Any, has_length_name: bool, size: int, batch: int) -> 
         value = value.tensor
     if isinstance(value, torch.Tensor):
         value = value.tolist() if value.ndim <= 1 and value.numel() in (1, batch) else None
-    if type(value) is int:  # such as max_len, which may be a limit of another kind
+    if type(value) is int:  # A number such as max_len may be a limit of another kind.
         return has_length_name and value == size
     if type(value) not in (list, tuple) or {*map(type, value)} != {int} or len(value) != batch:
         return False

@@ -95,7 +95,7 @@ def _in_child(model: Any, groups: Groups) -> Verdict:
 
 def _answer_and_exit(pipe: int, model: Any, groups: Groups) -> NoReturn:
     try:
-        gc.disable()  # the parent's garbage may own windows or device memory
+        gc.disable()  # The parent's garbage may own windows or device memory.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(_KILL_SECONDS)
@@ -113,7 +113,7 @@ def _answer_and_exit(pipe: int, model: Any, groups: Groups) -> NoReturn:
 def _search(model: Any, groups: Groups, is_real: bool) -> Verdict:
     try:
         stand_in, device = _stand_in(model, is_real)
-    except Exception:  # it holds something that cannot be copied
+    except Exception:  # It holds something that cannot be copied.
         return Verdict(plausible=0)
     plausible, objection = None, ""
     deadline = time.monotonic() + SEARCH_SECONDS
@@ -149,7 +149,7 @@ def _suits_the_cpu(model: Any, group: Sequence[Arguments]) -> bool:
         return True
     tensors = [t for t in (*model.parameters(), *model.buffers()) if not nn.parameter.is_lazy(t)]
     on_cpu = all(tensor.device.type == "cpu" for tensor in tensors)
-    if isinstance(model, torch.jit.ScriptModule):  # it cannot be copied without its weights
+    if isinstance(model, torch.jit.ScriptModule):  # It cannot be copied without its weights.
         return on_cpu
     return on_cpu and sum(tensor.numel() for tensor in tensors) < _SMALL_MODEL
 
@@ -158,12 +158,12 @@ def _stand_in(model: Any, is_real: bool) -> tuple[Any, torch.device]:
     device = torch.device("cpu" if is_real else "meta")
     if not isinstance(model, nn.Module):
         return model, device
-    model = getattr(model, "_orig_mod", model)  # a trial is not worth a compilation
+    model = getattr(model, "_orig_mod", model)  # A trial is not worth a compilation.
     if isinstance(model, torch.jit.ScriptModule) and not CAN_FORK:
         model = _reloaded(model, device)
     elif not is_real or not CAN_FORK:
         model = copy.deepcopy(model, _tensors_on(device, model)).to(device)
-    with contextlib.suppress(NotImplementedError):  # an exported program has no eval()
+    with contextlib.suppress(NotImplementedError):  # An exported program has no eval().
         model.eval()
     return model.float(), device
 

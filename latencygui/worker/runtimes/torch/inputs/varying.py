@@ -80,13 +80,13 @@ def _axes_and_steps(first: ExampleLeaf, count: int) -> Iterator[tuple[tuple[int,
     elif rank == 3:
         yield from (((axis,), 8) for axis in (1, 2))
     elif rank == 2 and _is_integer(first) and first.shape[1] >= count:
-        yield (1,), -1  # shorter, since positions have a limit
+        yield (1,), -1  # It gets shorter, since positions have a limit.
     yield (0,), 1
 
 
 def _series(base: Arguments, values: Named, rule: _Rule, count: int) -> list[Arguments]:
     first, axis, lengths = base.leaves()[0].shape, rule.axes[0], Lengths()
-    is_sequence = len(rule.axes) == 1 and (axis or len(first) == 3)  # its batch is first or second
+    is_sequence = len(rule.axes) == 1 and (axis or len(first) == 3)  # Its batch is first or second.
     if is_sequence and not rule.bags:
         lengths = Lengths.among(values, first[axis], first[0 if axis else 1])
     return [base, *(_resized(base, lengths, rule, rule.step * index) for index in range(1, count))]
@@ -99,7 +99,7 @@ def _resized(base: Arguments, lengths: Lengths, rule: _Rule, change: int) -> Arg
     dividers, totals = rule.bags.with_batch(first[0] + change) if rule.bags else ({}, {})
 
     def resize(leaf: ExampleLeaf) -> ExampleLeaf | Stretched:
-        shape = tuple(size + change * (axis in axes) for axis, size in enumerate(leaf.shape))
+        shape = tuple(n + change if axis in axes else n for axis, n in enumerate(leaf.shape))
         if (place := next(places)) in dividers:
             return _as_literal(dividers[place])
         if place in totals:

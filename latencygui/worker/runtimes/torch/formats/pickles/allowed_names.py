@@ -111,7 +111,7 @@ _MODEL_PACKAGES = (
     "timm.models.",
     "timm.layers.",
 )
-_CODE_GENERATORS = re.compile(r"feature_extraction|_fx|__")  # torch.fx writes Python and runs it
+_CODE_GENERATORS = re.compile(r"feature_extraction|_fx|__")  # torch.fx writes Python and runs it.
 _DETECTION = "torchvision.models.detection"
 _HELPERS = frozenset(
     [
@@ -134,7 +134,7 @@ def is_built_in(name: str) -> bool:
 
 def substitute(name: str) -> Any:
     """Returns what to use for a plain value's class, or None if the name is not one."""
-    if name in _IGNORED or name.startswith("__main__."):  # no file says what __main__ was
+    if name in _IGNORED or name.startswith("__main__."):  # No file says what __main__ was.
         return placeholder(name)
     return _SUBSTITUTES.get(name)
 

@@ -83,7 +83,7 @@ class PickleReader(WeightsReader):
                 with zipfile.ZipFile(self.file) as archive:
                     name = next(n for n in archive.namelist() if n.lower().endswith("/data.pkl"))
                     member = archive.getinfo(name)
-                    if member.CRC == 0:  # saved without checksums
+                    if member.CRC == 0:  # It was saved without checksums.
                         member.CRC = None  # type: ignore[assignment]
                     return scan_pickle(io.BytesIO(archive.read(member)))
             if self.format == "tar":
@@ -211,7 +211,7 @@ def _damaged_member(path: Path) -> str | None:
     """Names the first part of a zip archive that fails its checksum, which torch ignores."""
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
-            if member.CRC == 0:  # saved without checksums
+            if member.CRC == 0:  # It was saved without checksums.
                 continue
             try:
                 with archive.open(member) as part:

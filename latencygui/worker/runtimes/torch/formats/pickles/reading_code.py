@@ -30,7 +30,7 @@ class Skipped(torch.nn.Module):  # stands in for classes that the weights do not
     def __init__(self, *arguments): vars(self)['arguments'] = arguments
     def __setstate__(self, state): vars(self).update(state if isinstance(state, dict) else {})
 """
-_LOADED = ("torch.nn.", "torch._C.")  # by `import torch`
+_LOADED = ("torch.nn.", "torch._C.")  # `import torch` loads these.
 # Each substitute that is a function of ours has the module to import and an expression here.
 _FUNCTIONS = {
     "defaultdict": ("collections", "lambda *factory: collections.OrderedDict()"),

@@ -105,7 +105,7 @@ def _text(value: str) -> bytes:
 
 
 def _global(module: str, name: str, scan: Scan) -> bytes:
-    renamed = (_compat_pickle.IMPORT_MAPPING.get(module, module), name)  # protocol 2 has old names
+    renamed = (_compat_pickle.IMPORT_MAPPING.get(module, module), name)  # Protocol 2 has old names.
     module, name = _compat_pickle.NAME_MAPPING.get((module, name), renamed)
     scan.names[f"{module}.{name}"] = None
     scan.is_readable &= "\n" not in module + name
