@@ -7,7 +7,7 @@ import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialogButtonBox, QFileDialog, QLineEdit
 
-from latencygui.ui.shell.exporting import ExportDialog
+from latencygui.ui.dialogs.export import ExportDialog
 
 PATIENCE_MS = 90_000
 

@@ -1,6 +1,6 @@
-"""The window."""
+"""Holds the window. `shell/main_window.py` joins its parts."""
 
 import os
 
-# Or pyqtgraph would bind to another Qt that the user's code has imported.
+# Otherwise pyqtgraph would bind to another Qt that the user's code has imported.
 os.environ["PYQTGRAPH_QT_LIB"] = "PySide6"

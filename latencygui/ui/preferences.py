@@ -1,63 +1,54 @@
-"""What the window remembers between starts.
+"""Keeps what the window remembers between starts.
 
 Each value is read and written on its own, and QSettings locks and merges the file, so that two
 windows do not undo each other's choices.
 """
 
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from PySide6.QtCore import QByteArray, QSettings, QTimer
 from PySide6.QtWidgets import QSplitter
 
 from latencygui.records.folders import state_folder
 
-Key = Literal[
-    "geometry",
-    "scheme",
-    "open_folder",
-    "save_folder",
-    "decimal_comma",
-    "recent",
-    "log",
-    "more",
-    "python",
-]
-_DEFAULTS: dict[Key, Any] = {
-    "geometry": QByteArray(),
-    "scheme": "System",
-    "open_folder": "",
-    "save_folder": "",
-    "decimal_comma": False,
-    "recent": "",  # JSON
-    "log": True,
-    "more": False,
-    "python": "",
-}
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Preference(Generic[T]):
+    key: str
+    default: T
+
+    def read(self) -> T:
+        value = _store().value(self.key)
+        if isinstance(self.default, bool) and value in ("true", "false"):
+            value = value == "true"  # An INI file holds only text.
+        return value if isinstance(value, type(self.default)) else self.default
+
+    def write(self, value: T) -> None:
+        _store().setValue(self.key, value)
+
+
+GEOMETRY = Preference("geometry", QByteArray())
+SCHEME = Preference("scheme", "System")
+OPEN_FOLDER = Preference("open_folder", "")
+SAVE_FOLDER = Preference("save_folder", "")
+DECIMAL_COMMA = Preference("decimal_comma", False)
+RECENT_JSON = Preference("recent", "")
+LOG_SCALE = Preference("log", True)
+MORE_SETTINGS = Preference("more", False)
+INTERPRETER = Preference("python", "")
+
+
+def keep_position(splitter: QSplitter, name: str) -> None:
+    """Puts a splitter where the user last dragged it, and remembers further drags."""
+    position = Preference(f"splitters/{name}", QByteArray())
+    splitter.restoreState(position.read())
+    settled = QTimer(splitter, singleShot=True, interval=100)
+    settled.timeout.connect(lambda: position.write(splitter.saveState()))
+    splitter.splitterMoved.connect(lambda *_: settled.start())
 
 
 def _store() -> QSettings:
     return QSettings(str(state_folder() / "window.ini"), QSettings.Format.IniFormat)
-
-
-def recall(key: Key) -> Any:
-    return _read(key, _DEFAULTS[key])
-
-
-def _read(key: str, default: Any) -> Any:
-    value = _store().value(key)
-    if isinstance(default, bool) and value in ("true", "false"):  # an INI file holds only text
-        return value == "true"
-    return value if isinstance(value, type(default)) else default
-
-
-def remember(key: Key, value: Any) -> None:
-    _store().setValue(key, value)
-
-
-def keep_position(splitter: QSplitter, name: str) -> None:
-    """Puts it where the user last dragged it."""
-    key = f"splitters/{name}"
-    splitter.restoreState(_read(key, QByteArray()))
-    settled = QTimer(splitter, singleShot=True, interval=100)
-    settled.timeout.connect(lambda: _store().setValue(key, splitter.saveState()))
-    splitter.splitterMoved.connect(lambda *_: settled.start())

@@ -1,4 +1,4 @@
-"""Colours, light and dark. The series use Okabe-Ito hues, which colour-blind eyes tell apart."""
+"""Defines the colours and fonts. The series' Okabe-Ito hues suit colour-blind eyes."""
 
 from dataclasses import dataclass
 
@@ -77,7 +77,7 @@ def apply_scheme(scheme: str) -> None:
             palette.setColor(each, QColor(colour))
     for each in (role.WindowText, role.Text, role.ButtonText):
         palette.setColor(QPalette.ColorGroup.Disabled, each, tinted(theme.muted, 0.7))
-    QApplication.setStyle("Fusion")  # the one style that honours a palette everywhere
+    QApplication.setStyle("Fusion")  # It is the one style that honours a palette everywhere.
     QApplication.setPalette(palette)
 
 

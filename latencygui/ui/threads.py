@@ -1,4 +1,4 @@
-"""The QThreads: the engine's, and those of an in-process loop."""
+"""Runs the engine, an export or an in-process loop on a QThread."""
 
 from PySide6.QtCore import QObject, QThread, Signal
 
@@ -10,14 +10,14 @@ class WorkThread(QThread):
     def __init__(self, work: Work, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self._work = work
-        self.setStackSize(16 << 20)  # some systems give a thread far less than a model needs
+        self.setStackSize(16 << 20)  # Some systems give a thread far less than a model needs.
 
     def run(self) -> None:
         self._work()
 
 
 class EngineThread(WorkThread):
-    """Samples are pulled from `engine.status`; only changes of state are signalled."""
+    """Serves the engine and signals its changes of state. Samples are pulled from its status."""
 
     changed = Signal()
     parked = Signal()
@@ -44,6 +44,6 @@ def start_qthread(work: Work) -> Wait:
 
 
 def loop_is_hung() -> bool:
-    """Call once the engine has closed."""
+    """Tells whether an in-process loop still runs. Call it once the engine has closed."""
     _loop_threads[:] = [thread for thread in _loop_threads if not thread.wait(1000)]
     return bool(_loop_threads)

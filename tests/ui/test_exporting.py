@@ -7,8 +7,8 @@ from made_runs import make_run
 from latencygui.records.folders import resource
 from latencygui.records.recording import Recording
 from latencygui.storage.recording_file import save_recording
+from latencygui.ui.dialogs.export import ExportDialog
 from latencygui.ui.shell import export_progress
-from latencygui.ui.shell.exporting import ExportDialog
 
 
 def test_a_cancelled_export_leaves_the_older_file_whole(open_window, qtbot, tmp_path, monkeypatch):

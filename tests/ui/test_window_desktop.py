@@ -18,7 +18,7 @@ from latencygui.storage.recording_file import load_recording, save_recording
 from latencygui.storage.unsaved import unsaved_recordings
 from latencygui.text.glossary import MEANINGS
 from latencygui.ui.dialogs.annotation import AnnotationDialog
-from latencygui.ui.explorer.runs_table import COLUMNS, WORDS_COLUMN
+from latencygui.ui.explorer.runs_table import COLUMNS, NAME_COLUMN
 from latencygui.ui.shell.tabs import TABS
 
 SAMPLE = ROOT / "tests" / "data" / "format-1.latency"
@@ -71,7 +71,7 @@ def test_a_name_and_a_note_stay_text_and_change_an_opened_file_only_when_saved(
     user = showing(open_window, shipped)
     annotate(user, name, note)
     assert [report.summary.number for report in user.status.reports] == [1, 2, 3, 4, 5, 6]
-    cell = user.page.table.runs.index(0, WORDS_COLUMN)
+    cell = user.page.table.runs.index(0, NAME_COLUMN)
     assert cell.data() == '<b>a & b</b>: =cmd|"x" <img src=x>'
     assert as_shown(cell.data(Qt.ItemDataRole.ToolTipRole)) == f"{name}\n{note}"
     assert hashlib.sha256(shipped.read_bytes()).digest() == before

@@ -20,7 +20,7 @@ def test_runs_on_a_cpu_show_their_threads_and_parts_that_fit_the_whole(open_wind
     save_recording(Recording(model=runs[0].conditions.model, runs=runs), tmp_path / "two.latency")
     user = open_window(tmp_path / "two.latency")
     user.until(lambda: len(user.status.reports) == 2)
-    cells = {title: list(map(text, user.status.reports)) for title, _, _, text in COLUMNS}
+    cells = {each.title: list(map(each.text, user.status.reports)) for each in COLUMNS}
     assert cells["Loop"] == ["plain loop, 1 thread", "plain loop, 2 threads"]
     assert cells["By"] == ["stopwatch", "stopwatch"]
     assert user.page.plots.parts_caption.lines[-1][0] == f"call {user.page.report.cost}"

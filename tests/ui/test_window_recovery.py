@@ -15,7 +15,7 @@ from latencygui.records.errors import Failure
 from latencygui.storage.claims import take_interrupted
 from latencygui.storage.recording_file import load_recording, save_recording
 from latencygui.storage.unsaved import unsaved_recordings
-from latencygui.ui.shell.recent import recent
+from latencygui.ui.shell.recent import recent_entries
 
 NOISE_S = 1.0  # for a busy machine, on top of the promised second
 LOGGING_MODEL = """
@@ -122,7 +122,7 @@ def test_a_full_disk_and_a_second_writer_lose_nothing(open_window, small, tmp_pa
 
     user.window.close()
     assert take_interrupted() == [] == unsaved_recordings()
-    assert {each.title for each in recent()} == {
+    assert {each.title for each in recent_entries()} == {
         first.name,
         second.name,
         "small_models.py:sleeper(0.2)",

@@ -1,40 +1,27 @@
-"""Asks which class in which .py file, or which library model, something is."""
+"""Asks which class in which .py file, or which library's model, is to be loaded."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import (
-    QComboBox,
-    QDialog,
-    QDialogButtonBox,
-    QLineEdit,
-    QListWidget,
-    QWidget,
-)
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QComboBox, QLineEdit, QListWidget, QWidget
 
 from latencygui.records.errors import Failure
+from latencygui.ui.dialogs.base import Dialog
 from latencygui.ui.dialogs.files import ask_to_open
 from latencygui.ui.dialogs.source_classes import Definition, list_definitions
-from latencygui.ui.shell.start_page import torchvision_models
 from latencygui.ui.theme import font
 from latencygui.ui.widgets.basic import ElidedLabel, Label, button, captioned, column, row
 
 
-class ArchitectureDialog(QDialog):
+class ArchitectureDialog(Dialog):
     chosen = Signal(str)  # as --arch takes it
 
     def __init__(
-        self,
-        parent: QWidget,
-        wanted_class: str | None = None,
-        candidates: Sequence[str] | None = None,
+        self, parent: QWidget, wanted_class: str | None = None, library_models: Sequence[str] = ()
     ) -> None:
-        """Without `candidates`, only a .py file will do."""
-        super().__init__(parent)
-        self.setWindowTitle("Choose the model's code")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._wanted = (wanted_class or "").rpartition(".")[2]
+        super().__init__(parent, "Choose the model's code")
+        self._wanted_class = (wanted_class or "").rpartition(".")[2]
         self._path: Path | None = None
         self._definitions: list[Definition] = []
         self.file = ElidedLabel("No file chosen", "muted")
@@ -46,15 +33,10 @@ class ArchitectureDialog(QDialog):
         self.problem = Label(role="alert", wrap=True)
         self.library = QComboBox()
         self.library.setEditable(True)
-        names = [*(candidates or ()), *(f"torchvision:{m['name']}" for m in torchvision_models())]
-        self.library.addItems(list(dict.fromkeys(names)))
+        self.library.addItems(list(dict.fromkeys(library_models)))
         self.library.setCurrentIndex(-1)
         self.library.setToolTip("torchvision:NAME or timm:NAME")
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
-        self.load = buttons.addButton("Load", QDialogButtonBox.ButtonRole.AcceptRole)
-        self.load.setDefault(True)
-        buttons.accepted.connect(self.accept)
-        buttons.rejected.connect(self.reject)
+        self.load = self.add_accept_button("Load")
         library_row = QWidget()
         caption, _ = captioned("Or a library's model", self.library)
         library_row.setLayout(row(caption, (self.library, 1)))
@@ -66,18 +48,18 @@ class ArchitectureDialog(QDialog):
                 library_row,
                 self.problem,
                 Label("The list is read without running the file. Load runs it.", "muted"),
-                buttons,
+                self.buttons,
                 spacing=8,
                 margin=14,
             )
         )
-        library_row.setVisible(candidates is not None)
+        library_row.setVisible(bool(library_models))
         self.resize(self.fontMetrics().height() * 38, self.fontMetrics().height() * 24)
         self.classes.currentRowChanged.connect(self._class_picked)
         self.classes.itemActivated.connect(self.accept)
-        self.library.editTextChanged.connect(self._update)
+        self.library.editTextChanged.connect(self._show_readiness)
         self.accepted.connect(lambda: self.chosen.emit(self.answer()))
-        self._update()
+        self._show_readiness()
 
     def set_file(self, path: Path, name: str = "", arguments: str = "") -> None:
         self._path, self._definitions = path, []
@@ -90,10 +72,10 @@ class ArchitectureDialog(QDialog):
         except Failure as failure:
             self.problem.setText(failure.text)
         self.classes.addItems([f"{each.name}{each.signature}" for each in self._definitions])
-        names, wanted = [each.name for each in self._definitions], name or self._wanted
+        names, wanted = [each.name for each in self._definitions], name or self._wanted_class
         self.classes.setCurrentRow(names.index(wanted) if wanted in names else 0)
         self.arguments.setText(arguments)
-        self._update()
+        self._show_readiness()
 
     def answer(self) -> str:
         if library := self.library.currentText().strip():
@@ -115,6 +97,6 @@ class ArchitectureDialog(QDialog):
                 "Needed, such as classes=21" if needed else "Optional"
             )
 
-    def _update(self) -> None:
+    def _show_readiness(self) -> None:
         self.load.setEnabled(bool(self.answer()))
         self.problem.setVisible(bool(self.problem.text()))

@@ -1,4 +1,4 @@
-"""File dialogs that do not block, so that measuring and painting go on behind them."""
+"""Asks for a file to open or save, and before a file is replaced or deleted."""
 
 import os
 from collections.abc import Callable
@@ -7,13 +7,13 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from latencygui.ui.preferences import Key, recall, remember
+from latencygui.ui.preferences import OPEN_FOLDER, SAVE_FOLDER, Preference
 
 
 def ask_to_open(
     parent: QWidget, title: str, filters: str, then: Callable[[Path], object]
 ) -> QFileDialog:
-    dialog = _dialog(parent, title, filters, "open_folder", then)
+    dialog = _dialog(parent, title, filters, OPEN_FOLDER, then)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
     dialog.open()
     return dialog
@@ -31,7 +31,7 @@ def ask_to_save(
             then(whole)
 
     filters = f"{suffix.upper()} files (*.{suffix})"
-    dialog = _dialog(parent, title, filters, "save_folder", with_suffix)
+    dialog = _dialog(parent, title, filters, SAVE_FOLDER, with_suffix)
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     safe_name = "".join(char if char.isalnum() or char in "-_" else "-" for char in name)
     dialog.selectFile(f"{safe_name}.{suffix}")
@@ -40,7 +40,7 @@ def ask_to_save(
 
 
 def confirm(parent: QWidget, question: str, verb: str, then: Callable[[], object]) -> None:
-    """Ask before a file is lost. Cancel is the default."""
+    """Asks before a file is lost, with Cancel as the default."""
     cancel = QMessageBox.StandardButton.Cancel
     box = QMessageBox(QMessageBox.Icon.Warning, verb, question, cancel, parent)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -51,13 +51,17 @@ def confirm(parent: QWidget, question: str, verb: str, then: Callable[[], object
 
 
 def _dialog(
-    parent: QWidget, title: str, filters: str, folder: Key, then: Callable[[Path], object]
+    parent: QWidget,
+    title: str,
+    filters: str,
+    folder: Preference[str],
+    then: Callable[[Path], object],
 ) -> QFileDialog:
-    dialog = QFileDialog(parent, title, recall(folder), filters)
+    dialog = QFileDialog(parent, title, folder.read(), filters)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
 
     def chosen(name: str) -> None:
-        remember(folder, str(Path(name).parent))
+        folder.write(str(Path(name).parent))
         then(Path(name))
 
     dialog.fileSelected.connect(chosen)

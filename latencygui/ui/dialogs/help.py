@@ -1,4 +1,4 @@
-"""Help: what the numbers mean, and the keys."""
+"""Explains what the numbers mean, and lists the keys."""
 
 import html
 from collections.abc import Iterable
@@ -11,12 +11,12 @@ from latencygui.records.settings import TOGGLES
 from latencygui.text.glossary import FACTS_OF_RUNS, FIGURES, FIGURES_OF_PLOTS
 from latencygui.ui.widgets.basic import column
 
-NUMBERS, KEYS = "Reading the numbers", "Keyboard shortcuts"
-_WHY = (
+NUMBERS_PAGE, KEYS_PAGE = "Reading the numbers", "Keyboard shortcuts"
+_INTRODUCTION = (
     "A GPU works behind a queue, so model(x) returns before the work is done. A stopwatch around "
     "it reads too little until the queue is full, and then jumps. The true cost does not move."
 )
-_KEPT = (
+_ABOUT_RECORDINGS = (
     "Everything is recorded as it is measured. A recording that you do not save stays under "
     "File > Unsaved recordings until you delete it."
 )
@@ -27,10 +27,9 @@ class HelpDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Help")
         self.tabs = QTabWidget()
-        self.pages = {NUMBERS: QTextBrowser(), KEYS: QTextBrowser()}
-        for (title, page), text in zip(
-            self.pages.items(), (_numbers(), _keys(actions)), strict=True
-        ):
+        self.pages: dict[str, QTextBrowser] = {}
+        for title, text in ((NUMBERS_PAGE, _numbers_html()), (KEYS_PAGE, _keys_html(actions))):
+            self.pages[title] = page = QTextBrowser()
             page.setHtml(text)
             page.setAccessibleName(title)
             self.tabs.addTab(page, title)
@@ -48,7 +47,7 @@ class HelpDialog(QDialog):
         self.pages[title].setFocus(Qt.FocusReason.OtherFocusReason)
 
 
-def _numbers() -> str:
+def _numbers_html() -> str:
     sections = {
         "The figures": FIGURES,
         "The toggles": {option.label: option.help for option in TOGGLES},
@@ -56,10 +55,11 @@ def _numbers() -> str:
         "The table of runs": FACTS_OF_RUNS,
     }
     tables = (f"<h3>{title}</h3>{_table(terms.items())}" for title, terms in sections.items())
-    return f"<p>{_WHY}</p>{''.join(tables)}<h3>Recordings</h3><p>{html.escape(_KEPT)}</p>"
+    recordings = f"<h3>Recordings</h3><p>{html.escape(_ABOUT_RECORDINGS)}</p>"
+    return f"<p>{_INTRODUCTION}</p>{''.join(tables)}{recordings}"
 
 
-def _keys(actions: Iterable[QAction]) -> str:
+def _keys_html(actions: Iterable[QAction]) -> str:
     rows = [
         (key, action.iconText().removesuffix("…"))
         for action in actions

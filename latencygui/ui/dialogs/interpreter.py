@@ -3,7 +3,7 @@
 import functools
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
 from latencygui.doctor.examine import survey
 from latencygui.doctor.facts import WorkerFacts
@@ -11,17 +11,15 @@ from latencygui.doctor.worker_checks import check_essentials
 from latencygui.engine.hosts.interpreter import find_interpreter, own_interpreter
 from latencygui.records.errors import Failure
 from latencygui.records.source import unquoted
-from latencygui.ui.dialogs.doctor import look_aside
+from latencygui.ui.dialogs.base import Dialog, Role
 from latencygui.ui.widgets.basic import Label, button, captioned, column, plain_tooltip, row
 
 
-class InterpreterDialog(QDialog):
+class InterpreterDialog(Dialog):
     chosen = Signal(str)
 
     def __init__(self, parent: QWidget, current: str) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Choose the Python interpreter")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, "Choose the Python interpreter")
         self.path = QLineEdit(current)
         self.path.setMinimumWidth(self.fontMetrics().averageCharWidth() * 56)
         self.problem = Label(role="alert", wrap=True)
@@ -29,12 +27,8 @@ class InterpreterDialog(QDialog):
         self.problem.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.own = button("Use latencygui's own", lambda: self._finish(own_interpreter()))
         self.own.setToolTip(plain_tooltip(own_interpreter()))
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
-        buttons.addButton(self.own, QDialogButtonBox.ButtonRole.ResetRole)
-        self.use = buttons.addButton("Use", QDialogButtonBox.ButtonRole.AcceptRole)
-        self.use.setDefault(True)
-        buttons.accepted.connect(self._try)
-        buttons.rejected.connect(self.reject)
+        self.buttons.addButton(self.own, Role.ResetRole)
+        self.use = self.add_accept_button("Use")
         about = Label(
             "Latency belongs to a torch build, so measure in the environment that runs your model. "
             "It needs only torch and numpy. An open model is loaded again, in a new recording.",
@@ -42,26 +36,27 @@ class InterpreterDialog(QDialog):
         )
         field = captioned("Interpreter or environment", self.path)
         choice = row(*field, button("Choose a folder…", self._browse))
-        self.setLayout(column(about, choice, self.problem, buttons, spacing=10, margin=12))
+        self.setLayout(column(about, choice, self.problem, self.buttons, spacing=10, margin=12))
         self.path.selectAll()
         self.path.setFocus()
 
     def _browse(self) -> None:
-        # A folder, because some systems' dialogs follow a venv's link out of the venv.
+        # It asks for a folder, because some systems' dialogs follow a venv's link out of the venv.
         dialog = QFileDialog(self, "Choose the environment's folder")
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.setFileMode(QFileDialog.FileMode.Directory)
         dialog.fileSelected.connect(self.path.setText)
         dialog.open()
 
-    def _try(self) -> None:
+    def accept(self) -> None:
+        """Checks the typed interpreter first, and closes only if it will do."""
         try:
             interpreter = find_interpreter(unquoted(self.path.text().strip()))
         except Failure as failure:
             self.problem.setText(failure.text)
             return
         self._set_busy(True)
-        look_aside(self, functools.partial(survey, interpreter, brief=True), self._judge)
+        self.run_in_background(functools.partial(survey, interpreter, brief=True), self._judge)
 
     def _judge(self, facts: WorkerFacts) -> None:
         self._set_busy(False)
@@ -79,4 +74,4 @@ class InterpreterDialog(QDialog):
 
     def _finish(self, interpreter: str) -> None:
         self.chosen.emit(interpreter)
-        self.accept()
+        super().accept()

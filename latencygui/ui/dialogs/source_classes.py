@@ -1,17 +1,16 @@
-"""What a Python file offers as a model, read without running it."""
+"""Lists what a Python file offers as a model, without running it."""
 
 import ast
-import os
+import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from latencygui.records.errors import Failure
 
 MAX_SOURCE_BYTES = 16 * 2**20
 _MODULE_BASES = ("Module", "Sequential", "PreTrainedModel")
-_KINDS = ("module", "instance", "function", "class")
-
+Kind = Literal["module", "instance", "function", "class"]  # in the order of the list
 _Classes = dict[str, ast.ClassDef]
 
 
@@ -20,11 +19,11 @@ class Definition:
     name: str
     signature: str  # "(classes, width=64)"; empty for an instance
     needs_arguments: bool
-    kind: Literal["module", "instance", "function", "class"]
+    kind: Kind
 
 
-def list_definitions(path: str | os.PathLike[str]) -> list[Definition]:
-    """Module classes first, then instances, functions and other classes, each in file order."""
+def list_definitions(path: str | Path) -> list[Definition]:
+    """Returns the file's definitions by their kind, and those of a kind in the file's order."""
     statements = _top_level(_parse(Path(path)).body)
     classes = {node.name: node for node in statements if isinstance(node, ast.ClassDef)}
     found: dict[str, Definition] = {}
@@ -37,7 +36,7 @@ def list_definitions(path: str | os.PathLike[str]) -> list[Definition]:
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
             if isinstance(target, ast.Name) and _is_model(target.id, node.value, classes):
                 found[target.id] = Definition(target.id, "", False, "instance")
-    return sorted(found.values(), key=lambda definition: _KINDS.index(definition.kind))
+    return sorted(found.values(), key=lambda definition: get_args(Kind).index(definition.kind))
 
 
 def _parse(path: Path) -> ast.Module:
@@ -54,18 +53,20 @@ def _parse(path: Path) -> ast.Module:
 
 
 def _top_level(body: list[ast.stmt]) -> list[ast.stmt]:
-    """Includes what `if` and `try` guard, except the part that only runs as a script."""
+    """Returns the statements that an import runs, with those under `if` and `try`."""
     statements = []
     for node in body:
         if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test):
             continue
-        is_guard = isinstance(node, ast.If | ast.Try)
-        statements += _top_level(node.body + node.orelse) if is_guard else [node]  # type: ignore[attr-defined]
+        if isinstance(node, ast.If | ast.Try):
+            statements += _top_level(node.body + node.orelse)
+        else:
+            statements.append(node)
     return statements
 
 
 def _lineage(node: ast.ClassDef, classes: _Classes) -> list[ast.ClassDef]:
-    """The class, then its ancestors in this file."""
+    """Returns the class, then its ancestors in this file."""
     lineage = [node]
     for member in lineage:
         for base in member.bases:
@@ -93,15 +94,9 @@ def _class_definition(node: ast.ClassDef, classes: _Classes) -> Definition:
 
 def _signature(arguments: ast.arguments, skip: int = 0) -> tuple[str, bool]:
     positional = (arguments.posonlyargs + arguments.args)[skip:]
-    shown = ast.arguments(
-        posonlyargs=[],
-        args=positional,
-        vararg=arguments.vararg,
-        kwonlyargs=arguments.kwonlyargs,
-        kw_defaults=arguments.kw_defaults,
-        kwarg=arguments.kwarg,
-        defaults=arguments.defaults[-len(positional) :] if positional else [],
-    )
+    shown = copy.copy(arguments)
+    shown.posonlyargs, shown.args = [], positional
+    shown.defaults = arguments.defaults[-len(positional) :] if positional else []
     required = len(positional) > len(arguments.defaults) or None in arguments.kw_defaults
     return f"({ast.unparse(shown)})", required
 

@@ -1,4 +1,4 @@
-"""The unsaved recordings with their sizes, to open or to delete."""
+"""Lists the unsaved recordings with their sizes, to open or to delete."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -20,11 +20,11 @@ from latencygui.ui.widgets.tables import PlainTable
 
 
 class UnsavedDialog(QDialog):
-    def __init__(self, parent: QWidget, open_: Callable[[str], object]) -> None:
+    def __init__(self, parent: QWidget, open_recording: Callable[[str], object]) -> None:
         super().__init__(parent)
         self.setWindowTitle("Unsaved recordings")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._open = open_
+        self._open_recording = open_recording
         self._paths: list[Path] = []
         self.total, self.problem = Label(wrap=True), Label(role="alert", wrap=True)
         self.table = PlainTable(("Recording", "Size"), figures=(1,))
@@ -59,7 +59,7 @@ class UnsavedDialog(QDialog):
 
     def _open_selected(self) -> None:
         if selected := self._selected():
-            self._open(str(selected[0]))
+            self._open_recording(str(selected[0]))
             self.accept()
 
     def _ask_to_delete(self) -> None:

@@ -1,1 +1,1 @@
-"""The Latency tab."""
+"""Holds the Latency tab. `page.py` joins its parts."""

@@ -1,4 +1,4 @@
-"""The run's loop as code that can be copied and run."""
+"""Shows the run's loop as code that can be copied and run."""
 
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
@@ -15,21 +15,21 @@ class CodePanel(QWidget):
         self._conditions: Conditions | None = None
         self._loop_line = 0
         self.text = CodeView("The loop as code")
-        self.copy = button("Copy", self.text.copy_all)
+        copy = button("Copy", self.text.copy_all)
         hint = ElidedLabel("Shaded lines are on the stopwatch.", "muted", scale=0.92)
-        self.setLayout(column(self.text, row((hint, 1), self.copy, margin=4), spacing=0))
+        self.setLayout(column(self.text, row((hint, 1), copy, margin=4), spacing=0))
 
     def show_loop(self, conditions: Conditions | None) -> None:
         if conditions is self._conditions:
             return
         self._conditions = conditions
         code = loop_code(conditions) if conditions else ""
-        shaded, timed = [], False
+        shaded, is_timed = [], False
         for number, line in enumerate(code.split("\n")):
-            timed &= not line.strip().startswith("t1 = ")
-            if timed:
+            is_timed &= not line.strip().startswith("t1 = ")
+            if is_timed:
                 shaded.append(number)
-            timed |= line.strip().startswith("t0 = ")
+            is_timed |= line.strip().startswith("t0 = ")
             if line.startswith("with torch."):
                 self._loop_line = number
         self.text.show_code(code, shaded)

@@ -1,4 +1,4 @@
-"""The findings of one run, each with a way to put it to the test."""
+"""Shows the findings of one run, each with a way to put it to the test."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,8 +14,8 @@ from latencygui.ui.widgets.basic import STRETCH, Label, button, column, keep_uni
 
 class FindingCard(QWidget):
     tried = Signal(dict)
-    pointed_at = Signal(str)  # the finding's id, or nothing
-    shown = Signal(str)
+    pointed_at = Signal(str)  # the finding's id, or an empty one
+    zoom_wanted = Signal(str)
 
     def __init__(self) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class FindingCard(QWidget):
         self.seen = Label(wrap=True)
         self.advice = Label(role="truth", wrap=True)
         self.try_it = button("", lambda: self.tried.emit(self._changes))
-        self.show_it = button("Show", lambda: self.shown.emit(self._id))
+        self.show_it = button("Show", lambda: self.zoom_wanted.emit(self._id))
         self.show_it.setToolTip("Zoom the plot to these iterations")
         buttons = row(self.try_it, self.show_it, STRETCH)
         self.setLayout(column(self.title, self.seen, self.advice, buttons, spacing=3))
@@ -50,7 +50,7 @@ class FindingCard(QWidget):
 class FindingsPanel(QScrollArea):
     tried = Signal(dict)
     pointed_at = Signal(str)
-    shown = Signal(str)
+    zoom_wanted = Signal(str)
 
     def __init__(self) -> None:
         super().__init__()
@@ -67,14 +67,14 @@ class FindingsPanel(QScrollArea):
         self.setAccessibleName("Findings")
 
     def show_findings(self, findings: Sequence[Finding] | None, can_try: bool) -> None:
-        """None means that there is no run to speak of yet."""
+        """Shows a card for each finding. None means that no run has figures yet."""
         self._nothing.setVisible(findings is not None and not findings)
         findings = findings or ()
         while len(self.cards) < len(findings):
             card = FindingCard()
             card.tried.connect(self.tried)
             card.pointed_at.connect(self.pointed_at)
-            card.shown.connect(self.shown)
+            card.zoom_wanted.connect(self.zoom_wanted)
             self._list.insertWidget(len(self.cards), card)
             self.cards.append(card)
         for index, card in enumerate(self.cards):

@@ -1,4 +1,4 @@
-"""The two large figures, and the sentence that explains any gap."""
+"""Shows the large figures, and the sentence that explains any gap between them."""
 
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QFrame, QWidget
@@ -53,15 +53,15 @@ class Headline(QFrame):
         self._place_sentence()
 
     def _place_sentence(self) -> None:
-        """Below the figures, when beside them it would be a tall thin column."""
+        """Puts the sentence below the figures when beside them it would be a tall thin column."""
         figures = (self.stopwatch, self.cost, self.busy)
-        room = self.width() - sum(each.width() for each in figures if not each.isHidden())
-        is_beside = room >= self.sentence.fontMetrics().horizontalAdvance("0") * 45
-        ways = QBoxLayout.Direction
-        self._box.setDirection(ways.LeftToRight if is_beside else ways.TopToBottom)
+        spare_width = self.width() - sum(each.width() for each in figures if not each.isHidden())
+        is_beside = spare_width >= self.sentence.fontMetrics().horizontalAdvance("0") * 45
+        directions = QBoxLayout.Direction
+        self._box.setDirection(directions.LeftToRight if is_beside else directions.TopToBottom)
         self._box.setSpacing(14 if is_beside else 2)
 
-    def show_report(self, report: RunReport | None, recorded: bool) -> None:
+    def show_report(self, report: RunReport | None, is_recorded: bool) -> None:
         has_busy = report is not None and report.summary.conditions.device.kind == "cuda"
         if has_busy == self.busy.isHidden():
             self.busy.setVisible(has_busy)
@@ -71,7 +71,9 @@ class Headline(QFrame):
                 figure.show_figure(UNKNOWN, "", "")
             self.sentence.setText("")
             return
-        tags = ["recorded"] * recorded + ["emulated"] * report.summary.conditions.device.emulated
+        tags = ["recorded"] if is_recorded else []
+        if report.summary.conditions.device.emulated:
+            tags.append("emulated")
         tag = ", ".join(tags)
         self.stopwatch.show_figure(report.stopwatch, report.stopwatch_note, tag)
         self.cost.show_figure(report.cost, report.cost_note, tag)

@@ -1,4 +1,4 @@
-"""The model's name and the editable line of what was assumed about it."""
+"""Shows the model's name, and lets the user edit what was assumed about it."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,11 @@ from latencygui.records.settings import DTYPES, Settings
 from latencygui.text.wording import describe_inputs
 from latencygui.ui.widgets.basic import ElidedLabel, captioned, plain_tooltip, row
 
+INPUT_HELP = (
+    "A shape such as 1x3x224x224 or ids=1x128:int64, or a .npy, .pt or image file. "
+    "Put ; between arguments. Empty it to guess again."
+)
+
 
 class Choice(QComboBox):
     chosen = Signal(str)
@@ -21,14 +26,14 @@ class Choice(QComboBox):
         super().__init__()
         self.setAccessibleName(name)
         self.setToolTip(name)
-        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click, single keys still work
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # After a click, single keys still work.
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumContentsLength(characters)
         self._items: list[tuple[str, str]] = []
         self.activated.connect(lambda index: self.chosen.emit(self.itemData(index)))
 
     def event(self, event: QEvent) -> bool:
-        """Typing "float32" here picks an item, and must not flip toggles 3 and 2."""
+        """Keeps typed keys from the shortcuts, or "float32" would flip toggles 3 and 2."""
         if event.type() == QEvent.Type.ShortcutOverride and isinstance(event, QKeyEvent):
             is_plain = not event.modifiers() & ~Qt.KeyboardModifier.ShiftModifier
             if is_plain and event.text().isalnum():
@@ -36,10 +41,9 @@ class Choice(QComboBox):
                 return True
         return super().event(event)
 
-    def offer(self, items: Sequence[tuple[str, str]], current: str | None) -> None:
-        """Items are (value, label)."""
-        if list(items) != self._items:
-            self._items = list(items)
+    def offer(self, labels: dict[str, str], current: str | None) -> None:
+        if (items := list(labels.items())) != self._items:
+            self._items = items
             self.clear()
             for value, label in items:
                 self.addItem(label, value)
@@ -58,12 +62,7 @@ class ModelBar(QWidget):
         self.weights = Choice("Which of the file's weights", 6)
         self.input = QLineEdit()
         self.input.setMinimumWidth(self.fontMetrics().averageCharWidth() * 16)
-        self.input.setToolTip(
-            plain_tooltip(
-                "A shape such as 1x3x224x224 or ids=1x128:int64, or a .npy, .pt or image file. "
-                "Put ; between arguments. Empty it to guess again."
-            )
-        )
+        self.input.setToolTip(plain_tooltip(INPUT_HELP))
         self._shown_input = ""
         self.dtype = Choice("dtype", 6)
         self.device = Choice("Device", 21)
@@ -71,17 +70,10 @@ class ModelBar(QWidget):
         self.dtype.chosen.connect(lambda value: self.changed.emit("dtype", value))
         self.device.chosen.connect(lambda value: self.changed.emit("device", value))
         caption, _ = captioned("Input", self.input)
-        self.setLayout(
-            row(
-                self.name,
-                self.architecture,
-                self.weights,
-                caption,
-                (self.input, 1),
-                self.dtype,
-                self.device,
-            )
-        )
+        bar = row(self.name, self.architecture, self.weights, caption, (self.input, 1))
+        bar.addWidget(self.dtype)
+        bar.addWidget(self.device)
+        self.setLayout(bar)
         self.name.setMinimumWidth(self.fontMetrics().averageCharWidth() * 10)
         self.name.setMaximumWidth(self.fontMetrics().averageCharWidth() * 36)
 
@@ -98,13 +90,10 @@ class ModelBar(QWidget):
             (self.architecture, model.arch_choices, model.architecture),
             (self.weights, model.weights_choices, model.weights),
         ):
-            box.offer([(name, name) for name in choices], current)
+            box.offer({name: name for name in choices}, current)
             box.setVisible(len(choices) > 1)
-        dtypes = dict.fromkeys(filter(None, (*DTYPES, settings.dtype)))
-        self.dtype.offer([(name, name) for name in dtypes], settings.dtype)
-        self.device.offer(
-            [(device.id, _short_label(device)) for device in devices], settings.device
-        )
+        self.dtype.offer({name: name for name in (*DTYPES, settings.dtype) if name}, settings.dtype)
+        self.device.offer({each.id: _short_label(each) for each in devices}, settings.device)
         text = "; ".join(settings.inputs or workload.input_specs)
         self.input.setPlaceholderText(describe_inputs(workload.inputs) or "1x3x224x224")
         if text != self._shown_input or not self.input.isModified():
@@ -116,7 +105,7 @@ class ModelBar(QWidget):
     def _report_input(self) -> None:
         if self.input.isModified():
             self.changed.emit("inputs", split_inputs(self.input.text()))
-            self.input.setModified(bool(self.input.text().strip()))  # a rejected entry stays
+            self.input.setModified(bool(self.input.text().strip()))  # A rejected entry stays.
 
 
 def _short_label(device: DeviceInfo) -> str:

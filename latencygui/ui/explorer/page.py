@@ -1,44 +1,47 @@
-"""The one screen that answers "how long does my model take?"."""
+"""Joins the parts of the Latency tab, and shows them the run that is in focus."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QSplitter, QTabWidget, QToolButton, QWidget
+from PySide6.QtWidgets import QPushButton, QSplitter, QTabWidget, QToolButton, QWidget
 
+from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.findings.run_report import RunReport
 from latencygui.records.model import Workload
-from latencygui.records.recording import Conditions, DeviceInfo
+from latencygui.records.recording import Conditions
 from latencygui.records.settings import Settings
-from latencygui.text.wording import (
-    caveats,
-    describe_settings,
-    describe_subject,
-    parameter_count,
-)
+from latencygui.text.wording import caveats, describe_settings, describe_subject, parameter_count
+from latencygui.ui.dialogs.annotation import AnnotationDialog
 from latencygui.ui.explorer.code_panel import CodePanel
 from latencygui.ui.explorer.findings_panel import FindingsPanel
 from latencygui.ui.explorer.headline import Headline
 from latencygui.ui.explorer.model_bar import ModelBar
-from latencygui.ui.explorer.runs_table import WORDS_COLUMN, RunsTable
-from latencygui.ui.explorer.toggles import SettingsPanel
-from latencygui.ui.plots.view import PlotView
-from latencygui.ui.preferences import Key, keep_position, recall, remember
-from latencygui.ui.shell.menus import connect_commands
-from latencygui.ui.widgets.basic import ElidedLabel, Label, button, card, column, row
+from latencygui.ui.explorer.runs_table import NAME_COLUMN, RunsTable
+from latencygui.ui.explorer.settings_panel import SettingsPanel
+from latencygui.ui.plots.view import Mode, PlotView
+from latencygui.ui.preferences import LOG_SCALE, MORE_SETTINGS, Preference, keep_position
+from latencygui.ui.widgets.basic import (
+    ElidedLabel,
+    Label,
+    button,
+    card,
+    column,
+    connect_commands,
+    row,
+)
 
 HOVER_HINT = "Point at the plot to read an iteration. Drag to pan, scroll to zoom."
 
 
 class ExplorerPage(QWidget):
-    changed = Signal(dict)
-
-    def __init__(self, actions: Mapping[str, QAction]) -> None:
+    def __init__(self, engine: Engine, commands: Mapping[str, QAction]) -> None:
         super().__init__()
+        self._engine, self._commands = engine, commands
         self._status = Status()
         self.model_bar = ModelBar()
         self.notes = Label(role="muted", scale=0.92, wrap=True)
@@ -49,75 +52,68 @@ class ExplorerPage(QWidget):
         self.findings = FindingsPanel()
         self.code = CodePanel()
         self.table = RunsTable()
-        self._actions = actions
-        self.buttons = {
-            name: button(
-                actions[name].iconText(), actions[name].trigger, "primary" * (name == "start")
-            )
-            for name in ("open", "start", "stop", "clear", "export")
-        }
+        self.buttons: dict[str, QPushButton] = {}
+        for name in ("open", "start", "stop", "clear", "export"):
+            role = "primary" if name == "start" else ""
+            self.buttons[name] = button(commands[name].iconText(), commands[name].trigger, role)
         self._lay_out()
         self.model_bar.changed.connect(self.change)
         self.settings.changed.connect(self.change)
-        self.findings.tried.connect(self.changed)
+        self.findings.tried.connect(lambda changes: engine.change(**changes))
         self.findings.pointed_at.connect(self.plots.highlight)
-        self.findings.shown.connect(self.plots.zoom_to_finding)
-        self._connect_actions()
+        self.findings.zoom_wanted.connect(self.plots.zoom_to_finding)
+        self._connect_commands()
         self.plots.hovered.connect(lambda text: self.readout.setText(text or HOVER_HINT))
-        self.table.selectionModel().selectionChanged.connect(self._show_focus)
-        self.table.activated.connect(
-            lambda cell: actions[
-                "annotate" if cell.column() == WORDS_COLUMN else "zoom_run"
-            ].trigger()
-        )
-        self.table.addActions([actions["annotate"], actions["zoom_run"]])
+        self.table.selectionModel().selectionChanged.connect(self._show_focused_run)
+        self.table.activated.connect(self._activate_cell)
+        self.table.addActions([commands["annotate"], commands["zoom_run"]])
 
-    def _connect_actions(self) -> None:
-        plots, actions = self.plots, self._actions
-        connect_commands(
-            actions,
-            {
-                "follow": lambda: plots.set_mode(
-                    "follow" if actions["follow"].isChecked() else "free"
-                ),
-                "all": lambda: plots.set_mode("all" if actions["all"].isChecked() else "free"),
-                "zoom_in": lambda: plots.zoom_by(2),
-                "zoom_out": lambda: plots.zoom_by(0.5),
-                "zoom_run": self._zoom_to_run,
-                "copy_code": self.code.text.copy_all,
-                **{key: toggle.click for key, toggle in self.settings.toggles.items()},
-            },
-        )
-        self.settings.more.toggled.connect(actions["more"].setChecked)
-        self._keep_switch("more", self.settings.more.setChecked)
-        self._keep_switch("log", plots.set_log)
+    def _connect_commands(self) -> None:
+        plots, commands = self.plots, self._commands
+        handlers: dict[str, Callable[[], object]] = {
+            "follow": lambda: self._toggle_mode("follow"),
+            "all": lambda: self._toggle_mode("all"),
+            "zoom_in": lambda: plots.zoom_by(2),
+            "zoom_out": lambda: plots.zoom_by(0.5),
+            "zoom_run": self._zoom_to_run,
+            "annotate": self._annotate,
+            "copy_code": self.code.text.copy_all,
+            **{key: toggle.click for key, toggle in self.settings.toggles.items()},
+        }
+        connect_commands(commands, handlers)
+        self.settings.more.toggled.connect(commands["more"].setChecked)
+        _keep_switch(commands["more"], MORE_SETTINGS, self.settings.more.setChecked)
+        _keep_switch(commands["log"], LOG_SCALE, plots.set_log)
         plots.mode_changed.connect(self._show_mode)
         self._show_mode(plots.mode)
 
-    def _keep_switch(self, key: Key, apply: Callable[[bool], None]) -> None:
-        action = self._actions[key]
-        action.setChecked(recall(key))
-        apply(action.isChecked())
-        action.toggled.connect(apply)
-        action.toggled.connect(lambda on: remember(key, on))
+    def _toggle_mode(self, mode: Mode) -> None:
+        self.plots.set_mode(mode if self._commands[mode].isChecked() else "free")
+
+    def _activate_cell(self, cell: QModelIndex) -> None:
+        self._commands["annotate" if cell.column() == NAME_COLUMN else "zoom_run"].trigger()
+
+    def _annotate(self) -> None:
+        if report := self.report:
+            AnnotationDialog(self.window(), self._engine, report.summary).open()
 
     def _zoom_to_run(self) -> None:
-        if (focus := self.focus) is not None:
-            self.plots.zoom_to(*self.plots.timeline.span(focus))
+        if (index := self.focused_row) is not None:
+            self.plots.zoom_to(*self.plots.timeline.span(index))
 
     def _show_mode(self, mode: str) -> None:
         for name in ("follow", "all"):
-            self._actions[name].setChecked(mode == name)
+            self._commands[name].setChecked(mode == name)
 
     def _lay_out(self) -> None:
         open_button, *transport = self.buttons.values()
         self.buttons["start"].setMinimumWidth(self.fontMetrics().horizontalAdvance("Resume") + 44)
-        views = []
+        footer = row((self.readout, 1), spacing=2)
         for name in ("follow", "all", "log"):
-            views.append(QToolButton())
-            views[-1].setDefaultAction(self._actions[name])
-            views[-1].setAutoRaise(True)
-        footer = row((self.readout, 1), *views, spacing=2)
+            switch = QToolButton()
+            switch.setDefaultAction(self._commands[name])
+            switch.setAutoRaise(True)
+            footer.addWidget(switch)
         footer.setContentsMargins(8, 0, 0, 0)
         self.side = QTabWidget()
         self.side.tabBar().setAccessibleName("Findings or code")
@@ -140,54 +136,54 @@ class ExplorerPage(QWidget):
         self.setLayout(column(top, self.notes, self.settings, self.headline, (down, 1), spacing=5))
 
     @property
-    def is_recorded(self) -> bool:
-        return self._status.is_opened
-
-    @property
-    def focus(self) -> int | None:
-        """The row of the run that the figures describe: the selected one, or else the latest."""
+    def focused_row(self) -> int | None:
+        """Returns the row of the run that the figures describe: the selected one, or the latest."""
         rows, count = self.table.selected_rows(), len(self._status.reports)
-        return rows[-1] if rows and rows[-1] < count else count - 1 if count else None
+        if rows and rows[-1] < count:
+            return rows[-1]
+        return count - 1 if count else None
 
     @property
     def report(self) -> RunReport | None:
-        return None if (focus := self.focus) is None else self._status.reports[focus]
+        return None if (index := self.focused_row) is None else self._status.reports[index]
 
     def show_status(self, status: Status) -> None:
         before, self._status = self._status, status
-        afresh = status.recording is not before.recording
-        if afresh or status.reports is not before.reports:
-            self.table.show_reports(status.reports, afresh)
-        if afresh:
+        is_new_recording = status.recording is not before.recording
+        if is_new_recording or status.reports is not before.reports:
+            self.table.show_reports(status.reports, is_new_recording)
+        if is_new_recording:
             self.plots.show_runs(status.recording, (), None)
-            self.plots.set_mode("all" if self.is_recorded else "follow")
-            if self.is_recorded:
-                self._select_most_telling_run()
+            self.plots.set_mode("all" if status.is_opened else "follow")
+            with_knee = [index for index, each in enumerate(status.reports) if each.summary.knee]
+            if status.is_opened and with_knee:  # Such a run tells the most.
+                self.table.selectRow(with_knee[0])
         elif len(status.reports) > len(before.reports):
             self.table.clearSelection()
             self.table.scrollToBottom()
         if status == before:
-            self.plots.show_runs(status.recording, status.reports, self.focus)
+            self.plots.show_runs(status.recording, status.reports, self.focused_row)
         else:
-            self._show_focus()
+            self._show_focused_run()
 
     def mirror_commands(self) -> None:
-        """The buttons follow their commands, and the toggles' commands follow the toggles."""
+        """Makes the buttons follow their commands, and the toggles' commands the toggles."""
         for name, each in self.buttons.items():
-            each.setEnabled(self._actions[name].isEnabled())
-            each.setText(self._actions[name].iconText())
+            each.setEnabled(self._commands[name].isEnabled())
+            each.setText(self._commands[name].iconText())
+        is_in_sight = self._commands["more"].isEnabled()
         for key, toggle in self.settings.toggles.items():
-            self._actions[key].setChecked(toggle.isChecked())
-            self._actions[key].setEnabled(self._actions["more"].isEnabled() and toggle.isEnabled())
+            self._commands[key].setChecked(toggle.isChecked())
+            self._commands[key].setEnabled(is_in_sight and toggle.isEnabled())
 
     def change(self, key: str, value: Any) -> None:
-        if not self.is_recorded:
-            self.changed.emit({key: value})
+        if not self._status.is_opened:
+            self._engine.change(**{key: value})
         elif (index := self._recorded_run_with_flipped(key)) is not None:
             self.table.selectRow(index)
 
     def caption(self) -> str:
-        """What an exported picture shows."""
+        """Returns the words that go above an exported picture."""
         report = self.report
         if report is None:
             return ""
@@ -198,39 +194,35 @@ class ExplorerPage(QWidget):
             f"stopwatch {report.stopwatch}, true cost {report.cost}. {self.notes.text()}"
         )
 
-    def _select_most_telling_run(self) -> None:
-        with_knee = (i for i, each in enumerate(self._status.reports) if each.summary.knee)
-        if (index := next(with_knee, None)) is not None:
-            self.table.selectRow(index)
-
-    def _show_focus(self) -> None:
+    def _show_focused_run(self) -> None:
         status, report = self._status, self.report
         conditions = report.summary.conditions if report else None
-        self.headline.show_report(report, self.is_recorded)
+        self.headline.show_report(report, status.is_opened)
         has_figures = report is not None and report.summary.timer_ms is not None
         findings = report.findings if report and has_figures else None
-        self.findings.show_findings(findings, can_try=not self.is_recorded)
+        self.findings.show_findings(findings, can_try=not status.is_opened)
         self.side.setTabText(0, f"Findings ({len(findings)})" if findings else "Findings")
         self.code.show_loop(conditions)
-        self.plots.show_runs(status.recording, status.reports, self.focus)
-        self.notes.setText(self._notes(conditions))
-        if self.is_recorded:
+        self.plots.show_runs(status.recording, status.reports, self.focused_row)
+        self.notes.setText(_describe_model(status, conditions))
+        if status.is_opened:
             self._show_recorded_settings(conditions)
         else:
             self._show_live_settings()
-        self.model_bar.setEnabled(not self.is_recorded)
-        self.settings.further.setEnabled(not self.is_recorded)
-        self.settings.remove_speedups.setVisible(not self.is_recorded)
+        self.model_bar.setEnabled(not status.is_opened)
+        self.settings.further.setEnabled(not status.is_opened)
+        self.settings.remove_speedups.setVisible(not status.is_opened)
         self.mirror_commands()
 
     def _show_live_settings(self) -> None:
         status = self._status
         settings, latest = status.settings, status.chosen
-        if latest:  # what was left to the model or to torch shows as what they chose
+        if latest:  # What was left to the model or to torch shows as what they chose.
             open_keys = (key for key, value in vars(settings).items() if value is None)
             chosen = {key: getattr(latest.settings, key) for key in open_keys}
             settings = dataclasses.replace(settings, **chosen)
-        device = _find_device(status.devices, settings.device)
+        matches = (each for each in status.devices if settings.device in (None, each.id, each.kind))
+        device = next(matches, None)
         if latest and device and device.id == latest.device.id:
             device = latest.device
         if device:
@@ -251,7 +243,7 @@ class ExplorerPage(QWidget):
                 toggle.set_unavailable("Not recorded the other way")
 
     def _recorded_run_with_flipped(self, key: str) -> int | None:
-        """In a recording, a toggle leads to the run that differs in just that."""
+        """Returns the row of the run that differs from the focused one in just this setting."""
         if (report := self.report) is None:
             return None
         conditions = report.summary.conditions
@@ -262,28 +254,30 @@ class ExplorerPage(QWidget):
                 return index
         return None
 
-    def _notes(self, conditions: Conditions | None) -> str:
-        recording = self._status.recording
-        model = conditions.model if conditions else recording.model
-        if model is None:
-            return ""
-        facts = [PureWindowsPath(model.source).name]  # which knows both kinds of slash
-        facts += [model.architecture] if model.architecture not in ("", model.source) else []
-        facts.append(parameter_count(model.parameters))
-        if conditions is None:
-            return " ".join([f"{', '.join(facts)}.", *model.notes])
-        if model.stored_dtype and model.stored_dtype != conditions.settings.dtype:
-            facts.append(f"stored as {model.stored_dtype}")
-        if conditions.workload.input_origin:
-            facts.append(f"input: {conditions.workload.input_origin}")
-        sentences = [f"{', '.join(facts)}.", *caveats(conditions)]
-        if self.is_recorded:
-            torch = f" with torch {recording.environment.torch}" if recording.environment else ""
-            sentences.insert(
-                0, f"Recorded {recording.created[:10]} on {conditions.device.name}{torch}."
-            )
-        return " ".join(sentences)
+
+def _describe_model(status: Status, conditions: Conditions | None) -> str:
+    recording = status.recording
+    model = conditions.model if conditions else recording.model
+    if model is None:
+        return ""
+    facts = [PureWindowsPath(model.source).name]  # This knows both kinds of slash.
+    facts += [model.architecture] if model.architecture not in ("", model.source) else []
+    facts.append(parameter_count(model.parameters))
+    if conditions is None:
+        return " ".join([f"{', '.join(facts)}.", *model.notes])
+    if model.stored_dtype and model.stored_dtype != conditions.settings.dtype:
+        facts.append(f"stored as {model.stored_dtype}")
+    if conditions.workload.input_origin:
+        facts.append(f"input: {conditions.workload.input_origin}")
+    text = " ".join([f"{', '.join(facts)}.", *caveats(conditions)])
+    if not status.is_opened:
+        return text
+    torch = f" with torch {recording.environment.torch}" if recording.environment else ""
+    return f"Recorded {recording.created[:10]} on {conditions.device.name}{torch}. {text}"
 
 
-def _find_device(devices: tuple[DeviceInfo, ...], wanted: str | None) -> DeviceInfo | None:
-    return next((device for device in devices if wanted in (None, device.id, device.kind)), None)
+def _keep_switch(command: QAction, kept: Preference[bool], apply: Callable[[bool], None]) -> None:
+    command.setChecked(kept.read())
+    apply(command.isChecked())
+    command.toggled.connect(apply)
+    command.toggled.connect(lambda on: kept.write(on))

@@ -1,6 +1,7 @@
-"""One row per run."""
+"""Lists the runs, one to a row."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
@@ -8,33 +9,38 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from latencygui.findings.run_report import RunReport
+from latencygui.text import wording
 from latencygui.text.glossary import MEANINGS
-from latencygui.text.wording import (
-    count,
-    describe_inputs,
-    describe_settings,
-    duration,
-    duration_range,
-)
 from latencygui.ui.widgets.basic import plain_tooltip
 
 Index = QModelIndex | QPersistentModelIndex
+Role = Qt.ItemDataRole
 _ROOT = QModelIndex()
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    digits: int  # its width; 0 takes the rest
+    text: Callable[[RunReport], str]
+    alignment: Qt.AlignmentFlag = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 
 
 def _interval(report: RunReport) -> str:
     latency = report.summary.latency
     if latency is None:
         return ""
-    if latency.low is None or latency.high is None:
-        return "provisional" * latency.provisional
-    return duration_range(latency.low, latency.high) + ", provisional" * latency.provisional
+    parts = ["provisional"] if latency.provisional else []
+    if latency.low is not None and latency.high is not None:
+        parts.insert(0, wording.duration_range(latency.low, latency.high))
+    return ", ".join(parts)
 
 
 def _loop(report: RunReport) -> str:
     conditions = report.summary.conditions
     threads = conditions.settings.threads if conditions.device.kind.startswith("cpu") else None
-    return describe_settings(conditions) + (f", {count(threads, 'thread')}" if threads else "")
+    settings = wording.describe_settings(conditions)
+    return f"{settings}, {wording.count(threads, 'thread')}" if threads else settings
 
 
 def _clock(report: RunReport) -> str:
@@ -47,37 +53,37 @@ def _device(report: RunReport) -> str:
     return "emulated" if device.emulated else device.id
 
 
-def _words(report: RunReport) -> str:
-    """On one line, and no more than a cell could show."""
+def _name_and_note(report: RunReport) -> str:
+    """Returns the name and the note on one line, no longer than a cell could show."""
     summary = report.summary
     return " ".join(": ".join(filter(None, (summary.name, summary.note)))[:200].split())
 
 
-# Title, width in digits (0 takes the rest), whether it is a figure, and its text.
-COLUMNS: tuple[tuple[str, int, bool, Callable[[RunReport], str]], ...] = (
-    ("Run", 4, True, lambda r: str(r.summary.number)),
-    ("Name and note", 13, False, _words),
-    ("Loop", 0, False, _loop),
-    ("Input", 20, False, lambda r: describe_inputs(r.summary.conditions.workload.inputs)),
-    ("Device", 9, False, _device),
-    ("Calls", 9, True, lambda r: f"{r.summary.iterations:,}"),
-    ("First call", 9, True, lambda r: duration(r.summary.first_call_ms)),
-    ("Stopwatch", 17, True, lambda r: r.stopwatch),
-    ("True cost", 10, True, lambda r: r.cost),
-    ("95% interval", 25, False, _interval),
-    ("By", 10, False, _clock),
-    ("State", 10, False, lambda r: r.summary.outcome),
+_CENTRE = Qt.AlignmentFlag.AlignCenter
+COLUMNS = (
+    Column("Run", 4, lambda r: str(r.summary.number), _CENTRE),
+    Column("Name and note", 13, _name_and_note),
+    Column("Loop", 0, _loop),
+    Column("Input", 20, lambda r: wording.describe_inputs(r.summary.conditions.workload.inputs)),
+    Column("Device", 9, _device),
+    Column("Calls", 9, lambda r: f"{r.summary.iterations:,}", _CENTRE),
+    Column("First call", 9, lambda r: wording.duration(r.summary.first_call_ms), _CENTRE),
+    Column("Stopwatch", 17, lambda r: r.stopwatch, _CENTRE),
+    Column("True cost", 10, lambda r: r.cost, _CENTRE),
+    Column("95% interval", 25, _interval),
+    Column("By", 10, _clock),
+    Column("State", 10, lambda r: r.summary.outcome),
 )
-WORDS_COLUMN, LOOP_COLUMN = 1, 2
+NAME_COLUMN, LOOP_COLUMN = 1, 2
 LEAST_LOOP_DIGITS = 24
-_TERMS = {"Stopwatch": "Your stopwatch"}  # where the glossary has a longer title
+_GLOSSARY_TERMS = {"Stopwatch": "Your stopwatch"}  # where they differ from the titles
 
 
 class RunsModel(QAbstractTableModel):
     reports: Sequence[RunReport] = ()
 
-    def show_reports(self, reports: Sequence[RunReport], afresh: bool) -> None:
-        if afresh or len(reports) < len(self.reports):
+    def show_reports(self, reports: Sequence[RunReport], is_new_recording: bool) -> None:
+        if is_new_recording or len(reports) < len(self.reports):
             self.beginResetModel()
             self.reports = reports
             self.endResetModel()
@@ -95,43 +101,34 @@ class RunsModel(QAbstractTableModel):
     def columnCount(self, parent: Index = _ROOT) -> int:
         return 0 if parent.isValid() else len(COLUMNS)
 
-    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        _, _, is_figure, text = COLUMNS[index.column()]
-        if role == Qt.ItemDataRole.DisplayRole:
-            return text(self.reports[index.row()])
-        if role == Qt.ItemDataRole.ToolTipRole and index.column() == WORDS_COLUMN:
-            summary = self.reports[index.row()].summary
+    def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
+        column, report = COLUMNS[index.column()], self.reports[index.row()]
+        if role == Role.DisplayRole:
+            return column.text(report)
+        if role == Role.ToolTipRole and index.column() == NAME_COLUMN:
+            summary = report.summary
             words = plain_tooltip(summary.name[:200]) + plain_tooltip(summary.note[:2000])
             return words or "Double-click, or press F2, to name this run"
-        if role == Qt.ItemDataRole.ToolTipRole:
-            return plain_tooltip(text(self.reports[index.row()]))
-        return _alignment(is_figure) if role == Qt.ItemDataRole.TextAlignmentRole else None
+        if role == Role.ToolTipRole:
+            return plain_tooltip(column.text(report))
+        return column.alignment if role == Role.TextAlignmentRole else None
 
-    def headerData(
-        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
-    ) -> Any:
-        if orientation != Qt.Orientation.Horizontal:
+    def headerData(self, section: int, side: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
+        if side != Qt.Orientation.Horizontal:
             return None
-        title = COLUMNS[section][0]
-        if role == Qt.ItemDataRole.DisplayRole:
-            return title
-        if role == Qt.ItemDataRole.ToolTipRole:
-            return plain_tooltip(MEANINGS[_TERMS.get(title, title)])
-        return (
-            _alignment(COLUMNS[section][2]) if role == Qt.ItemDataRole.TextAlignmentRole else None
-        )
-
-
-def _alignment(is_figure: bool) -> Qt.AlignmentFlag:
-    side = Qt.AlignmentFlag.AlignHCenter if is_figure else Qt.AlignmentFlag.AlignLeft
-    return side | Qt.AlignmentFlag.AlignVCenter
+        column = COLUMNS[section]
+        if role == Role.DisplayRole:
+            return column.title
+        if role == Role.ToolTipRole:
+            return plain_tooltip(MEANINGS[_GLOSSARY_TERMS.get(column.title, column.title)])
+        return column.alignment if role == Role.TextAlignmentRole else None
 
 
 class RunsTable(QTableView):
     def __init__(self) -> None:
         super().__init__()
         self.runs = RunsModel(self)
-        self._has_words = self._inputs_differ = False
+        self._has_names = self._inputs_differ = False
         self._digits: dict[str, int] = {}
         self.setModel(self.runs)
         self.setAccessibleName("Runs")
@@ -148,11 +145,11 @@ class RunsTable(QTableView):
         self.horizontalHeader().setHighlightSections(False)
         self.horizontalHeader().setSectionResizeMode(LOOP_COLUMN, QHeaderView.ResizeMode.Stretch)
 
-    def show_reports(self, reports: Sequence[RunReport], afresh: bool) -> None:
-        self.runs.show_reports(reports, afresh)
+    def show_reports(self, reports: Sequence[RunReport], is_new_recording: bool) -> None:
+        self.runs.show_reports(reports, is_new_recording)
         inputs = [each.summary.conditions.workload.inputs for each in reports]
         self._inputs_differ = any(each != inputs[0] for each in inputs)
-        self._has_words = any(each.summary.name or each.summary.note for each in reports)
+        self._has_names = any(each.summary.name or each.summary.note for each in reports)
         self._fit_columns()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -160,24 +157,28 @@ class RunsTable(QTableView):
         self._fit_columns()
 
     def _fit_columns(self) -> None:
-        """The loop tells the runs apart, so what the page says elsewhere gives way to it."""
-        digits = {title: width for title, width, _, _ in COLUMNS}
-        digits["Name and note"] += 7 * self._has_words
+        """Hides what the page says elsewhere, until the loop, which tells runs apart, fits."""
+        digits = {column.title: column.digits for column in COLUMNS}
+        spares = ["By", "First call"]
+        if self._has_names:
+            digits["Name and note"] += 7
+        else:
+            spares.append("Name and note")
         if not self._inputs_differ:
             del digits["Input"]
         digit = self.fontMetrics().horizontalAdvance("0")
-        for spare in ("By", "First call", *["Name and note"] * (not self._has_words)):
+        for spare in spares:
             if sum(digits.values()) + LEAST_LOOP_DIGITS > self.viewport().width() / digit:
                 del digits[spare]
         if digits != self._digits:
             self._digits = digits
-            for index, (title, *_) in enumerate(COLUMNS):
-                self.setColumnHidden(index, title not in digits)
-                if digits.get(title):
-                    self.setColumnWidth(index, digits[title] * digit)
+            for index, column in enumerate(COLUMNS):
+                self.setColumnHidden(index, column.title not in digits)
+                if digits.get(column.title):
+                    self.setColumnWidth(index, digits[column.title] * digit)
 
     def keyboardSearch(self, search: str) -> None:
-        """Off: letters and digits are shortcuts here."""
+        """Does nothing, since letters and digits are shortcuts here."""
 
     def selected_rows(self) -> list[int]:
         return sorted(index.row() for index in self.selectionModel().selectedRows())

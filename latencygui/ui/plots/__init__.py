@@ -1,1 +1,1 @@
-"""The plots, and the data behind them."""
+"""Draws the plots. Samples go from `timeline` through `envelope` to `panes`, under `view`."""

@@ -1,4 +1,4 @@
-"""Everything written or shaded on a latency plot: markers, warm-up, first calls, names.
+"""Paints what is written or shaded on a latency plot: markers, warm-up, first calls, names.
 
 One item paints them all, so that no Qt object is made or dropped while measuring: the garbage
 collector might destroy it on another thread.
@@ -29,7 +29,7 @@ class Note:
 
 @dataclass
 class Marks:
-    """In the plot's own coordinates."""
+    """Holds what to paint, in the plot's own coordinates."""
 
     lines: list[float] = field(default_factory=list)
     shades: list[tuple[float, float]] = field(default_factory=list)
@@ -96,18 +96,18 @@ class Annotations(pg.GraphicsObject):
                     break
 
     def _wordings(self, note: Note, metrics: QFontMetricsF, area: QRectF) -> Iterator[str]:
-        """The fullest first."""
+        """Yields the ways to write a note, the fullest first."""
         if note.until_x is None:
-            yield _fitted(note.text, metrics, area.width() - 8)
+            yield _wrapped(note.text, metrics, area.width() - 8)
             yield from filter(None, [note.brief])
             return
         left = self._pixel(note.x, 0).x()
         room = self._pixel(note.until_x, 0).x() - left
         for width in (min(room, area.width()), min(room, area.width() - left), 0):
-            yield _fitted(note.text, metrics, width - 8)
+            yield _wrapped(note.text, metrics, width - 8)
 
     def _place(self, note: Note, text: str, metrics: QFontMetricsF, area: QRectF) -> QRectF | None:
-        """A note with no room is left out, never overprinted."""
+        """Returns a free place for the text, or None, since no note may overprint another."""
         anchor = self._pixel(note.x, note.y or 0)
         box = QRectF(QPointF(), metrics.size(0, text)).adjusted(0, 0, 6, 0)
         left = anchor.x() - box.width() - 2 if note.leftwards else anchor.x() + 2
@@ -129,16 +129,16 @@ class Annotations(pg.GraphicsObject):
         )
 
 
-def _fitted(text: str, metrics: QFontMetricsF, room: float) -> str:
-    if metrics.horizontalAdvance(text) <= room:
+def _wrapped(text: str, metrics: QFontMetricsF, width: float) -> str:
+    if metrics.horizontalAdvance(text) <= width:
         return text
     words = text.split()
     lines = [words[0]]
     for word in words[1:]:
-        if metrics.horizontalAdvance(longer := f"{lines[-1]} {word}") <= room:
+        if metrics.horizontalAdvance(longer := f"{lines[-1]} {word}") <= width:
             lines[-1] = longer
         else:
             lines.append(word)
-    if len(lines) > 3 or any(metrics.horizontalAdvance(line) > room for line in lines):
+    if len(lines) > 3 or any(metrics.horizontalAdvance(line) > width for line in lines):
         return words[0].rstrip(":")
     return "\n".join(lines)

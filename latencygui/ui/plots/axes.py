@@ -1,4 +1,4 @@
-"""The time scale, and axes that count iterations within each run."""
+"""Holds the time scale, an axis of durations, and one that counts iterations within each run."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ Ticks = list[tuple[float | None, list[float]]]
 
 @dataclass
 class Scale:
-    """Shared by every plot that has latency on its vertical axis."""
+    """Maps milliseconds to a plot's heights and back. The plots of latency share one."""
 
     log: bool = True
 
@@ -26,7 +26,7 @@ class Scale:
 
 
 def round_step(span: float, most: float) -> float:
-    """The smallest of 1, 2, 5, 10, ... that cuts `span` into at most `most` parts."""
+    """Returns the smallest of 1, 2, 5, 10, ... that cuts `span` into at most `most` parts."""
     rough = max(span, 1e-12) / max(most, 1)
     power = 10.0 ** math.floor(math.log10(rough))
     return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
@@ -37,7 +37,7 @@ def multiples(low: float, high: float, step: float) -> list[float]:
 
 
 class ValueAxis(pg.AxisItem):
-    """Round durations, or with no scale whole counts."""
+    """Marks round durations, or whole counts if it has no scale."""
 
     def __init__(self, scale: Scale | None, show_values: bool = True) -> None:
         super().__init__("left", showValues=show_values, maxTickLength=0)
@@ -47,7 +47,7 @@ class ValueAxis(pg.AxisItem):
         scale, most = self._latency_scale, max(2.0, size / 28)
         if scale is None:
             return [(None, multiples(minVal, maxVal, max(1, round_step(maxVal - minVal, most))))]
-        most = max(most, 2.6)  # or the only tick in range may be the one at zero
+        most = max(most, 2.6)  # Otherwise the only tick in range may be the one at zero.
         low, high = scale.ms(minVal), scale.ms(maxVal)
         if not scale.log or high / low < 5:
             values = multiples(low, high, round_step(high - low, most))
@@ -85,15 +85,16 @@ class IterationAxis(pg.AxisItem):
             return [(None, values)]
         runs = timeline.runs_between(minVal, maxVal)
         self._counts_runs = len(runs) > MOST_RUNS
-        room = 80 if self._counts_runs else 22 + 8 * len(f"{maxVal:,.0f}")
-        gap = (maxVal - minVal) * room / max(size, 1) * 0.7
+        label_width = 80 if self._counts_runs else 22 + 8 * len(f"{maxVal:,.0f}")
+        most = size / label_width
+        gap = (maxVal - minVal) * label_width / max(size, 1) * 0.7
         if self._counts_runs:
-            for number in multiples(runs.start + 1, runs.stop, round_step(len(runs), size / room)):
+            for number in multiples(runs.start + 1, runs.stop, round_step(len(runs), most)):
                 start = timeline.starts[round(number) - 1]
                 if not values or start - values[-1] >= gap:
                     values.append(start)
             return [(None, values)]
-        step = max(1, round_step(maxVal - minVal, size / room))
+        step = max(1, round_step(maxVal - minVal, most))
         for index in runs:
             first, end = timeline.span(index)
             last = maxVal if index == len(timeline.runs) - 1 else min(maxVal, end - gap)

@@ -1,4 +1,4 @@
-"""A few lines of plain text in a cell of the plot grid."""
+"""Writes a few lines of plain text in a cell of the plot grid."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -26,7 +26,7 @@ class Caption(pg.GraphicsWidget):
             self.update()
 
     def paint(self, painter: QPainter, *_: Any) -> None:
-        painter.setClipRect(self.rect())  # in an SVG, the last plot's clip would still apply
+        painter.setClipRect(self.rect())  # In an SVG, the last plot's clip would still apply.
         painter.setFont(font(0.9))
         painter.setPen(QColor(current_theme().muted))
         metrics, height = QFontMetricsF(painter.font()), self.line_height
@@ -34,9 +34,8 @@ class Caption(pg.GraphicsWidget):
             box = QRectF(self._indent, index * height, self.width() - self._indent, height)
             if swatch:
                 side = height * 0.6
-                painter.fillRect(
-                    QRectF(box.left(), box.top() + side / 3, side, side), QColor(swatch)
-                )
+                square = QRectF(box.left(), box.top() + side / 3, side, side)
+                painter.fillRect(square, QColor(swatch))
                 box.setLeft(box.left() + height)
             elided = metrics.elidedText(text, Qt.TextElideMode.ElideRight, box.width())
             painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, elided)

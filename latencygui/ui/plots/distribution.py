@@ -1,4 +1,4 @@
-"""A run's histogram, turned on its side to share the latency plot's vertical axis."""
+"""Draws a run's histogram, turned on its side to share the latency plot's vertical axis."""
 
 import numpy as np
 import pyqtgraph as pg
@@ -10,36 +10,33 @@ from latencygui.ui.plots.panes import bare_plot, colour_axes
 from latencygui.ui.plots.timeline import Timeline, reading
 from latencygui.ui.theme import Theme, tinted
 
+CLOCKS = ("event_ms", "timer_ms")
 BINS = 48
-MOST_SAMPLES = 20_000  # from all over the run; the shape needs no more
+MOST_SAMPLES = 20_000  # They come from all over the run, and the shape needs no more.
 
 
 class Distribution:
     def __init__(self, scale: Scale) -> None:
         self._scale = scale
-        self._ranked: dict[str, NDArray] = {}
+        self._sorted_ms: dict[str, NDArray] = {}
         self._sampled: object = None
         self.plot = bare_plot(ValueAxis(scale, show_values=False))
         self.plot.setXRange(0, 1.05, padding=0)
-        self.outlines = {
-            name: pg.PlotCurveItem(fillLevel="enclosed") for name in ("event_ms", "timer_ms")
-        }
+        self.outlines = {name: pg.PlotCurveItem(fillLevel="enclosed") for name in CLOCKS}
         for outline in self.outlines.values():
             self.plot.addItem(outline)
 
     def apply_theme(self, theme: Theme) -> None:
         colour_axes(self.plot, theme)
-        for outline, colour in zip(
-            self.outlines.values(), (theme.truth, theme.stopwatch), strict=True
-        ):
-            outline.setPen(colour)
-            outline.setBrush(tinted(colour, 0.35))
+        for name, colour in zip(CLOCKS, (theme.truth, theme.stopwatch), strict=True):
+            self.outlines[name].setPen(colour)
+            self.outlines[name].setBrush(tinted(colour, 0.35))
 
     def draw(self, timeline: Timeline, first: int, end: int, bottom: float, top: float) -> None:
         self._sample(timeline, first, end)
         edges = np.linspace(bottom, top, BINS + 1)
         for name, outline in self.outlines.items():
-            counts = np.diff(np.searchsorted(self._ranked[name], self._scale.ms(edges)))
+            counts = np.diff(np.searchsorted(self._sorted_ms[name], self._scale.ms(edges)))
             # The square root keeps a dozen fast calls visible beside thousands of slow ones.
             widths = np.sqrt(counts / max(1, counts.max()))
             outline.setVisible(bool(counts.any()))
@@ -50,5 +47,5 @@ class Distribution:
             self._sampled = (timeline, first, end)
             rows, synchronized = timeline.rows(first, end)
             rows = rows.take(scattered_positions(0, len(rows), MOST_SAMPLES))
-            for name in self.outlines:  # NaN sorts last, beyond every bin
-                self._ranked[name] = np.sort(reading(name, rows, synchronized).astype(np.float64))
+            for name in self.outlines:  # NaN sorts last, beyond every bin.
+                self._sorted_ms[name] = np.sort(reading(name, rows, synchronized).astype(float))

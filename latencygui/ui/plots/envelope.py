@@ -1,4 +1,4 @@
-"""A long series reduced to one minimum, mean and maximum per pixel column.
+"""Reduces a long series to one minimum, mean and maximum per pixel column.
 
 Each level sums up blocks of the one below, so a frame's cost does not grow with the series
 and no spike is lost. The samples themselves are not copied.
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from latencygui.records.samples import GrowingArray
 
-FAN = 32
-BLOCKS_AT_ONCE = 4096  # bounds the temporary arrays
+FAN = 32  # blocks of one level in each block of the next
+BLOCKS_AT_ONCE = 4096  # This bounds the temporary arrays.
 _BLOCK = np.dtype([("low", "f4"), ("high", "f4"), ("sum", "f8"), ("count", "i4")])
 _MERGES: dict[str, np.ufunc] = {"low": np.fmin, "high": np.fmax, "sum": np.add, "count": np.add}
 _Blocks = dict[str, NDArray]  # an array for each field of a block
@@ -42,14 +42,14 @@ class Columns:
 
 
 class Envelope:
-    """NaN stands for a sample that was not measured."""
+    """Keeps the levels of blocks over a series, in which NaN means not measured."""
 
     def __init__(self, values: Values) -> None:
         self.values = values
         self._levels: list[GrowingArray] = []
 
     def catch_up(self) -> None:
-        """Call whenever the values have grown."""
+        """Takes in the values that have come since the last call."""
         level = 0
         while (blocks := self._length(level) // FAN) > 0:
             if level == len(self._levels):
@@ -60,7 +60,7 @@ class Envelope:
             level += 1
 
     def columns(self, first: int, end: int, most: int) -> Columns:
-        """Columns sit at multiples of their width, so they do not shimmer while scrolling."""
+        """Returns columns at multiples of their width, so that scrolling makes none shimmer."""
         first, end = max(0, first), min(end, len(self.values))
         if end <= first:
             return Columns(np.array([first]), np.empty(0), np.empty(0), np.empty(0))
@@ -91,13 +91,9 @@ class Envelope:
         return {"low": values, "high": values, "sum": np.where(known, values, 0), "count": known}
 
     def _tail(self, level: int) -> _Blocks:
-        """The newest samples, which do not yet fill a block of this level, as one block."""
-        rest = _join(
-            [
-                self._blocks(below, self._length(below + 1) * FAN, self._length(below))
-                for below in range(level)
-            ]
-        )
+        """Returns as one block the newest samples, which do not yet fill one of this level."""
+        starts = [self._length(below + 1) * FAN for below in range(level)]
+        rest = _join([self._blocks(i, start, self._length(i)) for i, start in enumerate(starts)])
         merged = _merge(rest, len(rest["low"]))
         return {name: merged[name] for name in _MERGES}
 

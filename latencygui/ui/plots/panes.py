@@ -1,11 +1,14 @@
-"""Three plots over one range of iterations: latency, where the time went, and the queue."""
+"""Draws three plots over one range of iterations: latency, the queue and where the time went."""
+
+from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPolygonF
 
 from latencygui.ui.plots.annotations import Annotations, Marks
-from latencygui.ui.plots.area import Area
 from latencygui.ui.plots.axes import IterationAxis, Scale, ValueAxis
 from latencygui.ui.plots.envelope import Columns
 from latencygui.ui.plots.timeline import Timeline
@@ -26,7 +29,7 @@ def bare_plot(left: pg.AxisItem, bottom: pg.AxisItem | None = None) -> pg.PlotIt
     plot.layout.setContentsMargins(0, 0, 0, 0)
     for axis in axes.values():
         axis.setStyle(tickFont=font(0.85), maxTextLevel=0)
-        axis.enableAutoSIPrefix(False)  # it would lay out a label at each change of range
+        axis.enableAutoSIPrefix(False)  # It would lay out a label at each change of range.
     return plot
 
 
@@ -37,7 +40,7 @@ def colour_axes(plot: pg.PlotItem, theme: Theme) -> None:
 
 
 class Trace:
-    """One series: its mean as a line, its extremes as a paler band, and dots when they fit."""
+    """Draws one series: its mean as a line, its extremes as a paler band, and dots if they fit."""
 
     def __init__(self, plot: pg.PlotItem, symbol: str, size: int) -> None:
         self.band, self.line = pg.PlotCurveItem(), pg.PlotCurveItem()
@@ -47,21 +50,50 @@ class Trace:
 
     def set_colour(self, colour: str) -> None:
         self.band.setPen(tinted(colour, 0.3))
-        self.line.setPen(colour)  # 1 px: wider pens are ten times slower
+        self.line.setPen(colour)  # It is 1 px wide, as wider pens are ten times slower.
         self.dots.setBrush(colour)
 
     def draw(self, columns: Columns, scale: Scale, with_dots: bool) -> None:
         x, mean = columns.x, scale.place(columns.mean)
         self.line.setData(x, mean, connect="finite", antialias=with_dots)
+        known = ~np.isnan(mean)
         self.band.setVisible(columns.is_reduced)
         if columns.is_reduced:
-            known = ~np.isnan(mean)
             extremes = np.column_stack([columns.low[known], columns.high[known]]).ravel()
             self.band.setData(np.repeat(x[known], 2), scale.place(extremes), connect="pairs")
         self.dots.setVisible(with_dots)
         if with_dots:
-            known = ~np.isnan(mean)
             self.dots.setData(x[known], mean[known])
+
+
+class Area(pg.GraphicsObject):
+    """Fills steps as one polygon. pyqtgraph's own fill builds dozens of paths for every frame."""
+
+    def __init__(self, plot: pg.PlotItem) -> None:
+        super().__init__()
+        self._outline, self._bounds, self._colour = QPolygonF(), QRectF(), QColor()
+        plot.addItem(self, ignoreBounds=True)
+
+    def set_colour(self, colour: QColor | str) -> None:
+        self._colour = QColor(colour)
+        self.update()
+
+    def show_steps(self, edges: NDArray, heights: NDArray) -> None:
+        self.prepareGeometryChange()
+        self._outline = pg.functions.create_qpolygonf(2 * len(edges))
+        points = pg.functions.ndarray_from_qpolygonf(self._outline)
+        points[:, 0] = np.repeat(edges - 0.5, 2)
+        points[:, 1] = np.concatenate([[0], np.repeat(heights, 2), [0]])
+        self._bounds = self._outline.boundingRect()
+        self.update()
+
+    def boundingRect(self) -> QRectF:
+        return self._bounds
+
+    def paint(self, painter: QPainter, *_: Any) -> None:
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(self._colour)
+        painter.drawPolygon(self._outline)
 
 
 class Panes:
@@ -78,7 +110,7 @@ class Panes:
             "event_ms": Trace(self.latency, "d", 8),
             "timer_ms": Trace(self.latency, "o", 5),
         }
-        self._stack = [Area(self.parts) for _ in PARTS][::-1]  # the tallest goes behind
+        self._stack = [Area(self.parts) for _ in PARTS][::-1]  # The tallest goes behind.
         self._depth = Area(self.queue)
         self.annotations = Annotations(self.latency.vb)
         self._dividers = [Annotations(plot.vb) for plot in (self.parts, self.queue)]
@@ -93,16 +125,13 @@ class Panes:
             area.set_colour(colour)
         self._depth.set_colour(tinted(theme.muted, 0.55))
 
-    def draw(self, timeline: Timeline, first: int, end: int, last: int | None = None) -> None:
-        """Shows positions `first` to `end`; samples from `last` on belong to another run."""
+    def draw(self, timeline: Timeline, first: int, end: int, samples_end: int) -> None:
+        """Shows positions `first` to `end`, but leaves out the samples from `samples_end` on."""
         self.iterations.timeline = timeline
         self.iterations.picture = None
         for plot in self.plots:
             plot.setXRange(first - 1, end, padding=0)
-        stop, pixels = (
-            end if last is None else min(end, last),
-            max(200, int(self.latency.vb.width())),
-        )
+        stop, pixels = min(end, samples_end), max(200, int(self.latency.vb.width()))
         for name, trace in self.traces.items():
             self.columns[name] = timeline.series[name].columns(first, stop, pixels * 2)
             trace.draw(self.columns[name], self._scale, end - first <= MOST_DOTS)

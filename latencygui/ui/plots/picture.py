@@ -1,4 +1,4 @@
-"""The plots as a PNG or SVG file, under a caption that says what they show."""
+"""Saves the plots as a PNG or SVG file, under a caption that says what they show."""
 
 import re
 from pathlib import Path
@@ -19,9 +19,9 @@ PNG_SCALE = 2
 
 def save_picture(view: PlotView, caption: str, path: Path, as_svg: bool) -> None:
     caption = shareable(caption)
-    room = QRect(MARGIN, MARGIN, view.width() - 2 * MARGIN, 10_000)
-    text_box = QFontMetrics(font()).boundingRect(room, Qt.TextFlag.TextWordWrap, caption)
-    text_box.setWidth(room.width())
+    text_area = QRect(MARGIN, MARGIN, view.width() - 2 * MARGIN, 10_000)
+    text_box = QFontMetrics(font()).boundingRect(text_area, Qt.TextFlag.TextWordWrap, caption)
+    text_box.setWidth(text_area.width())
     size = QSize(view.width(), text_box.bottom() + MARGIN + view.height())
 
     def paint(device: QPaintDevice) -> None:
@@ -34,9 +34,9 @@ def save_picture(view: PlotView, caption: str, path: Path, as_svg: bool) -> None
             view.scene().prepareForPaint()
             view.scene().render(painter, target, QRectF(view.rect()))
 
-    buffer = QBuffer()  # Qt reports no failed write, so Python does the writing
+    buffer = QBuffer()  # Qt reports no failed write, so Python does the writing.
     if as_svg:
-        svg = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)  # the version that can clip
+        svg = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)  # This version can clip.
         svg.setOutputDevice(buffer)
         svg.setResolution(view.logicalDpiX())
         svg.setSize(size)
@@ -54,6 +54,6 @@ def save_picture(view: PlotView, caption: str, path: Path, as_svg: bool) -> None
 
 
 def _for_other_programs(svg: bytes) -> bytes:
-    """They know none of Qt's font aliases, and would show seams between the strips of a fill."""
+    """Adds a fallback for Qt's font aliases, and hides the seams between a fill's strips."""
     svg = re.sub(rb'font-family="([^"]*)"', rb'font-family="\1, sans-serif"', svg)
     return svg.replace(b"<svg ", b'<svg shape-rendering="crispEdges" ', 1)

@@ -1,6 +1,4 @@
-"""All of a recording's runs, end to end on one axis."""
-
-from __future__ import annotations
+"""Lays all of a recording's runs end to end on one axis."""
 
 import bisect
 import weakref
@@ -16,13 +14,13 @@ from latencygui.text.wording import describe_change, duration
 from latencygui.ui.plots.envelope import Envelope
 
 SERIES = ("timer_ms", "event_ms", "call_ms", "wait_ms", "after_ms", "queued")
-MOST_RUNS = 60  # with more in view, a mark for each would make a solid wall
+MOST_RUNS = 60  # With more in view, a mark for each would make a solid wall.
 
 
 class Series:
-    """One reading of every call, read from the runs' own samples when it is wanted."""
+    """Reads one figure of every call from the runs' own samples, when it is wanted."""
 
-    def __init__(self, timeline: Timeline, name: str) -> None:
+    def __init__(self, timeline: "Timeline", name: str) -> None:
         # A cycle would keep a closed recording's memory until the collector next runs.
         self._timeline, self._name = weakref.proxy(timeline), name
 
@@ -55,8 +53,8 @@ class Timeline:
         return self._count
 
     def pull(self) -> None:
-        """Take the samples that have come since the last time."""
-        runs = list(self.recording.runs)  # first: a run is complete before the next one exists
+        """Takes the samples that have come since the last time."""
+        runs = list(self.recording.runs)  # Listed first, as a run is whole before the next exists.
         count_before = self._count
         for index in range(max(0, len(self.runs) - 1), len(runs)):
             run = runs[index]
@@ -74,7 +72,7 @@ class Timeline:
                 envelope.catch_up()
 
     def rows(self, first: int, end: int) -> tuple[Rows, NDArray | bool]:
-        """The samples at these positions, and whether each one's stopwatch was synchronized."""
+        """Returns the samples at these positions, and whether each one was synchronized."""
         end = min(end, len(self))
         if end <= first:
             return np.empty(0, SAMPLE), False
@@ -89,7 +87,7 @@ class Timeline:
         return np.concatenate(parts).view(SAMPLE), synchronized
 
     def medians(self, names: Sequence[str], first: int, end: int) -> dict[str, float]:
-        """Over the calls that the true cost would count, or a part could exceed the whole."""
+        """Returns medians of the calls that the true cost counts, so no part exceeds the whole."""
         rows, synchronized = self.rows(first, end)
         if not len(rows):
             return dict.fromkeys(names, np.nan)
@@ -108,7 +106,7 @@ class Timeline:
         return range(self.run_at(first), self.run_at(end) + 1) if self.runs else range(0)
 
     def position_seconds_ago(self, seconds: float) -> int:
-        """Counting only time spent inside runs."""
+        """Returns the position that long before the end, counting only time inside runs."""
         left_ms = seconds * 1e3
         for index in reversed(range(len(self.runs))):
             first, end = self.span(index)

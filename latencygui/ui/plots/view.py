@@ -1,4 +1,4 @@
-"""The grid of plots: a run's start, the live plot and the distribution, on shared axes."""
+"""Lays out and draws the grid of plots: a run's start, the live plot and the distribution."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from latencygui.ui.plots.axes import Scale
 from latencygui.ui.plots.caption import Caption
 from latencygui.ui.plots.distribution import Distribution
 from latencygui.ui.plots.envelope import Columns
-from latencygui.ui.plots.marks import live_marks, start_marks
+from latencygui.ui.plots.marks import MarkWriter
 from latencygui.ui.plots.panes import PARTS, Panes, part_colours
 from latencygui.ui.plots.timeline import Timeline
 from latencygui.ui.theme import Theme, current_theme
@@ -26,7 +26,7 @@ from latencygui.ui.theme import Theme, current_theme
 FOLLOWED_S = 20
 FEWEST_SHOWN = 60
 START_CALLS = 30
-RECENT = 200
+RECENT_CALLS = 200
 Mode = Literal["follow", "all", "free"]
 
 
@@ -43,9 +43,9 @@ class PlotView(pg.GraphicsLayoutWidget):
         self.shown = (0, FEWEST_SHOWN)
         self._reports: Sequence[RunReport] = ()
         self._focus: int | None = None
-        self._finding = ""
-        self._drawn: object = None
-        self._start_drawn: object = None
+        self._finding_id = ""
+        self._drawn_state: object = None
+        self._drawn_start_state: object = None
         self.start = Panes(self.latency_scale, show_values=True)
         self.live = Panes(self.latency_scale, show_values=False)
         self.distribution = Distribution(self.latency_scale)
@@ -105,7 +105,7 @@ class PlotView(pg.GraphicsLayoutWidget):
     def zoom_to(self, first: float, end: float) -> None:
         first = min(max(0, round(first)), max(0, len(self.timeline) - 5))
         self.shown = (first, max(first + 5, min(round(end), 2 * len(self.timeline) + FEWEST_SHOWN)))
-        self._drawn = None
+        self._drawn_state = None
         self.set_mode("free")
 
     def zoom_by(self, factor: float) -> None:
@@ -114,12 +114,12 @@ class PlotView(pg.GraphicsLayoutWidget):
         self.zoom_to(middle - half, middle + half)
 
     def highlight(self, finding: str) -> None:
-        """Shade the iterations of the focused run's finding with this id."""
-        self._finding = finding
+        """Shades the iterations of the focused run's finding with this id."""
+        self._finding_id = finding
         self._draw()
 
     def zoom_to_finding(self, finding: str) -> None:
-        self._finding = finding
+        self._finding_id = finding
         if spans := self.highlighted():
             first, end = spans[0][0], spans[-1][1]
             margin = max(10, (end - first) / 2)
@@ -132,7 +132,7 @@ class PlotView(pg.GraphicsLayoutWidget):
         return [
             (first + a - 0.5, first + b - 0.5)
             for finding in self._reports[self._focus].findings
-            if finding.id == self._finding
+            if finding.id == self._finding_id
             for a, b in (((0, end - first),) if finding.iterations is None else finding.iterations)
         ]
 
@@ -147,7 +147,7 @@ class PlotView(pg.GraphicsLayoutWidget):
         self._draw()
 
     def _redraw_all(self) -> None:
-        self._drawn = self._start_drawn = None
+        self._drawn_state = self._drawn_start_state = None
         self._draw()
 
     def _draw(self) -> None:
@@ -155,45 +155,44 @@ class PlotView(pg.GraphicsLayoutWidget):
         if self.mode != "free":
             first = timeline.position_seconds_ago(FOLLOWED_S) if self.mode == "follow" else 0
             self.shown = (max(0, min(first, count - FEWEST_SHOWN)), max(count, FEWEST_SHOWN))
-        state = (timeline, count, self.shown, self._focus, self._reports, self._finding)
-        if state == self._drawn:
+        state = (timeline, count, self.shown, self._focus, self._reports, self._finding_id)
+        if state == self._drawn_state:
             return
-        self._drawn = state
+        self._drawn_state = state
         report = None if self._focus is None else self._reports[self._focus]
         run_first, run_end = (0, 0) if self._focus is None else timeline.span(self._focus)
         knee = report.summary.knee if report else None
         start_end = run_first + max(START_CALLS, knee.iteration * 5 // 2 if knee else 0)
         start_state = (timeline, run_first, start_end, min(start_end, run_end))
-        if start_state != self._start_drawn:
-            self._start_drawn = start_state
+        if start_state != self._drawn_start_state:
+            self._drawn_start_state = start_state
             self.start.draw(timeline, run_first, start_end, run_end)
-        self.live.draw(timeline, *self.shown)
+        self.live.draw(timeline, *self.shown, count)
         self._show_queue(any(run.conditions.device.queues_work for run in timeline.runs))
         bottom, top = self._fit_heights()
         self.distribution.draw(timeline, run_first + 1, run_end, bottom, top)
-        scale = self.latency_scale
-        live, marks = live_marks(timeline, self._reports, scale, *self.shown, top), Marks()
-        if report and self._focus is not None:
-            marks = start_marks(timeline, report, self._focus, scale, start_end, top)
-        live.highlights = marks.highlights = self.highlighted()
+        writer = MarkWriter(timeline, self._reports, self.latency_scale, top)
+        live = writer.live_marks(*self.shown)
+        start = Marks() if self._focus is None else writer.start_marks(self._focus, start_end)
+        live.highlights = start.highlights = self.highlighted()
         self.live.show_marks(live)
-        self.start.show_marks(marks)
+        self.start.show_marks(start)
         self._write_captions(report, run_first, run_end)
-        self.scene().prepareForPaint()  # left until the paint, it would ask for a second one
+        self.scene().prepareForPaint()  # Left until the paint, it would ask for a second one.
 
     def _show_queue(self, shown: bool) -> None:
         if shown != self.queue_caption.isVisible():
             for item in (self.start.queue, self.live.queue, self.queue_caption):
                 item.setVisible(shown)
-            self.ci.layout.setRowFixedHeight(2, self.fontMetrics().height() * 2.4 * shown)
+            self.ci.layout.setRowFixedHeight(2, self.fontMetrics().height() * 2.4 if shown else 0)
 
     def _fit_heights(self) -> tuple[float, float]:
-        """Room for everything but the first calls, which are annotated instead."""
+        """Fits the axes to all but the annotated first calls, and returns the latency's range."""
         low, high = self._extremes("timer_ms", "event_ms")
         if self.latency_scale.log:
             low, high = math.log10(max(low, 1e-5)), math.log10(max(high, 1e-5))
             span = max(high - low, 0.3)
-            # In steps, so that the axis does not tremble; the top also holds the markers' labels.
+            # Steps keep the axis from trembling. The top also holds the markers' labels.
             bottom = math.floor((low - span * 0.18) * 10) / 10
             top = math.ceil((high + span * 0.38) * 10) / 10
         else:
@@ -223,18 +222,19 @@ class PlotView(pg.GraphicsLayoutWidget):
         run = f"run {report.summary.number}" if report else "the run"
         device = report.summary.conditions.device if report else None
         self.titles[0].show_lines((f"Start of {run}", None))
-        emulated = " (emulated)" * bool(device and device.emulated)
+        emulated = " (emulated)" if device and device.emulated else ""
         self.titles[1].show_lines((f"Latency by iteration{emulated}", None))
         self.titles[2].show_lines((f"Spread of {run}", None))
         warmup = report.summary.warmup_iterations if report else 1
-        now = self.timeline.medians((*PARTS, "queued"), max(first + warmup, end - RECENT), end)
-        depth = (
-            "needs events" if report and not report.summary.conditions.is_on("cuda_events") else ""
-        )
+        first_recent = max(first + warmup, end - RECENT_CALLS)
+        now = self.timeline.medians((*PARTS, "queued"), first_recent, end)
+        depth = ""
         if device and not device.queues_work:
             depth = "a CPU has none"
         elif not math.isnan(now["queued"]):
             depth = f"{now['queued']:.0f} pending"
+        elif report and not report.summary.conditions.is_on("cuda_events"):
+            depth = "needs events"
         self.queue_caption.show_lines(("Queue depth", None), (depth, None))
         parts = [
             (f"{name.removesuffix('_ms')} {duration(now[name])}", colour)
@@ -255,5 +255,5 @@ class PlotView(pg.GraphicsLayoutWidget):
 
 
 def _round_up(value: float) -> float:
-    """To the next of twelve steps a decade."""
+    """Rounds up to the next of twelve steps a decade."""
     return float(10 ** (math.ceil(math.log10(max(value, 1e-6)) * 12) / 12))

@@ -1,1 +1,1 @@
-"""The main window, its menus, and opening, saving and exporting."""
+"""Holds the main window with its commands, and opening, saving and exporting."""

@@ -26,11 +26,16 @@ def create_window(
     in_process: bool = False,
     python: str | None = None,
 ) -> MainWindow:
-    """`python` is the interpreter that `make_host` starts, if that is not our own."""
+    """Builds the window. `python` is the interpreter that `make_host` starts, if not our own."""
     start_qt()
     engine = Engine(make_host, settings, limits, save_path, True, PARK_EVERY_S, in_process)
     window = MainWindow(engine)
-    _add_interpreter(window, python or own_interpreter(), in_process)
+    choose, check = window.commands["interpreter"], window.commands["doctor"]
+    if in_process:
+        choose.setEnabled(False)
+        choose.setText("The model runs in this process, so its interpreter is fixed")
+    sign = InterpreterSign(engine, python or own_interpreter(), choose, check)
+    window.status_line.addPermanentWidget(sign)
     return window
 
 
@@ -43,7 +48,7 @@ def show_window(
     in_process: bool = False,
     python: str | None = None,
 ) -> tuple[Status, bool]:
-    """The last status, and whether Ctrl-C closed the window."""
+    """Returns the last status once the window has closed, and whether Ctrl-C closed it."""
     window = create_window(make_host, settings, limits, save_path, in_process, python)
     engine = window.engine
     window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -61,14 +66,6 @@ def show_window(
         was_interrupted = True
         QTimer.singleShot(0, window, window.close)
 
-    with on_interrupt(interrupt):  # Python sees a signal when the frame timer next runs
+    with on_interrupt(interrupt):  # Python sees a signal when the frame timer next runs.
         loop.exec()
     return engine.status, was_interrupted
-
-
-def _add_interpreter(window: MainWindow, python: str, in_process: bool) -> None:
-    choose, check = window.commands["interpreter"], window.commands["doctor"]
-    if in_process:
-        choose.setEnabled(False)
-        choose.setText("The model runs in this process, so its interpreter is fixed")
-    window.statusBar().addPermanentWidget(InterpreterSign(window.engine, python, choose, check))

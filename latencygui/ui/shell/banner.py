@@ -1,17 +1,20 @@
-"""A failure in the page: the plain message, its remedies, and the traceback one click away."""
+"""Shows a failure in the page: the message, its remedies, and the traceback a click away."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
-from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame, QPlainTextEdit, QPushButton
 
+from latencygui.engine.engine import Engine
+from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
+from latencygui.ui.shell.opening import Opener
+from latencygui.ui.shell.saving import Saver
 from latencygui.ui.theme import font
 from latencygui.ui.widgets.basic import Label, button, column, row
 
-LONGEST_MESSAGE = 600  # the rest goes with the details
-_FLAGS = {
+LONGEST_MESSAGE = 600  # The rest goes with the details.
+_CONTROLS_FOR_FLAGS = {
     r"with --trust\b": "with the button",
     r"(, as in| with) --arch\b[^,]*?(?=, or |\.$)": " under “Choose its code”",
     r", as in --input\b": " in the Input field, as in",
@@ -21,10 +24,12 @@ _FLAGS = {
 
 
 class Banner(QFrame):
-    dismissed = Signal()
-
-    def __init__(self) -> None:
+    def __init__(self, engine: Engine, opener: Opener, saver: Saver) -> None:
         super().__init__()
+        self._engine, self._opener, self._saver = engine, opener, saver
+        self._status = Status()
+        self._window_failure: Failure | None = None  # one that the engine knows nothing of
+        self._dismissed_storage_failure: Failure | None = None
         self.setProperty("role", "alert")
         self.failure: Failure | None = None
         self.message = Label(wrap=True)
@@ -38,7 +43,7 @@ class Banner(QFrame):
         self.show_details = QPushButton("Details")
         self.show_details.setCheckable(True)
         self.show_details.toggled.connect(self.details.setVisible)
-        self.dismiss = button("Dismiss", self.dismissed.emit)
+        self.dismiss = button("Dismiss", self._dismiss)
         sign = Label("!", "alert", scale=1.5, bold=True)
         top = row(
             sign, (self.message, 1), self._remedy_row, self.show_details, self.dismiss, spacing=10
@@ -47,11 +52,36 @@ class Banner(QFrame):
         self.details.hide()
         self.hide()
 
-    def show_failure(
-        self, failure: Failure | None, remedies: Mapping[str, Callable[[], object]]
-    ) -> None:
-        if failure is self.failure:
-            return
+    def show_status(self, status: Status) -> None:
+        before, self._status = self._status, status
+        if status.failure is not before.failure or status.recording is not before.recording:
+            self._window_failure = None
+        self._update()
+
+    def show_failure(self, failure: Failure) -> None:
+        self._window_failure = failure
+        self._update()
+
+    def _dismiss(self) -> None:
+        if self._window_failure:
+            self._window_failure = None
+        elif self._status.failure:
+            self._engine.dismiss_failure()
+        else:
+            self._dismissed_storage_failure = self._status.storage_failure
+        self._update()
+
+    def _update(self) -> None:
+        status = self._status
+        failure, remedies = self._window_failure or status.failure, {}
+        if failure and failure is status.failure and status.failed_request:
+            remedies = self._opener.remedies(failure, status.failed_request)
+        elif not failure and status.storage_failure not in (None, self._dismissed_storage_failure):
+            failure, remedies = status.storage_failure, {"Save elsewhere…": self._saver.ask}
+        if failure is not self.failure:
+            self._show(failure, remedies)
+
+    def _show(self, failure: Failure | None, remedies: dict[str, Callable[[], None]]) -> None:
         self.failure = failure
         self.setVisible(failure is not None)
         for old in self.remedies:
@@ -60,9 +90,9 @@ class Banner(QFrame):
         self.remedies = [button(text, action, "primary") for text, action in remedies.items()]
         for remedy in self.remedies:
             self._remedy_row.addWidget(remedy)
-            remedy.show()  # with the message, not one turn of the event loop later
+            remedy.show()  # It must come with the message, not one turn of the event loop later.
         if failure:
-            text, detail = _for_the_window(failure.text), failure.detail
+            text, detail = _without_flags(failure.text), failure.detail
             if len(text) > LONGEST_MESSAGE:
                 text, detail = f"{text[:LONGEST_MESSAGE]}…", f"{detail}\n{text}".strip()
             self.message.setText(text)
@@ -72,27 +102,8 @@ class Banner(QFrame):
             self.show_details.setVisible(bool(detail))
 
 
-class Offer(QFrame):
-    """Like a banner, but nothing is wrong."""
-
-    def __init__(
-        self, verb: str, accept: Callable[[], object], decline: Callable[[], object] | None = None
-    ) -> None:
-        super().__init__()
-        self.setProperty("role", "lesson")
-        self.message = Label(wrap=True)
-        self.accept = button(verb, accept, "primary")
-        self.dismiss = button("Dismiss", decline or self.hide)
-        self.setLayout(row((self.message, 1), self.accept, self.dismiss, spacing=10, margin=8))
-        self.hide()
-
-    def offer(self, text: str) -> None:
-        self.message.setText(text)
-        self.show()
-
-
-def _for_the_window(text: str) -> str:
-    """The cures name flags; here each has a button or a field."""
-    for flag, here in _FLAGS.items():
-        text = re.sub(flag, here, text)
+def _without_flags(text: str) -> str:
+    """Replaces each flag that a cure names with the window's button or field for it."""
+    for flag, control in _CONTROLS_FOR_FLAGS.items():
+        text = re.sub(flag, control, text)
     return text

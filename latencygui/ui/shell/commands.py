@@ -1,76 +1,138 @@
-"""What each command of the menus does, and when it can."""
+"""Lists every command with its menu and its key, and says when each is enabled.
 
-from __future__ import annotations
+The main window connects them to what they do. The explorer connects those that act on it alone.
+"""
 
-import functools
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QMessageBox
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QMenu
 
 from latencygui.engine.status import Status
 from latencygui.records.model import LIVE_SOURCE
-from latencygui.records.version import VERSION
-from latencygui.storage import privacy
-from latencygui.ui.dialogs.annotation import ask_for_annotation
-from latencygui.ui.dialogs.help import KEYS, NUMBERS
-from latencygui.ui.dialogs.unsaved import UnsavedDialog
+from latencygui.records.settings import TOGGLES
+from latencygui.ui.dialogs.help import KEYS_PAGE, NUMBERS_PAGE
 from latencygui.ui.lessons.catalogue import LESSONS
-from latencygui.ui.preferences import recall
-from latencygui.ui.shell.menus import EXPLORER_COMMANDS, connect_commands
-from latencygui.ui.shell.tabs import TABS
+from latencygui.ui.shell.tabs import TABS, Tabs
 from latencygui.ui.theme import SCHEMES
 
-if TYPE_CHECKING:
-    from latencygui.ui.shell.main_window import MainWindow
+StandardKey = QKeySequence.StandardKey
 
 
-def connect_window(window: MainWindow) -> None:
-    """The explorer connects the commands that act on it alone."""
-    engine, tabs = window.engine, window.tabs
-    handlers: dict[str, Callable[[], object]] = {
-        "open": window.opener.browse,
-        "unsaved": lambda: _show_unsaved(window),
-        "home": window.go_home,
-        "reload": window.opener.reload,
-        "architecture": window.opener.change_architecture,
-        "save": window.saver.ask,
-        "export": lambda: window.exporter.ask(),
-        "private": lambda: _choose_privacy(window),
-        "quit": window.close_if_safe,
-        "annotate": lambda: _annotate(window),
-        "summary": lambda: _copy_summary(window),
-        "start": lambda: engine.pause() if _is_running(window.status) else engine.start(),
-        "stop": engine.stop,
-        "clear": engine.clear,
-        "probe": tabs.run_probe,
-        "next_tab": lambda: tabs.step(1),
-        "previous_tab": lambda: tabs.step(-1),
-        "numbers": lambda: window.help.show_page(NUMBERS),
-        "keys": lambda: window.help.show_page(KEYS),
-        "about": lambda: _show_about(window),
-        **{f"tab-{kind}": functools.partial(tabs.show_tab, kind) for kind in TABS},
-        **{f"lesson-{each.id}": functools.partial(window.lessons.begin, each) for each in LESSONS},
-        **{scheme: functools.partial(window.choose_scheme, scheme) for scheme in SCHEMES},
-    }
-    connect_commands(window.commands, handlers)
-    window.commands["private"].setChecked(privacy.keep_private)
-    scheme = recall("scheme")
-    window.commands[scheme if scheme in SCHEMES else "System"].setChecked(True)
+@dataclass(frozen=True)
+class Command:
+    name: str
+    text: str
+    key: str | StandardKey = ""
 
 
-def enable_commands(window: MainWindow, shows_explorer: bool) -> None:
-    status, commands, tab = window.status, window.commands, window.tabs.current_probe
-    request, has_runs = status.request, bool(status.reports)
+MENUS: dict[str, tuple[Command | None, ...]] = {  # None is a separator.
+    "&File": (
+        Command("open", "&Open…", StandardKey.Open),
+        Command("recent", "Open rece&nt"),
+        Command("unsaved", "&Unsaved recordings…"),
+        Command("home", "&Models and demos", "Ctrl+M"),
+        None,
+        Command("reload", "&Reload the model", "F5"),
+        Command("architecture", "Choose the model's &code…"),
+        None,
+        Command("save", "&Save the recording…", StandardKey.Save),
+        Command("export", "&Export…", "Ctrl+E"),
+        Command("private", "&Keep private details in files and copies"),
+        None,
+        Command("quit", "&Quit", "Ctrl+Q"),
+    ),
+    "&Edit": (
+        Command("annotate", "&Name and note of the run…", "F2"),
+        None,
+        Command("summary", "Copy &summary", "Ctrl+Shift+C"),
+        Command("copy_code", "Copy the loop as &code"),
+    ),
+    "&Measure": (
+        Command("start", "&Start", "Ctrl+R"),
+        Command("stop", "S&top", "Ctrl+."),
+        Command("clear", "&Clear", "Ctrl+K"),
+        None,
+        *(Command(option.key, option.label, option.shortcut) for option in TOGGLES),
+        Command("more", "&More settings", "M"),
+        None,
+        Command("interpreter", "Choose the Python &interpreter…"),
+    ),
+    "&View": (
+        Command("follow", "&Follow", "F"),
+        Command("all", "Show &all", "A"),
+        Command("zoom_run", "Zoom to the &run", "Z"),
+        Command("zoom_in", "Zoom &in", StandardKey.ZoomIn),
+        Command("zoom_out", "Zoom &out", StandardKey.ZoomOut),
+        Command("log", "&Log scale", "L"),
+        None,
+        *(Command(scheme, f"{scheme} colours") for scheme in SCHEMES),
+    ),
+    "&Tabs": (
+        *(
+            Command(f"tab-{kind}", title, f"Ctrl+{number}")
+            for number, (kind, title) in enumerate(TABS.items(), start=1)
+        ),
+        Command("next_tab", "&Next tab", "Ctrl+PgDown"),
+        Command("previous_tab", "&Previous tab", "Ctrl+PgUp"),
+        None,
+        Command("probe", "&Run this tab", "Ctrl+Return"),
+        Command("buttons", "In this &tab"),
+    ),
+    "&Lessons": tuple(Command(f"lesson-{lesson.id}", lesson.title) for lesson in LESSONS),
+    "&Help": (
+        Command("numbers", f"&{NUMBERS_PAGE}", "F1"),
+        Command("keys", f"&{KEYS_PAGE}", "Ctrl+/"),
+        None,
+        Command("doctor", "&Check this machine…"),
+        Command("about", "&About latencygui"),
+    ),
+}
+SUBMENUS = ("recent", "buttons")
+EXCLUSIVE_GROUPS = (SCHEMES, tuple(f"tab-{kind}" for kind in TABS))
+TOGGLE_COMMANDS = tuple(option.key for option in TOGGLES)
+CHECKABLE = ("follow", "all", "log", "more", "private", *TOGGLE_COMMANDS)
+# These are off while the explorer is hidden, so that a single key never acts unseen.
+EXPLORER_COMMANDS = ("follow", "all", "log", "more", "zoom_run", "zoom_in", "zoom_out", "copy_code")
+
+
+def build_menus(window: QMainWindow) -> tuple[dict[str, QAction], dict[str, QMenu]]:
+    """Returns the commands, and the submenus that are to be filled as they open, by name."""
+    actions, submenus = {}, {}
+    for title, commands in MENUS.items():
+        menu = window.menuBar().addMenu(title)
+        for command in commands:
+            if command is None:
+                menu.addSeparator()
+            elif command.name in SUBMENUS:
+                submenus[command.name] = menu.addMenu(command.text)
+            else:
+                actions[command.name] = action = QAction(command.text, window)
+                action.setShortcut(QKeySequence(command.key))
+                action.setCheckable(command.name in CHECKABLE)
+                action.setIconText(command.text.replace("&", ""))
+                action.setEnabled(command.name not in TOGGLE_COMMANDS)
+                menu.addAction(action)
+    for names in EXCLUSIVE_GROUPS:
+        group = QActionGroup(window)
+        for name in names:
+            group.addAction(actions[name]).setCheckable(True)
+    return actions, submenus
+
+
+def enable_commands(
+    commands: Mapping[str, QAction], status: Status, tabs: Tabs, shows_explorer: bool
+) -> None:
+    request, has_runs, tab = status.request, bool(status.reports), tabs.current_probe
     has_content = has_runs or bool(status.recording.results)
     for name, enabled in {
         "start": request is not None and status.phase not in ("loading", "stopping", "probing"),
         "stop": status.phase != "idle",
         "clear": has_runs and request is not None,
         "reload": request is not None and request.source != LIVE_SOURCE,
-        # Not Path.exists, which raises on a MODEL that is too long for a file name.
+        # Path.exists would raise on a MODEL that is too long for a file name.
         "architecture": request is not None and os.path.exists(request.source),  # noqa: PTH110
         "save": has_content,
         "export": has_content,
@@ -80,43 +142,11 @@ def enable_commands(window: MainWindow, shows_explorer: bool) -> None:
         **dict.fromkeys(EXPLORER_COMMANDS, shows_explorer),
     }.items():
         commands[name].setEnabled(enabled)
-    text = "Pause" if _is_running(status) else "Resume" if status.phase == "paused" else "Start"
+    text = "Pause" if can_pause(status) else "Resume" if status.phase == "paused" else "Start"
     commands["start"].setText(text)
     commands["start"].setIconText(text)
-    commands[f"tab-{window.tabs.current_kind}"].setChecked(True)
+    commands[f"tab-{tabs.current_kind}"].setChecked(True)
 
 
-def _is_running(status: Status) -> bool:
+def can_pause(status: Status) -> bool:
     return status.phase in ("starting", "measuring")
-
-
-def _show_unsaved(window: MainWindow) -> None:
-    dialog = UnsavedDialog(window, window.opener.open)
-    dialog.finished.connect(window.start_page.reload_recent)
-    dialog.open()
-
-
-def _choose_privacy(window: MainWindow) -> None:
-    privacy.keep_private = is_kept = window.commands["private"].isChecked()
-    window.status_line.announce(
-        f"From now on, files and copies {'hold' if is_kept else 'leave out'} your home folder, "
-        "and a script's arguments and output"
-    )
-
-
-def _annotate(window: MainWindow) -> None:
-    if report := window.explorer.report:
-        ask_for_annotation(window, window.engine, report.summary)
-
-
-def _copy_summary(window: MainWindow) -> None:
-    from latencygui.export.markdown_summary import format_markdown
-
-    status = window.status
-    QGuiApplication.clipboard().setText(format_markdown(status.recording, list(status.reports)))
-    window.status_line.announce("Copied the summary, as Markdown")
-
-
-def _show_about(window: MainWindow) -> None:
-    text = f"latencygui {VERSION}\n\nHow long a PyTorch model really takes."
-    QMessageBox.about(window, "About latencygui", text)

@@ -1,4 +1,4 @@
-"""How far the exports in the background have come, and a way to cancel them."""
+"""Shows how far the exports in the background have come, and cancels them."""
 
 import threading
 
@@ -14,25 +14,25 @@ class Cancelled(Exception):
     pass
 
 
-class Job(QObject):
+class ExportJob(QObject):
     stepped = Signal()
     ended = Signal()
 
     def __init__(self, name: str, parent: QObject) -> None:
         super().__init__(parent)
         self.name = name
-        self.share: float | None = None  # until it says
+        self.share: float | None = None  # None until the job reports
         self.is_cancelled = False
         self.seen = threading.Event()
         self.seen.set()
 
     def step(self, share: float) -> None:
-        """On the export's thread, which keeps in step with the window's.
+        """Reports progress from the export's thread, and waits for the window to show it.
 
-        Left to run free it would win the GIL back at every call into Qt, and stall each frame.
+        Left to run free, the thread would win the GIL at every call into Qt, and stall each frame.
         """
         self.share = share
-        if self.seen.is_set():  # otherwise the window is busy, or is closing and waits for us
+        if self.seen.is_set():  # Otherwise the window is busy, or is closing and waits for us.
             self.seen.clear()
             self.stepped.emit()
             self.seen.wait(PATIENCE_S)
@@ -45,7 +45,7 @@ class ExportProgress(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self._jobs: list[Job] = []
+        self._jobs: list[ExportJob] = []
         self.is_closing = False
         self.text = ElidedLabel()
         self.text.setMaximumWidth(self.fontMetrics().averageCharWidth() * 45)
@@ -55,13 +55,14 @@ class ExportProgress(QWidget):
         self.bar.setTextVisible(False)
         self.cancel = button("Cancel export", self.cancel_all)
         self.setLayout(row(self.text, self.bar, self.cancel))
+        self.hide()
 
     @property
     def is_busy(self) -> bool:
         return bool(self._jobs)
 
-    def begin(self, name: str) -> Job:
-        job = Job(name, self)
+    def begin(self, name: str) -> ExportJob:
+        job = ExportJob(name, self)
         job.stepped.connect(self._show_jobs)
         job.ended.connect(self._end)
         self._jobs.append(job)
@@ -70,7 +71,7 @@ class ExportProgress(QWidget):
 
     def _end(self) -> None:
         job = self.sender()
-        assert isinstance(job, Job)
+        assert isinstance(job, ExportJob)
         self._jobs.remove(job)
         job.deleteLater()
         self._show_jobs()
@@ -78,8 +79,12 @@ class ExportProgress(QWidget):
             self.is_closing = False
             self.may_close.emit()
 
-    def close_afterwards(self, wanted: bool) -> None:
-        self.is_closing = wanted
+    def close_afterwards(self) -> None:
+        self.is_closing = True
+        self._show_jobs()
+
+    def stay_open(self) -> None:
+        self.is_closing = False
         self._show_jobs()
 
     def cancel_all(self) -> None:
@@ -89,13 +94,12 @@ class ExportProgress(QWidget):
 
     def _show_jobs(self) -> None:
         shares = [job.share for job in self._jobs if job.share is not None]
-        percent = int(100 * min(shares, default=0))
         names = ", ".join(job.name for job in self._jobs)
         doing = "Closing after exporting" if self.is_closing else "Exporting"
         self.text.setText(f"{doing} {names}")
         self.bar.setRange(0, 100 if shares else 0)
-        self.bar.setValue(percent)
-        self.cancel.setVisible(bool(shares))  # only a job that reports can be told to stop
+        self.bar.setValue(int(100 * min(shares, default=0)))
+        self.cancel.setVisible(bool(shares))  # Only a job that reports can be told to stop.
         self.setVisible(bool(self._jobs))
         for job in self._jobs:
             job.seen.set()

@@ -1,4 +1,4 @@
-"""When to paint: on a timer, or while the loop is parked if painting would disturb it."""
+"""Decides when to paint: on a timer, or while the loop is parked if painting would disturb it."""
 
 import time
 from collections.abc import Callable
@@ -14,14 +14,14 @@ SOON_MS = 10
 LONGEST_DELAY_MS = 300  # of a paint that waits for a park; a call may be slow, or hang
 
 
-class Frames(QObject):
+class FrameScheduler(QObject):
     def __init__(self, parent: QObject, engine: Engine, refresh: Callable[[], None]) -> None:
         super().__init__(parent)
         self._window, self._engine, self._refresh = parent, engine, refresh
         self._reports = engine.status.reports
         self._has_changed = False
         self._timer = QTimer(self, singleShot=True)
-        self._timer.timeout.connect(self._next)
+        self._timer.timeout.connect(self._on_timer)
         self._timer.start(FRAME_MS)
         self._may_paint = self._is_stopped = False
         self._delayed = QTimer(self, singleShot=True, interval=LONGEST_DELAY_MS)
@@ -29,7 +29,7 @@ class Frames(QObject):
         parent.installEventFilter(self)
 
     def eventFilter(self, window: QObject, event: QEvent) -> bool:
-        """Painting takes the GIL from a loop in this process, so it waits for the next park."""
+        """Holds a paint back until the next park, as it takes the GIL from an in-process loop."""
         if event.type() != QEvent.Type.UpdateRequest or self._may_paint:
             return False
         status = self._engine.status
@@ -43,7 +43,7 @@ class Frames(QObject):
         self._timer.stop()
 
     def paint_soon(self) -> None:
-        """A toggle changes the state several times in a row, and one frame does for them all."""
+        """Brings the next frame forward. One frame does for a toggle's several changes of state."""
         self._has_changed = True
         if self._timer.remainingTime() > SOON_MS:
             self._timer.start(SOON_MS)
@@ -53,11 +53,11 @@ class Frames(QObject):
         try:
             self._refresh()
         finally:
-            # A timer, so that it comes after the layout and paint events that are now queued.
+            # The timer comes after the layout and paint events that are now queued.
             QTimer.singleShot(0, self, self._finish_painting)
 
     def _finish_painting(self) -> None:
-        QApplication.sendPostedEvents()  # which may close the window
+        QApplication.sendPostedEvents()  # This may close the window.
         if not self._is_stopped and self._delayed.isActive():
             self._paint_delayed()
         self._engine.unpark()
@@ -68,7 +68,7 @@ class Frames(QObject):
         QApplication.sendEvent(self._window, QEvent(QEvent.Type.UpdateRequest))
         self._may_paint = False
 
-    def _next(self) -> None:
+    def _on_timer(self) -> None:
         began, status = time.perf_counter(), self._engine.status
         is_moving = status.phase in ("starting", "measuring", "stopping")
         is_due = (is_moving or status.reports is not self._reports) and not status.parks
@@ -77,4 +77,5 @@ class Frames(QObject):
             self._refresh()
         shares_cores = status.chosen is not None and status.chosen.device.emulated
         pace_ms = SLOW_FRAME_MS if shares_cores or status.phase == "idle" else FRAME_MS
-        self._timer.start(max(pace_ms, int((time.perf_counter() - began) * 2000)))
+        took_ms = (time.perf_counter() - began) * 1e3
+        self._timer.start(max(pace_ms, int(2 * took_ms)))

@@ -1,4 +1,4 @@
-"""Which Python the window measures in: the remembered choice, and its sign."""
+"""Remembers which Python the window measures in, and names it in the status bar."""
 
 import os
 from pathlib import Path
@@ -11,18 +11,18 @@ from latencygui.engine.hosts.base import Deliver, Host, HostFactory
 from latencygui.engine.hosts.interpreter import own_interpreter
 from latencygui.engine.hosts.process import ProcessHost
 from latencygui.records.errors import Failure
-from latencygui.ui.preferences import recall, remember
+from latencygui.ui.preferences import INTERPRETER
 from latencygui.ui.widgets.basic import plain_tooltip
 
 LONGEST_NAME = 28
 
 
 def remembered_interpreter() -> str:
-    return str(recall("python")) or own_interpreter()
+    return INTERPRETER.read() or own_interpreter()
 
 
 def hosts_in(interpreter: str) -> HostFactory:
-    """If it has gone we say so, and never fall back: that would time another torch."""
+    """Returns hosts that fail if the interpreter has gone. A fallback would time another torch."""
 
     def make_host(deliver: Deliver) -> Host:
         if not os.access(interpreter, os.X_OK):
@@ -37,7 +37,7 @@ def hosts_in(interpreter: str) -> HostFactory:
 
 
 def short_name(interpreter: str) -> str:
-    """Its environment's folder, with the project's where that says more."""
+    """Returns the name of its environment's folder, with the project's where that says more."""
     if interpreter == own_interpreter():
         return "latencygui's own"
     folder = Path(interpreter).parent
@@ -48,7 +48,7 @@ def short_name(interpreter: str) -> str:
 
 
 class InterpreterSign(QToolButton):
-    """In the status bar. It also carries out the two commands about the interpreter."""
+    """Names the interpreter, and carries out the commands that choose it and check it."""
 
     def __init__(self, engine: Engine, interpreter: str, choose: QAction, check: QAction) -> None:
         super().__init__()
@@ -67,7 +67,8 @@ class InterpreterSign(QToolButton):
         self.setAccessibleName(f"Python interpreter: {interpreter}")
 
     def _choose(self) -> None:
-        from latencygui.ui.dialogs.interpreter import InterpreterDialog  # late, for a quick start
+        # The dialogs are imported late, for a quick start.
+        from latencygui.ui.dialogs.interpreter import InterpreterDialog
 
         dialog = InterpreterDialog(self.window(), self.interpreter)
         dialog.chosen.connect(self._use)
@@ -79,14 +80,14 @@ class InterpreterSign(QToolButton):
         self._open(DoctorDialog(self.window(), self.interpreter))
 
     def _open(self, dialog: QDialog) -> None:
-        """Each imports torch, which would slow a running model."""
+        """Opens a dialog and holds the running model, which its import of torch would slow."""
         engine = self._engine
         engine.hold()
         dialog.finished.connect(lambda: engine.release())
         dialog.open()
 
     def _use(self, interpreter: str) -> None:
-        remember("python", "" if interpreter == own_interpreter() else interpreter)
+        INTERPRETER.write("" if interpreter == own_interpreter() else interpreter)
         if interpreter != self.interpreter:
             self._show(interpreter)
             self._engine.use_hosts(hosts_in(interpreter))

@@ -2,39 +2,51 @@
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEvent, Qt, QTimer
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeyEvent
-from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
+from PySide6.QtGui import (
+    QCloseEvent,
+    QDragEnterEvent,
+    QDropEvent,
+    QGuiApplication,
+    QIcon,
+    QKeyEvent,
+)
+from PySide6.QtWidgets import QMainWindow, QMessageBox, QStackedWidget, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
-from latencygui.records.errors import Failure
 from latencygui.records.folders import resource
-from latencygui.ui.dialogs.help import HelpDialog
+from latencygui.records.version import VERSION
+from latencygui.storage import privacy
+from latencygui.ui.dialogs.help import KEYS_PAGE, NUMBERS_PAGE, HelpDialog
+from latencygui.ui.dialogs.unsaved import UnsavedDialog
 from latencygui.ui.lessons.bar import LessonBar
-from latencygui.ui.preferences import recall, remember
+from latencygui.ui.lessons.catalogue import LESSONS
+from latencygui.ui.preferences import GEOMETRY, SCHEME
 from latencygui.ui.shell.banner import Banner
-from latencygui.ui.shell.commands import connect_window, enable_commands
-from latencygui.ui.shell.frames import Frames
-from latencygui.ui.shell.menus import build_menus, list_buttons, list_recent
+from latencygui.ui.shell.commands import build_menus, can_pause, enable_commands
+from latencygui.ui.shell.frames import FrameScheduler
 from latencygui.ui.shell.opening import Opener
+from latencygui.ui.shell.recent import fill_recent_menu
 from latencygui.ui.shell.saving import Saver
 from latencygui.ui.shell.start_page import StartPage
 from latencygui.ui.shell.status_line import StatusLine
 from latencygui.ui.shell.tab_order import order_tabbing
-from latencygui.ui.shell.tabs import Tabs
-from latencygui.ui.theme import Theme, apply_scheme, current_theme, style_sheet
+from latencygui.ui.shell.tabs import TABS, Tabs
+from latencygui.ui.theme import SCHEMES, Theme, apply_scheme, current_theme, style_sheet
 from latencygui.ui.threads import EngineThread, WorkThread
-from latencygui.ui.widgets.basic import column
+from latencygui.ui.widgets.basic import column, connect_commands
 
 if TYPE_CHECKING:
     from latencygui.ui.explorer.page import ExplorerPage
     from latencygui.ui.shell.exporting import Exporter
 
-EXPLORER_AFTER_MS = 300  # the first screen is up by then, and torch is still being imported
+ABOUT = f"latencygui {VERSION}\n\nHow long a PyTorch model really takes."
+EXPLORER_AFTER_MS = 300  # The first screen is up by then, and torch is still being imported.
 
 
 class MainWindow(QMainWindow):
@@ -43,16 +55,14 @@ class MainWindow(QMainWindow):
         self.engine = engine
         self.status = Status()  # the one on screen
         self._theme: Theme | None = None
-        self._own_failure: Failure | None = None
-        self._dismissed: Failure | None = None
-        self._wants_home = False
+        self._wants_start_page = False
         self.commands, self.submenus = build_menus(self)
-        self.banner = Banner()
         self.saver = Saver(self, engine)
         self.start_page = StartPage()
         self.lessons = LessonBar(engine)
         self.status_line = StatusLine()
         self.opener = Opener(self, engine)
+        self.banner = Banner(engine, self.opener, self.saver)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
         self.tabs = Tabs(self.pages, engine)
@@ -64,11 +74,11 @@ class MainWindow(QMainWindow):
         self.setStatusBar(self.status_line)
         self.setWindowIcon(QIcon(str(resource("icon.svg"))))
         self.setAcceptDrops(True)
-        if not self.restoreGeometry(recall("geometry")):
+        if not self.restoreGeometry(GEOMETRY.read()):
             self.resize(1280, 720)
-        self._frames = Frames(self, engine, self.refresh)
+        self._frames = FrameScheduler(self, engine, self.refresh)
         self._thread = EngineThread(engine, self)
-        connect_window(self)
+        self._connect_commands()
         self._connect_parts()
         self._apply_theme()
         self.refresh()
@@ -76,13 +86,12 @@ class MainWindow(QMainWindow):
         self._thread.start()
         QTimer.singleShot(EXPLORER_AFTER_MS, self, lambda: self.explorer)
 
-    @functools.cached_property
+    @cached_property
     def explorer(self) -> ExplorerPage:
-        """Built once the window is on screen: importing pyqtgraph would double the wait for it."""
+        """Builds the Latency tab late, as importing pyqtgraph would double the window's wait."""
         from latencygui.ui.explorer.page import ExplorerPage
 
-        page = ExplorerPage(self.commands)
-        page.changed.connect(lambda changes: self.engine.change(**changes))
+        page = ExplorerPage(self.engine, self.commands)
         bar = page.model_bar
         bar.architecture.chosen.connect(lambda name: self.opener.reload(arch=name, remember=True))
         bar.weights.chosen.connect(lambda name: self.opener.reload(weights=name))
@@ -90,17 +99,17 @@ class MainWindow(QMainWindow):
         self.pages.addWidget(page)
         return page
 
-    @functools.cached_property
+    @cached_property
     def exporter(self) -> Exporter:
         from latencygui.ui.shell.exporting import Exporter
 
         exporter = Exporter(self, self.engine, self.explorer)
         exporter.finished.connect(self.status_line.announce)
-        exporter.failed.connect(self.show_failure)
-        exporter.progress.may_close.connect(self.close_if_safe)
+        exporter.failed.connect(self.banner.show_failure)
+        exporter.progress.may_close.connect(self._close_if_safe)
         return exporter
 
-    @functools.cached_property
+    @cached_property
     def help(self) -> HelpDialog:
         return HelpDialog(self, self.commands.values())
 
@@ -112,34 +121,63 @@ class MainWindow(QMainWindow):
     def _is_exporting(self) -> bool:
         return "exporter" in vars(self) and self.exporter.progress.is_busy
 
+    def _connect_commands(self) -> None:
+        engine, tabs = self.engine, self.tabs
+        handlers: dict[str, Callable[[], object]] = {
+            "open": self.opener.browse,
+            "unsaved": self._show_unsaved,
+            "home": self._toggle_start_page,
+            "reload": self.opener.reload,
+            "architecture": self.opener.change_architecture,
+            "save": self.saver.ask,
+            "export": lambda: self.exporter.ask(),
+            "private": self._choose_privacy,
+            "quit": self._close_if_safe,
+            "summary": self._copy_summary,
+            "start": lambda: engine.pause() if can_pause(self.status) else engine.start(),
+            "stop": engine.stop,
+            "clear": engine.clear,
+            "probe": tabs.run_probe,
+            "next_tab": lambda: tabs.step(1),
+            "previous_tab": lambda: tabs.step(-1),
+            "numbers": lambda: self.help.show_page(NUMBERS_PAGE),
+            "keys": lambda: self.help.show_page(KEYS_PAGE),
+            "about": lambda: QMessageBox.about(self, "About latencygui", ABOUT),
+            **{f"tab-{kind}": partial(tabs.show_tab, kind) for kind in TABS},
+            **{f"lesson-{each.id}": partial(self.lessons.begin, each) for each in LESSONS},
+            **{scheme: partial(self._choose_scheme, scheme) for scheme in SCHEMES},
+        }
+        connect_commands(self.commands, handlers)
+        self.commands["private"].setChecked(privacy.keep_private)
+        scheme = SCHEME.read()
+        self.commands[scheme if scheme in SCHEMES else "System"].setChecked(True)
+
     def _connect_parts(self) -> None:
         self._thread.changed.connect(self._frames.paint_soon)
         self._thread.parked.connect(self._frames.paint_while_parked)
         self.start_page.browse.connect(self.opener.browse)
         self.start_page.chosen.connect(self.opener.open)
         self.start_page.recent.chosen.connect(self.opener.open_recent)
-        self.start_page.unsaved.clicked.connect(self.commands["unsaved"].trigger)
+        self.start_page.unsaved.clicked.connect(self._show_unsaved)
         self.start_page.lesson_chosen.connect(self.lessons.begin)
         self.lessons.run_wanted.connect(lambda index: self.explorer.table.selectRow(index))
         self.lessons.tab_wanted.connect(self.tabs.show_lesson)
         self.lessons.probe_wanted.connect(self.tabs.start_probe)
         self.status_line.cancel.clicked.connect(lambda: self.engine.stop())
-        self.banner.dismissed.connect(self._dismiss_failure)
         self.tabs.announced.connect(self.status_line.announce)
-        self.tabs.failed.connect(self.show_failure)
+        self.tabs.failed.connect(self.banner.show_failure)
         self.tabs.currentChanged.connect(lambda _: self._enable_commands())
         recent, buttons = self.submenus["recent"], self.submenus["buttons"]
-        recent.aboutToShow.connect(lambda: list_recent(recent, self.opener.open_recent))
-        buttons.aboutToShow.connect(lambda: list_buttons(buttons, self.tabs.buttons()))
+        recent.aboutToShow.connect(lambda: fill_recent_menu(recent, self.opener.open_recent))
+        buttons.aboutToShow.connect(lambda: self.tabs.fill_button_menu(buttons))
 
     def refresh(self) -> None:
         before, self.status = self.status, self.engine.status
         status = self.status
         if status.phase == "loading" or status.recording is not before.recording:
-            self._wants_home = False
-        if status.failure is not before.failure or status.recording is not before.recording:
-            self._own_failure = None
-        has_content = status.recording.model is not None and not self._wants_home
+            self._wants_start_page = False
+        self.banner.show_status(status)  # It goes first, since a tab may report a failure to it.
+        has_content = status.recording.model is not None and not self._wants_start_page
         page = self.explorer if has_content else self.start_page
         if page is not self.pages.currentWidget():
             self.pages.setCurrentWidget(page)
@@ -152,61 +190,53 @@ class MainWindow(QMainWindow):
         self.lessons.show_status(status)
         self.start_page.show_devices(status.devices, status.has_no_worker)
         self.status_line.show_status(status)
-        self._update_banner()
         model = status.recording.model
         self.setWindowTitle(f"{model.name} – latencygui" if model else "latencygui")
 
-    def go_home(self) -> None:
-        self._wants_home = not self._wants_home or self.tabs.current_kind != "latency"
+    def _toggle_start_page(self) -> None:
+        self._wants_start_page = not self._wants_start_page or self.tabs.current_kind != "latency"
         self.tabs.show_tab("latency")
         self.refresh()
 
-    def show_failure(self, failure: Failure) -> None:
-        self._own_failure = failure
-        self._update_banner()
+    def _show_unsaved(self) -> None:
+        dialog = UnsavedDialog(self, self.opener.open)
+        dialog.finished.connect(self.start_page.reload_recent)
+        dialog.open()
 
-    def choose_scheme(self, scheme: str) -> None:
-        remember("scheme", scheme)
+    def _choose_privacy(self) -> None:
+        privacy.keep_private = is_kept = self.commands["private"].isChecked()
+        self.status_line.announce(
+            f"From now on, files and copies {'hold' if is_kept else 'leave out'} your home folder, "
+            "and a script's arguments and output"
+        )
+
+    def _copy_summary(self) -> None:
+        from latencygui.export.markdown_summary import format_markdown
+
+        summary = format_markdown(self.status.recording, self.status.reports)
+        QGuiApplication.clipboard().setText(summary)
+        self.status_line.announce("Copied the summary, as Markdown")
+
+    def _choose_scheme(self, scheme: str) -> None:
+        SCHEME.write(scheme)
         apply_scheme(scheme)
         self._apply_theme()
 
-    def close_if_safe(self) -> None:
+    def _close_if_safe(self) -> None:
         if self._may_close():
             self.close()
 
     def _may_close(self) -> bool:
         if self._is_exporting and not self.exporter.progress.is_closing:
-            self.exporter.progress.close_afterwards(True)
+            self.exporter.progress.close_afterwards()
             return False
         return self.saver.confirm_closing(self.close)
 
     def _enable_commands(self) -> None:
-        shown = self.tabs.current_kind == "latency" and self.pages.currentIndex() > 0
-        enable_commands(self, shown)
+        shows_explorer = self.tabs.current_kind == "latency" and self.pages.currentIndex() > 0
+        enable_commands(self.commands, self.status, self.tabs, shows_explorer)
         if self._has_explorer:
             self.explorer.mirror_commands()
-
-    def _update_banner(self) -> None:
-        status = self.status
-        unsaved = None if status.storage_failure is self._dismissed else status.storage_failure
-        failure = self._own_failure or status.failure or unsaved
-        if failure is None:
-            remedies = {}
-        elif failure is unsaved:
-            remedies = {"Save elsewhere…": self.saver.ask}
-        else:
-            request = status.failed_request if failure is status.failure else None
-            remedies = self.opener.remedies(failure, request)
-        self.banner.show_failure(failure, remedies)
-
-    def _dismiss_failure(self) -> None:
-        if self._own_failure:
-            self._own_failure = None
-        elif self.status.failure:
-            self.engine.dismiss_failure()
-        else:
-            self._dismissed = self.status.storage_failure
-        self.refresh()
 
     def _apply_theme(self) -> None:
         if (theme := current_theme()) is not self._theme:
@@ -241,11 +271,11 @@ class MainWindow(QMainWindow):
             event.ignore()
             return
         if self._is_exporting:
-            self.exporter.progress.close_afterwards(False)
+            self.exporter.progress.stay_open()
             self.exporter.progress.cancel_all()
-        remember("geometry", self.saveGeometry())
+        GEOMETRY.write(self.saveGeometry())
         self._frames.stop()
         self.engine.close()
-        for thread in self.findChildren(WorkThread):  # the engine's, and any export's
+        for thread in self.findChildren(WorkThread):  # These are the engine's and any export's.
             thread.wait()
         super().closeEvent(event)

@@ -1,4 +1,4 @@
-"""Every way of opening something ends here: dialog, drop, command line, first screen."""
+"""Opens a model or a recording, from the dialog, a drop, the command line or the first screen."""
 
 import dataclasses
 from collections.abc import Callable
@@ -16,13 +16,14 @@ from latencygui.storage.recording_file import is_recording
 from latencygui.ui.dialogs.architecture import ArchitectureDialog
 from latencygui.ui.dialogs.files import ask_to_open
 from latencygui.ui.shell.recent import Recent
+from latencygui.ui.shell.start_page import torchvision_models
 
 FILTERS = (
     "Models and recordings (*.pt *.pth *.ckpt *.bin *.safetensors *.pt2 *.tar *.pkl *.json *.py "
     "*.latency);;All files (*)"
 )
 # These describe one model, so another starts without them.
-OWN_SETTINGS: dict[str, Any] = {
+MODEL_SPECIFIC_DEFAULTS: dict[str, Any] = {
     "inputs": (),
     "feedback": None,
     "dtype": None,
@@ -35,7 +36,7 @@ class Opener(QObject):
     def __init__(self, window: QWidget, engine: Engine) -> None:
         super().__init__(window)
         self._window, self._engine = window, engine
-        self._dialogs = 0
+        self._open_dialogs = 0
         self._first_device = engine.status.settings.device
         self._each_fit: EachFit | None = None
         self._fit_timer = QTimer(self, interval=250)
@@ -43,7 +44,8 @@ class Opener(QObject):
 
     def browse(self) -> None:
         title = "Open a model or a recording"
-        self._while_open(ask_to_open(self._window, title, FILTERS, lambda p: self.open(str(p))))
+        dialog = ask_to_open(self._window, title, FILTERS, lambda path: self.open(str(path)))
+        self._prepare_worker_during(dialog)
 
     def open(self, source: str, changes: dict[str, Any] | None = None) -> None:
         self.open_request(ModelRequest(source), {**self._fresh_settings(), **(changes or {})})
@@ -52,8 +54,8 @@ class Opener(QObject):
         self.open_request(entry.request, self._fresh_settings())
 
     def _fresh_settings(self) -> dict[str, Any]:
-        fresh = dict(OWN_SETTINGS)
-        if self._engine.status.settings.device == "cpu-queue":  # a demo may have chosen it
+        fresh = dict(MODEL_SPECIFIC_DEFAULTS)
+        if self._engine.status.settings.device == "cpu-queue":  # A demo may have chosen it.
             fresh["device"] = self._first_device
         return fresh
 
@@ -65,12 +67,13 @@ class Opener(QObject):
         elif path and source.kind == "code" and not source.name and path.is_file():
             dialog = ArchitectureDialog(self._window)
             dialog.set_file(path)
-            dialog.chosen.connect(lambda text: self._open(ModelRequest(text), changes))
-            self._show(dialog)
+            dialog.chosen.connect(lambda text: self._load(ModelRequest(text), changes))
+            self._prepare_worker_during(dialog)
+            dialog.open()
         else:
-            self._open(dataclasses.replace(request, source=str(source)), changes)
+            self._load(dataclasses.replace(request, source=str(source)), changes)
 
-    def _open(self, request: ModelRequest, changes: dict[str, Any]) -> None:
+    def _load(self, request: ModelRequest, changes: dict[str, Any]) -> None:
         self._each_fit = EachFit(self._engine, request, is_live=True, **changes)
         self._fit_timer.start()
 
@@ -81,9 +84,9 @@ class Opener(QObject):
             self._fit_timer.stop()
 
     def reload(self, **answers: Any) -> None:
-        """With `answers`, as another architecture or with other weights."""
+        """Loads the open model again. `answers` may name another architecture or weights."""
         if request := self._engine.status.request:
-            self._open(dataclasses.replace(request, **answers), {})
+            self._load(dataclasses.replace(request, **answers), {})
 
     def change_architecture(self) -> None:
         if request := self._engine.status.request:
@@ -91,21 +94,19 @@ class Opener(QObject):
 
     def choose_architecture(self, request: ModelRequest, failure: Failure | None = None) -> None:
         facts = failure.facts if failure else {}
-        dialog = ArchitectureDialog(
-            self._window, facts.get("class_name"), facts.get("candidates", ())
-        )
+        library = [f"torchvision:{model.name}" for model in torchvision_models()]
+        offered = [*facts.get("candidates", ()), *library]
+        dialog = ArchitectureDialog(self._window, facts.get("class_name"), offered)
         earlier = parse_source(request.arch or "")
         if earlier.kind == "code" and earlier.file:
             name, _, arguments = earlier.name.partition("(")
             dialog.set_file(earlier.file, name, arguments.removesuffix(")"))
         dialog.chosen.connect(lambda arch: self._retry(request, arch=arch))
-        self._show(dialog)
+        self._prepare_worker_during(dialog)
+        dialog.open()
 
-    def remedies(
-        self, failure: Failure, request: ModelRequest | None
-    ) -> dict[str, Callable[[], None]]:
-        if request is None:
-            return {}
+    def remedies(self, failure: Failure, request: ModelRequest) -> dict[str, Callable[[], None]]:
+        """Returns the buttons to offer for a load that failed, by their text."""
         if failure.id == "needs-trust":
             return {"Trust this file and run it": lambda: self._retry(request, trust=True)}
         if failure.id == "needs-architecture" or request.arch:
@@ -114,23 +115,19 @@ class Opener(QObject):
 
     def _retry(self, request: ModelRequest, **answers: Any) -> None:
         current = self._engine.status.request
-        changes = OWN_SETTINGS if current and current.source != request.source else {}
-        self._open(dataclasses.replace(request, remember=True, **answers), changes)
+        changes = MODEL_SPECIFIC_DEFAULTS if current and current.source != request.source else {}
+        self._load(dataclasses.replace(request, remember=True, **answers), changes)
 
-    def _show(self, dialog: QDialog) -> None:
-        self._while_open(dialog)
-        dialog.open()
-
-    def _while_open(self, dialog: QDialog) -> None:
-        """The next worker imports torch meanwhile, which would slow a running model."""
-        self._dialogs += 1
+    def _prepare_worker_during(self, dialog: QDialog) -> None:
+        """Has the next worker import torch now, and holds the running model that it would slow."""
+        self._open_dialogs += 1
         self._engine.hold()
         self._engine.warm_up()
-        # Later, because a dialog says that it has finished before it says what was chosen.
+        # This waits a turn, because a dialog says that it has finished before what was chosen.
         dialog.finished.connect(lambda: QTimer.singleShot(0, self, self._dialog_closed))
 
     def _dialog_closed(self) -> None:
-        self._dialogs -= 1
-        if not self._dialogs:
+        self._open_dialogs -= 1
+        if not self._open_dialogs:
             self._engine.cool_down()
         self._engine.release()

@@ -1,21 +1,26 @@
-"""The models and recordings that were open lately, and the unsaved recordings."""
+"""Remembers what was open lately, and lists it on the first screen and in the File menu."""
 
 import json
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QHeaderView, QMenu, QSizePolicy, QTreeWidget, QTreeWidgetItem
 
 from latencygui.records.model import ModelRequest
 from latencygui.records.source import absolute_request, parse_source
 from latencygui.storage.live_file import is_shipped
 from latencygui.storage.unsaved import is_unsaved, recording_title, unsaved_recordings
-from latencygui.ui.preferences import recall, remember
+from latencygui.ui.preferences import RECENT_JSON
+from latencygui.ui.widgets.basic import plain_tooltip
 
-MOST = 10
+MOST_RECENT, MOST_UNSAVED = 10, 5
 
 
 @dataclass(frozen=True)
 class Recent:
-    """Never with the trust that it was opened with."""
+    """Holds a request without its trust, which the list must never give again."""
 
     source: str
     arch: str | None = None
@@ -41,21 +46,17 @@ class Recent:
 
     @property
     def is_missing(self) -> bool:
-        """It stays listed, since its drive may only be unplugged."""
+        """Tells whether its file has gone. It stays listed, as its drive may only be unplugged."""
         file = parse_source(self.source).file
         return file is not None and not os.path.exists(file)  # noqa: PTH110 - never raises
 
 
-def recent() -> list[Recent]:
+def recent_entries() -> list[Recent]:
     try:
-        entries = [Recent(*values) for values in json.loads(recall("recent"))]
+        entries = [Recent(*values) for values in json.loads(RECENT_JSON.read())]
     except (ValueError, TypeError):
         return []
     return [entry for entry in entries if isinstance(entry.source, str)]
-
-
-def unsaved() -> list[Recent]:
-    return [Recent(str(path)) for path in unsaved_recordings()]
 
 
 def note_recent(request: ModelRequest) -> None:
@@ -65,9 +66,46 @@ def note_recent(request: ModelRequest) -> None:
         return
     request = absolute_request(request)
     new = Recent(request.source, request.arch, request.weights)
-    entries = [new, *(entry for entry in recent() if entry.source != new.source)][:MOST]
-    remember("recent", json.dumps([(each.source, each.arch, each.weights) for each in entries]))
+    entries = [new, *(entry for entry in recent_entries() if entry.source != new.source)]
+    RECENT_JSON.write(json.dumps([astuple(entry) for entry in entries[:MOST_RECENT]]))
 
 
-def forget_recent() -> None:
-    remember("recent", "")
+def fill_recent_menu(menu: QMenu, open_entry: Callable[[Recent], object]) -> None:
+    menu.clear()
+    for entry in (entries := recent_entries()):
+        text = f"{entry.title}  ({entry.place})" if entry.place else entry.title
+        action = menu.addAction(" ".join(text.splitlines()).replace("&", "&&").replace("\t", " "))
+        action.triggered.connect(lambda _=False, entry=entry: open_entry(entry))
+        action.setEnabled(not entry.is_missing)
+    menu.addSeparator()
+    menu.addAction("Clear this list", lambda: RECENT_JSON.write("")).setEnabled(bool(entries))
+
+
+class RecentList(QTreeWidget):
+    chosen = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.entries: list[Recent] = []
+        self.setAccessibleName("Recent models and recordings")
+        self.setColumnCount(2)
+        self.setHeaderHidden(True)
+        self.setRootIsDecorated(False)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.setMinimumHeight(self.fontMetrics().height() * 3)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        self.itemActivated.connect(self._choose)
+
+    def reload(self) -> None:
+        self.clear()
+        unsaved = [Recent(str(path)) for path in unsaved_recordings()[:MOST_UNSAVED]]
+        self.entries = recent_entries() + unsaved
+        for entry in self.entries:
+            item = QTreeWidgetItem(self, [entry.title, entry.place])
+            item.setDisabled(entry.is_missing)
+            for column in (0, 1):
+                item.setToolTip(column, plain_tooltip(entry.source))
+
+    def _choose(self, item: QTreeWidgetItem) -> None:
+        self.chosen.emit(self.entries[self.indexOfTopLevelItem(item)])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Qt, QTimer
-from PySide6.QtWidgets import QMessageBox, QWidget
+from PySide6.QtWidgets import QFrame, QMessageBox, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
@@ -13,8 +13,27 @@ from latencygui.storage.claims import take_interrupted
 from latencygui.storage.live_file import is_shipped
 from latencygui.storage.unsaved import is_unsaved, recording_title
 from latencygui.ui.dialogs.files import ask_to_save
-from latencygui.ui.shell.banner import Offer
 from latencygui.ui.shell.recent import note_recent
+from latencygui.ui.widgets.basic import Label, button, row
+
+
+class Offer(QFrame):
+    """Offers one action across the top of the window."""
+
+    def __init__(
+        self, verb: str, accept: Callable[[], object], decline: Callable[[], object] | None = None
+    ) -> None:
+        super().__init__()
+        self.setProperty("role", "lesson")
+        self.message = Label(wrap=True)
+        self.accept = button(verb, accept, "primary")
+        self.dismiss = button("Dismiss", decline or self.hide)
+        self.setLayout(row((self.message, 1), self.accept, self.dismiss, spacing=10, margin=8))
+        self.hide()
+
+    def offer(self, text: str) -> None:
+        self.message.setText(text)
+        self.show()
 
 
 class Saver(QObject):
@@ -23,26 +42,25 @@ class Saver(QObject):
         self._window, self._engine = window, engine
         self._status = Status()
         self._opened_from: Path | None = None
-        self._noted: ModelRequest | None = None
-        self.recovery = Offer("Reopen", self._reopen, self._offer_next)
+        self._noted_request: ModelRequest | None = None
+        self.recovery = Offer("Reopen", self._accept_recovery, self._next_recovery)
         self.reminder = Offer("Save…", self.ask)
         self._interrupted = take_interrupted()
         for path in reversed(self._interrupted):
             note_recent(ModelRequest(str(path)))
-        self._offered: Path | None = None
-        QTimer.singleShot(0, self, self._offer_next)  # once it has its place in the window
+        QTimer.singleShot(0, self, self._offer_recovery)  # By then it has its place in the window.
 
     def show_status(self, status: Status) -> None:
         before, self._status = self._status, status
-        is_another = status.recording is not before.recording
-        if is_another:
+        is_new_recording = status.recording is not before.recording
+        if is_new_recording:
             self._opened_from = None
-        if status.path and (is_another or status.path != before.path):
+        if status.path and (is_new_recording or status.path != before.path):
             note_recent(ModelRequest(str(status.path)))
-        if status.chosen and status.request is not self._noted and status.phase == "measuring":
-            self._noted = status.request
-            if status.request:
-                note_recent(status.request)
+        is_measuring = status.chosen and status.phase == "measuring"
+        if is_measuring and status.request and status.request is not self._noted_request:
+            self._noted_request = status.request
+            note_recent(status.request)
         if status.path or not status.is_opened:
             self._opened_from = status.path if status.is_opened else None
             self.reminder.hide()
@@ -53,22 +71,21 @@ class Saver(QObject):
             )
 
     def ask(self) -> None:
-        model = self._status.recording.model
-        own = None if self._status.path else self._opened_from  # it lacks the names and notes
-        name = Path(model.name).stem if model else "recording"
         recording = self._status.recording
+        name = Path(recording.model.name).stem if recording.model else "recording"
+        original = None if self._status.path else self._opened_from  # It lacks the new notes.
 
         def save(path: Path) -> None:
             if self._engine.status.recording is recording:
                 self._engine.save(path)
 
         dialog = ask_to_save(self._window, "Save the recording", name, "latency", save)
-        if own and not is_shipped(own) and not is_unsaved(own):
-            dialog.setDirectory(str(own.absolute().parent))
-            dialog.selectFile(own.name)
+        if original and not is_shipped(original) and not is_unsaved(original):
+            dialog.setDirectory(str(original.absolute().parent))
+            dialog.selectFile(original.name)
 
     def confirm_closing(self, close: Callable[[], object]) -> bool:
-        """True if nothing would be lost. Otherwise it asks, and may `close` later."""
+        """Returns True if nothing would be lost. Otherwise it asks, and may `close` later."""
         if not self._engine.status.storage_failure:
             return True
         box = QMessageBox(self._window)
@@ -82,18 +99,20 @@ class Saver(QObject):
         box.open()
         return False
 
-    def _reopen(self) -> None:
-        if self._offered:
-            self._engine.view(self._offered)
-        self._offer_next()
+    def _accept_recovery(self) -> None:
+        self._engine.view(self._interrupted[0])
+        self._next_recovery()
 
-    def _offer_next(self) -> None:
-        self._offered = self._interrupted.pop(0) if self._interrupted else None
-        if self._offered is None:
-            self.recovery.hide()
-            return
-        menu = "Unsaved recordings" if is_unsaved(self._offered) else "Open recent"
-        self.recovery.offer(
-            f"latencygui did not close properly, but its recording was kept: "
-            f"{recording_title(self._offered)}. It is also under File > {menu}."
-        )
+    def _next_recovery(self) -> None:
+        del self._interrupted[0]
+        self._offer_recovery()
+
+    def _offer_recovery(self) -> None:
+        self.recovery.setVisible(bool(self._interrupted))
+        if self._interrupted:
+            path = self._interrupted[0]
+            menu = "Unsaved recordings" if is_unsaved(path) else "Open recent"
+            self.recovery.offer(
+                f"latencygui did not close properly, but its recording was kept: "
+                f"{recording_title(path)}. It is also under File > {menu}."
+            )

@@ -1,8 +1,9 @@
-"""The first screen: open a file, pick a torchvision model, or try a demo."""
+"""Shows the first screen: open a file, pick a torchvision model, or try a demo."""
 
 import functools
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
@@ -20,14 +21,22 @@ from latencygui.records.folders import resource
 from latencygui.records.recording import DeviceInfo
 from latencygui.storage.unsaved import describe_unsaved, unsaved_recordings
 from latencygui.ui.lessons.catalogue import LESSONS
-from latencygui.ui.shell.recent_list import RecentList
+from latencygui.ui.shell.recent import RecentList
 from latencygui.ui.widgets.basic import STRETCH, ElidedLabel, Label, button, card, column, row
 
 RECORDED_ILLUSION = "lesson-queue.latency"
 
 
-def torchvision_models() -> list[dict]:
-    return list(json.loads(resource("torchvision_models.json").read_text(encoding="utf-8")))
+@dataclass(frozen=True)
+class TorchvisionModel:
+    name: str
+    task: str
+    parameters: int
+
+
+def torchvision_models() -> list[TorchvisionModel]:
+    rows = json.loads(resource("torchvision_models.json").read_text(encoding="utf-8"))
+    return [TorchvisionModel(**each) for each in rows]
 
 
 class StartPage(QWidget):
@@ -43,19 +52,12 @@ class StartPage(QWidget):
         self.recorded = button(
             "Open a GPU recording", lambda: self.chosen.emit(str(resource(RECORDED_ILLUSION)), {})
         )
-        self.lessons = {
-            lesson.id: button(
-                f"{number}.  {lesson.title}",
-                functools.partial(self.lesson_chosen.emit, lesson),
-                "link",
-            )
-            for number, lesson in enumerate(LESSONS, start=1)
-        }
-        lessons = _section(
-            "Lessons",
-            "A few guided steps each.",
-            column(*self.lessons.values(), STRETCH, spacing=2),
-        )
+        self.lessons: dict[str, QPushButton] = {}
+        for number, lesson in enumerate(LESSONS, start=1):
+            choose = functools.partial(self.lesson_chosen.emit, lesson)
+            self.lessons[lesson.id] = button(f"{number}.  {lesson.title}", choose, "link")
+        links = column(*self.lessons.values(), STRETCH, spacing=2)
+        lessons = _section("Lessons", "A few guided steps each.", links)
         self.machine = Label("Looking for a GPU…", "muted", wrap=True)
         yours = _section(
             "Your model",
@@ -129,10 +131,12 @@ class StartPage(QWidget):
         self.models.header().setStretchLastSection(False)
         self.models.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.models.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self._model_rows: list[QTreeWidgetItem] = []
         for model in torchvision_models():
-            cells = [model["name"], model["task"], f"{model['parameters'] / 1e6:.1f} M"]
+            cells = [model.name, model.task, f"{model.parameters / 1e6:.1f} M"]
             item = QTreeWidgetItem(self.models, cells)
             item.setTextAlignment(2, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+            self._model_rows.append(item)
         self.measure = button("Measure", self._measure_current)
         self.search.textChanged.connect(self._filter)
         self.search.returnPressed.connect(self._measure_current)
@@ -145,12 +149,10 @@ class StartPage(QWidget):
         )
 
     def _filter(self, text: str) -> None:
-        words, matches = text.lower().split(), []
-        for index in range(self.models.topLevelItemCount()):
-            item = self.models.topLevelItem(index)
-            assert item is not None
+        words = text.lower().split()
+        for item in self._model_rows:
             item.setHidden(not all(word in f"{item.text(0)} {item.text(1)}" for word in words))
-            matches += [] if item.isHidden() else [item]
+        matches = [item for item in self._model_rows if not item.isHidden()]
         self.measure.setEnabled(bool(matches))
         if matches:
             exact = (item for item in matches if [item.text(0)] == words)

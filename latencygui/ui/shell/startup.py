@@ -15,7 +15,7 @@ GiveUp = Callable[[Failure], NoReturn]
 
 
 def start_qt(give_up: GiveUp | None = None) -> None:
-    """Raises `Failure` where it can. Where Qt has decided to abort, `give_up` has the last word.
+    """Starts Qt or raises `Failure`. Where Qt has decided to abort, it calls `give_up` first.
 
     A process that is not ours to end passes none, and waits while Qt is tried in another.
     """
@@ -37,30 +37,30 @@ def _create_application(give_up: GiveUp | None) -> None:
     from PySide6.QtGui import QIcon
     from PySide6.QtWidgets import QApplication
 
-    from latencygui.ui.preferences import recall
+    from latencygui.ui.preferences import SCHEME
     from latencygui.ui.theme import apply_scheme
 
-    said: list[str] = []
+    messages: list[str] = []
 
-    def hear(kind: QtMsgType, context: object, text: str) -> None:
-        said.append(text)
+    def collect(kind: QtMsgType, context: object, text: str) -> None:
+        messages.append(text)
         if kind == QtMsgType.QtFatalMsg and give_up:
-            give_up(qt_failure("\n".join(said)))
+            give_up(qt_failure("\n".join(messages)))
 
-    if sys.platform == "win32":  # or the taskbar shows Python's icon
+    if sys.platform == "win32":  # Otherwise the taskbar shows Python's icon.
         ctypes.windll.shell32.SetCurrentProcessExplicitAppUserModelID(APPLICATION_ID)
     QApplication.setDesktopFileName(APPLICATION_ID)
     QApplication.setOrganizationName("latencygui")
     QApplication.setApplicationVersion(VERSION)
-    qInstallMessageHandler(hear)
+    qInstallMessageHandler(collect)
     try:
         application = QApplication(["latencygui"])
-        if not application.screens():  # the first window would abort
-            raise qt_failure("\n".join([*said, "it found no screen"]))
+        if not application.screens():  # The first window would abort.
+            raise qt_failure("\n".join([*messages, "it found no screen"]))
     finally:
         qInstallMessageHandler(None)
-    if said and sys.stderr:
-        print(*said, sep="\n", file=sys.stderr)
+    if messages and sys.stderr:
+        print(*messages, sep="\n", file=sys.stderr)
     application.setWindowIcon(QIcon(str(resource("icon.svg"))))
-    apply_scheme(recall("scheme"))
-    application.styleHints().colorSchemeChanged.connect(lambda: apply_scheme(recall("scheme")))
+    apply_scheme(SCHEME.read())
+    application.styleHints().colorSchemeChanged.connect(lambda: apply_scheme(SCHEME.read()))

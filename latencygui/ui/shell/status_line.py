@@ -1,4 +1,4 @@
-"""The line at the foot of the window: what is going on, and where the recording is."""
+"""Says at the foot of the window what is going on, and where the recording is."""
 
 import functools
 from pathlib import Path
@@ -11,7 +11,7 @@ from latencygui.storage.unsaved import is_unsaved
 from latencygui.text.wording import count
 from latencygui.ui.widgets.basic import ElidedLabel
 
-NEWS_MS = 8000
+ANNOUNCEMENT_MS = 8000
 
 
 class StatusLine(QStatusBar):
@@ -27,8 +27,8 @@ class StatusLine(QStatusBar):
         self.cancel = QPushButton("Cancel")
         self._phase = self._activity = ""
         self._follows_probe = False
-        self._news = QTimer(self, singleShot=True, interval=NEWS_MS)
-        self._news.timeout.connect(self._show_activity)
+        self._announcement = QTimer(self, singleShot=True, interval=ANNOUNCEMENT_MS)
+        self._announcement.timeout.connect(self._show_activity)
         self.setContentsMargins(6, 0, 0, 0)
         self.addWidget(self.busy)
         self.addWidget(self.cancel)
@@ -37,7 +37,7 @@ class StatusLine(QStatusBar):
 
     def announce(self, text: str) -> None:
         self.text.setText(text)
-        self._news.start()
+        self._announcement.start()
 
     def _show_activity(self) -> None:
         self.text.setText(self._activity)
@@ -49,26 +49,27 @@ class StatusLine(QStatusBar):
         if status.phase != self._phase:
             self._follows_probe = (self._phase, status.phase) == ("probing", "idle")
             self._phase = status.phase
-            self._news.stop()
+            self._announcement.stop()
         # "Stopped" would read as if the tab had not finished.
-        self._activity = "" if self._follows_probe and status.request else _activity(status)
-        if not self._news.isActive():
+        is_silent = self._follows_probe and status.request
+        self._activity = "" if is_silent else _describe_activity(status)
+        if not self._announcement.isActive():
             self._show_activity()
         environment = status.recording.environment
         parts = [f"torch {environment.torch}"] if environment else []
         if status.reports or status.recording.results:
-            parts.append(_whereabouts(status.path, status.storage_failure is not None))
+            parts.append(_describe_location(status.path, status.storage_failure is not None))
         self.where.setText(" · ".join(parts))
 
 
-@functools.lru_cache(maxsize=1)  # it looks at the disk, and is asked at every frame
-def _whereabouts(path: Path | None, has_failed: bool) -> str:
+@functools.lru_cache(maxsize=1)  # It looks at the disk, and is asked at every frame.
+def _describe_location(path: Path | None, has_failed: bool) -> str:
     if has_failed:
         return "not saved"
     return "kept under Unsaved recordings" if path is None or is_unsaved(path) else path.name
 
 
-def _activity(status: Status) -> str:
+def _describe_activity(status: Status) -> str:
     waited = f" for {status.silent_s:.0f} s" if status.silent_s >= 3 else ""
     if status.phase == "loading" and status.request:
         return f"{status.request.source}: {status.stage}{waited}…"

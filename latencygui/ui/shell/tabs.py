@@ -1,13 +1,17 @@
-"""The row of tabs. A probe's tab is built when it is first shown, to keep start-up short."""
+"""Holds the tabs. A probe's tab is built when it is first shown, to keep start-up short."""
+
+from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QPushButton, QSplitter, QTabWidget, QWidget
+from PySide6.QtWidgets import QMenu, QPushButton, QSplitter, QTabWidget, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
+from latencygui.export.csv_files import write_results
 from latencygui.probes import PROBES
 from latencygui.records.errors import Failure, one_line
-from latencygui.ui.preferences import keep_position
+from latencygui.ui.dialogs.files import ask_to_save
+from latencygui.ui.preferences import DECIMAL_COMMA, keep_position
 from latencygui.ui.widgets.basic import Label, column
 from latencygui.ui.widgets.probe_tab import ProbeTab
 
@@ -23,13 +27,15 @@ class Tabs(QTabWidget):
         self._engine = engine
         self._status = Status()
         self._built: dict[str, ProbeTab] = {}
-        self._apologies: dict[str, Label] = {}  # in place of tabs whose result cannot be shown
-        self._frames = {kind: QWidget() for kind in TABS}
+        self._damage_notices: dict[str, Label] = {}  # Each stands in for a tab.
+        self._layouts = {kind: column() for kind in TABS}
+        self._layouts["latency"].addWidget(explorer)
         self.setDocumentMode(True)
         self.tabBar().setAccessibleName("Tabs")
-        for kind, frame in self._frames.items():
+        for kind, layout in self._layouts.items():
+            frame = QWidget()
             frame.setContentsMargins(0, 5, 0, 0)
-            frame.setLayout(column(explorer) if kind == "latency" else column())
+            frame.setLayout(layout)
             self.addTab(frame, TABS[kind])
         self.currentChanged.connect(lambda _: self.show_tab(self.current_kind))
 
@@ -42,10 +48,10 @@ class Tabs(QTabWidget):
         return self._built.get(self.current_kind)
 
     def show_tab(self, kind: str) -> ProbeTab | None:
-        """`kind` is a probe's, or "latency"."""
-        if kind in PROBES and kind not in self._built and kind not in self._apologies:
+        """Turns to the tab of a probe or to "latency", and returns a probe's if it is built."""
+        if kind in PROBES and kind not in self._built and kind not in self._damage_notices:
             self._build(kind)
-        self.setCurrentWidget(self._frames[kind])
+        self.setCurrentIndex(list(TABS).index(kind))
         return self._built.get(kind)
 
     def step(self, by: int) -> None:
@@ -59,9 +65,14 @@ class Tabs(QTabWidget):
         if tab := self.show_tab(kind):
             tab.start()
 
-    def buttons(self) -> list[QPushButton]:
-        """Those that the current tab shows."""
-        return [each for each in self.currentWidget().findChildren(QPushButton) if each.isVisible()]
+    def fill_button_menu(self, menu: QMenu) -> None:
+        """Lists the buttons that the current tab shows."""
+        menu.clear()
+        for each in self.currentWidget().findChildren(QPushButton):
+            if each.isVisible():
+                action = menu.addAction((each.accessibleName() or each.text()).replace("&", "&&"))
+                action.triggered.connect(each.click)  # Qt drops this if the button goes.
+                action.setEnabled(each.isEnabled())
 
     def show_lesson(self, kind: str) -> None:
         if tab := self.show_tab(kind):
@@ -70,24 +81,26 @@ class Tabs(QTabWidget):
     def show_status(self, status: Status) -> None:
         before, self._status = self._status, status
         if status.recording is not before.recording:
-            while self._apologies:
-                self._discard(self._apologies.popitem()[1])
+            while self._damage_notices:
+                self._discard(self._damage_notices.popitem()[1])
             self.show_tab(self.current_kind)
         for kind in list(self._built):
             self._update(kind)
         if status.phase == "loading" and before.phase != "loading":
             self.show_tab("latency")
         elif status.is_opened and status.recording is not before.recording:
-            found = [result.kind for result in status.recording.results]
-            kinds = [kind for kind in found if kind in PROBES]
-            self.show_tab(kinds[-1] if kinds and not status.reports else "latency")
-            if len(kinds) < len(found):
-                unknown = ", ".join(sorted(set(found) - set(kinds)))[:100]
-                text = (
-                    f"This recording has results that this version cannot show ({unknown}). "
-                    "Upgrade latencygui to see them."
-                )
-                self.failed.emit(Failure("unreadable", text))
+            self._show_opened_recording(status)
+
+    def _show_opened_recording(self, status: Status) -> None:
+        kinds = [result.kind for result in status.recording.results]
+        known = [kind for kind in kinds if kind in PROBES]
+        self.show_tab(known[-1] if known and not status.reports else "latency")
+        if unknown := sorted(set(kinds) - set(known)):
+            text = (
+                "This recording has results that this version cannot show "
+                f"({', '.join(unknown)[:100]}). Upgrade latencygui to see them."
+            )
+            self.failed.emit(Failure("unreadable", text))
 
     def apply_theme(self) -> None:
         for tab in self._built.values():
@@ -97,14 +110,15 @@ class Tabs(QTabWidget):
         self._built[kind] = tab = PROBES[kind].part("tab").Tab(self._engine)
         tab.announced.connect(self.announced)
         tab.failed.connect(self.failed)
+        tab.export_wanted.connect(lambda: _ask_to_export(tab))
         tab.live_wanted.connect(lambda: self.show_tab("latency"))
         for index, splitter in enumerate(tab.findChildren(QSplitter)):
             keep_position(splitter, f"{kind}-{index}")
-        self._place(kind, tab)
+        self._layouts[kind].addWidget(tab)
         self._update(kind)
 
     def _update(self, kind: str) -> None:
-        """A file's result can be of any shape. A tab that chokes on one is built afresh later."""
+        """Updates a tab, or replaces it with a notice if a file's result has the wrong shape."""
         try:
             self._built[kind].show_status(self._status)
         except Exception as error:
@@ -115,16 +129,20 @@ class Tabs(QTabWidget):
                 f"This recording's {TABS[kind]} result is damaged, or comes from a newer version "
                 f"({one_line(error)}). The file was left as it is."
             )
-            self._apologies[kind] = label = Label(text, "muted", scale=1.15, wrap=True)
+            self._damage_notices[kind] = label = Label(text, "muted", scale=1.15, wrap=True)
             label.setAlignment(Qt.AlignmentFlag.AlignCenter)
-            self._place(kind, label)
-
-    def _place(self, kind: str, content: QWidget) -> None:
-        layout = self._frames[kind].layout()
-        assert layout is not None
-        layout.addWidget(content)
+            self._layouts[kind].addWidget(label)
 
     @staticmethod
     def _discard(content: QWidget) -> None:
         content.hide()
         content.deleteLater()
+
+
+def _ask_to_export(tab: ProbeTab) -> None:
+    if result := tab.result:
+
+        def write(path: Path) -> None:
+            write_results(path, [result], DECIMAL_COMMA.read())
+
+        ask_to_save(tab, "Export CSV", tab.kind, "csv", lambda path: tab.write(path, write))

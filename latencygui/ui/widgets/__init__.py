@@ -1,1 +1,1 @@
-"""Building blocks that pages and tabs share."""
+"""Holds the building blocks that pages, dialogs and the probes' tabs share."""

@@ -1,11 +1,11 @@
-"""Small building blocks. Their text is always plain, since it may be the user's."""
+"""Builds labels, buttons and layouts. Their text is always plain, as it may be the user's."""
 
 import html
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtGui import QAction, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QFrame,
@@ -36,11 +36,11 @@ class Label(QLabel):
         self.setWordWrap(wrap)
         if wrap:
             self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-            self.setMinimumWidth(1)  # or a long path would widen the window
+            self.setMinimumWidth(1)  # Otherwise a long path would widen the window.
 
 
 class ElidedLabel(Label):
-    """One line that shrinks with the window; its tooltip has the whole text."""
+    """Shows one line that shrinks with the window. Its tooltip has the whole text."""
 
     _explanation = ""
 
@@ -50,7 +50,7 @@ class ElidedLabel(Label):
             self.explain(self._explanation)
 
     def explain(self, explanation: str) -> None:
-        """Adds to the tooltip."""
+        """Puts an explanation below the text in the tooltip."""
         self._explanation = explanation
         self.setToolTip(plain_tooltip(self.text()) + plain_tooltip(explanation))
 
@@ -69,7 +69,7 @@ class ElidedLabel(Label):
 
 
 def keep_units(text: str) -> str:
-    """A line must not break between a figure and its unit."""
+    """Returns the text with a no-break space between each figure and its unit."""
     return re.sub(r"(\d) (µs|ms|s)\b", "\\1\u00a0\\2", text)
 
 
@@ -86,6 +86,13 @@ def button(text: str, on_click: Callable[[], object], role: str = "") -> QPushBu
     return result
 
 
+def connect_commands(
+    commands: Mapping[str, QAction], handlers: Mapping[str, Callable[[], object]]
+) -> None:
+    for name, handler in handlers.items():
+        commands[name].triggered.connect(lambda _=False, handler=handler: handler())
+
+
 def captioned(text: str, field: QWidget) -> list[QWidget]:
     label = Label(text, "muted")
     label.setBuddy(field)
@@ -94,6 +101,7 @@ def captioned(text: str, field: QWidget) -> list[QWidget]:
 
 
 STRETCH = None
+# A part may come with its share of the spare room.
 Part = QWidget | QLayout | tuple[QWidget | QLayout, int] | None
 
 
@@ -115,7 +123,6 @@ def card(layout: QLayout) -> QFrame:
 def _box(
     direction: QBoxLayout.Direction, parts: tuple[Part, ...], spacing: int, margin: int
 ) -> QBoxLayout:
-    """A part may come with its share of the spare room."""
     box = QBoxLayout(direction)
     box.setSpacing(spacing)
     box.setContentsMargins(margin, margin, margin, margin)

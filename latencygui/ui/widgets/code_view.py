@@ -1,4 +1,4 @@
-"""Code to read and copy, with some of its lines shaded."""
+"""Shows code to read and copy, with some of its lines shaded."""
 
 from collections.abc import Iterable
 
@@ -19,7 +19,7 @@ class CodeView(QPlainTextEdit):
         self.setAccessibleName(name)
 
     def show_code(self, code: str, shaded: Iterable[int] = ()) -> None:
-        if code != self.toPlainText():  # or it would lose the reader's place
+        if code != self.toPlainText():  # Otherwise it would lose the reader's place.
             self.setPlainText(code)
         self.setExtraSelections([self._shade(line) for line in shaded])
 

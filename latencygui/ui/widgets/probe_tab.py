@@ -1,4 +1,4 @@
-"""What every probe's tab has: a Run button, progress, Cancel, and a CSV."""
+"""Holds what every probe's tab has: Run, progress, Cancel, Export and its earlier results."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,21 +9,18 @@ from PySide6.QtWidgets import QComboBox, QStackedWidget, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
-from latencygui.export.csv_files import write_results
 from latencygui.probes.presenter import typed_result
 from latencygui.records.errors import Failure
 from latencygui.records.plain import Json
 from latencygui.records.recording import Result
 from latencygui.text.wording import caveats, describe_subject
-from latencygui.ui.dialogs.files import ask_to_save
-from latencygui.ui.preferences import recall
 from latencygui.ui.widgets.basic import ElidedLabel, Label, button, column, row
 
 T = TypeVar("T")
 
 
 class ProbeTab(QWidget, Generic[T]):
-    """`T` is the probe's result class."""
+    """Shows one probe's controls and its results, which are of class `T`."""
 
     kind = ""
     run_text = ""
@@ -33,10 +30,11 @@ class ProbeTab(QWidget, Generic[T]):
 
     announced = Signal(str)
     failed = Signal(Failure)
+    export_wanted = Signal()
     live_wanted = Signal()  # asks for the Latency tab
 
     def __init__(self, engine: Engine, content: QWidget, controls: Sequence[Any] = ()) -> None:
-        """`controls` stand beside the Run button, as `row` takes them."""
+        """Puts `controls`, as `row` takes them, beside the Run button, and `content` below."""
         super().__init__()
         self.engine = engine
         self.result: Result[Json] | None = None  # as the recording has it
@@ -44,14 +42,14 @@ class ProbeTab(QWidget, Generic[T]):
         self._status = Status()
         self.run = button(self.run_text, self.start, "primary")
         self.cancel = button("Cancel", engine.stop)
-        self.export = button("Export CSV…", self._ask_to_export)
+        self.export = button("Export CSV…", self.export_wanted.emit)
         self.stage = ElidedLabel(role="muted")
         self.notes = Label(role="muted", scale=0.92, wrap=True)
         self.history = QComboBox()
         self.history.setAccessibleName("Which result is shown")
         self.history.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.history.activated.connect(lambda: self.show_status(self._status))
-        self._kept: list[Result] = []
+        self._results: list[Result] = []
         self.empty = Label(role="muted", scale=1.15, wrap=True)
         self.empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.empty.setContentsMargins(200, 0, 200, 0)
@@ -66,11 +64,11 @@ class ProbeTab(QWidget, Generic[T]):
         return {}
 
     def show_result(self, result: Result[T]) -> None:
-        """Also called with partial results, and again when the theme changes."""
+        """Shows a result, which may be partial. It is called again when the theme changes."""
         raise NotImplementedError
 
     def show_lesson(self) -> None:
-        """Turn to the page that a lesson speaks of."""
+        """Turns to the page that a lesson speaks of."""
 
     def start(self) -> None:
         request = self._status.request if self.needs_model else None
@@ -90,11 +88,11 @@ class ProbeTab(QWidget, Generic[T]):
         self.empty.setText(self.purpose + hint)
         chosen = self._choose_result(status)
         result = running if running and running.data else chosen
-        self.history.setVisible(len(self._kept) > 1)
+        self.history.setVisible(len(self._results) > 1)
         self.history.setEnabled(running is None)
         self.export.setEnabled(result is not None)
         self.notes.setText(self._describe(result) if result else "")
-        self.notes.setVisible(bool(self.notes.text()) or len(self._kept) > 1)
+        self.notes.setVisible(bool(self.notes.text()) or len(self._results) > 1)
         if result is not self.result:
             self.result, self.shown = result, result and typed_result(result)
             self._pages.setCurrentIndex(result is not None)
@@ -112,23 +110,21 @@ class ProbeTab(QWidget, Generic[T]):
             self.failed.emit(failure)
 
     def _choose_result(self, status: Status) -> Result | None:
-        """The latest, until the user picks another."""
-        kept = [each for each in status.recording.results if each.kind == self.kind]
-        if kept != self._kept:
-            self._kept = kept
+        """Returns the latest result, until the user picks another."""
+        results = [each for each in status.recording.results if each.kind == self.kind]
+        if results != self._results:
+            self._results = results
             self.history.clear()
-            for number, each in enumerate(kept, 1):
-                outcome = f", {each.outcome}" * (each.outcome != "finished")
-                self.history.addItem(f"Result {number} of {len(kept)}{outcome}")
-            self.history.setCurrentIndex(len(kept) - 1)
-        return kept[self.history.currentIndex()] if kept else None
+            for number, each in enumerate(results, 1):
+                outcome = "" if each.outcome == "finished" else f", {each.outcome}"
+                self.history.addItem(f"Result {number} of {len(results)}{outcome}")
+            self.history.setCurrentIndex(len(results) - 1)
+        return results[self.history.currentIndex()] if results else None
 
     def _describe(self, result: Result) -> str:
-        parts = (
-            []
-            if result.outcome in ("finished", "measuring")
-            else [f"Incomplete: {result.outcome}."]
-        )
+        parts = []
+        if result.outcome not in ("finished", "measuring"):
+            parts.append(f"Incomplete: {result.outcome}.")
         if self._status.is_opened:
             parts.append(f"Recorded {self._status.recording.created[:10]}.")
         if (conditions := result.conditions) and not self.describes_itself:
@@ -136,11 +132,3 @@ class ProbeTab(QWidget, Generic[T]):
             if self._status.settings.speedups and not conditions.settings.speedups:
                 parts.append("This is the model without the speed-ups of the Latency tab.")
         return " ".join(parts)
-
-    def _ask_to_export(self) -> None:
-        if result := self.result:
-
-            def write(path: Path) -> None:
-                write_results(path, [result], recall("decimal_comma"))
-
-            ask_to_save(self, "Export CSV", self.kind, "csv", lambda path: self.write(path, write))

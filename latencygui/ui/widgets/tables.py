@@ -1,4 +1,4 @@
-"""A flat table of text, whose rows may be chosen by name."""
+"""Shows a flat table of text, whose rows may be chosen by name."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 class PlainTable(QTreeWidget):
     def __init__(self, titles: Sequence[str], figures: Sequence[int]) -> None:
-        """`figures` are the columns to align right. The first column takes the spare room."""
+        """Aligns the columns in `figures` right, and gives the first column the spare room."""
         super().__init__()
         self._figures = figures
         self.setHeaderLabels(list(titles))

@@ -1,4 +1,4 @@
-"""The four main toggles, and the further settings that fold away beneath them."""
+"""Shows the four main toggles, and the further settings that fold away beneath them."""
 
 from collections.abc import Mapping
 
@@ -21,7 +21,7 @@ from latencygui.ui.widgets.basic import (
 
 
 class Toggle(QCheckBox):
-    """A switch with its name, its key and the line of Python that it stands for."""
+    """Paints a switch with its name, its key and the line of Python that it stands for."""
 
     def __init__(self, option: Option) -> None:
         super().__init__(option.label)
@@ -95,7 +95,7 @@ class SettingsPanel(QWidget):
         self.toggles = {option.key: Toggle(option) for option in TOGGLES}
         self.switches: dict[str, QCheckBox] = {}
         self.numbers: dict[str, QDoubleSpinBox] = {}
-        self._shown: dict[str, float] = {}
+        self._shown_numbers: dict[str, float] = {}
         parts: list[QWidget] = []
         for option in OPTIONS:
             if option in TOGGLES:
@@ -118,28 +118,30 @@ class SettingsPanel(QWidget):
         self.more.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.more.toggled.connect(self._unfold)
         self._unfold(False)
-        self._speedups = ElidedLabel(bold=True)
+        self._speedups_text = ElidedLabel(bold=True)
         self.remove_speedups = button("Remove", lambda: self.changed.emit("speedups", ()))
         self.remove_speedups.setAccessibleName("Remove the speed-ups")
-        self.sped_up = QWidget()
-        self.sped_up.setLayout(row(self._speedups, self.remove_speedups, STRETCH))
-        self.sped_up.hide()
+        self._speedups_row = QWidget()
+        self._speedups_row.setLayout(row(self._speedups_text, self.remove_speedups, STRETCH))
+        self._speedups_row.hide()
         cards = ((toggle, 1) for toggle in self.toggles.values())
-        self.setLayout(column(row(*cards, self.more), self.further, self.sped_up, spacing=4))
+        self.setLayout(column(row(*cards, self.more), self.further, self._speedups_row, spacing=4))
 
     def show_settings(self, settings: Settings, inert: Mapping[str, str]) -> None:
         for key, toggle in self.toggles.items():
             toggle.setChecked(getattr(settings, key) and key not in inert)
             toggle.set_unavailable(inert.get(key, ""))
-        self.sped_up.setVisible(bool(settings.speedups))
+        self._speedups_row.setVisible(bool(settings.speedups))
         titles = (SPEEDUPS[name].title for name in settings.speedups if name in SPEEDUPS)
-        self._speedups.setText(f"Sped up with {' + '.join(titles)}")
+        self._speedups_text.setText(f"Sped up with {' + '.join(titles)}")
         for key, box in self.switches.items():
             box.setChecked(bool(getattr(settings, key)))
         for key, number in self.numbers.items():
             value = getattr(settings, key) or 0
-            if value != self._shown.get(key):  # or it would undo what is being typed
-                self._shown[key] = value
+            if value != self._shown_numbers.get(
+                key
+            ):  # Otherwise it would undo what is being typed.
+                self._shown_numbers[key] = value
                 with QSignalBlocker(number):
                     number.setValue(value)
 
