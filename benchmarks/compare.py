@@ -1,12 +1,10 @@
-"""How often Compare cries wolf, and how often it catches a planted 5% slowdown.
+"""Measures how often Compare gives a false verdict, and how often it catches a planted 5% slowdown.
 
 python benchmarks/compare.py [--device cuda] [--repeats 20]
 
 Each comparison loads both sides afresh and runs the worker's own code, in this process. One real
 command is timed as well.
 """
-
-from __future__ import annotations
 
 import argparse
 import json
@@ -23,9 +21,12 @@ import torch
 from torch import nn
 
 from latencygui.probes.compare import worker as compare
-from latencygui.probes.compare.spec import plan_side
+from latencygui.probes.compare.plan_side import plan_side
+from latencygui.probes.compare.result import CompareResult
+from latencygui.probes.compare.spec import CompareSpec
 from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.records.model import ModelRequest
+from latencygui.records.plain import to_plain
 from latencygui.records.settings import Settings
 from latencygui.worker.probing.context import ProbeContext
 
@@ -33,40 +34,41 @@ Model = tuple[Callable[..., Any], torch.Tensor]
 
 
 def small_convolutions() -> Model:
-    """Launch-bound on a GPU."""
+    """Builds a model that is launch-bound on a GPU."""
     blocks = ((nn.Conv2d(32, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ReLU()) for _ in range(20))
     return nn.Sequential(*(part for block in blocks for part in block)), torch.randn(1, 32, 14, 14)
 
 
 def wide_layers() -> Model:
-    """Bound by reading its weights, so it is sensitive to where they lie."""
+    """Builds a model bound by reading its weights, which is sensitive to where they lie."""
     return nn.Sequential(*(nn.Linear(512, 512) for _ in range(4))), torch.randn(1, 512)
 
 
 def products(count: int, rows: int, width: int) -> Model:
-    """Equal matrix products, so 21 take 5% longer than 20."""
+    """Builds a chain of equal matrix products, so that 21 take 5% longer than 20."""
     layer = nn.Linear(width, width, bias=False)
-    nn.init.normal_(layer.weight, std=width**-0.5)  # the values neither vanish nor blow up
+    nn.init.normal_(layer.weight, std=width**-0.5)  # The values neither vanish nor blow up.
     return nn.Sequential(*[layer] * count), torch.randn(rows, width)
 
 
-def compared(first: str, other: str, device: str) -> tuple[dict[str, Any], float]:
+def compared(first: str, other: str, device: str) -> tuple[CompareResult | None, float]:
     began = time.monotonic()
     sides = [
         plan_side(number, ModelRequest(f"{__file__}:{name}"), Settings(device), ())
         for number, name in enumerate((first, other), 1)
     ]
     ring = Ring(bytearray(SIZE_BYTES))
-    context = ProbeContext(None, Settings(), {"sides": sides}, ring, lambda _: None, iter(()))
+    options = to_plain(CompareSpec(tuple(sides)))
+    context = ProbeContext(None, Settings(), options, ring, lambda _: None, iter(()))
     return compare.run(context), time.monotonic() - began
 
 
 def tally(title: str, first: str, other: str, device: str, repeats: int) -> tuple[Counter, float]:
     results, seconds = zip(*(compared(first, other, device) for _ in range(repeats)), strict=True)
-    found = [data["comparisons"][0] for data in results]
-    verdicts, ratios = Counter(each["verdict"] for each in found), [e["ratio"] for e in found]
-    margin = statistics.median(math.log(each["high"] / each["ratio"]) for each in found)
-    print(f"{title}, {results[-1]['sides'][0]['latency_ms']:.3g} ms a call: {dict(verdicts)}")
+    found = [data.comparisons[0] for data in results]
+    verdicts, ratios = Counter(each.verdict for each in found), [e.ratio for e in found]
+    margin = statistics.median(math.log(each.high / each.ratio) for each in found)
+    print(f"{title}, {results[-1].sides[0].latency_ms:.3g} ms a call: {dict(verdicts)}")
     print(f"  ratios {' '.join(f'{ratio:.3f}' for ratio in sorted(ratios))}")
     print(
         f"  median margin {margin:.2%}; {statistics.median(seconds):.2f} s each with loading, "
@@ -94,7 +96,7 @@ def main() -> int:
     on_cpu = device == "cpu"
     size = "128, 256" if on_cpu else "4096, 1024"
     usual, slowed = (f"products({count}, {size})" for count in (20, 21))
-    for name in ("small_convolutions", *["wide_layers"] * on_cpu):
+    for name in ["small_convolutions", "wide_layers"] if on_cpu else ["small_convolutions"]:
         verdicts, _ = tally(f"{name} against itself", name, name, device, repeats)
         is_met &= verdicts["faster"] + verdicts["slower"] <= 0.1 * repeats
     verdicts, longest_s = tally("A planted 5%", usual, slowed, device, repeats)

@@ -1,9 +1,7 @@
-"""How long laying a model out takes, beside torch's profiler and key_averages() alone.
+"""Measures how long laying a model out takes, beside torch's profiler and key_averages() alone.
 
 python benchmarks/layers.py [--device cuda]
 """
-
-from __future__ import annotations
 
 import argparse
 import gc
@@ -16,8 +14,7 @@ import torch
 from torch import nn
 from torch.profiler import ProfilerActivity, profile
 
-from latencygui.probes.layers.worker.passes import calls_to_profile
-from latencygui.probes.layers.worker.steady import Tracer
+from latencygui.probes.layers.worker.layer_profiler import LayerProfiler, calls_to_profile
 from latencygui.probes.layers.worker.tracing import profiler_table
 from latencygui.records.settings import Settings
 from latencygui.worker.runtimes.torch import adopt
@@ -38,20 +35,21 @@ def build(modules: int, device_name: str) -> Caller:
 
 
 def profiler_alone(caller: Caller, calls: int) -> None:
-    with profile(
-        activities=[ProfilerActivity.CPU] + [ProfilerActivity.CUDA] * caller.device.is_cuda
-    ) as p:
+    activities = [ProfilerActivity.CPU]
+    if caller.device.is_cuda:
+        activities.append(ProfilerActivity.CUDA)
+    with profile(activities=activities) as profiler:
         for _ in range(calls):
             CallTimer(caller).time_call()
-    p.key_averages()
+    profiler.key_averages()
 
 
 def lay_out(caller: Caller, calls: int, other_passes: bool = False) -> None:
-    """Hooks, profile, attribution, shapes and FLOPs; then the memory and the profiler's table."""
-    tracer = Tracer(caller)
-    tracer.lay_out(calls, lambda text: None)
+    """Profiles by layer. The other passes find the peak of memory and sum the profiler's table."""
+    profiler = LayerProfiler(caller)
+    profiler.profile(calls, lambda text: None)
     if other_passes:
-        tracer.find_peak()
+        profiler.find_peak()
         profiler_table(caller)
 
 
@@ -78,7 +76,7 @@ def main() -> int:
     parser.add_argument("--device", default="cpu")
     device = parser.parse_args().device
     torch.set_grad_enabled(False)
-    lay_out(build(10, device), 1, other_passes=True)  # what torch imports on first use
+    lay_out(build(10, device), 1, other_passes=True)  # torch imports much on first use.
     caller = build(1000, device)
     calls = calls_to_profile(
         min(CallTimer(caller).time_call() for _ in range(5)), caller.device.is_cuda

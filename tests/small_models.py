@@ -113,7 +113,7 @@ def slow_to_profile():
 
 
 def breaks_our_probe():
-    from latencygui.probes.layers.worker import steady
+    from latencygui.probes.layers.worker import layer_profiler
 
-    steady.lay_out = lambda *arguments: {}["planted"]
+    layer_profiler.lay_out = lambda *arguments: {}["planted"]
     return tiny()

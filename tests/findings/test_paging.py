@@ -62,9 +62,10 @@ def test_compare_names_only_the_side_that_pages(command):
     small, large = data["sides"]
     assert small["paging"] is None
     assert large["paging"]["faults"] == pytest.approx(PAGES, rel=0.05)
-    assert "each side was measured in two processes of its own" in " ".join(compare.notes(data))
+    notes = " ".join(compare.notes(compare.PRESENTER.from_json(data)))
+    assert "each side was measured in two processes of its own" in notes
     assert data["comparisons"][0]["high"] > 1.1 * data["comparisons"][0]["ratio"]
-    assert f"Page faults slowed {large['name']}: " in " ".join(compare.notes(data))
+    assert f"Page faults slowed {large['name']}: " in notes
 
 
 def test_a_sweep_counts_each_points_own_faults(command):

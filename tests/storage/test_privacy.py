@@ -15,6 +15,7 @@ from PySide6.QtGui import QGuiApplication
 
 from latencygui.__main__ import main
 from latencygui.probes.layers.chrome_trace import write_chrome_trace
+from latencygui.probes.presenter import typed_result
 from latencygui.storage import privacy
 from latencygui.storage.privacy import shareable
 from latencygui.storage.recording_file import load_recording
@@ -106,7 +107,8 @@ def test_a_released_recording_opens_whole_and_its_exports_do_not_leak(released, 
     for asked, expected in (([], []), (["--keep-private"], ["alice"])):
         assert main([*words, *asked]) == 0
         summary = capsys.readouterr().out
-        write_chrome_trace(trace := tmp_path / "trace", load_recording(released).results[0].data)
+        layers = typed_result(load_recording(released).results[0]).data
+        write_chrome_trace(trace := tmp_path / "trace", layers)
         assert [leaks(each) for each in (summary, trace, *files.values())] == [expected] * 5
         assert "damaged" not in summary
 

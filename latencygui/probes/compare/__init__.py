@@ -1,1 +1,1 @@
-"""Compare: models or settings in interleaved rounds."""
+"""Compares models or settings in interleaved rounds."""

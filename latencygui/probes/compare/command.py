@@ -1,24 +1,21 @@
-"""`latencygui compare`: models, or settings, against the first."""
+"""Defines the flags of `latencygui compare`."""
 
 import argparse
-import dataclasses
-import math
 import sys
-from typing import Any
+from dataclasses import replace
 
 from latencygui.cli.arguments import request_of, settings_of
 from latencygui.cli.probe_command import ProbeCommand
-from latencygui.probes.compare import present as compare
-from latencygui.probes.compare.layer_difference import difference
-from latencygui.probes.compare.spec import KEYS, LOOP_KEYS, plan_side, split_change
+from latencygui.probes.compare.plan_side import KEYS, LOOP_KEYS, plan_side, split_change
+from latencygui.probes.compare.present import budget_sentences
+from latencygui.probes.compare.result import CompareResult
+from latencygui.probes.compare.spec import CompareSpec
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
 from latencygui.records.settings import Limits
 from latencygui.records.source import parse_source
-from latencygui.text.terminal import columns, printable, wrapped
-from latencygui.text.wording import count
+from latencygui.text.terminal import printable
 
-MOST_LAYERS = 8
 OVER_BUDGET = 1
 
 
@@ -65,14 +62,15 @@ def _changes(arguments: argparse.Namespace) -> list[tuple[int, str]]:
     return found
 
 
-def _options(arguments: argparse.Namespace) -> dict[str, Any]:
-    percent = arguments.fail_slower
-    if percent is not None and not (math.isfinite(percent) and percent >= 0):
-        raise Failure("usage", f"--fail-slower must be a percentage from 0, not {percent:g}.")
+def _options(arguments: argparse.Namespace) -> CompareSpec:
+    spec = CompareSpec(
+        (), arguments.seconds, arguments.take_turns, arguments.details, arguments.fail_slower
+    )
     Limits.for_command(None, arguments.seconds, arguments.timeout)
     changes, sources = _changes(arguments), [arguments.model, *arguments.others]
     highest = max((number for number, _ in changes), default=1)
-    sources *= 1 if arguments.others else highest
+    if not arguments.others:
+        sources *= highest
     if len(sources) < 2:
         raise Failure(
             "usage", "A comparison needs two sides. Add a MODEL, or --set 2:dtype=float16."
@@ -83,14 +81,12 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
     checkpoints = [s for s in sources if parse_source(s).is_checkpoint]
     settings, sides = settings_of(arguments), []
     for number, source in enumerate(sources, 1):
-        request = dataclasses.replace(request_of(arguments), source=source)
+        request = replace(request_of(arguments), source=source)
         if checkpoints and source not in checkpoints:
-            request = dataclasses.replace(request, arch=None, weights=None)
+            request = replace(request, arch=None, weights=None)
         own = [change for side, change in changes if side == number]
         sides.append(plan_side(number, request, settings, own))
-    return {"sides": sides} | {
-        key: getattr(arguments, key) for key in ("seconds", "take_turns", "details", "fail_slower")
-    }
+    return replace(spec, sides=tuple(sides))
 
 
 def _sources(arguments: argparse.Namespace) -> list[str]:
@@ -98,32 +94,15 @@ def _sources(arguments: argparse.Namespace) -> list[str]:
     return [*arguments.others, *(value for key, value in pairs if key in ("arch", "input"))]
 
 
-def _format(result: Result) -> str:
-    data, sides = result.data, compare.sides_of(result.data)
-    lines = wrapped(*(compare.verdict_sentence(data, index) for index in range(len(sides) - 1)))
-    lines += ["", *columns(compare.side_by_side(data), (0,)), "", *wrapped(*compare.notes(data))]
-    if not any(side.profile or side.first_call_ms for side in sides if not side.recording):
-        return "\n".join(lines)
-    for side, comparison in zip(sides[1:], data["comparisons"], strict=True):
-        sentence, rows = difference(sides[0], side, comparison["verdict"])
-        lines += ["", *wrapped(sentence)]
-        if rows:
-            header = ["", sides[0].name, side.name, "Change"]
-            lines += columns([header, *(row.cells for row in rows[:MOST_LAYERS])], (0,))
-        if hidden := len(rows[MOST_LAYERS:]):
-            lines.append(f"Not shown: {count(hidden, 'smaller change')}. --csv has all.")
-    return "\n".join(lines)
-
-
-def _exit_status(arguments: argparse.Namespace, result: Result) -> int:
+def _exit_status(arguments: argparse.Namespace, result: Result[CompareResult]) -> int:
     if arguments.fail_slower is None:
         return 0
-    for sentence in compare.budget_sentences(result.data, arguments.fail_slower):
+    for sentence in budget_sentences(result.data, arguments.fail_slower):
         print(f"latencygui: {printable(sentence)}", file=sys.stderr)
-    return OVER_BUDGET if compare.over_budget(result.data, arguments.fail_slower) else 0
+    return OVER_BUDGET if result.data.over_budget(arguments.fail_slower) else 0
 
 
-COMMAND: ProbeCommand = ProbeCommand(
+COMMAND: ProbeCommand[CompareResult] = ProbeCommand(
     add_arguments=_add_arguments,
     options=_options,
     settings=(*LOOP_KEYS, "speedups"),

@@ -1,10 +1,11 @@
-"""Which layers account for the difference between two sides."""
+"""Finds which layers account for the difference between two sides."""
 
 from collections import defaultdict
 from typing import NamedTuple
 
-from latencygui.probes.compare.result import LayerTime, Measured, Profile
-from latencygui.text.wording import UNKNOWN, duration
+from latencygui.probes.compare.result import LayerTime, Profile, SideResult
+from latencygui.stats.ratio import Verdict
+from latencygui.text.wording import duration
 
 SHARED_PATHS = 0.75  # of the smaller model's, for the two to count as built alike
 
@@ -20,8 +21,7 @@ class Change(NamedTuple):
 
     @property
     def cells(self) -> list[str]:
-        times = (UNKNOWN if ms is None else duration(ms) for ms in (self.first_ms, self.other_ms))
-        return [self.name, *times, signed(self.ms)]
+        return [self.name, duration(self.first_ms), duration(self.other_ms), _signed(self.ms)]
 
 
 class Difference(NamedTuple):
@@ -29,11 +29,11 @@ class Difference(NamedTuple):
     rows: tuple[Change, ...] = ()  # largest first
 
 
-def signed(ms: float) -> str:
+def _signed(ms: float) -> str:
     return f"{'−' if ms < 0 else '+'}{duration(abs(ms))}" if ms else "0"
 
 
-def difference(first: Measured, other: Measured, verdict: str) -> Difference:
+def layer_difference(first: SideResult, other: SideResult, verdict: Verdict) -> Difference:
     mine, theirs = first.profile, other.profile
     if mine is None or theirs is None:
         names = " and ".join(side.name for side in (first, other) if side.profile is None)
@@ -46,15 +46,15 @@ def difference(first: Measured, other: Measured, verdict: str) -> Difference:
     paths = [{(row.path, row.type) for row in each.layers} for each in (mine, theirs)]
     shared = len(paths[0] & paths[1]) / max(1, min(map(len, paths)))
     by_path = mine.by == "operator" or shared >= SHARED_PATHS
-    before, after = _totals(mine, by_path), _totals(theirs, by_path)
+    before, after = _self_times(mine, by_path), _self_times(theirs, by_path)
     changes = [Change(name, before.get(name), after.get(name)) for name in before | after]
     rows = tuple(sorted(changes, key=lambda change: -abs(change.ms)))
     how = "by path" if by_path else "by type, since the paths differ"
     profiled_ms, measured_ms = sum(row.ms for row in rows), other.latency_ms - first.latency_ms
     text = (
         f"{'Layers' if mine.by == 'module' else 'Operators'} matched {how}, from one profiled "
-        f"call of each side. The changes sum to {signed(profiled_ms)}; without the profiler the "
-        f"medians differ by {signed(measured_ms)}."
+        f"call of each side. The changes sum to {_signed(profiled_ms)}; without the profiler the "
+        f"medians differ by {_signed(measured_ms)}."
     )
     if verdict not in ("faster", "slower"):
         text += " No difference was established, so the changes may be noise."
@@ -67,13 +67,13 @@ def _unknown(reason: str) -> Difference:
     return Difference(f"Which layers account for a difference cannot be known: {reason}.")
 
 
-def _totals(profile: Profile, by_path: bool) -> dict[str, float]:
+def _self_times(profile: Profile, by_path: bool) -> dict[str, float]:
     totals: dict[str, float] = defaultdict(float)
     for row in profile.layers:
-        totals[_name(row) if by_path else row.type] += row.self_ms
+        totals[_row_name(row) if by_path else row.type] += row.self_ms
     return dict(totals)
 
 
-def _name(row: LayerTime) -> str:
+def _row_name(row: LayerTime) -> str:
     is_plain = row.type == "operator" or row.path.startswith("(")
     return row.path if is_plain else f"{row.path} ({row.type})"

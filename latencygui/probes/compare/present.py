@@ -1,131 +1,121 @@
-"""What the command and the tab say about the result of `compare`."""
+"""Words a result of Compare for the terminal, the tab, the CSV and the report."""
 
+import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
 
-from latencygui.probes import PROBES
-from latencygui.probes.compare.layer_difference import difference
-from latencygui.probes.compare.result import FEWEST_ROUNDS, Measured, settings_in_words, straddles
-from latencygui.probes.presenter import Presenter
-from latencygui.records.plain import from_plain, to_plain
+from latencygui.probes.compare.layer_difference import layer_difference
+from latencygui.probes.compare.result import (
+    FEWEST_ROUNDS,
+    CompareResult,
+    Comparison,
+    SideResult,
+    are_too_few,
+)
+from latencygui.probes.compare.side_names import settings_in_words
+from latencygui.probes.presenter import Presenter, Rows
+from latencygui.records.plain import Json, from_plain, to_plain
 from latencygui.records.recording import Result
 from latencygui.records.speedups import compiles
-from latencygui.stats.ratio import MARGIN, is_far_from
+from latencygui.stats.ratio import is_far_from
+from latencygui.text.blocks import Bars, Block, Paragraph, Table, asides
 from latencygui.text.page_faults import paging_notes
+from latencygui.text.terminal import columns, wrapped
 from latencygui.text.wording import UNKNOWN, byte_size, caveats, count, describe_inputs, duration
 
-Data = dict[str, Any]
-
 FEWEST_FOR_P90 = 100
-
-
-def sides_of(data: Data) -> list[Measured]:
-    return [from_plain(Measured, side) for side in data["sides"]]
+MOST_TERMINAL_LAYERS, MOST_REPORT_LAYERS = 8, 15
+_VERDICTS = {
+    "faster": "{side} is faster than {first}",
+    "slower": "{side} is slower than {first}",
+    "same": "{side} is the same as {first}, within 1%",
+    "inconclusive": "{side} against {first} is inconclusive",
+}
 
 
 def ratio_text(ratio: float) -> str:
-    """Three decimals near 1, where the verdict turns on them."""
+    """Writes a ratio with three decimals near 1, where the verdict turns on them."""
     return f"{ratio:.{max(0, 3 - math.floor(math.log10(ratio) + 0.5))}f}"
 
 
-def interval_text(comparison: Data) -> str:
-    return f"{ratio_text(comparison['low'])} to {ratio_text(comparison['high'])}"
+def interval_text(comparison: Comparison) -> str:
+    return f"{ratio_text(comparison.low)} to {ratio_text(comparison.high)}"
 
 
-def verdict_sentence(data: Data, index: int) -> str:
-    """Of `comparisons[index]`."""
-    comparison, first = data["comparisons"][index], data["sides"][0]["name"]
-    name, verdict = comparison["name"], comparison["verdict"]
-    opening = {
-        "faster": f"{name} is faster than {first}",
-        "slower": f"{name} is slower than {first}",
-        "same": f"{name} is the same as {first}, within 1%",
-        "inconclusive": f"{name} against {first} is inconclusive",
-    }[verdict]
-    ratio = ratio_text(comparison["ratio"])
-    return f"{opening}: it takes {ratio} times as long (95%: {interval_text(comparison)})."
-
-
-def over_budget(data: Data, percent: float) -> list[Data]:
-    """The comparisons that break the budget. Where the interval cannot tell, the estimate does."""
-    if 0 < data["rounds"] < FEWEST_ROUNDS:
-        return []
-    limit = 1 + percent / 100
+def verdict_sentences(data: CompareResult) -> list[str]:
     return [
-        each
-        for each in data["comparisons"]
-        if each["low"] > limit or each["ratio"] > max(limit, MARGIN)
+        _VERDICTS[each.verdict].format(side=each.name, first=data.sides[0].name)
+        + f": it takes {ratio_text(each.ratio)} times as long (95%: {interval_text(each)})."
+        for each in data.comparisons
     ]
 
 
-def budget_sentences(data: Data, percent: float) -> list[str]:
-    broken, sentences = over_budget(data, percent), []
-    for each in data["comparisons"]:
-        text = f"{each['name']} {'breaks' if each in broken else 'is within'} the budget of "
-        text += f"{percent:g}%"
-        if straddles(each, percent):
+def budget_sentences(data: CompareResult, percent: float) -> list[str]:
+    broken, sentences = data.over_budget(percent), []
+    for each in data.comparisons:
+        text = (
+            f"{each.name} {'breaks' if each in broken else 'is within'} the budget of {percent:g}%"
+        )
+        if each.straddles(percent):
             text += (
-                f" by its estimate, {ratio_text(each['ratio'])} times as long. The interval, "
+                f" by its estimate, {ratio_text(each.ratio)} times as long. The interval, "
                 f"{interval_text(each)}, could not decide"
             )
         elif each in broken:
-            text += f": it is at least {each['low'] - 1:.1%} slower"
+            text += f": it is at least {each.low - 1:.1%} slower"
         sentences.append(f"{text}.")
     return sentences
 
 
-def side_by_side(data: Data) -> list[list[str]]:
-    """A header of names, then a row for each figure that any side has."""
-    sides, comparisons = sides_of(data), data["comparisons"]
+def side_by_side(data: CompareResult) -> list[list[str]]:
+    """Returns a header of names, then a row for each figure that any side has."""
 
-    def each(label: str, cell: Callable[[Measured], str]) -> list[str]:
-        return [label, *map(cell, sides)]
+    def row(label: str, cell: Callable[[SideResult], str]) -> list[str]:
+        return [label, *map(cell, data.sides)]
 
     rows = [
-        each("Latency, median", lambda side: duration(side.latency_ms)),
-        ["Ratio", "1", *(ratio_text(item["ratio"]) for item in comparisons)],
-        ["95% interval", "", *map(interval_text, comparisons)],
-        ["Verdict", "", *(item["verdict"] for item in comparisons)],
-        each("Slow calls, p90", lambda side: duration(p90_ms(side))),
-        each("First call", lambda side: duration(side.first_call_ms)),
-        each("GPU busy", lambda side: duration(side.busy_ms)),
-        each("Peak of tensors", lambda side: byte_size(side.peak_bytes)),
-        each("Parameters", lambda side: f"{side.conditions.model.parameters:,}"),
-        each("Input", lambda side: describe_inputs(side.conditions.workload.inputs) or "none"),
-        each("Device", _device),
-        each("Calls", lambda side: f"{side.calls:,}" + " (recorded)" * bool(side.recording)),
+        row("Latency, median", lambda side: duration(side.latency_ms)),
+        ["Ratio", "1", *(ratio_text(each.ratio) for each in data.comparisons)],
+        ["95% interval", "", *map(interval_text, data.comparisons)],
+        ["Verdict", "", *(each.verdict for each in data.comparisons)],
+        row("Slow calls, p90", lambda side: duration(_p90_ms(side))),
+        row("First call", lambda side: duration(side.first_call_ms)),
+        row("GPU busy", lambda side: duration(side.busy_ms)),
+        row("Peak of tensors", lambda side: byte_size(side.peak_bytes)),
+        row("Parameters", lambda side: f"{side.conditions.model.parameters:,}"),
+        row("Input", lambda side: describe_inputs(side.conditions.workload.inputs) or "none"),
+        row("Device", _device_text),
+        row("Calls", lambda side: f"{side.calls:,}{' (recorded)' if side.recording else ''}"),
     ]
-    return [each("", lambda side: side.name), *(r for r in rows if set(r[1:]) != {UNKNOWN})]
+    return [row("", lambda side: side.name), *(r for r in rows if set(r[1:]) != {UNKNOWN})]
 
 
-def p90_ms(side: Measured) -> float | None:
+def _p90_ms(side: SideResult) -> float | None:
     samples = side.samples_ms
     return samples[round(0.9 * (len(samples) - 1))] if len(samples) >= FEWEST_FOR_P90 else None
 
 
-def _device(side: Measured) -> str:
+def _device_text(side: SideResult) -> str:
     device, threads = side.conditions.device, side.conditions.settings.threads
     if device.kind.startswith("cpu") and threads:
         return f"{device.id}, {count(threads, 'thread')}"
     return device.id
 
 
-def notes(data: Data) -> list[str]:
-    """How it was measured, and whatever makes the sides unlike."""
-    sides, found = sides_of(data), list(data["notes"])
-    first, rounds = sides[0], count(data["rounds"], "round")
-    if data["took_turns"]:
+def notes(data: CompareResult) -> list[str]:
+    """Says how the sides were measured, and whatever makes them unlike."""
+    sides, found = data.sides, list(data.notes)
+    first, rounds = sides[0], count(data.rounds, "round")
+    if data.took_turns:
         found.append(
             "The sides took turns in memory and were not interleaved, so the interval is widened "
             "for drift between runs."
         )
-    elif any(each["interleaved"] for each in data["comparisons"]):
+    elif any(each.interleaved for each in data.comparisons):
         found.append(f"Interleaved in {rounds} of random order; every call is synchronized.")
-    pairs = zip(sides[1:], data["comparisons"], strict=True)
-    if any(is_far_from(each["ratio"], side.latency_ms / first.latency_ms) for side, each in pairs):
+    if any(is_far_from(c.ratio, s.latency_ms / first.latency_ms) for s, c in data.later_sides):
         found.append("The ratio is taken round by round, so drift moves it less than the medians.")
-    if 0 < data["rounds"] < FEWEST_ROUNDS:
+    if are_too_few(data.rounds):
         found.append(f"A verdict needs {FEWEST_ROUNDS} rounds.")
     for side in sides:
         if origin := side.recording:
@@ -133,14 +123,7 @@ def notes(data: Data) -> list[str]:
                 f"{side.name} is run {origin.run} of a recording from {origin.created[:10]}. It "
                 "was not interleaved, so the interval is widened for drift between runs."
             )
-    for side in sides[1:]:
-        if side.recording or first.recording:
-            unlike = "; ".join(f"{k} {a} → {b}" for k, a, b in differences(first, side))
-            found.append(
-                f"From {first.name} to {side.name}, these differ: {unlike}."
-                if unlike
-                else f"{first.name} and {side.name} have the same environment and settings."
-            )
+    found += [_differences(first, side) for side in sides[1:] if side.recording or first.recording]
     inputs = [settings_in_words(side.conditions)["input"] or "none" for side in sides]
     if len(set(inputs)) > 1:
         listed = " against ".join(dict.fromkeys(inputs))
@@ -158,13 +141,16 @@ def notes(data: Data) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def differences(first: Measured, side: Measured) -> list[tuple[str, str, str]]:
-    """In environment and settings: what, the first's, and the other's."""
+def _differences(first: SideResult, side: SideResult) -> str:
+    """Says what differs in the environment and the settings of two sides."""
     before, after = _facts(first), _facts(side)
-    return [(key, text, after[key]) for key, text in before.items() if text != after[key]]
+    unlike = [f"{key} {text} → {after[key]}" for key, text in before.items() if text != after[key]]
+    if not unlike:
+        return f"{first.name} and {side.name} have the same environment and settings."
+    return f"From {first.name} to {side.name}, these differ: {'; '.join(unlike)}."
 
 
-def _facts(side: Measured) -> dict[str, str]:
+def _facts(side: SideResult) -> dict[str, str]:
     conditions = side.conditions
     facts = {
         **to_plain(side.environment),
@@ -185,44 +171,74 @@ def _facts(side: Measured) -> dict[str, str]:
     }
 
 
-_COLUMNS = (
-    *("kind", "side", "name", "ratio", "low", "high", "verdict", "interleaved", "latency_ms"),
-    *("p90_ms", "first_call_ms", "busy_ms", "peak_bytes", "parameters", "calls"),
-    *("layer", "first_side_ms", "this_side_ms", "source", "input", "dtype", "device", "torch"),
-)
+def _terminal(result: Result[CompareResult]) -> str:
+    data, first = result.data, result.data.sides[0]
+    lines = wrapped(*verdict_sentences(data))
+    lines += ["", *columns(side_by_side(data), (0,)), "", *wrapped(*notes(data))]
+    if not any(side.profile or side.first_call_ms for side in data.sides if not side.recording):
+        return "\n".join(lines)
+    for side, comparison in data.later_sides:
+        sentence, changes = layer_difference(first, side, comparison.verdict)
+        lines += ["", *wrapped(sentence)]
+        if cells := [change.cells for change in changes[:MOST_TERMINAL_LAYERS]]:
+            lines += columns([["", first.name, side.name, "Change"], *cells], (0,))
+        if hidden := len(changes) - len(cells):
+            lines.append(f"Not shown: {count(hidden, 'smaller change')}. --csv has all.")
+    return "\n".join(lines)
 
 
-def table(result: Result) -> list[list[Any]]:
-    """A row for each side, then one for each layer of each side but the first."""
-    data, sides, records = result.data, sides_of(result.data), []
-    comparisons: list[Data] = [{}, *data["comparisons"]]
-    for number, (side, comparison) in enumerate(zip(sides, comparisons, strict=True), 1):
-        conditions = side.conditions
-        records.append(
-            {"kind": "side", "side": number, "p90_ms": p90_ms(side)}
-            | data["sides"][number - 1]
-            | comparison
-            | {
-                "parameters": conditions.model.parameters,
-                "source": side.recording.path if side.recording else conditions.model.source,
-                "input": describe_inputs(conditions.workload.inputs),
-                "dtype": conditions.workload.dtype,
-                "device": conditions.device.id,
-                "torch": side.environment.torch,
-            }
-        )
-    for number, (side, each) in enumerate(zip(sides[1:], data["comparisons"], strict=True), 2):
-        records += [
-            {"kind": "layer", "side": number, "name": side.name, "layer": row.name}
-            | {"first_side_ms": row.first_ms, "this_side_ms": row.other_ms}
-            for row in difference(sides[0], side, each["verdict"]).rows
-        ]
-    return [list(_COLUMNS), *([record.get(key) for key in _COLUMNS] for record in records)]
+def _table(result: Result[CompareResult]) -> Rows:
+    """Returns a row for each side, then one for each layer of each side but the first."""
+    data, first = result.data, result.data.sides[0]
+    records: list[Json] = [
+        {
+            "kind": "side",
+            "side": number,
+            "name": side.name,
+            "ratio": comparison and comparison.ratio,
+            "low": comparison and comparison.low,
+            "high": comparison and comparison.high,
+            "verdict": comparison and comparison.verdict,
+            "interleaved": comparison and comparison.interleaved,
+            "latency_ms": side.latency_ms,
+            "p90_ms": _p90_ms(side),
+            "first_call_ms": side.first_call_ms,
+            "busy_ms": side.busy_ms,
+            "peak_bytes": side.peak_bytes,
+            "parameters": side.conditions.model.parameters,
+            "calls": side.calls,
+            "layer": None,
+            "first_side_ms": None,
+            "this_side_ms": None,
+            "source": side.source,
+            "input": describe_inputs(side.conditions.workload.inputs),
+            "dtype": side.conditions.workload.dtype,
+            "device": side.conditions.device.id,
+            "torch": side.environment.torch,
+        }
+        for number, (side, comparison) in enumerate([(first, None), *data.later_sides], 1)
+    ]
+    for number, (side, comparison) in enumerate(data.later_sides, 2):
+        for change in layer_difference(first, side, comparison.verdict).rows:
+            which = {"kind": "layer", "side": number, "name": side.name, "layer": change.name}
+            records.append(
+                which | {"first_side_ms": change.first_ms, "this_side_ms": change.other_ms}
+            )
+    header = list(records[0])
+    return [header, *([record.get(key) for key in header] for record in records)]
 
 
-PRESENTER = Presenter(
-    dict,
-    lambda result: PROBES["compare"].part("command")._format(result),
-    table,
-    lambda result: PROBES["compare"].part("blocks").blocks(result),
-)
+def _blocks(result: Result[CompareResult]) -> Iterator[Block]:
+    data, sides = result.data, result.data.sides
+    yield from map(Paragraph, verdict_sentences(data))
+    yield Bars("Latency", [(s.name, 0, s.latency_ms, duration(s.latency_ms)) for s in sides])
+    yield Table(side_by_side(data), figures=range(1, len(sides) + 1))
+    for side, comparison in data.later_sides:
+        sentence, changes = layer_difference(sides[0], side, comparison.verdict)
+        yield Paragraph(sentence)
+        cells = [change.cells for change in changes[:MOST_REPORT_LAYERS]]
+        yield Table([["Layer", sides[0].name, side.name, "Change"], *cells], figures=(1, 2, 3))
+    yield from asides(notes(data))
+
+
+PRESENTER = Presenter(functools.partial(from_plain, CompareResult), _terminal, _table, _blocks)

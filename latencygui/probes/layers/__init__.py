@@ -1,1 +1,1 @@
-"""Layers: time and memory by layer."""
+"""Shows where one call's time and memory go, layer by layer."""

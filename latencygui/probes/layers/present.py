@@ -1,15 +1,26 @@
-"""What the command and the tab say about the result of `layers`."""
+"""Words a result of Layers for the terminal, the tab, the CSV and the report."""
 
-from collections import Counter
-from typing import Any, NamedTuple
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from latencygui.probes import PROBES
-from latencygui.probes.presenter import Presenter
+from latencygui.probes.layers.result import (
+    FirstCallLayer,
+    KernelTotal,
+    Layer,
+    LayersResult,
+    ProfiledCall,
+)
+from latencygui.probes.presenter import Presenter, Rows
+from latencygui.records.plain import Json, from_plain
 from latencygui.records.recording import Result
-from latencygui.text.wording import byte_size, describe_inputs, duration, significant, times
+from latencygui.text.blocks import Bars, Block, Paragraph, Table, asides
+from latencygui.text.terminal import columns, heading, wrapped
+from latencygui.text.wording import byte_size, count, describe_inputs, duration, significant, times
 
-Data = dict[str, Any]
-
+MOST_TERMINAL_ROWS, MOST_FIRST_CALL_ROWS, MOST_REPORT_BARS = 40, 5, 15
 CAUSES = {
     "loading": "loading kernels",
     "autotuning": "cuDNN autotuning",
@@ -20,47 +31,46 @@ CAUSES = {
 }
 
 
+@dataclass(frozen=True)
+class Row(Layer):
+    """Holds one line of the tree: a layer, or time that belongs to none."""
+
+    kind: str  # layer, unattributed or idle
+    name: str  # the path, less what its parent's already says
+    depth: int
+    share: float  # its total, of the whole call
+
+
 class Part(NamedTuple):
     name: str
-    value: Any
+    value: float | None
     meaning: str
 
 
-def all_rows(data: Data) -> list[Data]:
-    """The layers, then the rest of the call, so that `self_ms` sums to the total."""
-    rest = [("unattributed", data["unattributed_ms"], data["unattributed_kernels"])]
-    if data["clock"] == "device":
-        rest.append(("device idle", data["idle_ms"], []))
-    blank = dict.fromkeys(("parent", "calls", "host_ms", "output_shape", "parameters", "flops"))
-    return [{**layer, "kind": "layer"} for layer in data["layers"]] + [
-        blank
-        | {"kind": name.split()[-1], "path": f"({name})", "type": "", "kernels": kernels}
-        | {"self_ms": ms, "total_ms": ms}
-        for name, ms, kernels in rest
-    ]
+def tree_rows(call: ProfiledCall) -> list[Row]:
+    """Returns the layers, then the rest of the call, so that `self_ms` sums to the total."""
+
+    def rest(path: str, ms: float, kernels: tuple[KernelTotal, ...] = ()) -> Layer:
+        return Layer(path=path, type="", self_ms=ms, total_ms=ms, kernels=kernels)
+
+    parts = [("layer", layer) for layer in call.layers]
+    unattributed = rest("(unattributed)", call.unattributed_ms, call.unattributed_kernels)
+    parts.append(("unattributed", unattributed))
+    if call.on_gpu:
+        parts.append(("idle", rest("(device idle)", call.idle_ms)))
+    rows: list[Row] = []
+    for kind, layer in parts:
+        name, depth = layer.path, 0
+        if layer.parent is not None:
+            parent = rows[layer.parent]
+            depth = parent.depth + 1
+            if name.startswith((f"{parent.path}.", f"{parent.path}/")):
+                name = name[len(parent.path) + 1 :]
+        rows.append(Row(kind, name, depth, layer.total_ms / call.total_ms, **vars(layer)))
+    return rows
 
 
-def depths(rows: list[Data]) -> list[int]:
-    found: list[int] = []
-    for row in rows:
-        found.append(0 if row["parent"] is None else found[row["parent"]] + 1)
-    return found
-
-
-def timeline_ms(data: Data) -> float:
-    return float(data["total_ms"] + data.get("head_start_ms", 0))
-
-
-def short_name(rows: list[Data], number: int) -> str:
-    """The path, less what its parent's already says."""
-    path, parent = rows[number]["path"], rows[number]["parent"]
-    prefix = "" if parent is None else rows[parent]["path"]
-    if prefix and path.startswith((f"{prefix}.", f"{prefix}/")):
-        return str(path[len(prefix) + 1 :])
-    return str(path)
-
-
-def amount(number: int | None) -> str:
+def amount_text(number: float | None) -> str:
     if not number:
         return ""
     for power, unit in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
@@ -69,205 +79,254 @@ def amount(number: int | None) -> str:
     return str(number)
 
 
-def shape(row: Data) -> str:
-    return (
-        "" if row["output_shape"] is None else "x".join(map(str, row["output_shape"])) or "scalar"
-    )
+def shape_text(layer: Layer) -> str:
+    if layer.output_shape is None:
+        return ""
+    return "x".join(map(str, layer.output_shape)) or "scalar"
 
 
-def percent(ms: float, data: Data) -> str:
-    return f"{ms / data['total_ms']:.1%}"
-
-
-def sum_sentence(data: Data) -> str:
-    layers_ms = sum(layer["self_ms"] for layer in data["layers"])
-    parts_ms = layers_ms + data["unattributed_ms"] + data["idle_ms"]
-    idle = f" + device idle {duration(data['idle_ms'])}" * (data["clock"] == "device")
+def sum_sentence(call: ProfiledCall) -> str:
+    layers_ms = sum(layer.self_ms for layer in call.layers)
+    parts_ms = layers_ms + call.unattributed_ms + call.idle_ms
+    idle = f" + device idle {duration(call.idle_ms)}" if call.on_gpu else ""
     text = (
-        f"{'Layers' if data['by'] == 'module' else 'Operators'} {duration(layers_ms)} + "
-        f"unattributed {duration(data['unattributed_ms'])}{idle} = {duration(parts_ms)}."
+        f"{'Layers' if call.by == 'module' else 'Operators'} {duration(layers_ms)} + "
+        f"unattributed {duration(call.unattributed_ms)}{idle} = {duration(parts_ms)}."
     )
-    if abs(parts_ms - data["total_ms"]) > 0.01 * data["total_ms"]:
+    if abs(parts_ms - call.total_ms) > 0.01 * call.total_ms:
         text += " That misses the total: the device's clock and the host's disagree in this trace."
     return text
 
 
-def totals_sentence(data: Data) -> str:
+def totals_sentence(data: LayersResult) -> str:
     return (
-        f"Profiled call {duration(data['total_ms'])}; "
-        f"without the profiler {duration(data['latency_ms'])}. {overhead_sentence(data)}"
+        f"Profiled call {duration(data.total_ms)}; "
+        f"without the profiler {duration(data.latency_ms)}. {overhead_sentence(data)}"
     )
 
 
-def overhead_sentence(data: Data) -> str:
-    extra_ms = data["total_ms"] - data["latency_ms"]
-    share = extra_ms / data["latency_ms"]
-    if head_start_ms := data.get("head_start_ms"):
+def overhead_sentence(data: LayersResult) -> str:
+    extra_ms = data.total_ms - data.latency_ms
+    share = extra_ms / data.latency_ms
+    if data.head_start_ms:
         return (
-            f"The profiler slowed a call to {duration(data['profiled_median_ms'])}, so the host "
-            f"got a head start of {duration(head_start_ms)}, which is not counted."
+            f"The profiler slowed a call to {duration(data.profiled_median_ms)}, so the host "
+            f"got a head start of {duration(data.head_start_ms)}, which is not counted."
         )
     if abs(share) < 0.05:
         return "This call is within 5% of the latency without the profiler."
     if share < 0:
         return f"This call was {-share:.0%} quicker than the median: the model's time varies."
-    cause = "the profiler slows the host" if data["clock"] == "device" else "overhead, or noise"
+    cause = "the profiler slows the host" if data.on_gpu else "overhead, or noise"
     return f"Under the profiler it took {duration(extra_ms)} ({share:.0%}) longer: {cause}."
 
 
-def naive_total(data: Data) -> Part:
-    """The column that people add up."""
-    key = "cuda_total_ms" if data["clock"] == "device" else "cpu_total_ms"
-    name = "CUDA total" if data["clock"] == "device" else "CPU total"
-    return Part(name, data["profiler_table"][key], "")
+def choice_sentence(call: ProfiledCall) -> str:
+    """Says which of the profiled calls is the one shown."""
+    if call.head_start_ms:
+        return "With a head start for the host."
+    calls = count(call.profiled_calls, "profiled call")
+    return f"The quickest of {calls} (median {duration(call.profiled_median_ms)})."
 
 
-def profiler_sums(data: Data) -> list[Part]:
-    table = data["profiler_table"]
-    waits = " It includes waiting for the device." * (data["clock"] == "device")
-    parts = [
-        Part(
-            "CPU total",
-            table["cpu_total_ms"],
-            "Operators call operators, and each row includes those that it called.",
-        ),
-        Part(
-            "Self CPU",
-            table["self_cpu_ms"],
-            f"Leaves out the Python code between operators.{waits}",
-        ),
-        Part(
-            "CUDA total",
-            table["cuda_total_ms"],
-            "A kernel counts in its own row, and again in every operator above it.",
-        ),
-        Part(
-            "Self CUDA",
-            table["self_cuda_ms"],
-            "A kernel counts in its own row and in its operator's. Idle time is in neither.",
-        ),
+def naive_total(data: LayersResult) -> tuple[str, float]:
+    """Returns the name and the sum of the column of torch's table that people add up."""
+    sums = data.profiler_table
+    if sums.cuda_total_ms is None:
+        return "CPU total", sums.cpu_total_ms
+    return "CUDA total", sums.cuda_total_ms
+
+
+def profiler_sums(data: LayersResult) -> list[Part]:
+    sums = data.profiler_table
+    waits = " It includes waiting for the device." if data.on_gpu else ""
+    nested_operators = "Operators call operators, and each row includes those that it called."
+    no_python = f"Leaves out the Python code between operators.{waits}"
+    nested_kernels = "A kernel counts in its own row, and again in every operator above it."
+    kernels_twice = "A kernel counts in its own row and in its operator's. Idle time is in neither."
+    return [
+        Part("CPU total", sums.cpu_total_ms, nested_operators),
+        Part("Self CPU", sums.self_cpu_ms, no_python),
+        Part("CUDA total", sums.cuda_total_ms, nested_kernels),
+        Part("Self CUDA", sums.self_cuda_ms, kernels_twice),
     ]
-    return [part for part in parts if part.value is not None]
 
 
-def profiler_sentence(data: Data) -> str:
-    naive, call_ms = naive_total(data), data["profiler_table"]["call_ms"]
+def profiler_sentence(data: LayersResult) -> str:
+    name, sum_ms = naive_total(data)
     text = (
-        f"The “{naive.name}” column of torch's own table sums to {duration(naive.value)}, "
-        f"for a call that took {duration(call_ms)}."
+        f"The “{name}” column of torch's own table sums to {duration(sum_ms)}, "
+        f"for a call that took {duration(data.profiler_table.call_ms)}."
     )
-    if data["clock"] == "device" and (busy_ms := data["total_ms"] - data["idle_ms"]) > 0:
+    if data.on_gpu and data.busy_ms > 0:
         text += (
-            f" That is {times(naive.value / busy_ms)} the {duration(busy_ms)} for which kernels "
-            "run. Host and device work at the same time, so their columns cannot be added either."
+            f" That is {times(sum_ms / data.busy_ms)} the {duration(data.busy_ms)} for which "
+            "kernels run. Host and device work at the same time, so their columns cannot be added "
+            "either."
         )
     return text
 
 
-def memory_parts(data: Data) -> list[Part]:
-    """They sum to `needed_bytes`."""
-    memory, on_gpu = data["memory"], data["clock"] == "device"
-    at = f" The peak is in {memory['peak_layer']}." if memory["peak_layer"] else ""
+def memory_parts(data: LayersResult) -> list[Part]:
+    """Returns the uses of memory, which sum to `needed_bytes`."""
+    memory = data.memory
+    activations = "The most that a call adds at once."
+    if memory.peak_layer:
+        activations += f" The peak is in {memory.peak_layer}."
     parts = [
-        ("Weights", "weights", "Parameters and buffers; a tied one counts once."),
-        ("Input", "input", "The tensors passed in."),
-        ("Activations and workspace", "activations", f"The most that a call adds at once.{at}"),
+        Part("Weights", memory.weights_bytes, "Parameters and buffers; a tied one counts once."),
+        Part("Input", memory.input_bytes, "The tensors passed in."),
+        Part("Activations and workspace", memory.activations_bytes, activations),
     ]
-    if on_gpu:
-        parts += [
-            ("Kept between calls", "kept", "Libraries' workspaces, and what the model caches."),
-            (
-                "First call only",
-                "first_call",
-                "What it took beyond later calls, as for autotuning.",
-            ),
-            ("Allocator reserve", "reserve", "Taken from the device by torch, but not in use."),
-            (
-                "CUDA context",
-                "context",
-                "The driver's and libraries' own; torch does not count it.",
-            ),
-        ]
-    else:
-        parts += [("Python and libraries", "context", "The rest of the process, loading included.")]
-    return [Part(name, memory[f"{key}_bytes"], meaning) for name, key, meaning in parts]
+    if not data.on_gpu:
+        rest = "The rest of the process, loading included."
+        return [*parts, Part("Python and libraries", memory.context_bytes, rest)]
+    kept = "Libraries' workspaces, and what the model caches."
+    first_call = "What it took beyond later calls, as for autotuning."
+    reserve = "Taken from the device by torch, but not in use."
+    context = "The driver's and libraries' own; torch does not count it."
+    return [
+        *parts,
+        Part("Kept between calls", memory.kept_bytes, kept),
+        Part("First call only", memory.first_call_bytes, first_call),
+        Part("Allocator reserve", memory.reserve_bytes, reserve),
+        Part("CUDA context", memory.context_bytes, context),
+    ]
 
 
-def memory_sentence(data: Data) -> str:
-    memory, on_gpu = data["memory"], data["clock"] == "device"
-    text = f"You need {byte_size(memory['needed_bytes'])} of {'GPU memory' if on_gpu else 'RAM'}"
-    if memory["context_bytes"] is None:
-        rest = "the CUDA context" if on_gpu else "Python and its libraries"
+def memory_sentence(data: LayersResult) -> str:
+    memory = data.memory
+    text = f"You need {byte_size(memory.needed_bytes)} of {'GPU memory' if data.on_gpu else 'RAM'}"
+    if memory.context_bytes is None:
+        rest = "the CUDA context" if data.on_gpu else "Python and its libraries"
         text += f", plus {rest}, which could not be measured here"
-    reported = ", which is what max_memory_allocated() reports" * on_gpu
-    return f"{text}. Tensors take {byte_size(memory['peak_bytes'])} at their peak{reported}."
+    reported = ", which is what max_memory_allocated() reports" if data.on_gpu else ""
+    return f"{text}. Tensors take {byte_size(memory.peak_bytes)} at their peak{reported}."
 
 
-def paid_for(paid_ms: dict[str, float], most: int = 3) -> str:
-    """The causes that matter, largest first."""
+def causes_text(paid_ms: Mapping[str, float], most: int = 3) -> str:
+    """Lists the causes that matter, largest first."""
     floor_ms = max(0.05 * sum(paid_ms.values()), 0.01)
     causes = sorted(paid_ms.items(), key=lambda item: -item[1])[:most]
     return ", ".join(f"{CAUSES[key]} {duration(ms)}" for key, ms in causes if ms >= floor_ms)
 
 
-def first_call_sentence(data: Data) -> str:
+def first_call_sentence(data: LayersResult) -> str:
     text = (
-        f"The first call took {duration(data['first_call_ms'])}, "
-        f"and later ones {duration(data['latency_ms'])}."
+        f"The first call took {duration(data.first_call_ms)}, "
+        f"and later ones {duration(data.latency_ms)}."
     )
-    if first := data["first_call"]:
-        paid: Counter[str] = Counter()
-        for row in first["layers"]:
-            paid.update(row["paid_ms"])
-        text += f" Traced in a fresh process, it took {duration(first['total_ms'])}"
-        causes = paid_for(dict(paid), len(CAUSES))
+    if data.first_call:
+        paid_ms: Counter[str] = Counter()
+        for layer in data.first_call.layers:
+            paid_ms.update(layer.paid_ms)
+        text += f" Traced in a fresh process, it took {duration(data.first_call.total_ms)}"
+        causes = causes_text(paid_ms, len(CAUSES))
         text += f" and paid for {causes}." if causes else "."
     return text
 
 
-def first_call_rows(data: Data) -> list[Data]:
-    """Those that paid most come first."""
-    rows = data["first_call"]["layers"] if data["first_call"] else []
-    rows = [{**row, "extra_ms": row["first_ms"] - (row["steady_ms"] or 0)} for row in rows]
-    return sorted(rows, key=lambda row: -row["extra_ms"])
+def first_call_rows(data: LayersResult) -> list[FirstCallLayer]:
+    """Returns the first call's layers, with those that paid most first."""
+    layers = data.first_call.layers if data.first_call else ()
+    return sorted(layers, key=lambda layer: -layer.extra_ms)
 
 
-_COLUMNS = (
-    *("kind", "path", "type", "parent", "calls", "self_ms", "total_ms", "host_ms", "share"),
-    *("output_shape", "parameters", "flops", "first_call_host_ms", "first_call_paid_for", "bytes"),
-    *("model", "input", "device", "torch", "device_name"),
-)
+def _terminal(result: Result[LayersResult]) -> str:
+    data, lines = result.data, heading(result)
+    lines += [*wrapped(*data.notes), "", *_tree_lines(data), ""]
+    lines += wrapped(totals_sentence(data), sum_sentence(data), profiler_sentence(data))
+    lines += ["", *wrapped(first_call_sentence(data))]
+    first = first_call_rows(data)[:MOST_FIRST_CALL_ROWS]
+    cells = [
+        [f"  {row.path}", duration(row.first_ms), causes_text(row.paid_ms, 2)] for row in first
+    ]
+    lines += columns(cells, left=(0, 2))
+    lines += ["", *wrapped(memory_sentence(data))]
+    cells = [[f"  {name}", byte_size(size), meaning] for name, size, meaning in memory_parts(data)]
+    return "\n".join(lines + columns(cells, left=(0, 2)))
 
 
-def table(result: Result) -> list[list[Any]]:
+def _tree_lines(call: ProfiledCall) -> list[str]:
+    rows, layer_count = tree_rows(call), len(call.layers)
+    # A parent's total is never less than its child's, so the longest rows form a tree.
+    longest = sorted(range(layer_count), key=lambda n: -rows[n].total_ms)[:MOST_TERMINAL_ROWS]
+    children = defaultdict(list)
+    for number in [*sorted(longest), *range(layer_count, len(rows))]:
+        children[rows[number].parent].append(number)
+    cells = [["Layer", "Type", "Calls", "Self", "Total", "Share", "Host", "Output", "FLOPs"]]
+    waiting = children[None][::-1]
+    while waiting:
+        row = rows[number := waiting.pop()]
+        waiting += children[number][::-1]
+        cells.append(
+            [
+                ("  " * row.depth + row.name)[:48],
+                row.type[:24],
+                str(row.calls or ""),
+                duration(row.self_ms),
+                duration(row.total_ms),
+                f"{row.share:.1%}",
+                "" if row.host_ms is None else duration(row.host_ms),
+                shape_text(row),
+                amount_text(row.flops),
+            ]
+        )
+    if not call.on_gpu:  # The host's time would repeat the total.
+        cells = [line[:6] + line[7:] for line in cells]
+    lines = columns(cells, left=(0, 1))
+    if hidden := layer_count - len(longest):
+        lines.append(f"Not shown: {count(hidden, 'shorter layer')}. --csv and --json have all.")
+    return lines
+
+
+def _table(result: Result[LayersResult]) -> Rows:
     data, conditions = result.data, result.conditions
-    rows = all_rows(data)
-    first = {row["path"]: row for row in first_call_rows(data)}
-    records = [
+    first_ms = {layer.path: layer.first_ms for layer in first_call_rows(data)}
+    paid_for = {layer.path: causes_text(layer.paid_ms) for layer in first_call_rows(data)}
+    records: list[Json] = [
         {
-            **row,
-            "parent": None if row["parent"] is None else rows[row["parent"]]["path"],
-            "share": row["total_ms"] / data["total_ms"],
-            "output_shape": shape(row),
-            "first_call_host_ms": first.get(row["path"], {}).get("first_ms"),
-            "first_call_paid_for": paid_for(first.get(row["path"], {}).get("paid_ms", {})),
+            "kind": row.kind,
+            "path": row.path,
+            "type": row.type,
+            "parent": None if row.parent is None else data.layers[row.parent].path,
+            "calls": row.calls,
+            "self_ms": row.self_ms,
+            "total_ms": row.total_ms,
+            "host_ms": row.host_ms,
+            "share": row.share,
+            "output_shape": shape_text(row),
+            "parameters": row.parameters,
+            "flops": row.flops,
+            "first_call_host_ms": first_ms.get(row.path),
+            "first_call_paid_for": paid_for.get(row.path, ""),
+            "bytes": None,
         }
-        for row in rows
+        for row in tree_rows(data)
     ]
     records += [{"kind": "memory", "path": p.name, "bytes": p.value} for p in memory_parts(data)]
     common = {
         "model": conditions and conditions.model.name,
         "input": conditions and describe_inputs(conditions.workload.inputs),
         "device": conditions and conditions.device.id,
-        "device_name": conditions and conditions.device.name,
         "torch": result.environment and result.environment.torch,
+        "device_name": conditions and conditions.device.name,
     }
-    return [list(_COLUMNS), *([(record | common).get(c) for c in _COLUMNS] for record in records)]
+    header = [*records[0], *common]
+    return [header, *([(record | common).get(key) for key in header] for record in records)]
 
 
-PRESENTER = Presenter(
-    dict,
-    lambda result: PROBES["layers"].part("command")._format(result),
-    table,
-    lambda result: PROBES["layers"].part("blocks").blocks(result),
-)
+def _blocks(result: Result[LayersResult]) -> Iterator[Block]:
+    data = result.data
+    yield Paragraph(f"{totals_sentence(data)} {sum_sentence(data)}")
+    longest = sorted(tree_rows(data), key=lambda row: -row.self_ms)[:MOST_REPORT_BARS]
+    bars = [(f"{row.path} {row.type}", 0, row.self_ms, duration(row.self_ms)) for row in longest]
+    yield Bars("The longest, by self time", bars)
+    yield Paragraph(first_call_sentence(data))
+    yield Paragraph(memory_sentence(data))
+    parts = [[name, byte_size(size), meaning] for name, size, meaning in memory_parts(data)]
+    yield Table([["Memory", "Size", ""], *parts], figures=(1,))
+    yield from asides(data.notes)
+
+
+PRESENTER = Presenter(functools.partial(from_plain, LayersResult), _terminal, _table, _blocks)

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from latencygui.probes.compare import present as compare
+from latencygui.probes.compare.result import CompareResult
+from latencygui.records.plain import from_plain
 from latencygui.text.terminal import columns
 
 pytestmark = pytest.mark.cuda
@@ -14,7 +16,7 @@ MODELS = Path(__file__).with_name("compared_models.py")
 def compared(command, *words):
     done = command("compare", *words, "--device", "cuda", "--json")
     assert done.returncode == 0, done.stderr
-    data = done.document
+    data = from_plain(CompareResult, done.document)
     print("", *columns(compare.side_by_side(data), (0,)), *compare.notes(data), sep="\n")
     return data
 
@@ -22,9 +24,9 @@ def compared(command, *words):
 def test_a_graph_beats_a_launch_bound_model_and_each_side_pays_its_own_start(command):
     changes = ("--set", "2:speedups=cuda-graph", "--set", "3:cudnn-benchmark=on")
     data = compared(command, f"{MODELS}:convolutions", *changes)
-    eager, graphed, tuned = compare.sides_of(data)
-    assert data["notes"] == []
-    assert data["comparisons"][0]["high"] < 0.8
+    eager, graphed, tuned = data.sides
+    assert list(data.notes) == []
+    assert data.comparisons[0].high < 0.8
     assert eager.busy_ms < 0.7 * eager.latency_ms
     for side in (eager, graphed, tuned):
         assert side.first_call_ms > 30 and side.peak_bytes > 30 * 32 * 32 * 9 * 4
@@ -33,13 +35,13 @@ def test_a_graph_beats_a_launch_bound_model_and_each_side_pays_its_own_start(com
 
 def test_models_that_overfill_the_gpu_take_turns(command):
     data = compared(command, f"{MODELS}:large(256)", f"{MODELS}:large(512)", "--no-details")
-    (found,) = data["comparisons"]
-    assert data["took_turns"] and found["verdict"] == "slower"
-    assert 1.02 < found["high"] / found["ratio"] < 1.1  # device-bound
+    (found,) = data.comparisons
+    assert data.took_turns and found.verdict == "slower"
+    assert 1.02 < found.high / found.ratio < 1.1  # device-bound
 
 
 def test_frozen_weights_count_as_memory(command):
     data = compared(command, f"{MODELS}:wide(False)", f"{MODELS}:wide(True)")
-    for side in compare.sides_of(data):
+    for side in data.sides:
         assert side.peak_bytes == pytest.approx(4 * 1024 * 1026, rel=0.01)
         assert side.conditions.model.parameters == 1024 * 1024

@@ -10,8 +10,9 @@ from torch import nn
 
 import latencygui
 from latencygui.engine.probing import Probing
-from latencygui.probes.compare.spec import plan_side
-from latencygui.probes.compare.worker.comparing import Comparison
+from latencygui.probes.compare.plan_side import plan_side
+from latencygui.probes.compare.spec import CompareSpec
+from latencygui.probes.compare.worker.comparison_run import ComparisonRun
 from latencygui.probes.presenter import result_text
 from latencygui.protocol import ring as slots
 from latencygui.records.errors import Failure
@@ -38,13 +39,16 @@ def compared(*sources, changes=(), sent=None, cancel=False):
         if cancel and message["type"] == "partial":
             ring.counters[slots.REQUEST] = slots.STOP
 
-    sides = [plan_side(1, ModelRequest(source), Settings("cpu"), changes) for source in sources]
-    options = {"sides": sides, "seconds": 0.1, "details": cancel}
-    return Comparison(ProbeContext(None, Settings(), options, ring, send, iter(()))).run()
+    sides = tuple(
+        plan_side(number, ModelRequest(source), Settings("cpu"), changes)
+        for number, source in enumerate(sources, 1)
+    )
+    context = ProbeContext(None, Settings(), {}, ring, send, iter(()))
+    return ComparisonRun(context, CompareSpec(sides, seconds=0.1, details=cancel)).run()
 
 
 def as_text(data):
-    return " ".join(result_text(Result("compare", data)).split())
+    return " ".join(result_text(Result("compare", to_plain(data))).split())
 
 
 def test_models_that_do_not_fit_together_take_turns():
@@ -81,7 +85,7 @@ def test_compiled_sides_are_each_compiled_for_their_own_shape(monkeypatch):
 def test_cancel_keeps_the_verdict_and_a_round_is_not_put_down_to_one_side(small):
     sent = []
     data = compared(small("sleeper(2)"), small("sleeper(8)"), sent=sent, cancel=True)
-    assert data["comparisons"][0]["ratio"] > 1.5 and data["sides"][1]["first_call_ms"] is None
+    assert data.comparisons[0].ratio > 1.5 and data.sides[1].first_call_ms is None
     stages = [each["text"] for each in sent if each["type"] == "stage"]
     assert stages.index("Side 2: Making the first call") < stages.index("Round 1")
     assert not any(": Round" in stage for stage in stages)

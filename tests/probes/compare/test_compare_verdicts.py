@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from latencygui.probes.compare import present as compare
-from latencygui.probes.compare.layer_difference import difference
-from latencygui.probes.compare.result import LayerTime, Measured, Origin, Profile, conclusion
-from latencygui.probes.compare.worker.comparing import is_enough
+from latencygui.probes.compare.layer_difference import layer_difference
+from latencygui.probes.compare.result import LayerTime, Profile, RecordedRun, SideResult
+from latencygui.probes.compare.worker.verdict import conclude, is_enough
 from latencygui.records.model import InputInfo, ModelInfo, Workload
 from latencygui.records.recording import Conditions, DeviceInfo, Environment
 from latencygui.records.settings import Settings
@@ -20,12 +20,12 @@ def side(rounds=(1.0,) * 10, source="net.pth", dtype="float32", batch=1, **field
     device = DeviceInfo("cuda:0", "GPU")
     conditions = Conditions(Settings(threads=1), device, ModelInfo("Net", source), workload)
     median = float(np.median(rounds))
-    made = Measured(conditions, Environment(torch="2.6"), median, 0.001, 10, (), tuple(rounds))
+    made = SideResult(conditions, Environment(torch="2.6"), median, 0.001, 10, (), tuple(rounds))
     return dataclasses.replace(made, **fields)
 
 
 def result(*sides, took_turns=False):
-    return conclusion(sides, took_turns, ())
+    return conclude(sides, took_turns, ())
 
 
 def simulated(random, ratio, noise):
@@ -34,49 +34,49 @@ def simulated(random, ratio, noise):
     logs = drift + random.normal(0, noise, (2, 200)) + (random.random((2, 200)) < 0.05)
     times = (np.exp(logs) * [[1], [ratio]]).tolist()
     rounds = next(n for n in range(200) if is_enough([t[:n] for t in times], n * 0.04, None))
-    return result(*(side(each[:rounds]) for each in times))["comparisons"][0]
+    return result(*(side(each[:rounds]) for each in times)).comparisons[0]
 
 
 def test_the_stopping_rule_keeps_false_verdicts_rare_and_finds_five_percent():
     random = np.random.default_rng(0)
     alike = [simulated(random, 1, 0.05) for _ in range(200)]
-    assert sum(each["verdict"] in ("faster", "slower") for each in alike) <= 8
-    assert sum(each["low"] <= 1 <= each["high"] for each in alike) >= 184
-    assert sum(simulated(random, 1.05, 0.01)["verdict"] == "slower" for _ in range(50)) >= 45
+    assert sum(each.verdict in ("faster", "slower") for each in alike) <= 8
+    assert sum(each.low <= 1 <= each.high for each in alike) >= 184
+    assert sum(simulated(random, 1.05, 0.01).verdict == "slower" for _ in range(50)) >= 45
 
 
 def test_too_few_rounds_give_no_verdict_and_break_no_budget():
     data = result(side([1.0] * 4), side([2.0] * 4))
-    assert data["comparisons"][0]["verdict"] == "inconclusive"
-    assert not compare.over_budget(data, 5)
+    assert data.comparisons[0].verdict == "inconclusive"
+    assert not data.over_budget(5)
 
 
 def test_where_the_interval_cannot_tell_the_estimate_decides_the_budget():
     data = result(side(), side([1.04, 1.16] * 5))
-    found = data["comparisons"][0]
-    assert 1.03 < found["low"] < 1.08 < found["ratio"]
-    assert compare.over_budget(data, 3) and compare.over_budget(data, 8)
+    found = data.comparisons[0]
+    assert 1.03 < found.low < 1.08 < found.ratio
+    assert data.over_budget(3) and data.over_budget(8)
     assert "at least" in compare.budget_sentences(data, 3)[0]
     assert "breaks the budget of 8% by its estimate" in compare.budget_sentences(data, 8)[0]
-    assert not compare.over_budget(data, 11)
+    assert not data.over_budget(11)
     assert "within the budget of 11% by its estimate" in compare.budget_sentences(data, 11)[0]
-    assert not compare.over_budget(result(side(), side([1.002] * 10)), 0)
+    assert not result(side(), side([1.002] * 10)).over_budget(0)
 
 
 @pytest.mark.parametrize(("busy", "verdict"), [(0.99, "slower"), (0.2, "inconclusive")])
 def test_sides_that_were_not_interleaved_are_judged_by_what_bounds_them(busy, verdict):
     first, other = side(busy_ms=busy), side([1.1] * 10, busy_ms=1.1 * busy)
-    assert result(first, other)["comparisons"][0]["verdict"] == "slower"
-    assert result(first, other, took_turns=True)["comparisons"][0]["verdict"] == verdict
-    origin, newer = Origin("old.latency", 2, "2026-01-02"), Environment(torch="2.7")
+    assert result(first, other).comparisons[0].verdict == "slower"
+    assert result(first, other, took_turns=True).comparisons[0].verdict == verdict
+    origin, newer = RecordedRun("old.latency", 2, "2026-01-02"), Environment(torch="2.7")
     data = result(dataclasses.replace(first, recording=origin, environment=newer), other)
-    assert data["comparisons"][0]["verdict"] == verdict
+    assert data.comparisons[0].verdict == verdict
     assert "these differ: torch 2.7 → 2.6." in " ".join(compare.notes(data))
 
 
 def test_names_say_what_differs_and_unlike_inputs_are_pointed_out():
     data = result(side(), side(dtype="float16"), side(source="/runs/b/other.pth"))
-    names = [each["name"] for each in data["sides"]]
+    names = [each.name for each in data.sides]
     assert names == ["net.pth (float32)", "net.pth (float16)", "other.pth"]
     assert "inputs differ" not in " ".join(compare.notes(data))
     assert "inputs differ (1x8 against 4x8)" in " ".join(
@@ -86,7 +86,7 @@ def test_names_say_what_differs_and_unlike_inputs_are_pointed_out():
 
 def test_later_sides_are_named_by_what_they_change():
     data = result(side(), side(dtype="float16"), side(batch=4))
-    names = [each["name"] for each in data["sides"]]
+    names = [each.name for each in data.sides]
     assert names == ["net.pth (float32, 1x8)", "net.pth (float16)", "net.pth (4x8)"]
     assert "inputs differ (1x8 against 4x8)" in " ".join(compare.notes(data))
 
@@ -106,13 +106,13 @@ def profiled(*rows, by="module"):
 def test_layers_are_matched_by_path_else_by_type_else_not_at_all():
     first = profiled(("a", "Conv", 1), ("b", "Conv", 2))
     deeper = profiled(("a", "Conv", 1), ("b", "Conv", 2.5), ("c", "Norm", 4))
-    assert difference(first, deeper, "slower").rows[:2] == (
+    assert layer_difference(first, deeper, "slower").rows[:2] == (
         ("c (Norm)", None, 4),
         ("b (Conv)", 2, 2.5),
     )
-    assert difference(first, profiled(("x", "Conv", 5)), "slower").rows == (("Conv", 3, 5),)
+    assert layer_difference(first, profiled(("x", "Conv", 5)), "slower").rows == (("Conv", 3, 5),)
     unrelated = dataclasses.replace(deeper, latency_ms=2.0)
-    assert "do not explain" in difference(first, unrelated, "faster").sentence
+    assert "do not explain" in layer_difference(first, unrelated, "faster").sentence
     for other in (side(), profiled(("aten::mm", "operator", 1), by="operator")):
-        sentence, rows = difference(first, other, "faster")
+        sentence, rows = layer_difference(first, other, "faster")
         assert "cannot be known" in sentence and not rows

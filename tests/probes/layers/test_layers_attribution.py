@@ -8,9 +8,15 @@ import pytest
 from latencygui.probes.layers import present as layers
 from latencygui.probes.layers.chrome_trace import write_chrome_trace
 from latencygui.probes.layers.worker import first_call
-from latencygui.probes.layers.worker.attribution import Kernel, attribute, share_time, traced_calls
-from latencygui.probes.layers.worker.layout import lay_out
-from latencygui.probes.layers.worker.steady import is_starved
+from latencygui.probes.layers.worker.attribution import (
+    Attribution,
+    Kernel,
+    read_events,
+    share_time,
+    traced_calls,
+)
+from latencygui.probes.layers.worker.layer_profiler import is_starved
+from latencygui.probes.layers.worker.layout import TracedCall, lay_out
 
 PATHS = ["(model)", "conv", "planted", "right", "left"]  # of layer_models.TwoStreams
 
@@ -19,23 +25,28 @@ def read(name):
     return json.loads(Path(__file__).with_name(f"h200_{name}.json").read_text())
 
 
+def attribute(chrome_events):
+    events = read_events(chrome_events)
+    return Attribution(events, traced_calls(events)[0])
+
+
 def laid_out(events):
-    data = lay_out(attribute(events, traced_calls(events)[0]), PATHS, on_gpu=True)
-    return {**data, "by": "module", "clock": "device"}
+    call = TracedCall(attribute(events), "module", PATHS, stopwatch_ms=[7.5])
+    return lay_out(call, on_gpu=True, profiled_median_ms=7.5)
 
 
 def self_ms(data):
-    return {layer["path"]: layer["self_ms"] for layer in data["layers"]}
+    return {layer.path: layer.self_ms for layer in data.layers}
 
 
 def test_kernels_belong_to_their_launcher_and_overlapping_ones_share():
     data = laid_out(read("two_streams"))
-    assert data["host_ms"] < 1  # so all but the first kernels ran after their layers had returned
+    assert data.host_ms < 1  # so all but the first kernels ran after their layers had returned
     expected = {"(model)": 0.001, "conv": 0.005, "planted": 5.001, "right": 1.001, "left": 1.001}
     assert self_ms(data) == pytest.approx(expected, abs=0.001)
-    assert data["layers"][0]["total_ms"] == pytest.approx(7.008, abs=0.001)
-    assert (data["unattributed_ms"], data["total_ms"]) == (0, 7.571784)
-    assert data["idle_ms"] == pytest.approx(0.5636, abs=0.0001)
+    assert data.layers[0].total_ms == pytest.approx(7.008, abs=0.001)
+    assert (data.unattributed_ms, data.total_ms) == (0, 7.571784)
+    assert data.idle_ms == pytest.approx(0.5636, abs=0.0001)
 
 
 def test_three_kernels_share_each_stretch_equally():
@@ -52,7 +63,7 @@ def test_a_kernel_from_another_thread_or_with_no_launch_is_unattributed(change):
         if event is not spin and event["args"].get("correlation") == spin["args"]["correlation"]:
             event.update(change)
     data = laid_out(events)
-    assert (self_ms(data)["planted"], data["unattributed_ms"]) == (0, 5.001296)
+    assert (self_ms(data)["planted"], data.unattributed_ms) == (0, 5.001296)
 
 
 def test_clocks_that_disagree_show_as_a_sum_that_misses():
@@ -81,28 +92,25 @@ def behind_a_gate(events, delay_us, escapes=None):
 
 def test_a_head_start_is_no_part_of_the_call():
     plain, gated = laid_out(read("two_streams")), laid_out(behind_a_gate(read("two_streams"), 9000))
-    assert gated["head_start_ms"] == 9.325
-    assert self_ms(gated) == pytest.approx(self_ms(plain)) and gated["unattributed_ms"] == 0
+    assert gated.head_start_ms == 9.325
+    assert self_ms(gated) == pytest.approx(self_ms(plain)) and gated.unattributed_ms == 0
     for key in ("total_ms", "idle_ms"):
-        assert gated[key] == pytest.approx(plain[key] - 0.325)
-    assert laid_out(behind_a_gate(read("two_streams"), 9000, escapes=30))["head_start_ms"] == 0
+        assert getattr(gated, key) == pytest.approx(getattr(plain, key) - 0.325)
+    assert laid_out(behind_a_gate(read("two_streams"), 9000, escapes=30)).head_start_ms == 0
 
 
 def test_only_a_device_bound_call_that_the_profiler_slowed_gets_a_head_start():
-    events = read("two_streams")
-    found = attribute(events, traced_calls(events)[0])  # busy for 7.01 ms of 7.57
+    found = attribute(read("two_streams"))  # busy for 7.01 ms of 7.57
     assert [is_starved(found, latency_ms) for latency_ms in (7.1, 7.5, 12)] == [True, False, False]
 
 
 def test_the_first_convolution_paid_for_loading_allocation_and_set_up():
-    events = read("first_convolution")
-    found = attribute(events, traced_calls(events)[0])
-    costs = first_call.host_costs(found, events, ["(model)", "conv1"])
-    row = first_call.compare(costs, {}, may_autotune=False)[1]
+    costs = first_call.host_costs(attribute(read("first_convolution")), ["(model)", "conv1"])
+    row = first_call.beyond_steady(costs, first_call.CallCosts(0, {}), may_autotune=False).layers[1]
     # The module was loaded inside cudaFuncSetAttribute, and counts once.
     expected = {"operators": 449.031, "allocation": 2.308, "loading": 1.485, "python": 0.22}
-    assert row["paid_ms"] == pytest.approx(expected, abs=0.002)
-    assert sum(row["paid_ms"].values()) == pytest.approx(453.045, abs=0.002)
+    assert row.paid_ms == pytest.approx(expected, abs=0.002)
+    assert sum(row.paid_ms.values()) == pytest.approx(453.045, abs=0.002)
 
 
 def test_the_chrome_trace_joins_each_launch_to_its_kernel(tmp_path):

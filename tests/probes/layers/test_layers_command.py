@@ -11,7 +11,8 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 from window_driver import read_csv
 
-from latencygui.probes.layers.worker.steady import Tracer
+from latencygui.probes.layers.worker.layer_profiler import LayerProfiler
+from latencygui.records.plain import to_plain
 from latencygui.records.settings import Settings
 from latencygui.storage.recording_file import load_recording
 from latencygui.worker.runtimes.torch import adopt
@@ -22,10 +23,11 @@ MODELS = Path(__file__).with_name("layer_models.py")
 
 
 def lay_out(model, *inputs):
-    tracer = Tracer(Subject(adopt(model, inputs)).prepare(Settings("cpu")))
+    profiler = LayerProfiler(Subject(adopt(model, inputs)).prepare(Settings("cpu")))
     with torch.no_grad():
-        data, _ = tracer.lay_out(2, lambda text: None)
-    return {**data, "notes": " ".join(tracer.notes), "rows": by_path(data)}
+        call, _ = profiler.profile(2, lambda text: None)
+    data = to_plain(call)
+    return {**data, "notes": " ".join(profiler.notes), "rows": by_path(data)}
 
 
 def by_path(data):

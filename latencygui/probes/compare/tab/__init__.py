@@ -1,6 +1,4 @@
-"""The Compare tab: models, settings or recordings against the first."""
-
-from typing import Any
+"""Defines the Compare tab, which sets models, settings or recordings against the first."""
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import (
@@ -16,8 +14,10 @@ from PySide6.QtWidgets import (
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
-from latencygui.probes.compare import present as compare
-from latencygui.probes.compare.layer_difference import difference
+from latencygui.probes.compare import present
+from latencygui.probes.compare.layer_difference import layer_difference
+from latencygui.probes.compare.result import CompareResult
+from latencygui.probes.compare.spec import CompareSpec
 from latencygui.probes.compare.tab.charts import Distributions, Ratios
 from latencygui.probes.compare.tab.sides import SideList
 from latencygui.records.recording import Result
@@ -36,10 +36,10 @@ from latencygui.ui.widgets.tables import PlainTable
 
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 MOST_LAYERS = 300
-MOST_SENTENCES = 3  # the chart of ratios has every verdict
+MOST_SENTENCES = 3  # The chart of ratios has every verdict.
 
 
-class Tab(ProbeTab):
+class Tab(ProbeTab[CompareResult]):
     kind = "compare"
     run_text = "Compare"
     purpose = (
@@ -81,8 +81,7 @@ class Tab(ProbeTab):
         caption, _ = captioned("Side 1 against", self.against)
         choice = row(caption, (self.against, 1))
         layers_page.setLayout(column(choice, self.layer_sentence, (self.layers, 1), margin=4))
-        self.pages = QTabWidget()
-        self.pages.setDocumentMode(True)
+        self.pages = QTabWidget(documentMode=True)
         self.pages.addTab(self.figures, "Side by side")
         self.pages.addTab(layers_page, "Layers")
         charts = card(column((self.distributions, 1), self.ratios, margin=4))
@@ -90,26 +89,22 @@ class Tab(ProbeTab):
         self._halves = row((charts, 4), (right, 4))
         content.setLayout(column(self.verdict, (self._halves, 1)))
 
-    def options(self) -> dict[str, Any]:
-        return {
-            "sides": self.sides.plans(),
-            "details": self.details.isChecked(),
-            "take_turns": self.take_turns.isChecked(),
-        }
+    def options(self) -> CompareSpec:
+        take_turns, details = self.take_turns.isChecked(), self.details.isChecked()
+        return CompareSpec(self.sides.specs(), take_turns=take_turns, details=details)
 
     def show_status(self, status: Status) -> None:
         super().show_status(status)
         self.sides.show_status(status)
 
-    def show_result(self, result: Result) -> None:
-        data, sides = result.data, compare.sides_of(result.data)
-        shown = range(min(len(sides) - 1, MOST_SENTENCES))
-        self.verdict.setText("\n".join(compare.verdict_sentence(data, index) for index in shown))
+    def show_result(self, result: Result[CompareResult]) -> None:
+        data, sides = result.data, result.data.sides
+        self.verdict.setText("\n".join(present.verdict_sentences(data)[:MOST_SENTENCES]))
         self.distributions.show_sides(sides)
-        self.ratios.show_ratios(data["comparisons"])
-        self.remarks.setPlainText(keep_units(" ".join(compare.notes(data))))
+        self.ratios.show_ratios(data.comparisons)
+        self.remarks.setPlainText(keep_units(" ".join(present.notes(data))))
         self._halves.setStretch(1, min(max(4, len(sides) + 1), 6))  # a column for each side
-        self._show_figures(compare.side_by_side(data))
+        self._show_figures(present.side_by_side(data))
         with QSignalBlocker(self.against):
             chosen = self.against.currentIndex()
             self.against.clear()
@@ -130,12 +125,12 @@ class Tab(ProbeTab):
                 item.setTextAlignment(number, _RIGHT)
 
     def _show_layers(self) -> None:
-        if self.result is None:
+        if self.shown is None:
             return
-        data, index = self.result.data, self.against.currentIndex()
-        sides, verdict = compare.sides_of(data), data["comparisons"][index]["verdict"]
-        sentence, rows = difference(sides[0], sides[index + 1], verdict)
-        if not rows and self.result.outcome == "measuring":
+        data, index = self.shown.data, self.against.currentIndex()
+        side, comparison = data.later_sides[index]
+        sentence, rows = layer_difference(data.sides[0], side, comparison.verdict)
+        if not rows and self.shown.outcome == "measuring":
             sentence = "The layers come last."
         if len(rows) > MOST_LAYERS:
             sentence += f" These are the {MOST_LAYERS} largest changes; the CSV has all."

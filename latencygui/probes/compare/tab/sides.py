@@ -1,15 +1,15 @@
-"""The list of sides: the open model if there is one, then a row for each other."""
+"""Lists the sides: the open model if there is one, then a row for each other."""
 
 import functools
 import re
 from pathlib import Path
-from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QMenu, QPushButton, QWidget
 
 from latencygui.engine.status import Status
-from latencygui.probes.compare.spec import KEYS, MODEL_KEYS, plan_side
+from latencygui.probes.compare.plan_side import KEYS, MODEL_KEYS, plan_side
+from latencygui.probes.compare.spec import SideSpec
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import DTYPES
@@ -40,18 +40,19 @@ class SideRow(QWidget):
         self.settings.setPlaceholderText("This side's own settings, as dtype=float16 threads=2")
         self.browse = button("Browse…", self._browse)
         self.remove = button("Remove", lambda: self.removed.emit(self))
-        self.offers, self.devices = QMenu(self), QMenu("device", self)
-        self.offer = QPushButton("Change")
-        self.offer.setMenu(self.offers)
-        self.offers.addMenu(self.devices)
+        self.change_menu, self.devices = QMenu(self), QMenu("device", self)
+        self.change = QPushButton("Change")
+        self.change.setMenu(self.change_menu)
+        self.change_menu.addMenu(self.devices)
         for key, values in (("dtype", DTYPES), ("speedups", ("none", *SPEEDUPS))):
-            self._fill(self.offers.addMenu(key), key, values)
+            self._add_choices(self.change_menu.addMenu(key), key, values)
         for key in ("cudnn-benchmark", "grad"):
-            self._fill(self.offers.addMenu(key), key, ("on", "off"))
+            self._add_choices(self.change_menu.addMenu(key), key, ("on", "off"))
         for key in ("input", "threads", "arch", "weights", "run"):
-            self.offers.addAction(f"{key}=…", functools.partial(self._add, f"{key}="))
-        self.offers.addAction("trust=on: let the file run its code", lambda: self._add("trust=on"))
-        fields = ((self.model, 1), self.browse, (self.settings, 1), self.offer, self.remove)
+            self.change_menu.addAction(f"{key}=…", functools.partial(self._add_change, f"{key}="))
+        trust = functools.partial(self._add_change, "trust=on")
+        self.change_menu.addAction("trust=on: let the file run its code", trust)
+        fields = ((self.model, 1), self.browse, (self.settings, 1), self.change, self.remove)
         self.setLayout(row(self.number, *fields))
 
     @property
@@ -64,7 +65,7 @@ class SideRow(QWidget):
             (self.model, "Model of"),
             (self.settings, "Settings of"),
             (self.browse, "Browse for"),
-            (self.offer, "Change a setting of"),
+            (self.change, "Change a setting of"),
             (self.remove, "Remove"),
         ):
             widget.setAccessibleName(f"{name} side {number}")
@@ -72,13 +73,13 @@ class SideRow(QWidget):
     def show_devices(self, ids: list[str]) -> None:
         if ids != [action.text() for action in self.devices.actions()]:
             self.devices.clear()
-            self._fill(self.devices, "device", tuple(ids))
+            self._add_choices(self.devices, "device", tuple(ids))
 
-    def _fill(self, menu: QMenu, key: str, values: tuple[str, ...]) -> None:
+    def _add_choices(self, menu: QMenu, key: str, values: tuple[str, ...]) -> None:
         for value in values:
-            menu.addAction(value, functools.partial(self._add, f"{key}={value}"))
+            menu.addAction(value, functools.partial(self._add_change, f"{key}={value}"))
 
-    def _add(self, change: str) -> None:
+    def _add_change(self, change: str) -> None:
         key = change.partition("=")[0]
         kept = [each for each in self.changes if key == "input" or not each.startswith(f"{key}=")]
         self.settings.setText(" ".join([*kept, change]))
@@ -86,7 +87,8 @@ class SideRow(QWidget):
 
     def _browse(self) -> None:
         def chosen(path: Path) -> None:
-            self.model.setText(f"{path}{':' * (path.suffix == '.py')}")  # its NAME is to follow
+            # The user goes on to type the NAME of FILE.py:NAME.
+            self.model.setText(f"{path}:" if path.suffix == ".py" else str(path))
             self.model.setFocus()
 
         ask_to_open(self, "Choose a model or a recording", FILTERS, chosen)
@@ -131,21 +133,21 @@ class SideList(QWidget):
             side.remove.setEnabled(len(self.rows) > 1)
             side.show_devices(ids)
 
-    def plans(self) -> list[dict[str, Any]]:
+    def specs(self) -> tuple[SideSpec, ...]:
         request, settings = self._status.request, self._status.settings
         changes: list[str] = []
         if request is None:
             if not (source := self.typed_side.model.text().strip()):
                 raise Failure("usage", "There is no first side. Name one, or open a model.")
             request, changes = ModelRequest(source), self.typed_side.changes
-        plans = [plan_side(1, request, settings, changes)]
+        specs = [plan_side(1, request, settings, changes)]
         for number, side in enumerate(self.rows, 2):
             # Consent to run one file is no consent to run another.
             source = side.model.text().strip()
             own = ModelRequest(source) if source else request
             inherited = [] if source else [c for c in changes if c.startswith(MODEL_KEYS)]
-            plans.append(plan_side(number, own, settings, [*inherited, *side.changes]))
-        return plans
+            specs.append(plan_side(number, own, settings, [*inherited, *side.changes]))
+        return tuple(specs)
 
     def _new_row(self) -> SideRow:
         side = SideRow()

@@ -1,25 +1,26 @@
-"""Two or more sides, timed against the first.
+"""Times two or more sides against the first.
 
 The verdict comes from this process, which never runs a profiler. First call, memory and layers
 follow, each side's from a fresh process. Sides that are all recordings need no torch.
 """
 
-from typing import Any
-
-from latencygui.probes.compare.result import Measured, conclusion
+from latencygui.probes.compare.result import CompareResult
+from latencygui.probes.compare.spec import CompareSpec
+from latencygui.probes.compare.worker.verdict import conclude
 from latencygui.records.plain import from_plain
 from latencygui.worker.probing.context import ProbeContext
 
 
-def run(context: ProbeContext) -> dict[str, Any]:
-    plans = context.options.get("sides")
-    if plans and all("recorded" in plan for plan in plans):
-        sides = [from_plain(Measured, plan["recorded"]) for plan in plans]
-        context.describe(sides[0].conditions, sides[0].environment)
-        return conclusion(sides, took_turns=False, notes=())
+def run(context: ProbeContext) -> CompareResult | None:
+    spec = from_plain(CompareSpec, context.options)
+    recorded = [side.recorded for side in spec.sides if side.recorded]
+    if recorded and len(recorded) == len(spec.sides):
+        context.describe(recorded[0].conditions, recorded[0].environment)
+        return conclude(recorded, took_turns=False, notes=())
     context.progress("Importing torch")
-    from latencygui.probes.compare.worker import comparing, details, own_process
+    from latencygui.probes.compare.worker import comparison_run, side_process
 
-    if "label" in context.options:
-        return own_process.serve(context)
-    return comparing.Comparison(context).run() if plans else details.measure(context)
+    if spec.child_side:
+        side_process.serve(context, spec.child_side)
+        return None
+    return comparison_run.ComparisonRun(context, spec).run()

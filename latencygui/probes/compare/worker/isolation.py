@@ -29,11 +29,12 @@ def _set_environment(variables: dict[str, str]) -> None:
 
 
 def _set_default_device(device: torch.device) -> None:
-    torch.set_default_device(None if device.type == "cpu" else device)  # any other slows every call
+    # Even the CPU slows every call, once it is set as the default.
+    torch.set_default_device(None if device.type == "cpu" else device)
 
 
 def _precisions() -> Iterator[_Switch]:
-    """torch 2.9's switches for TF32. Each one inherits from those before it, unless it is set."""
+    """Yields torch 2.9's switches for TF32. Each inherits from those before it until it is set."""
     names = ["cudnn", "cudnn.conv", "cudnn.rnn", "cuda.matmul"]
     names += ["mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn"]
     if hasattr(torch.backends, "fp32_precision"):
@@ -41,8 +42,8 @@ def _precisions() -> Iterator[_Switch]:
             yield _attribute(owner, "fp32_precision")
 
 
-# Those that a model's file often sets when it is imported.
 _cuda = torch.backends.cuda
+# A model's file often sets these when it is imported.
 _SWITCHES: tuple[_Switch, ...] = (
     (os.getcwd, os.chdir),
     (os.environ.copy, _set_environment),
@@ -72,7 +73,7 @@ _SWITCHES: tuple[_Switch, ...] = (
 
 
 class Isolation:
-    """One side's own modules, import path, folder and switches, put in force when it is entered.
+    """Holds one side's modules, import path, folder and switches, in force while it is entered.
 
     So two sides may each have a `model.py` that imports a `layers.py`, even from within a call.
     """
@@ -101,7 +102,7 @@ class Isolation:
 
 
 def _is_the_users(name: str) -> bool:
-    """Installed libraries stay: many cannot be imported twice."""
+    """Tells a side's module from an installed library, which stays: many cannot load twice."""
     variables = getattr(sys.modules[name], "__dict__", {})
     place = variables.get("__file__") or next(iter(variables.get("__path__", ())), None)
     if name in _SHARED or name in sys.stdlib_module_names or not isinstance(place, str):
@@ -118,19 +119,19 @@ def _standard_library() -> str:
 def _read_switches() -> dict[int, Any]:
     values = {}
     for index, (read, _) in enumerate(_SWITCHES):
-        with contextlib.suppress(RuntimeError):  # torch refuses once its newer TF32 API was used
+        with contextlib.suppress(RuntimeError):  # torch refuses once its newer TF32 API was used.
             values[index] = read()
     return values
 
 
-_untouched_switches = functools.cache(_read_switches)  # first read before any side is loaded
+_untouched_switches = functools.cache(_read_switches)  # It is first called before any side loads.
 
 
 def _set_switches(values: dict[int, Any]) -> None:
-    """Only those that differ, and they are left so: setting some of them empties caches."""
+    """Sets only those that differ, and nothing sets them back, since some empty caches."""
     for index, value in values.items():
         read, write = _SWITCHES[index]
-        with contextlib.suppress(RuntimeError):  # as in `_read_switches`
+        with contextlib.suppress(RuntimeError):  # torch may refuse, as in `_read_switches`.
             if read() == value:
                 continue
         write(value)

@@ -1,21 +1,16 @@
-"""The Layers tab: where one call's time and memory go."""
+"""Defines the Layers tab, which shows where one call's time and memory go."""
 
-from pathlib import Path
-from typing import Any
+import functools
 
 from PySide6.QtWidgets import QCheckBox, QTabWidget, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
-from latencygui.probes.layers import present as layers
+from latencygui.probes.layers import present
 from latencygui.probes.layers.chrome_trace import write_chrome_trace
-from latencygui.probes.layers.tab.pages import (
-    FirstCallPage,
-    MemoryPage,
-    TimelinePage,
-    TotalsPage,
-    TreePage,
-)
+from latencygui.probes.layers.result import Layer, LayersResult
+from latencygui.probes.layers.spec import LayersSpec
+from latencygui.probes.layers.tab import pages
 from latencygui.records.recording import Result
 from latencygui.text.wording import byte_size, count, duration
 from latencygui.ui.dialogs.files import ask_to_save
@@ -24,7 +19,7 @@ from latencygui.ui.widgets.basic import Label, button, card, column, keep_units,
 from latencygui.ui.widgets.probe_tab import ProbeTab
 
 
-class Tab(ProbeTab):
+class Tab(ProbeTab[LayersResult]):
     kind = "layers"
     run_text = "Profile"
     purpose = (
@@ -41,7 +36,7 @@ class Tab(ProbeTab):
         super().__init__(engine, content, [first_call, export_trace])
         self.first_call, self.export_trace = first_call, export_trace
         self.export_trace.setToolTip("A Chrome trace of the profiled call, which Perfetto opens")
-        self._shown: Result | None = None
+        self._drawn_layers: tuple[Layer, ...] | None = None
 
         widest = "0.888 ms 8"
         self.latency = Figure("Latency", "truth", "The median, before any profiler ran.", widest)
@@ -54,19 +49,18 @@ class Tab(ProbeTab):
         figures = row(self.latency, self.total, self.naive, self.memory, (self.sentence, 1))
         figures.setContentsMargins(12, 4, 12, 4)
 
-        self.tree_page, self.timeline_page = TreePage(), TimelinePage()
-        self.first_call_page, self.memory_page = FirstCallPage(), MemoryPage()
-        self.totals_page = TotalsPage()
-        self._titled: dict[str, Any] = {
-            "Tree": self.tree_page,
-            "Timeline": self.timeline_page,
-            "First call": self.first_call_page,
-            "Memory": self.memory_page,
-            "Profiler's totals": self.totals_page,
-        }
-        self.pages = QTabWidget()
-        self.pages.setDocumentMode(True)
-        for title, page in self._titled.items():
+        self.tree_page, self.timeline_page = pages.TreePage(), pages.TimelinePage()
+        self.first_call_page = pages.FirstCallPage()
+        self.memory_page = pages.BarsPage("Memory by use")
+        self.totals_page = pages.BarsPage("The profiler's sums, and the true total")
+        self.pages = QTabWidget(documentMode=True)
+        for title, page in (
+            ("Tree", self.tree_page),
+            ("Timeline", self.timeline_page),
+            ("First call", self.first_call_page),
+            ("Memory", self.memory_page),
+            ("Profiler's totals", self.totals_page),
+        ):
             page.setContentsMargins(0, 6, 0, 0)
             self.pages.addTab(page, title)
         self.tree_page.tree.picked.connect(self.timeline_page.show_layer)
@@ -74,8 +68,8 @@ class Tab(ProbeTab):
         self.timeline_page.chart.picked.connect(self.timeline_page.show_layer)
         content.setLayout(column(card(figures), (self.pages, 1), spacing=4))
 
-    def options(self) -> dict[str, Any]:
-        return {"first_call": self.first_call.isChecked()}
+    def options(self) -> LayersSpec:
+        return LayersSpec(self.first_call.isChecked())
 
     def show_lesson(self) -> None:
         self.pages.setCurrentWidget(self.totals_page)
@@ -84,27 +78,29 @@ class Tab(ProbeTab):
         super().show_status(status)
         self.export_trace.setEnabled(self.result is not None)
 
-    def show_result(self, result: Result) -> None:
-        before, self._shown, data = self._shown, result, result.data
-        naive, memory = layers.naive_total(data), data["memory"]
-        self.latency.show_figure(duration(data["latency_ms"]), "without the profiler", "")
-        quickest = f"quickest of {count(data['profiled_calls'], 'call')}"
-        self.total.show_figure(duration(data["total_ms"]), quickest, "")
-        self.naive.show_figure(duration(naive.value), f"sum of “{naive.name}”", "")
-        tensors = f"tensors: {byte_size(memory['peak_bytes'])}"
-        self.memory.show_figure(byte_size(memory["needed_bytes"]), tensors, "")
-        sentences = [layers.sum_sentence(data), layers.overhead_sentence(data), *data["notes"]]
+    def show_result(self, result: Result[LayersResult]) -> None:
+        data = result.data
+        self.latency.show_figure(duration(data.latency_ms), "without the profiler", "")
+        quickest = f"quickest of {count(data.profiled_calls, 'call')}"
+        self.total.show_figure(duration(data.total_ms), quickest, "")
+        naive_name, naive_ms = present.naive_total(data)
+        self.naive.show_figure(duration(naive_ms), f"sum of “{naive_name}”", "")
+        tensors = f"tensors: {byte_size(data.memory.peak_bytes)}"
+        self.memory.show_figure(byte_size(data.memory.needed_bytes), tensors, "")
+        sentences = [present.sum_sentence(data), present.overhead_sentence(data), *data.notes]
         self.sentence.setText(keep_units(" ".join(sentences)))
+        self.first_call_page.show_data(data)
         # The first call arrives later, and must not undo what the user has opened meanwhile.
-        is_same_call = before is not None and before.data["layers"] == data["layers"]
-        rows = layers.all_rows(data)
-        for page in [self.first_call_page] if is_same_call else self._titled.values():
-            page.show_data(data, rows)
+        if data.layers == self._drawn_layers:
+            return
+        self._drawn_layers, rows = data.layers, present.tree_rows(data)
+        self.tree_page.show_data(data, rows)
+        self.timeline_page.show_data(data, rows)
+        self.memory_page.show_bars(present.memory_sentence(data), pages.memory_bars(data))
+        sentence = keep_units(present.profiler_sentence(data))
+        self.totals_page.show_bars(sentence, pages.totals_bars(data))
 
     def _ask_to_export_trace(self) -> None:
-        if result := self.result:
-
-            def write(path: Path) -> None:
-                write_chrome_trace(path, result.data)
-
+        if self.shown:
+            write = functools.partial(write_chrome_trace, call=self.shown.data)
             ask_to_save(self, "Export trace", "trace", "json", lambda path: self.write(path, write))

@@ -1,4 +1,4 @@
-"""A few named figures, each with a bar and a sentence."""
+"""Draws a few named figures, each with a bar and a sentence."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,12 +1,16 @@
-"""The pages of the Layers tab."""
+"""Holds the pages of the Layers tab."""
 
 import math
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import TypeVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLineEdit, QSplitter, QWidget
 
-from latencygui.probes.layers import present as layers
-from latencygui.probes.layers.present import Data
+from latencygui.probes.layers import present
+from latencygui.probes.layers.present import Row
+from latencygui.probes.layers.result import FirstCallLayer, KernelTotal, LayersResult
 from latencygui.probes.layers.tab.bars import Bar, Bars
 from latencygui.probes.layers.tab.boxes import draw_icicle, draw_timeline
 from latencygui.probes.layers.tab.span_chart import SpanChart
@@ -14,71 +18,105 @@ from latencygui.probes.layers.tab.tree_view import Column, TreeView
 from latencygui.text.wording import byte_size, count, duration
 from latencygui.ui.widgets.basic import ElidedLabel, Label, column, keep_units
 
-ZOOMING = "Scroll or press + and - to zoom, drag to move, double-click to see it all."
+T = TypeVar("T")
+Figure = Callable[[T], float | None]  # reads one figure of a row
 
 
-def _time(title: str, key: str, meaning: str = "", widest: str = "0.888 ms") -> Column:
-    return Column(
-        title, lambda row: "" if row[key] is None else duration(row[key]), key, widest, meaning
-    )
+def _time(title: str, ms: Figure[T], meaning: str = "", widest: str = "0.888 ms") -> Column[T]:
+    def text(row: T) -> str:
+        return "" if ms(row) is None else duration(ms(row))
+
+    return Column(title, text, ms, widest, meaning)
 
 
-def _text(title: str, key: str, widest: str = "", sort_key: str = "") -> Column:
-    return Column(title, lambda row: row[key], sort_key or key, widest, is_figure=False)
+def _text(title: str, text: Callable[[T], str], widest: str = "") -> Column[T]:
+    return Column(title, text, text, widest, is_figure=False)
 
 
-def _amount(title: str, key: str, widest: str, meaning: str = "") -> Column:
-    return Column(title, lambda row: layers.amount(row[key]), key, widest, meaning)
+def _amount(title: str, number: Figure[T], widest: str, meaning: str = "") -> Column[T]:
+    return Column(title, lambda row: present.amount_text(number(row)), number, widest, meaning)
 
 
-LAYER_COLUMNS = (
-    _text("Layer", "name", sort_key="path"),
-    _text("Type", "type", "BatchNorm2d"),
-    _time("Self", "self_ms", "Its own kernels' time (on a CPU, its own time), less its children's"),
-    _time("Total", "total_ms", "With its children"),
-    Column("Share", lambda row: row["share"], "total_ms", "100.0%", "Its total, of the whole call"),
-    _time("Host", "host_ms", "How long the host took to launch it, with its children"),
-    _amount("Calls", "calls", "Calls"),
-    Column("Output", layers.shape, "elements", "88x888x888x888", "Of its first call"),
-    _amount("Params", "parameters", "Params", "Parameters, with its children's"),
-    _amount("FLOPs", "flops", "88.8 M", "Of matrix products, convolutions and attention"),
-)
-HOST_COLUMN = 5
-KERNEL_COLUMNS = (_text("Name", "name"), _amount("Calls", "calls", "Calls"), _time("Time", "ms"))
-FIRST_CALL_COLUMNS = (
-    _text("Layer", "path", "encoder.layers.encoder_layer_10.self_attention"),
+def _share(row: Row) -> str:
+    return f"{row.share:.1%}"
+
+
+def _output_elements(row: Row) -> int:
+    return math.prod(row.output_shape or [0])
+
+
+def _launches(row: FirstCallLayer) -> str:
+    first, steady = row.first_kernels, row.steady_kernels
+    return str(first or "") if first == steady else f"{first}, then {steady}"
+
+
+def _paid_for(row: FirstCallLayer) -> str:
+    return f"    {present.causes_text(row.paid_ms)}"
+
+
+LAYER_COLUMNS: list[Column[Row]] = [
+    Column("Layer", lambda row: row.name, lambda row: row.path, is_figure=False),
+    _text("Type", lambda row: row.type, "BatchNorm2d"),
     _time(
-        "First call", "first_ms", "Its own time on the host, less its children's", "First call__"
+        "Self",
+        lambda row: row.self_ms,
+        "Its own kernels' time (on a CPU, its own time), less its children's",
     ),
-    _time("Steady", "steady_ms", "The same, in the profiled steady call", "First call__"),
-    Column("Kernels", lambda row: row["launches"], "first_kernels", "888, then 888"),
-    Column("    Paid for", lambda row: f"    {row['paid']}", "extra_ms", is_figure=False),
-)
+    _time("Total", lambda row: row.total_ms, "With its children"),
+    Column("Share", _share, lambda row: row.total_ms, "100.0%", "Its total, of the whole call"),
+    _time(
+        "Host", lambda row: row.host_ms, "How long the host took to launch it, with its children"
+    ),
+    _amount("Calls", lambda row: row.calls, "Calls"),
+    Column("Output", present.shape_text, _output_elements, "88x888x888x888", "Of its first call"),
+    _amount("Params", lambda row: row.parameters, "Params", "Parameters, with its children's"),
+    _amount(
+        "FLOPs", lambda row: row.flops, "88.8 M", "Of matrix products, convolutions and attention"
+    ),
+]
+HOST_COLUMN = 5
+KERNEL_COLUMNS: list[Column[KernelTotal]] = [
+    _text("Name", lambda row: row.name),
+    _amount("Calls", lambda row: row.calls, "Calls"),
+    _time("Time", lambda row: row.ms),
+]
+FIRST_CALL_COLUMNS: list[Column[FirstCallLayer]] = [
+    _text("Layer", lambda row: row.path, "encoder.layers.encoder_layer_10.self_attention"),
+    _time(
+        "First call",
+        lambda row: row.first_ms,
+        "Its own time on the host, less its children's",
+        "First call__",
+    ),
+    _time(
+        "Steady", lambda row: row.steady_ms, "The same, in the profiled steady call", "First call__"
+    ),
+    Column("Kernels", _launches, lambda row: row.first_kernels, "888, then 888"),
+    Column("    Paid for", _paid_for, lambda row: row.extra_ms, is_figure=False),
+]
 KERNELS_COLUMN = 3
 
 
-def _family(rows: list[Data], number: int) -> set[int]:
-    family = {number}
+def _with_descendants(rows: list[Row], number: int) -> set[int]:
+    numbers = {number}
     for other in range(number + 1, len(rows)):
-        if rows[other]["parent"] in family:
-            family.add(other)
-    return family
+        if rows[other].parent in numbers:
+            numbers.add(other)
+    return numbers
 
 
 class TreePage(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._rows: list[Data] = []
+        self._rows: list[Row] = []
         self._noun = "Kernels"
         self.icicle = SpanChart("Icicle chart of the layers", tallest_row=22, has_axis=False)
         self.icicle.setMinimumHeight(40)
         self.tree = TreeView("Layers", LAYER_COLUMNS, is_flat=False)
         self.kernels = TreeView("Kernels of the selected layer", KERNEL_COLUMNS)
         self.caption = ElidedLabel(bold=True)
-        self.search = QLineEdit()
-        self.search.setPlaceholderText("Search by path or type")
+        self.search = QLineEdit(placeholderText="Search by path or type", clearButtonEnabled=True)
         self.search.setAccessibleName("Search the layers")
-        self.search.setClearButtonEnabled(True)
         self.search.textChanged.connect(self.tree.search)
         self.icicle.picked.connect(self.tree.pick)
         self.tree.picked.connect(self._show_layer)
@@ -93,59 +131,51 @@ class TreePage(QWidget):
         self._split.setStretchFactor(1, 1)
         self.setLayout(column(self._split))
 
-    def show_data(self, data: Data, rows: list[Data]) -> None:
-        self._rows, self._noun = rows, "Kernels" if data["clock"] == "device" else "Operators"
+    def show_data(self, data: LayersResult, rows: list[Row]) -> None:
+        self._rows, self._noun = rows, "Kernels" if data.on_gpu else "Operators"
         draw_icicle(self.icicle, data, rows)
-        height = min(16 + 20 * (max(layers.depths(rows)) + 1), 120)
+        height = min(16 + 20 * (max(row.depth for row in rows) + 1), 120)
         self._split.setSizes([height, max(self._split.height() - height, 200)])
-        self.tree.setColumnHidden(HOST_COLUMN, data["clock"] == "host")
-        self.tree.show_rows(
-            [
-                {
-                    **row,
-                    "name": layers.short_name(rows, number),
-                    "share": layers.percent(row["total_ms"], data),
-                    "elements": math.prod(row["output_shape"] or [0]),
-                }
-                for number, row in enumerate(rows)
-            ]
-        )
+        self.tree.setColumnHidden(HOST_COLUMN, not data.on_gpu)
+        self.tree.show_rows(rows, parents=[row.parent for row in rows])
         self.tree.search(self.search.text())
         self._show_layer(0)
         self.icicle.select(set())
 
     def _show_layer(self, number: int) -> None:
-        family, merged = _family(self._rows, number), dict[str, Data]()
-        for kernel in (each for member in family for each in self._rows[member]["kernels"]):
-            entry = merged.setdefault(kernel["name"], {**kernel, "calls": 0, "ms": 0.0})
-            entry["calls"] += kernel["calls"]
-            entry["ms"] += kernel["ms"]
-        self.kernels.show_rows(sorted(merged.values(), key=lambda entry: -entry["ms"]))
-        self.caption.setText(f"{self._noun} under {self._rows[number]['path']}")
+        calls: Counter[str] = Counter()
+        ms: dict[str, float] = defaultdict(float)
+        for member in _with_descendants(self._rows, number):
+            for kernel in self._rows[member].kernels:
+                calls[kernel.name] += kernel.calls
+                ms[kernel.name] += kernel.ms
+        totals = [KernelTotal(name, calls[name], ms[name]) for name in calls]
+        self.kernels.show_rows(sorted(totals, key=lambda total: -total.ms))
+        self.caption.setText(f"{self._noun} under {self._rows[number].path}")
         self.icicle.select({number})
 
 
 class TimelinePage(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._rows: list[Data] = []
+        self._rows: list[Row] = []
         self.chart = SpanChart("Timeline of the profiled call", tallest_row=34, has_axis=True)
         self.hint = ElidedLabel(role="muted", scale=0.92)
         self.setLayout(column((self.chart, 1), self.hint))
 
-    def show_data(self, data: Data, rows: list[Data]) -> None:
+    def show_data(self, data: LayersResult, rows: list[Row]) -> None:
         self._rows = rows
         draw_timeline(self.chart, data, rows)
         self.chart.select(set())
-        left_out = data["timeline"]["left_out"]
-        self.hint.setText(
-            f"{count(left_out, 'short span')} left out. " * bool(left_out)
-            + "Click a layer to see where its kernels ran. " * (data["clock"] == "device")
-            + ZOOMING
-        )
+        hint = "Scroll or press + and - to zoom, drag to move, double-click to see it all."
+        if data.on_gpu:
+            hint = f"Click a layer to see where its kernels ran. {hint}"
+        if left_out := data.timeline.left_out:
+            hint = f"{count(left_out, 'short span')} left out. {hint}"
+        self.hint.setText(hint)
 
     def show_layer(self, number: int) -> None:
-        self.chart.select(_family(self._rows, number))
+        self.chart.select(_with_descendants(self._rows, number))
 
 
 class FirstCallPage(QWidget):
@@ -155,73 +185,49 @@ class FirstCallPage(QWidget):
         self.table = TreeView("First call by layer", FIRST_CALL_COLUMNS)
         self.setLayout(column(self.sentence, (self.table, 1)))
 
-    def show_data(self, data: Data, rows: list[Data]) -> None:
-        untraced = " It has not been traced layer by layer." * (not data["first_call"])
-        self.sentence.setText(keep_units(layers.first_call_sentence(data) + untraced))
-        self.table.setColumnHidden(KERNELS_COLUMN, data["clock"] == "host")
-        self.table.show_rows(
-            [
-                {**row, "paid": layers.paid_for(row["paid_ms"]), "launches": _launches(row)}
-                for row in layers.first_call_rows(data)
-            ]
-        )
+    def show_data(self, data: LayersResult) -> None:
+        untraced = "" if data.first_call else " It has not been traced layer by layer."
+        self.sentence.setText(keep_units(present.first_call_sentence(data) + untraced))
+        self.table.setColumnHidden(KERNELS_COLUMN, not data.on_gpu)
+        self.table.show_rows(present.first_call_rows(data))
 
 
-def _launches(row: Data) -> str:
-    first, steady = row["first_kernels"], row["steady_kernels"]
-    return str(first or "") if first == steady else f"{first}, then {steady}"
-
-
-class MemoryPage(QWidget):
-    def __init__(self) -> None:
+class BarsPage(QWidget):
+    def __init__(self, name: str) -> None:
         super().__init__()
-        self.sentence, self.bars = Label(wrap=True), Bars("Memory by use")
+        self.sentence, self.bars = Label(wrap=True), Bars(name)
         self.setLayout(column(self.sentence, (self.bars, 1)))
 
-    def show_data(self, data: Data, rows: list[Data]) -> None:
-        memory, bars, pieces, used = data["memory"], [], [], 0
-        for name, size, meaning in layers.memory_parts(data):
-            is_tensors = used + (size or 0) <= memory["peak_bytes"]
-            pieces.append((used, used := used + (size or 0), "truth" if is_tensors else "muted"))
-            bars.append(Bar(name, byte_size(size), meaning, pieces[-1:]))
-        bars.append(Bar("Needed", byte_size(memory["needed_bytes"]), "", pieces, is_total=True))
-        self.sentence.setText(layers.memory_sentence(data))
+    def show_bars(self, sentence: str, bars: list[Bar]) -> None:
+        self.sentence.setText(sentence)
         self.bars.show_bars(bars)
 
 
-class TotalsPage(QWidget):
-    def __init__(self) -> None:
-        super().__init__()
-        self.sentence, self.bars = Label(wrap=True), Bars("The profiler's sums, and the true total")
-        self.setLayout(column(self.sentence, (self.bars, 1)))
+def memory_bars(data: LayersResult) -> list[Bar]:
+    bars, pieces, start = [], [], 0.0
+    for name, size, meaning in present.memory_parts(data):
+        end = start + (size or 0)
+        pieces.append((start, end, "truth" if end <= data.memory.peak_bytes else "muted"))
+        bars.append(Bar(name, byte_size(size), meaning, pieces[-1:]))
+        start = end
+    return [*bars, Bar("Needed", byte_size(data.memory.needed_bytes), "", pieces, is_total=True)]
 
-    def show_data(self, data: Data, rows: list[Data]) -> None:
-        def bar(name: str, ms: float, meaning: str, colour: str, is_total: bool = False) -> Bar:
-            return Bar(name, duration(ms), meaning, [(0, ms, colour)], is_total)
 
-        bars = [
-            bar(f"Sum of “{name}”", ms, meaning, "stopwatch")
-            for name, ms, meaning in layers.profiler_sums(data)
-        ]
-        table_ms, total_ms = data["profiler_table"]["call_ms"], data["total_ms"]
-        busy_ms = total_ms - data["idle_ms"]
-        pieces = [(0, busy_ms, "truth"), (busy_ms, total_ms, "muted")]
-        quickest = (
-            f"The quickest of {count(data['profiled_calls'], 'profiled call')} "
-            f"(median {duration(data['profiled_median_ms'])})."
-        )
-        if data.get("head_start_ms"):
-            quickest = "With a head start for the host."
-        bars += [
-            bar("The call in that table", table_ms, "By a synchronized stopwatch.", "truth"),
-            Bar(
-                "Counted once",
-                duration(total_ms),
-                f"{layers.sum_sentence(data)} {quickest}",
-                pieces,
-                True,
-            ),
-            bar("Without the profiler", data["latency_ms"], "What the model takes.", "truth", True),
-        ]
-        self.sentence.setText(keep_units(layers.profiler_sentence(data)))
-        self.bars.show_bars(bars)
+def totals_bars(data: LayersResult) -> list[Bar]:
+    def bar(name: str, ms: float, meaning: str, colour: str, is_total: bool = False) -> Bar:
+        return Bar(name, duration(ms), meaning, [(0, ms, colour)], is_total)
+
+    sums = [
+        bar(f"Sum of “{name}”", ms, meaning, "stopwatch")
+        for name, ms, meaning in present.profiler_sums(data)
+        if ms is not None
+    ]
+    table_ms = data.profiler_table.call_ms
+    parts = f"{present.sum_sentence(data)} {present.choice_sentence(data)}"
+    pieces = [(0, data.busy_ms, "truth"), (data.busy_ms, data.total_ms, "muted")]
+    return [
+        *sums,
+        bar("The call in that table", table_ms, "By a synchronized stopwatch.", "truth"),
+        Bar("Counted once", duration(data.total_ms), parts, pieces, is_total=True),
+        bar("Without the profiler", data.latency_ms, "What the model takes.", "truth", True),
+    ]

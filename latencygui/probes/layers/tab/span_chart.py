@@ -1,4 +1,4 @@
-"""Labelled boxes on rows along one axis: the icicle chart and the timeline."""
+"""Draws labelled boxes on rows along one axis, for the icicle chart and the timeline."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,15 @@ from latencygui.ui.theme import current_theme, font, tinted
 from latencygui.ui.widgets.basic import plain_tooltip
 
 MARGIN = 8
-Align = Qt.AlignmentFlag
+MIDDLE = Qt.AlignmentFlag.AlignVCenter
+SHOW_ALL = 1e-12  # as a zoom
+ZOOM_KEYS = {
+    Qt.Key.Key_Plus: 2,
+    Qt.Key.Key_Equal: 2,
+    Qt.Key.Key_Minus: 0.5,
+    Qt.Key.Key_Home: SHOW_ALL,
+}
+SHIFT_KEYS = {Qt.Key.Key_Left: -100, Qt.Key.Key_Right: 100}
 
 
 class Box(NamedTuple):
@@ -32,6 +40,16 @@ class Box(NamedTuple):
     colour: str  # the name of one of the theme's
     tip: str
     owner: int | None = None  # the row of the tree that a click selects
+
+
+class Link(NamedTuple):
+    """Joins a launch to its kernel while their owner is selected."""
+
+    owner: int
+    from_ms: float
+    from_row: float
+    to_ms: float
+    to_row: float
 
 
 class SpanChart(QWidget):
@@ -46,7 +64,7 @@ class SpanChart(QWidget):
         self.view_ms = (0.0, 1.0)
         self._tallest_row, self._has_axis = tallest_row, has_axis
         self._lanes: Sequence[tuple[float, str]] = ()
-        self._links: Sequence[tuple[int, float, float, float, float]] = ()
+        self._links: Sequence[Link] = ()
         self._rows, self._total_ms = 1.0, 1.0
         self._selected: set[int] = set()
         self._pressed_x = self._dragged_x = 0.0
@@ -56,9 +74,9 @@ class SpanChart(QWidget):
         boxes: Sequence[Box],
         total_ms: float,
         lanes: Sequence[tuple[float, str]] = (),
-        links: Sequence[tuple[int, float, float, float, float]] = (),
+        links: Sequence[Link] = (),
     ) -> None:
-        """A lane is a row and its title; a link is an owner, then ms and row of both its ends."""
+        """Shows the boxes. Each of `lanes` is a row and the title to write on it."""
         self.boxes, self._lanes, self._links = boxes, lanes, links
         self._rows = max((box.row for box in boxes), default=0) + 1
         if total_ms != self._total_ms:
@@ -79,7 +97,7 @@ class SpanChart(QWidget):
 
     @property
     def _row_height(self) -> float:
-        axis = (self.fontMetrics().height() + 4) * self._has_axis
+        axis = self.fontMetrics().height() + 4 if self._has_axis else 0
         return min(self._tallest_row, (self.height() - 2 * MARGIN - axis) / self._rows)
 
     def _x(self, ms: float) -> float:
@@ -100,7 +118,7 @@ class SpanChart(QWidget):
             self._paint_boxes(painter)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(QPen(tinted(theme.text, 0.45), 1))
-            links = [link for link in self._links if link[0] in self._selected]
+            links = [link for link in self._links if link.owner in self._selected]
             for _, from_ms, from_row, to_ms, to_row in links[:: len(links) // 100 + 1]:
                 painter.drawLine(
                     QPointF(self._x(from_ms), self._y(from_row)),
@@ -110,7 +128,7 @@ class SpanChart(QWidget):
             painter.setPen(QColor(theme.text))
             for row, title in self._lanes:
                 place = QRectF(MARGIN, self._y(row), self._right, self._row_height)
-                painter.drawText(place, Align.AlignVCenter | Qt.TextFlag.TextDontClip, title)
+                painter.drawText(place, MIDDLE | Qt.TextFlag.TextDontClip, title)
 
     def _paint_boxes(self, painter: QPainter) -> None:
         theme, metrics = current_theme(), self.fontMetrics()
@@ -123,7 +141,7 @@ class SpanChart(QWidget):
             place, is_selected = self.rectangle(box), box.owner in self._selected
             if place.width() > 3:
                 place.adjust(0, 0, -1, 0)
-            elif place.width() < 1:  # thousands may share a pixel
+            elif place.width() < 1:  # Thousands may share a pixel.
                 pixel = (box.row, int(place.left()), is_selected)
                 if pixel in painted:
                     continue
@@ -133,10 +151,9 @@ class SpanChart(QWidget):
             painter.fillRect(place, tinted(colour, 0.4 if place.width() > 3 else 0.65))
             if place.width() > 24 and place.height() >= metrics.height() - 3:
                 place.adjust(3, 0, -1, 0)
-                text = metrics.elidedText(
-                    box.label, Qt.TextElideMode.ElideRight, int(place.width())
-                )
-                painter.drawText(place, Align.AlignVCenter, text)
+                room = int(place.width())
+                text = metrics.elidedText(box.label, Qt.TextElideMode.ElideRight, room)
+                painter.drawText(place, MIDDLE, text)
 
     def _paint_axis(self, painter: QPainter) -> None:
         theme, (start, end) = current_theme(), self.view_ms
@@ -155,7 +172,7 @@ class SpanChart(QWidget):
         near = (b for b in self.boxes if self.rectangle(b).adjusted(-1, 0, 1, 1).contains(point))
         return min(near, key=lambda box: box.end_ms - box.start_ms, default=None)
 
-    def _look(self, zoom: float = 1, about_x: float | None = None, shift_x: float = 0) -> None:
+    def _move_view(self, zoom: float = 1, about_x: float | None = None, shift_x: float = 0) -> None:
         (start, end), width = self.view_ms, self._right - MARGIN
         fraction = 0.5 if about_x is None else (about_x - MARGIN) / width
         length = min(self._total_ms, max((end - start) / zoom, 1e-3))
@@ -172,13 +189,14 @@ class SpanChart(QWidget):
         return super().event(event)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        self._look(1.002 ** event.angleDelta().y(), event.position().x(), -event.angleDelta().x())
+        turn = event.angleDelta()
+        self._move_view(1.002 ** turn.y(), event.position().x(), -turn.x())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._pressed_x = self._dragged_x = event.position().x()
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        self._look(shift_x=self._dragged_x - event.position().x())
+        self._move_view(shift_x=self._dragged_x - event.position().x())
         self._dragged_x = event.position().x()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
@@ -187,19 +205,12 @@ class SpanChart(QWidget):
             self.picked.emit(box.owner)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        self._pressed_x = -math.inf  # the release that follows is no click
-        self._look(zoom=1e-12)
+        self._pressed_x = -math.inf  # The release that follows is no click.
+        self._move_view(SHOW_ALL)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        zooms = {
-            Qt.Key.Key_Plus: 2,
-            Qt.Key.Key_Equal: 2,
-            Qt.Key.Key_Minus: 0.5,
-            Qt.Key.Key_Home: 1e-12,
-        }
-        shifts = {Qt.Key.Key_Left: -100, Qt.Key.Key_Right: 100}
         key = Qt.Key(event.key())
-        if key in zooms or key in shifts:
-            self._look(zooms.get(key, 1), shift_x=shifts.get(key, 0))
+        if key in ZOOM_KEYS or key in SHIFT_KEYS:
+            self._move_view(ZOOM_KEYS.get(key, 1), shift_x=SHIFT_KEYS.get(key, 0))
         else:
             super().keyPressEvent(event)

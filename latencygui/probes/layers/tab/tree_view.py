@@ -1,8 +1,9 @@
-"""A sortable, searchable view of rows that may have parents."""
+"""Shows rows that may have parents, and lets the user sort and search them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from PySide6.QtCore import (
     QAbstractItemModel,
@@ -16,39 +17,40 @@ from PySide6.QtCore import (
 )
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTreeView
 
-from latencygui.probes.layers.present import Data
 from latencygui.ui.widgets.basic import plain_tooltip
 
+T = TypeVar("T")
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
 SORT_ROLE, SEARCH_ROLE = Role.UserRole, Role.UserRole + 1
 NO_INDEX = QModelIndex()
-FITS_UNFOLDED = 30
+MOST_UNFOLDED_ROWS = 30
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True)
+class Column(Generic[T]):
     title: str
-    text: Callable[[Data], str]
-    sort_key: str
+    text: Callable[[T], str]
+    value: Callable[[T], str | float | None]  # to sort by and, if it is no figure, to search in
     widest: str = ""  # sets the width; with none, the column takes the spare room
     meaning: str = ""
     is_figure: bool = True
 
 
-class _Rows(QAbstractItemModel):
+class _RowModel(QAbstractItemModel):
     """Makes a cell's text only when it is shown, so that ten thousand layers open at once."""
 
     def __init__(self, columns: Sequence[Column], parent: QObject) -> None:
         super().__init__(parent)
         self._columns = columns
-        self.replace([])
+        self.replace([], [])
 
-    def replace(self, rows: Sequence[Data]) -> None:
+    def replace(self, rows: Sequence[Any], parents: Sequence[int | None]) -> None:
         self.beginResetModel()
-        self._rows, self._places = rows, []
+        self._rows, self._parents, self._places = rows, parents, []
         self._children: dict[int | None, list[int]] = defaultdict(list)
-        for number, row in enumerate(rows):
-            siblings = self._children[row.get("parent")]
+        for number, parent in enumerate(parents):
+            siblings = self._children[parent]
             self._places.append(len(siblings))
             siblings.append(number)
         self.endResetModel()
@@ -66,7 +68,7 @@ class _Rows(QAbstractItemModel):
         return self.createIndex(row, column, below[row]) if 0 <= row < len(below) else NO_INDEX
 
     def parent(self, index: Index = NO_INDEX) -> QModelIndex:  # type: ignore[override]
-        number = self._rows[index.internalId()].get("parent") if index.isValid() else None
+        number = self._parents[index.internalId()] if index.isValid() else None
         return NO_INDEX if number is None else self.index_of(number)
 
     def rowCount(self, parent: Index = NO_INDEX) -> int:
@@ -90,12 +92,12 @@ class _Rows(QAbstractItemModel):
         if role == Role.TextAlignmentRole:
             return _alignment(column)
         if role == Role.ToolTipRole and not column.is_figure:
-            return plain_tooltip(row.get("path", "") * (not index.column()) or column.text(row))
+            return plain_tooltip(column.text(row) if index.column() else str(column.value(row)))
         if role == SORT_ROLE:
-            value = row[column.sort_key]
+            value = column.value(row)
             return value if isinstance(value, str) else float(value or 0)
         if role == SEARCH_ROLE:
-            return f"{row.get('path', '')} {row.get('type', '')}"
+            return " ".join(str(each.value(row)) for each in self._columns if not each.is_figure)
         return None
 
 
@@ -104,30 +106,30 @@ def _alignment(column: Column) -> Qt.AlignmentFlag:
     return side | Qt.AlignmentFlag.AlignVCenter
 
 
-class _Roomy(QStyledItemDelegate):
+class _TallerRows(QStyledItemDelegate):
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         return super().sizeHint(option, index) + QSize(0, 4)
 
 
-class TreeView(QTreeView):
+class TreeView(QTreeView, Generic[T]):
     picked = Signal(int)
 
-    def __init__(self, name: str, columns: Sequence[Column], is_flat: bool = True) -> None:
+    def __init__(self, name: str, columns: Sequence[Column[T]], is_flat: bool = True) -> None:
         super().__init__()
         self.setAccessibleName(name)
-        self._rows = _Rows(columns, self)
-        self._shown = QSortFilterProxyModel(self)
-        self._shown.setSourceModel(self._rows)
-        self._shown.setSortRole(SORT_ROLE)
-        self._shown.setFilterRole(SEARCH_ROLE)
-        self._shown.setFilterCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
-        self._shown.setRecursiveFilteringEnabled(True)
-        self.setModel(self._shown)
+        self._rows = _RowModel(columns, self)
+        self._sorted = QSortFilterProxyModel(self)
+        self._sorted.setSourceModel(self._rows)
+        self._sorted.setSortRole(SORT_ROLE)
+        self._sorted.setFilterRole(SEARCH_ROLE)
+        self._sorted.setFilterCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+        self._sorted.setRecursiveFilteringEnabled(True)
+        self.setModel(self._sorted)
         self.setUniformRowHeights(True)
         self.setAlternatingRowColors(True)
         self.setRootIsDecorated(not is_flat)
         self.setIndentation(14)
-        self.setItemDelegate(_Roomy(self))
+        self.setItemDelegate(_TallerRows(self))
         header = self.header()
         header.setStretchLastSection(False)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
@@ -135,28 +137,27 @@ class TreeView(QTreeView):
         self.setSortingEnabled(True)
         for number, column in enumerate(columns):
             if column.widest:
-                self.setColumnWidth(
-                    number, self.fontMetrics().horizontalAdvance(column.widest) + 18
-                )
+                width = self.fontMetrics().horizontalAdvance(column.widest) + 18
+                self.setColumnWidth(number, width)
             else:
                 header.setSectionResizeMode(number, QHeaderView.ResizeMode.Stretch)
 
-    def show_rows(self, rows: Sequence[Data]) -> None:
-        self._rows.replace(rows)
-        if len(rows) <= FITS_UNFOLDED:
+    def show_rows(self, rows: Sequence[T], parents: Sequence[int | None] = ()) -> None:
+        self._rows.replace(rows, parents or [None] * len(rows))
+        if len(rows) <= MOST_UNFOLDED_ROWS:
             self.expandAll()
         else:
             self.expandToDepth(0)
 
     def search(self, text: str) -> None:
-        self._shown.setFilterFixedString(text)
+        self._sorted.setFilterFixedString(text)
         if text:
             self.expandAll()
 
     def pick(self, number: int) -> None:
-        self.setCurrentIndex(self._shown.mapFromSource(self._rows.index_of(number)))
+        self.setCurrentIndex(self._sorted.mapFromSource(self._rows.index_of(number)))
 
     def currentChanged(self, current: Index, previous: Index) -> None:
         super().currentChanged(current, previous)
         if current.isValid():
-            self.picked.emit(self._shown.mapToSource(current).internalId())
+            self.picked.emit(self._sorted.mapToSource(current).internalId())

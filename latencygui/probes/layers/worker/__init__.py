@@ -1,18 +1,21 @@
-"""Time and memory by layer.
+"""Measures time and memory by layer.
 
 One use of the profiler slows its process for good, so the order matters: latency and memory are
 read first. The first call can then not be traced here; a second, fresh process does that.
 """
 
-from typing import Any
-
+from latencygui.probes.layers.result import LayersResult
+from latencygui.probes.layers.spec import LayersSpec
+from latencygui.probes.layers.worker.first_call import CallCosts
+from latencygui.records.plain import from_plain
 from latencygui.worker.probing.context import ProbeContext
 
 
-def run(context: ProbeContext) -> dict[str, Any]:
+def run(context: ProbeContext) -> LayersResult | CallCosts:
+    spec = from_plain(LayersSpec, context.options)
     context.progress("Importing torch")
     from latencygui.probes.layers.worker import passes
 
-    if context.options.get("only_first_call"):
-        return passes.trace_first_call(context)
-    return passes.measure(context)
+    if spec.child_task:
+        return passes.trace_first_call(context, spec.child_task)
+    return passes.measure(context, spec)

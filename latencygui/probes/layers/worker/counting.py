@@ -1,64 +1,55 @@
-"""One untimed call that notes each layer's output shape and FLOPs."""
+"""Notes each layer's output shape and FLOPs, in one untimed call."""
 
+import functools
 import re
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any
 
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
-from latencygui.probes.layers.worker.hooks import Hooks, Layer
+from latencygui.worker.runtimes.torch.module_hooks import CalledModule, ModuleHooks
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.outputs import first_tensor
 
-# Operators that do real arithmetic, so that a count without them would mislead.
 _HEAVY = re.compile(r"rnn|lstm|gru|attention|transformer|conv(?!ert)|linear(?!\dd)|mm$|fft")
 
 
-@dataclass
-class Counts:
-    """By a layer's label."""
-
-    shapes: dict[str, list[int]] = field(default_factory=dict)
-    flops: Counter[str] = field(default_factory=Counter)
-    uncounted: dict[str, str] = field(default_factory=dict)  # an operator with no formula
+@functools.cache
+def _is_heavy(operator: str) -> bool:
+    """Tells whether it does real arithmetic, so that a count without it would mislead."""
+    return bool(_HEAVY.search(operator)) and "bilinear" not in operator
 
 
-class _FlopMode(TorchDispatchMode):
+class LayerCounter(TorchDispatchMode):
     """Uses FlopCounterMode's formulas, but our layers: its own cannot tell callers apart."""
 
-    def __init__(self, hooks: Hooks, counts: Counts) -> None:
+    def __init__(self, hooks: ModuleHooks) -> None:
         super().__init__()
-        self._hooks, self._counts = hooks, counts
-        self._is_heavy: dict[Any, bool] = {}
+        self._hooks = hooks
+        # All three go by a layer's label.
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.flops: Counter[str] = Counter()
+        self.uncounted: dict[str, str] = {}  # a heavy operator with no formula
+
+    def count_call(self, caller: Caller) -> None:
+        caller.restore_all_inputs()
+        args, kwargs = caller.variants[0]
+        with self._hooks.installed(self._note_shape) as model, self:
+            model(*args, **kwargs)
+        caller.device.synchronize()
+
+    def _note_shape(self, called: CalledModule, output: Any) -> None:
+        tensor = first_tensor(output)
+        if tensor is not None and not tensor.is_nested:
+            self.shapes.setdefault(called.label, tuple(tensor.shape))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         output = func(*args, **kwargs)
         operator, label = func._overloadpacket, self._hooks.current.label
         if formula := flop_registry.get(operator):
-            self._counts.flops[label] += int(formula(*args, **kwargs, out_val=output))
-            return output
-        if operator not in self._is_heavy:
-            name = operator.__name__
-            self._is_heavy[operator] = bool(_HEAVY.search(name)) and "bilinear" not in name
-        if self._is_heavy[operator]:
-            self._counts.uncounted[label] = str(operator)
+            self.flops[label] += int(formula(*args, **kwargs, out_val=output))
+        elif _is_heavy(operator.__name__):
+            self.uncounted[label] = str(operator)
         return output
-
-
-def count(caller: Caller, hooks: Hooks) -> Counts:
-    counts = Counts()
-
-    def note_shape(layer: Layer, output: Any) -> None:
-        tensor = first_tensor(output)
-        if tensor is not None and not tensor.is_nested:
-            counts.shapes.setdefault(layer.label, list(tensor.shape))
-
-    caller.restore_all_inputs()
-    args, kwargs = caller.variants[0]
-    with hooks.installed(note_shape) as model, _FlopMode(hooks, counts):
-        model(*args, **kwargs)
-    caller.device.synchronize()
-    return counts

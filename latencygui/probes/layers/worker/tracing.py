@@ -1,4 +1,4 @@
-"""Calls of the model under torch's profiler."""
+"""Calls the model under torch's profiler."""
 
 import contextlib
 import gc
@@ -6,32 +6,25 @@ import json
 import tempfile
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch.profiler import ProfilerActivity
 
-from latencygui.probes.layers.worker.attribution import CALL, GATE, WAIT, Event, traced_calls
-from latencygui.probes.layers.worker.hooks import mark
+from latencygui.probes.layers.result import ProfilerTable
+from latencygui.probes.layers.worker import attribution
+from latencygui.probes.layers.worker.attribution import CALL, GATE, WAIT, Event
 from latencygui.records.errors import Failure
 from latencygui.worker.devices.base import Device
+from latencygui.worker.runtimes.torch.module_hooks import mark
 from latencygui.worker.timing.call_timer import CallTimer
 from latencygui.worker.timing.caller import Caller
 
 TRIAL_CYCLES = 10_000_000  # some milliseconds
 
 
-@dataclass(frozen=True)
-class Trace:
-    events: list[Event]
-    calls: list[Event]
-    stopwatch_ms: list[float]  # of the same calls, on a clock that is not the profiler's
-
-
 class Gate:
-    """A spinning kernel that holds the device back while the host gets ahead."""
+    """Holds the device back with a spinning kernel while the host gets ahead."""
 
     def __init__(self, device: Device, ms: float) -> None:
         self._stream = device.stream()
@@ -52,13 +45,13 @@ class Gate:
         self._end.record(self._stream)
 
     def elapsed_ms(self) -> float:
-        """From the gate's opening."""
+        """Returns the time from the gate's opening to `stamp_end`."""
         return float(self._start.elapsed_time(self._end))
 
 
 @contextlib.contextmanager
-def _no_collection() -> Iterator[None]:
-    """Our hooks and events make garbage, whose collection would be blamed on some layer."""
+def _no_garbage_collection() -> Iterator[None]:
+    """Keeps the garbage of our hooks and events from being collected in some layer's time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -68,8 +61,12 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-@_no_collection()
-def trace(caller: Caller, calls: int, memory: bool = False, gate: Gate | None = None) -> Trace:
+@_no_garbage_collection()
+def trace(
+    caller: Caller, calls: int, memory: bool, gate: Gate | None
+) -> tuple[list[Event], list[float]]:
+    """Returns the profiler's events, and each call's time in ms on a clock that is not its own."""
+
     def wait() -> None:
         if gate:
             gate.stamp_end()
@@ -90,19 +87,19 @@ def trace(caller: Caller, calls: int, memory: bool = False, gate: Gate | None = 
     with tempfile.TemporaryDirectory(prefix="latencygui-") as folder:
         path = Path(folder, "trace.json")
         profiler.export_chrome_trace(str(path))
-        events = json.loads(path.read_text("utf-8", "replace"), strict=False)["traceEvents"]
-    found = traced_calls(events)
-    if len(found) != calls:
+        document = json.loads(path.read_text("utf-8", "replace"), strict=False)
+    events = attribution.read_events(document["traceEvents"])
+    if (recorded := len(attribution.traced_calls(events))) != calls:
         raise Failure(
             "model-failed",
-            f"torch's profiler recorded {len(found)} of {calls} calls. "
+            f"torch's profiler recorded {recorded} of {calls} calls. "
             "If the model starts a profiler of its own, take that out.",
         )
-    return Trace(events, found, stopwatch_ms)
+    return events, stopwatch_ms
 
 
-def profiler_table(caller: Caller) -> dict[str, Any]:
-    """The sums of the columns of `key_averages().table()`, for one call with no marks of ours."""
+def profiler_table(caller: Caller) -> ProfilerTable:
+    """Sums the columns of `key_averages().table()`, for one call with no marks of ours."""
     timer, on_gpu = CallTimer(caller), caller.device.is_cuda
     timer.next_inputs()
     with _profiler(on_gpu) as profiler:
@@ -113,17 +110,19 @@ def profiler_table(caller: Caller) -> dict[str, Any]:
     def column_ms(name: str) -> float:
         return round(sum(getattr(row, name) for row in rows) / 1e3, 6)
 
-    return {
-        "call_ms": call_ms,
-        "rows": len(rows),
-        "cpu_total_ms": column_ms("cpu_time_total"),
-        "self_cpu_ms": column_ms("self_cpu_time_total"),
-        "cuda_total_ms": column_ms("device_time_total") if on_gpu else None,
-        "self_cuda_ms": column_ms("self_device_time_total") if on_gpu else None,
-    }
+    return ProfilerTable(
+        call_ms,
+        rows=len(rows),
+        cpu_total_ms=column_ms("cpu_time_total"),
+        self_cpu_ms=column_ms("self_cpu_time_total"),
+        cuda_total_ms=column_ms("device_time_total") if on_gpu else None,
+        self_cuda_ms=column_ms("self_device_time_total") if on_gpu else None,
+    )
 
 
 def _profiler(kernels: bool, memory: bool = False) -> torch.profiler.profile:
     warnings.filterwarnings("ignore", ".*Profiler clears events")
-    activities = [ProfilerActivity.CPU] + [ProfilerActivity.CUDA] * kernels
+    activities = (
+        [ProfilerActivity.CPU, ProfilerActivity.CUDA] if kernels else [ProfilerActivity.CPU]
+    )
     return torch.profiler.profile(activities=activities, profile_memory=memory)

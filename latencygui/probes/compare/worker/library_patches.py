@@ -6,9 +6,9 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
-from torch.nn.modules import module as nn_module
 
-_GLOBAL_HOOKS = (nn_module._global_forward_hooks, nn_module._global_forward_pre_hooks)
+from latencygui.worker.runtimes.torch.module_hooks import has_global_hooks
+
 _OPERATORS = (torch.library.Library, torch.library.CustomOpDef)
 
 
@@ -16,11 +16,10 @@ def find_patch(own: Mapping[str, ModuleType]) -> str | None:
     """Names a library's function or class that is now from the `own` modules, or the like."""
     if not own:
         return None
-    if any(_GLOBAL_HOOKS):
+    if has_global_hooks():
         return "every module's hooks"
-    if any(
-        type(value) in _OPERATORS for module in own.values() for value in _names(module).values()
-    ):
+    own_values = (value for module in own.values() for value in _names(module).values())
+    if any(type(value) in _OPERATORS for value in own_values):
         return "torch's operators"
     for name, module in list(sys.modules.items()):
         for place, value in _attributes(name, module):
@@ -33,7 +32,7 @@ def find_patch(own: Mapping[str, ModuleType]) -> str | None:
 
 
 def _attributes(name: str, module: Any) -> Iterator[tuple[str, Any]]:
-    """Of a module, and of the classes that it holds."""
+    """Yields the attributes of a module, and of the classes that it holds."""
     for key, value in _names(module).items():
         yield f"{name}.{key}", value
         if issubclass(type(value), type) and vars(value).get("__module__") == name:

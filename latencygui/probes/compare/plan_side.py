@@ -1,0 +1,142 @@
+"""Turns what the user wrote about a side into its spec. A recording is read here."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from latencygui.probes.compare.result import Profile, RecordedRun, SideResult, thinned
+from latencygui.probes.compare.spec import SideSpec
+from latencygui.probes.layers.result import LayersResult
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
+from latencygui.records.plain import from_plain
+from latencygui.records.recording import Environment, Recording
+from latencygui.records.samples import stopwatch_ms
+from latencygui.records.settings import OPTIONS, Settings
+from latencygui.records.source import parse_source
+from latencygui.records.speedups import split_names
+from latencygui.stats.summary import counted_indices, summarize, true_clock
+from latencygui.storage.recording_file import is_recording, load_recording
+
+LOOP_KEYS = ("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "vary_shapes")
+_OPTIONS = {each.flag.removeprefix("--"): each for each in OPTIONS if each.key in LOOP_KEYS}
+MODEL_KEYS = ("arch", "weights", "trust")  # part of the request, and not of the settings
+KEYS = ("device", "dtype", "input", "speedups", *_OPTIONS, *MODEL_KEYS, "run")
+UNKNOWN_MARGIN = 0.25  # for a run too short to have an interval
+_STATES = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
+
+
+def plan_side(
+    number: int, request: ModelRequest, settings: Settings, changes: Sequence[str]
+) -> SideSpec:
+    """Returns side `number`. Its `changes` are KEY=VALUE, and override `request` and `settings`."""
+    side = SideSpec(request, settings, f"Side {number}")
+    try:
+        pairs = [split_change(change) for change in changes]
+        if (path := parse_source(request.source).file) and is_recording(path):
+            return replace(side, recorded=_read_recorded(path, pairs))
+        return _with_changes(side, pairs)
+    except Failure as failure:
+        raise Failure(failure.id, f"{side.label}: {failure.text}") from failure
+
+
+def split_change(change: str) -> tuple[str, str]:
+    name, equals, value = change.partition("=")
+    key = name.strip().replace("_", "-").replace(".", "-")
+    if not equals or key not in KEYS:
+        text = f"Cannot read {change!r}. Write KEY=VALUE, with one of {', '.join(KEYS)}."
+        raise Failure("usage", text)
+    return key, value.strip()
+
+
+def _with_changes(side: SideSpec, pairs: Sequence[tuple[str, str]]) -> SideSpec:
+    # The rounds always synchronize, and do nothing else between calls.
+    settings = replace(
+        side.settings, synchronize=True, cuda_events=False, empty_cache=False, read_output=False
+    )
+    of_settings: dict[str, Any] = {}
+    of_request: dict[str, Any] = {}
+    for key, text in pairs:
+        if key == "run":
+            raise Failure("usage", f"run= is for recordings, and {side.request.source} is none.")
+        if key in MODEL_KEYS:
+            of_request[key] = _state(key, text) if key == "trust" else text or None
+        elif key == "input":
+            of_settings["inputs"] = (*of_settings.get("inputs", ()), *filter(None, [text]))
+        elif key == "speedups":
+            of_settings[key] = () if text == "none" else split_names(text)
+        elif option := _OPTIONS.get(key):
+            is_switch = option.kind == "switch"
+            of_settings[option.key] = _state(key, text) if is_switch else _number(key, text)
+        else:
+            of_settings[key] = text or None
+    request = replace(side.request, remember=False, **of_request)
+    return SideSpec(request, replace(settings, **of_settings).check(), side.label)
+
+
+def _state(key: str, text: str) -> bool:
+    if text.lower() not in _STATES:
+        raise Failure("usage", f"{key} is on or off, not {text!r}.")
+    return _STATES[text.lower()]
+
+
+def _number(key: str, text: str) -> float:
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise Failure("usage", f"{key} needs a number, not {text!r}.") from None
+
+
+def _read_recorded(path: Path, pairs: Sequence[tuple[str, str]]) -> SideResult:
+    """Reads the run that `pairs` name, or else the last one with a true cost."""
+    if others := [key for key, _ in pairs if key != "run"]:
+        raise Failure("usage", f"A recording's {others[0]} cannot be changed. Only run=N applies.")
+    recording = load_recording(path)
+    known = {run.number: (run, s) for run in recording.runs if (s := summarize(run)).latency}
+    if not known:
+        raise Failure(
+            "usage",
+            f"{path} has no run with a true cost. Record one with "
+            "`latencygui run MODEL --save FILE.latency`.",
+        )
+    number = _number(*pairs[-1]) if pairs else max(known)
+    if number not in known:
+        choices = ", ".join(map(str, known))
+        raise Failure("usage", f"{path} has no run {number} with a true cost. Choose {choices}.")
+    run, summary = known[int(number)]
+    latency, conditions, rows = summary.latency, run.conditions, run.samples.view()
+    assert latency is not None
+    samples: tuple[float, ...] = ()
+    if latency.source == true_clock(conditions):  # Otherwise single calls were not truly timed.
+        rows = rows[counted_indices(rows, summary.warmup_iterations)]
+        times = rows["event_ms"]
+        if latency.source == "timer":
+            times = stopwatch_ms(rows, conditions.settings.synchronize)
+        samples = thinned(times[times > 0])
+    margin = UNKNOWN_MARGIN
+    if latency.low and latency.high:
+        margin = math.log(latency.high / latency.low) / 2
+    side = SideResult(
+        conditions,
+        recording.environment or Environment(),
+        latency_ms=max(latency.median, 1e-6),
+        margin=margin,
+        calls=latency.samples,
+        samples_ms=samples,
+        recording=RecordedRun(str(path), run.number, recording.created),
+        first_call_ms=summary.first_call_true_ms if conditions.cold else None,
+        busy_ms=summary.busy_ms,
+    )
+    return _with_profile(side, recording)
+
+
+def _with_profile(side: SideResult, recording: Recording) -> SideResult:
+    """Adds layers and memory, if the recording also holds a profile of the same work."""
+    for result in reversed(recording.results):
+        profiled = result.conditions if result.kind == "layers" else None
+        if profiled and replace(profiled, load=side.conditions.load).work == side.conditions.work:
+            layers = from_plain(LayersResult, result.data)
+            return replace(side, profile=Profile.of(layers), peak_bytes=layers.memory.peak_bytes)
+    return side

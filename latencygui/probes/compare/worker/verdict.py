@@ -1,0 +1,71 @@
+"""Decides when the rounds are enough, and what they show. It needs no torch."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from latencygui.probes.compare.result import (
+    FEWEST_ROUNDS,
+    CompareResult,
+    Comparison,
+    SideResult,
+    are_too_few,
+)
+from latencygui.probes.compare.side_names import names_of
+from latencygui.stats.ratio import BLOCKS, margin_of, paired_ratio, with_margins
+
+PRECISE = 0.005
+USUAL_ROUNDS, USUAL_S, LONGEST_S = 40, 1.5, 10.0
+COPY_SPREAD = 0.005  # Two copies of one model differ for good, by where they lie in memory.
+# A median may move this far from one run to another, as 95% margins of its logarithm.
+DEVICE_BOUND_SPREAD, LAUNCH_BOUND_SPREAD, CPU_SPREAD = 0.02, 0.15, 0.10
+LAUNCH_BOUND_IDLE = 0.3  # From this share of a call on, the host alone sets the pace.
+
+
+def is_enough(medians: Sequence[Sequence[float]], elapsed_s: float, seconds: float | None) -> bool:
+    """Tells whether to stop, from the intervals' widths and never from their place.
+
+    To stop at the first verdict would raise the rate of false ones.
+    """
+    rounds = len(medians[0])
+    if rounds < FEWEST_ROUNDS:
+        return False
+    if seconds is not None or elapsed_s >= LONGEST_S:
+        return elapsed_s >= (seconds or LONGEST_S)
+    if rounds % BLOCKS or rounds < 2 * BLOCKS:
+        return False
+    if rounds >= USUAL_ROUNDS and elapsed_s >= USUAL_S:
+        return True
+    ratios = [paired_ratio(each, medians[0]) for each in medians[1:]]
+    return bool(ratios) and max(map(margin_of, ratios)) <= PRECISE
+
+
+def conclude(
+    sides: Sequence[SideResult], took_turns: bool, notes: Sequence[str], is_apart: bool = False
+) -> CompareResult:
+    """Sets each side against the first. With `is_apart`, each had processes of its own."""
+    sides = [replace(side, name=name) for side, name in zip(sides, names_of(sides), strict=True)]
+    first, comparisons = sides[0], []
+    rounds = min((len(side.rounds_ms) for side in sides if not side.recording), default=0)
+    for side in sides[1:]:
+        spreads = [_spread(side), _spread(first)]
+        if interleaved := not (took_turns or side.recording or first.recording):
+            ratio = paired_ratio(side.rounds_ms, first.rounds_ms)
+            spreads = spreads if is_apart else [COPY_SPREAD]
+            ratio = with_margins(ratio.value, margin_of(ratio), *spreads)
+        else:
+            quotient = side.latency_ms / first.latency_ms
+            ratio = with_margins(quotient, side.margin, first.margin, *spreads)
+        verdict = "inconclusive" if are_too_few(rounds) else ratio.verdict
+        comparisons.append(
+            Comparison(side.name, ratio.value, ratio.low, ratio.high, verdict, interleaved)
+        )
+    return CompareResult(tuple(comparisons), rounds, took_turns, tuple(notes), tuple(sides))
+
+
+def _spread(side: SideResult) -> float:
+    """Returns what to allow for a side that does not share a process with the other."""
+    if side.conditions.device.kind.startswith("cpu"):
+        return CPU_SPREAD
+    idle = max(0.0, 1 - (side.busy_ms or 0) / side.latency_ms)
+    share = min(1.0, idle / LAUNCH_BOUND_IDLE)
+    return DEVICE_BOUND_SPREAD + share * (LAUNCH_BOUND_SPREAD - DEVICE_BOUND_SPREAD)

@@ -1,0 +1,132 @@
+"""Profiles a call by module or, where that cannot be done, by operator."""
+
+import contextlib
+import statistics
+from collections.abc import Callable
+from dataclasses import replace
+
+from latencygui.probes.layers.result import ProfiledCall
+from latencygui.probes.layers.worker.attribution import LAYER, NOBODY, Attribution, traced_calls
+from latencygui.probes.layers.worker.counting import LayerCounter
+from latencygui.probes.layers.worker.layout import TracedCall, lay_out, operator_paths
+from latencygui.probes.layers.worker.tracing import Gate, trace
+from latencygui.worker.runtimes.torch.module_hooks import ModuleHooks, why_not_hooks
+from latencygui.worker.timing.caller import Caller, finishing
+
+MOST_GATED_CALLS = 5
+SLOW_CALL_MS = 1000
+PROFILED_MS = 300  # This limit in time also bounds the size of the trace.
+
+
+def calls_to_profile(latency_ms: float, on_gpu: bool) -> int:
+    """Returns how many calls to trace. A GPU's tracing takes several to settle."""
+    if latency_ms > SLOW_CALL_MS:
+        return 2 if on_gpu else 1
+    return max(3, min(25 if on_gpu else 5, int(PROFILED_MS / max(latency_ms, 1))))
+
+
+def is_starved(call: Attribution, latency_ms: float) -> bool:
+    """Tells whether kernels fill the real call, but the profiler made the device wait for the host.
+
+    A model that is launch-bound anyway gets no head start, which would hide its true gaps.
+    """
+    total_ms, busy_ms = call.total / 1e6, (call.total - call.idle) / 1e6
+    return busy_ms > 0.9 * latency_ms and total_ms > 1.03 * max(latency_ms, busy_ms)
+
+
+class LayerProfiler:
+    def __init__(self, caller: Caller, by_operator: bool = False) -> None:
+        self._caller, self._on_gpu = caller, caller.device.is_cuda
+        # Unfinished work is part of the call, and may be where the modules run.
+        is_unfinished = caller.conditions.workload.returns_unfinished
+        self._model = finishing(caller.model) if is_unfinished else caller.model
+        self._why_no_hooks = why_not_hooks(self._model)
+        self._hooks = None if self._why_no_hooks or by_operator else ModuleHooks(self._model, LAYER)
+        self.notes: list[str] = []
+
+    def trace_call(
+        self, calls: int = 1, memory: bool = False, gate: Gate | None = None
+    ) -> TracedCall:
+        """Traces some calls and returns the quickest, which the profiler disturbed least.
+
+        It is one real call and no average, so that the table and the timeline agree.
+        """
+        hooks = self._hooks
+        with hooks.installed() if hooks else contextlib.nullcontext(self._model) as model:
+            events, stopwatch_ms = trace(self._caller.instrumented(model), calls, memory, gate)
+        quickest = traced_calls(events)[stopwatch_ms.index(min(stopwatch_ms))]
+        attribution = Attribution(events, quickest, by_operator=not hooks)
+        if not hooks:
+            return TracedCall(attribution, "operator", operator_paths(attribution), stopwatch_ms)
+        by_label = hooks.paths()
+        paths = [by_label[node.name] for node in attribution.nodes]
+        return TracedCall(attribution, "module", paths, stopwatch_ms)
+
+    def profile(
+        self, calls: int, progress: Callable[[str], None], latency_ms: float | None = None
+    ) -> tuple[ProfiledCall, TracedCall]:
+        """Returns a steady call divided among its layers, and the trace that it came from."""
+        progress("Profiling")
+        call = self.trace_call(calls)
+        if self._hooks and self._hooks.is_flat(call.paths):
+            self._hooks, self._why_no_hooks = None, "a graph or function that calls no module"
+            call = self.trace_call(calls)
+        median_ms = statistics.median(call.stopwatch_ms)
+        if latency_ms and self._on_gpu and is_starved(call.attribution, latency_ms):
+            progress("Profiling with a head start for the host")
+            gate = Gate(self._caller.device, median_ms)
+            gated = self.trace_call(min(calls, MOST_GATED_CALLS), gate=gate)
+            if gated.attribution.head_start and gated.attribution.idle < call.attribution.idle:
+                call = gated
+        profiled = lay_out(call, self._on_gpu, median_ms)
+        if self._hooks:
+            progress("Counting FLOPs")
+            profiled = self._with_module_facts(profiled, self._hooks, call.attribution)
+        else:
+            self.notes.append(
+                f"The model is {self._why_no_hooks}, where hooks cannot work, "
+                "so the rows are operators and not modules."
+            )
+        if self._on_gpu and not call.attribution.kernels:
+            self.notes.append(
+                "The profiler saw no kernel: the model ran none, or CUPTI does not work here."
+            )
+        return profiled, call
+
+    def find_peak(self) -> tuple[int, str | None]:
+        """Returns the bytes that a call adds at its peak, and the path of the layer there."""
+        call = self.trace_call(memory=True)
+        size, owner = call.attribution.memory_peak(self._on_gpu)
+        return size, None if owner == NOBODY else call.paths[owner]
+
+    def _with_module_facts(
+        self, profiled: ProfiledCall, hooks: ModuleHooks, attribution: Attribution
+    ) -> ProfiledCall:
+        """Fills in each layer's type, output shape, parameters and FLOPs."""
+        counter = LayerCounter(hooks)
+        try:
+            counter.count_call(self._caller)
+        except Exception as error:  # The timings stand without the counts.
+            counter = LayerCounter(hooks)  # Half a call's counts would mislead.
+            self.notes.append(f"torch could not count this model's FLOPs ({type(error).__name__}).")
+        modules = [hooks.by_label[node.name] for node in attribution.nodes]
+        flops = attribution.with_descendants(counter.flops[each.label] for each in modules)
+        gaps = attribution.with_descendants(each.label in counter.uncounted for each in modules)
+        layers = tuple(
+            replace(
+                layer,
+                type=module.type_name,
+                output_shape=counter.shapes.get(module.label),
+                parameters=module.parameter_count,
+                flops=int(total) if total and not gap else None,
+            )
+            for layer, module, total, gap in zip(profiled.layers, modules, flops, gaps, strict=True)
+        )
+        if missing := sorted(set(counter.uncounted.values())):
+            self.notes.append(
+                f"torch has no FLOP formula for {', '.join(missing)}, "
+                "so the layers that hold it show no FLOPs."
+            )
+        if any(module.is_torchscript for module in modules):
+            self.notes.append("Hooks cannot see into TorchScript, so such a part is one layer.")
+        return replace(profiled, layers=layers)
