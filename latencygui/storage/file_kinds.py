@@ -22,7 +22,5 @@ class FileKind:
 RECORDING = FileKind("a recording", rb"SQLite format 3\0.{52}LTCY")
 CSV = FileKind("a CSV file", rb"(\xef\xbb\xbf)?\w+([,;]\w+){4,}\r\n", (".csv",))
 HTML = FileKind("an HTML page", rb"<!DOCTYPE html>", (".html", ".htm"))
-TRACE = FileKind("a trace", rb'\{"traceEvents"')  # Most .json files are something else.
-DIFF = FileKind("a diff", rb"--- a/", (".diff", ".patch"))
 PNG = FileKind("a PNG picture", rb"\x89PNG")
 SVG = FileKind("an SVG picture", rb"<\?xml[^>]*>\s*<svg", (".svg",))
