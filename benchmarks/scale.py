@@ -32,7 +32,7 @@ from latencygui.records.settings import Settings  # noqa: E402
 from latencygui.storage.recording_file import load_recording, save_recording  # noqa: E402
 
 if TYPE_CHECKING:
-    from benchmarks.scale_window import Watched
+    from benchmarks.scale_window import InstrumentedWindow
 
 MILLION = 1_000_000
 EMPTY = f"{ROOT / 'tests' / 'small_models.py'}:empty"
@@ -43,10 +43,10 @@ VISIBLE = 48  # of 255
 Row = tuple[str, float, str, float]  # what, its figure, < or >, and the target
 
 
-def watch(settings: Settings) -> Watched:
-    from benchmarks.scale_window import Watched
+def watch(settings: Settings) -> InstrumentedWindow:
+    from benchmarks.scale_window import InstrumentedWindow
 
-    return Watched(settings)
+    return InstrumentedWindow(settings)
 
 
 def live() -> Iterator[Row]:
@@ -83,7 +83,7 @@ def live() -> Iterator[Row]:
     seen.window.close()
 
 
-def next_run(seen: Watched, action: Callable[[], object]) -> None:
+def next_run(seen: InstrumentedWindow, action: Callable[[], object]) -> None:
     runs = len(seen.window.status.reports)
     action()
     seen.until(
@@ -115,7 +115,7 @@ def opened(path: str) -> Iterator[Row]:
     seen.window.close()
 
 
-def open_file(seen: Watched, path: str) -> float:
+def open_file(seen: InstrumentedWindow, path: str) -> float:
     before, began = seen.window.status.recording, time.perf_counter()
     seen.window.opener.open(path)
     seen.until(lambda: seen.window.status.recording is not before and seen.window.status.reports)
@@ -125,13 +125,13 @@ def open_file(seen: Watched, path: str) -> float:
     return time.perf_counter() - began
 
 
-def panning_frame_ms(seen: Watched) -> float:
+def panning_frame_ms(seen: InstrumentedWindow) -> float:
     ends = [seen.samples * (101 + step) // 100 for step in range(40)]
     pans = (functools.partial(seen.plots.zoom_to, 0, end) for end in ends)
     return statistics.median(map(seen.frame_ms, pans))
 
 
-def export(seen: Watched, path: Path) -> Iterator[Row]:
+def export(seen: InstrumentedWindow, path: Path) -> Iterator[Row]:
     exporter, ended, steps = seen.window.exporter, list[float](), set[int]()
     exporter.finished.connect(lambda _: ended.append(time.perf_counter()))
     exporter.progress.bar.valueChanged.connect(steps.add)

@@ -20,7 +20,7 @@ HEARTBEAT_MS = 5
 PATIENCE_S = 120
 
 
-class Watched(QObject):
+class InstrumentedWindow(QObject):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.window = create_window(ProcessHost, settings, Limits())

@@ -109,7 +109,7 @@ def _open_window(arguments: argparse.Namespace, give_up: Callable[[Failure], NoR
     from latencygui.ui.shell.startup import start_qt
 
     start_qt(give_up)
-    from latencygui.ui.shell.application import show_window
+    from latencygui.ui.shell.application import create_window, show_window
     from latencygui.ui.shell.interpreter import hosts_in, remembered_interpreter
     from latencygui.ui.threads import loop_is_hung, start_qthread
 
@@ -119,15 +119,9 @@ def _open_window(arguments: argparse.Namespace, give_up: Callable[[Failure], NoR
         named = arguments.python
         python = remembered_interpreter() if named is None else find_interpreter(named)
         hosts = hosts_in(python)
-    status, was_interrupted = show_window(
-        hosts,
-        settings,
-        limits,
-        request_of(arguments) if arguments.model else None,
-        arguments.save,
-        in_process=arguments.in_process,
-        python=python,
-    )
+    request = request_of(arguments) if arguments.model else None
+    window = create_window(hosts, settings, limits, arguments.save, arguments.in_process, python)
+    status, was_interrupted = show_window(window, request)
     failure = write_files(arguments, status.recording, status.reports)
     code = print_failure(failure) or (INTERRUPTED if was_interrupted else 0)
     if loop_is_hung():

@@ -126,11 +126,11 @@ def explore(model: Any, inputs: Any = None, **settings: Any) -> Recording:
     from latencygui.ui.shell.startup import start_qt
 
     start_qt()  # first, since it explains a Qt that cannot be imported
-    from latencygui.ui.shell.application import show_window
+    from latencygui.ui.shell.application import create_window, show_window
     from latencygui.ui.threads import start_qthread
 
     hosts, request = thread_hosts(start_qthread, live), ModelRequest(LIVE_SOURCE)
-    status, _ = show_window(hosts, chosen, Limits(), request, in_process=True)
+    status, _ = show_window(create_window(hosts, chosen, Limits(), in_process=True), request)
     return Recording(status)
 
 

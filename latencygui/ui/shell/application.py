@@ -1,4 +1,4 @@
-"""Runs the window until it is closed."""
+"""Builds the window, and runs it until it is closed."""
 
 from pathlib import Path
 
@@ -39,17 +39,8 @@ def create_window(
     return window
 
 
-def show_window(
-    make_host: HostFactory,
-    settings: Settings,
-    limits: Limits,
-    request: ModelRequest | None,
-    save_path: Path | None = None,
-    in_process: bool = False,
-    python: str | None = None,
-) -> tuple[Status, bool]:
+def show_window(window: MainWindow, request: ModelRequest | None) -> tuple[Status, bool]:
     """Returns the last status once the window has closed, and whether Ctrl-C closed it."""
-    window = create_window(make_host, settings, limits, save_path, in_process, python)
     engine = window.engine
     window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     window.show()
