@@ -1,6 +1,4 @@
-"""The real window, with the instruments that scale.py reads."""
-
-from __future__ import annotations
+"""Opens the real window, with the instruments that scale.py reads."""
 
 import resource
 import sys
@@ -35,9 +33,9 @@ class InstrumentedWindow(QObject):
         self.bytes_a_sample: list[tuple[int, float]] = []  # samples, and the peak so far for each
         self._bytes_before = 0
         self._beat_at, self._longest_s = time.perf_counter(), 0.0
-        self._heart = QTimer(self, interval=HEARTBEAT_MS, timerType=Qt.TimerType.PreciseTimer)
-        self._heart.timeout.connect(self._beat)
-        self._heart.start()
+        self._heartbeat = QTimer(self, interval=HEARTBEAT_MS, timerType=Qt.TimerType.PreciseTimer)
+        self._heartbeat.timeout.connect(self._beat)
+        self._heartbeat.start()
         self.wait(0.5)
 
     @property
@@ -45,7 +43,8 @@ class InstrumentedWindow(QObject):
         return len(self.plots.timeline)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        self.paints += event.type() == QEvent.Type.Paint
+        if event.type() == QEvent.Type.Paint:
+            self.paints += 1
         return False
 
     def until(self, condition: Callable[[], object]) -> None:
@@ -55,9 +54,9 @@ class InstrumentedWindow(QObject):
             if condition() or self.engine.status.failure or time.monotonic() > deadline:
                 loop.quit()
 
-        self._heart.timeout.connect(look)
+        self._heartbeat.timeout.connect(look)
         loop.exec()
-        self._heart.timeout.disconnect(look)
+        self._heartbeat.timeout.disconnect(look)
         if not condition():
             raise RuntimeError(self.engine.status.failure or "The window never got there.")
 
@@ -66,18 +65,18 @@ class InstrumentedWindow(QObject):
         self.until(lambda: time.monotonic() > end)
 
     def longest_pause_ms(self, action: Callable[[], object]) -> float:
-        """The longest time between two beats of a timer, during `action` and just after."""
+        """Returns the longest time between two beats of a timer, during `action` and just after."""
         self._beat_at, self._longest_s = time.perf_counter(), 0.0
         action()
         self.wait(0.1)
         return self._longest_s * 1e3
 
     def frame_ms(self, change: Callable[[], object]) -> float:
-        """From a change of the view until nothing is left to paint."""
+        """Returns the time from a change of the view until nothing is left to paint."""
         paints, began = self.paints, time.perf_counter()
         change()
         self.window.refresh()
-        for _ in range(3):  # a layout, a paint, and any paint that it causes
+        for _ in range(3):  # They are for a layout, a paint, and any paint that it causes.
             QApplication.processEvents()
         if self.paints == paints:
             raise RuntimeError("A frame painted nothing.")
@@ -90,7 +89,7 @@ class InstrumentedWindow(QObject):
         self.plots.set_mode("all")
 
     def contrast_at(self, position: int, ms: float) -> int:
-        """How far, out of 255, the pixels at this point of the plot stand out from their row."""
+        """Returns how far, out of 255, the pixels at this point stand out from their row."""
         from pyqtgraph import Point
 
         place = Point(position, float(self.plots.latency_scale.place(ms)))
@@ -119,7 +118,7 @@ class InstrumentedWindow(QObject):
         self._beat_at, self._longest_s = now, max(self._longest_s, now - self._beat_at)
 
     def _time_parks(self) -> None:
-        """On a CPU a live frame is all that the window does while the loop stands still."""
+        """Times what the window does while the loop is parked, which on a CPU is one frame."""
         parked, unpark = self.engine.on_parked, self.engine.unpark
         began, paints = 0.0, 0
 

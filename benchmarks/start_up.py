@@ -1,4 +1,4 @@
-"""How soon things appear, against a plain script. Interleaved; medians of fresh processes.
+"""Times how soon things appear against a plain script, as medians of interleaved fresh processes.
 
     python benchmarks/start_up.py [--rounds N] [--device DEVICE]
 
@@ -6,8 +6,6 @@
 - from choosing a file in an open window to its first sample, against a script from its launch;
 - `latencygui run` to its first sample, and its peak memory, against that script.
 """
-
-from __future__ import annotations
 
 import argparse
 import os
@@ -78,7 +76,7 @@ window.close()
 
 
 def launch(program: str, *words: object, watch_memory: bool = False) -> float:
-    """Seconds to the program's moment; or the peak memory of all its processes together, in MB."""
+    """Returns the seconds to the program's moment, or its processes' joint peak memory in MB."""
     began, peak = time.time(), 0
     with psutil.Popen(
         [sys.executable, "-c", program, *map(str, words)], stdout=subprocess.PIPE, cwd=ROOT

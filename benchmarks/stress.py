@@ -1,12 +1,10 @@
-"""Random use of the real window while it measures, with killed workers among it. For Linux.
+"""Uses the real window at random while it measures, and kills its workers. It needs Linux.
 
     python benchmarks/stress.py [--seed N] [--steps 1000] [--kills 50] [--device cuda] [--windows N]
 
 The model logs its own calls, and every sample is held against that log. The seed fixes the
 order of the actions, but not where in a call each of them falls. Exits with 1 if a check fails.
 """
-
-from __future__ import annotations
 
 import argparse
 import json
@@ -16,13 +14,23 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
 from benchmarks.stressing.checks import CHECKS  # noqa: E402
+from latencygui.records.plain import from_plain  # noqa: E402
+
+
+@dataclass(frozen=True)
+class WindowResult:
+    actions: dict[str, int] = field(default_factory=dict)
+    totals: dict[str, int] = field(default_factory=dict)
+    longest_step_s: float = 0.0
+    rests: tuple[dict[str, int], ...] = ()  # what the window held each time it was at rest
+    problems: tuple[tuple[str, str], ...] = ()  # the check, and what it found
 
 
 def main() -> int:
@@ -49,8 +57,8 @@ def main() -> int:
     return report(results)
 
 
-def run_windows(arguments: argparse.Namespace, root: Path) -> list[dict[str, Any]]:
-    """They share one state folder, as one user's windows do."""
+def run_windows(arguments: argparse.Namespace, root: Path) -> list[WindowResult]:
+    """Runs the windows at once. They share one state folder, as one user's windows do."""
     defaults = {"QT_QPA_PLATFORM": "offscreen", "OMP_NUM_THREADS": "1"}
     environment = {**defaults, **os.environ, "LATENCYGUI_HOME": str(root / "state")}
     # The model imports its log from this checkout, which need not be installed.
@@ -70,24 +78,25 @@ def run_windows(arguments: argparse.Namespace, root: Path) -> list[dict[str, Any
     results = []
     for process, path in started:
         code = process.wait()
-        result = json.loads(path.read_text()) if path.exists() else {"problems": []}
+        result = from_plain(WindowResult, json.loads(path.read_text()) if path.exists() else {})
         if code or not path.exists():
-            result["problems"].append(["error", f"the window ended with status {code}"])
+            problem = ("error", f"the window ended with status {code}")
+            result = replace(result, problems=(*result.problems, problem))
         results.append(result)
     return results
 
 
-def report(results: list[dict[str, Any]]) -> int:
-    for key in ("actions", "totals"):
-        total: Counter[str] = sum((Counter(result.get(key, {})) for result in results), Counter())
-        title = f"{total.total()} steps" if key == "actions" else "checked"
+def report(results: list[WindowResult]) -> int:
+    actions = sum((Counter(result.actions) for result in results), Counter[str]())
+    checked = sum((Counter(result.totals) for result in results), Counter[str]())
+    for title, total in ((f"{actions.total()} steps", actions), ("checked", checked)):
         print(f"{title}: " + ", ".join(f"{count:,} {name}" for name, count in total.items()))
     for number, result in enumerate(results, 1):
-        if rests := result.get("rests"):
+        if rests := result.rests:
             held = (f"{name} {'/'.join(str(rest[name]) for rest in rests)}" for name in rests[0])
-            longest = f"longest step {result['longest_step_s']:.1f} s"
+            longest = f"longest step {result.longest_step_s:.1f} s"
             print(f"window {number} at rest: {', '.join(held)} MB; {longest}")
-    problems = [problem for result in results for problem in result["problems"]]
+    problems = [problem for result in results for problem in result.problems]
     broke_off = any(name in ("hang", "error") for name, _ in problems)
     for check in CHECKS:
         found = [text for name, text in problems if name == check]

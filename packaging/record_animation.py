@@ -1,9 +1,7 @@
-"""On a GPU: film the real window for the README. Needs Pillow, which torchvision brings.
+"""Films the real window on a GPU for the README. It needs Pillow, which torchvision brings.
 
 python packaging/record_animation.py docs/illusion.gif [DEVICE]
 """
-
-from __future__ import annotations
 
 import sys
 import time
@@ -51,7 +49,7 @@ def film(window: MainWindow) -> list[Image.Image]:
 
 
 def save(frames: list[Image.Image], path: Path) -> None:
-    """With one palette, a frame needs to hold only what changed."""
+    """Saves a GIF with one palette, so that a frame needs to hold only what changed."""
     width, height = frames[0].size
     sheet = Image.new("RGB", (width, height * 2))
     for index, frame in enumerate((frames[len(frames) // 2], frames[-1])):

@@ -1,11 +1,9 @@
-"""On a GPU: go through lessons in the real window, and keep their recordings.
+"""Goes through lessons in the real window on a GPU, and keeps their recordings.
 
     python packaging/record_lessons.py FOLDER LESSON...
 
 Copy the recordings to resources/. The cold-start lesson has a script of its own.
 """
-
-from __future__ import annotations
 
 import sys
 from collections.abc import Callable
@@ -24,8 +22,8 @@ from latencygui.ui.lessons.steps import Lesson
 from latencygui.ui.shell.application import create_window
 from latencygui.ui.shell.main_window import MainWindow
 
-SECONDS = 2.5  # of each run
-# After the queue lesson's steps, so that each toggle of the naive loop is recorded both ways.
+RUN_S = 2.5
+# These follow the queue lesson, so that each toggle of the naive loop is recorded both ways.
 FURTHER_FLIPS = (("synchronize",), ("cuda_events",), ("cuda_events", "cudnn_benchmark"))
 
 
@@ -39,13 +37,13 @@ def wait(window: MainWindow, condition: Callable[[], object]) -> None:
 
 
 def wait_for_run(window: MainWindow, seen: list[Recording]) -> None:
-    """Until a run that is not yet in `seen` has lasted long enough."""
+    """Waits until a run that is not yet in `seen` has lasted long enough."""
     before = [run for recording in seen for run in recording.runs]
 
     def is_long_enough() -> bool:
         status = window.status
         is_new = status.reports and status.recording.runs[len(status.reports) - 1] not in before
-        return bool(is_new and status.reports[-1].summary.elapsed_s >= SECONDS)
+        return bool(is_new and status.reports[-1].summary.elapsed_s >= RUN_S)
 
     wait(window, is_long_enough)
     if window.status.recording not in seen:

@@ -70,7 +70,7 @@ class Driver:
         self.choose_file(path)
 
     def wait_for_calls(self, calls, run=None):
-        """Until run number `run`, or else any run, has made that many."""
+        """Waits until run number `run`, or else any run, has made that many."""
 
         def enough():
             if self.status.failure and self.status.phase == "idle":
@@ -123,7 +123,7 @@ class Driver:
         return self.page.plots.timeline.series[name].values.view()
 
     def start_pane_ms(self):
-        """The stopwatch's line in the pane that keeps a run's start in view."""
+        """Returns the stopwatch's line in the pane that keeps a run's start in view."""
         heights = self.page.plots.start.traces["timer_ms"].line.getData()[1]
         return self.page.plots.latency_scale.ms(heights)
 
@@ -136,7 +136,7 @@ class Driver:
 
 
 def own_findings(ids):
-    """Less those that tell of the machine that the tests happen to run on."""
+    """Returns the ids, less those that tell of the machine that the tests happen to run on."""
     return [
         id for id in ids if id not in ("device-shared", "not-steady", "gc-pause", "slow-warmup")
     ]

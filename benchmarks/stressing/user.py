@@ -1,6 +1,4 @@
-"""A restless user of the real window. Each action is one method."""
-
-from __future__ import annotations
+"""Plays a restless user of the real window. Each action is one method."""
 
 import random
 import time
@@ -42,10 +40,10 @@ class User:
         self.opened_ns: list[int] = []
         self.errors: list[BaseException] = []  # raised in slots and on other threads
         self.kills = 0
-        self._folder, self._files, self._kind = folder, 0, 0
+        self._folder, self._files, self._subject_index = folder, 0, 0
         self._last_saved: Path | None = None
         self._wanted: dict[str, Any] = {}  # what the controls were last set to
-        self._halted = False  # by us, so that it is right for nothing to be measured
+        self._halted = False  # We halted it, so it is right that nothing is measured.
         self.window = create_window(self._start_worker, Settings(device=device), Limits())
         self._engine, self._page = self.window.engine, self.window.explorer
         self._note_recordings()
@@ -72,7 +70,7 @@ class User:
             self.wait(0.005)
 
     def settle(self) -> None:
-        """Until samples arrive under what the controls say."""
+        """Waits until samples arrive under what the controls say."""
         self._resume()
         self.until(self._measures_as_wanted, f"a run with {self._wanted}")
         run = self.status.recording.runs[-1]
@@ -88,10 +86,8 @@ class User:
         self._wanted[key] = boxes[key].isChecked()
 
     def adjust(self) -> None:
-        key, bar = (
-            self.random.choice(("threads", "idle_ms", "inputs", "dtype")),
-            self._page.model_bar,
-        )
+        key = self.random.choice(("threads", "idle_ms", "inputs", "dtype"))
+        bar = self._page.model_bar
         if key == "inputs":
             self._wanted[key] = (f"{self.random.randint(1, 3)}x3x16x16",)
             bar.input.selectAll()
@@ -102,11 +98,11 @@ class User:
             bar.dtype.activated.emit(bar.dtype.findData(self._wanted[key]))
         else:
             box = self._page.settings.numbers[key]
-            self._wanted[key] = box.minimum() + (box.value() == box.minimum())
+            self._wanted[key] = box.minimum() + (1 if box.value() == box.minimum() else 0)
             box.setValue(self._wanted[key])
 
     def pause(self) -> None:
-        """Or start, as the one button does."""
+        """Pauses or starts, as the one button does."""
         if self._halted:
             self._resume()
         else:
@@ -116,7 +112,7 @@ class User:
             self.window.commands["start"].trigger()
 
     def stop(self) -> None:
-        if not self._halted:  # a second Stop would end the worker
+        if not self._halted:  # A second Stop would end the worker.
             self._catch_up()
             self._halted = True
             self.window.commands["stop"].trigger()
@@ -136,7 +132,7 @@ class User:
         dialog = self._dialog_of("save")
         name = dialog.findChild(QLineEdit, "fileNameEdit")
         assert name is not None
-        for view in dialog.findChildren(QAbstractItemView):  # or its file would be the choice
+        for view in dialog.findChildren(QAbstractItemView):  # A selected file would be the choice.
             view.clearSelection()
         name.setText(str(path))
         QTimer.singleShot(1000, dialog, self._refuse_question)
@@ -145,7 +141,7 @@ class User:
         self.saved[shown] = self._last_saved = path
 
     def browse(self) -> None:
-        """Open…, and Cancel: a spare worker starts and is dropped."""
+        """Cancels the Open dialog, so that a spare worker starts and is dropped."""
         self.settle()
         dialog = self._dialog_of("open")
         self.wait(self.random.uniform(0, 0.2))
@@ -165,15 +161,15 @@ class User:
         self.window.tabs.show_tab("latency")
 
     def open(self) -> None:
-        self._kind = 1 - self._kind
+        self._subject_index = 1 - self._subject_index
         self._wanted = {k: v for k, v in self._wanted.items() if k not in ("inputs", "dtype")}
-        self._load(lambda: self.window.opener.open(f"{SUBJECT}:subject({self._kind})"))
+        self._load(lambda: self.window.opener.open(f"{SUBJECT}:subject({self._subject_index})"))
 
     def reload(self) -> None:
         self._load(self.window.commands["reload"].trigger)
 
     def view(self) -> None:
-        """A saved recording, and then a model again."""
+        """Opens a saved recording, and then a model again."""
         self.opened_ns.append(time.perf_counter_ns())
         self.window.opener.open(str(self._last_saved))
         self.until(lambda: self.window.status.is_opened, "the recording")
@@ -186,7 +182,7 @@ class User:
         self._kill_worker()
 
     def kill_twice(self) -> None:
-        """The second time while the next worker is starting."""
+        """Kills the worker, and then the next one while it is starting."""
         self.kill()
         self._resume()
         self.until(self.living_workers, "the next worker")
@@ -219,7 +215,7 @@ class User:
             self.until(lambda: self.window.commands["stop"].isEnabled(), "Start")
 
     def _catch_up(self) -> None:
-        """Until the window shows the effect of all that we have done."""
+        """Waits until the window shows the effect of all that we have done."""
         answers: list[Status] = []
         self._engine.refresh(answers.append)
         self.until(lambda: answers, "the engine")

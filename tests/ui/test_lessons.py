@@ -18,6 +18,10 @@ EXPECTED = {
 BY_ID = {lesson.id: lesson for lesson in LESSONS}
 
 
+def test_the_probes_lessons_follow_those_of_the_latency_tab():
+    assert list(BY_ID) == list(EXPECTED)
+
+
 def go_through(user, name):
     bar = user.window.lessons
     for index, (step, expected) in enumerate(zip(BY_ID[name].steps, EXPECTED[name], strict=True)):

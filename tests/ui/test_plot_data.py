@@ -42,7 +42,7 @@ def test_a_timeline_reads_across_runs_that_grow(seed):
         for part in np.array_split(run.samples.view(), 2):
             recording.runs[-1].samples.extend(part)
             timeline.pull()
-        expected += list(call + 2 * synchronize)
+        expected += list(call + 2 if synchronize else call)
     for first, end in np.sort(random.integers(0, len(expected) + 9, (20, 2))):
         read = timeline.series["timer_ms"].values.view(first, end)
         np.testing.assert_allclose(read, expected[first:end], rtol=1e-6)

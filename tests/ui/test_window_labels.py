@@ -13,8 +13,8 @@ from latencygui.ui.explorer.runs_table import COLUMNS, LOOP_COLUMN
 
 def test_runs_on_a_cpu_show_their_threads_and_parts_that_fit_the_whole(open_window, tmp_path):
     paused = np.arange(150) % 3 == 0
-    columns = {"call_ms": 10 + np.arange(150) * 7 % 10 / 10 + 5 * paused}
-    columns["flags"] = paused * AFTER_PAUSE
+    columns = {"call_ms": 10 + np.arange(150) * 7 % 10 / 10 + np.where(paused, 5, 0)}
+    columns["flags"] = np.where(paused, AFTER_PAUSE, 0)
     plain = {"device": DeviceInfo("cpu", "a CPU"), "synchronize": False, "cuda_events": False}
     runs = [make_run(columns, number, threads=number, **plain) for number in (1, 2)]
     save_recording(Recording(model=runs[0].conditions.model, runs=runs), tmp_path / "two.latency")

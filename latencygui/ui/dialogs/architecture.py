@@ -15,7 +15,7 @@ from latencygui.ui.widgets.basic import ElidedLabel, Label, button, captioned, c
 
 
 class ArchitectureDialog(Dialog):
-    chosen = Signal(str)  # as --arch takes it
+    chosen = Signal(str)  # It carries the answer as --arch takes it.
 
     def __init__(
         self, parent: QWidget, wanted_class: str | None = None, library_models: Sequence[str] = ()

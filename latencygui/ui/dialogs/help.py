@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QTabWidget, QTextBrowser, QWidget
+from PySide6.QtWidgets import QTabWidget, QTextBrowser, QWidget
 
 from latencygui.records.settings import TOGGLES
 from latencygui.text.glossary import FACTS_OF_RUNS, FIGURES, FIGURES_OF_PLOTS
+from latencygui.ui.dialogs.base import Button, Dialog
 from latencygui.ui.widgets.basic import column
 
 NUMBERS_PAGE, KEYS_PAGE = "Reading the numbers", "Keyboard shortcuts"
@@ -22,10 +23,10 @@ _ABOUT_RECORDINGS = (
 )
 
 
-class HelpDialog(QDialog):
+class HelpDialog(Dialog):
     def __init__(self, parent: QWidget, actions: Iterable[QAction]) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Help")
+        super().__init__(parent, "Help", Button.Close)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose, False)  # The window reuses it.
         self.tabs = QTabWidget()
         self.pages: dict[str, QTextBrowser] = {}
         for title, text in ((NUMBERS_PAGE, _numbers_html()), (KEYS_PAGE, _keys_html(actions))):
@@ -33,9 +34,7 @@ class HelpDialog(QDialog):
             page.setHtml(text)
             page.setAccessibleName(title)
             self.tabs.addTab(page, title)
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
-        buttons.rejected.connect(self.reject)
-        self.setLayout(column(self.tabs, buttons, margin=10))
+        self.setLayout(column(self.tabs, self.buttons, margin=10))
         line = self.fontMetrics().height()
         self.resize(line * 46, line * 38)
 

@@ -14,7 +14,7 @@ from latencygui.ui.widgets.basic import STRETCH, Label, button, column, keep_uni
 
 class FindingCard(QWidget):
     tried = Signal(dict)
-    pointed_at = Signal(str)  # the finding's id, or an empty one
+    pointed_at = Signal(str)  # It carries the finding's id, or nothing once the pointer leaves.
     zoom_wanted = Signal(str)
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from latencygui.ui.widgets.basic import Label, button, column, row
 
 
 class LessonBar(QFrame):
-    run_wanted = Signal(int)  # by its row
+    run_wanted = Signal(int)  # It carries the run's row.
     tab_wanted = Signal(str)
     probe_wanted = Signal(str)  # The probe's tab starts it, since that knows the options.
 
@@ -26,9 +26,9 @@ class LessonBar(QFrame):
         self._index = 0
         self._device: str | None = None  # None while the lesson shows its recording
         self._has_chosen_device = self._awaits_step = False
-        self._source: str | None = None  # of the model that the lesson has opened
+        self._opened_model: str | None = None
         self._recording: Recording | None = None
-        self._earlier_recording: Recording | None = None  # it may be the lesson's own, from before
+        self._earlier_recording: Recording | None = None  # It may be the lesson's, from before.
         self._why_recorded = ""
         self.title = Label(bold=True)
         self.text = Label(wrap=True)
@@ -68,7 +68,7 @@ class LessonBar(QFrame):
                 self._has_chosen_device = True
                 gpus = (device.id for device in status.devices if device.kind == "cuda")
                 self._restart(next(gpus, None))
-        elif status.failure and failed and failed.source == self._source:
+        elif status.failure and failed and failed.source == self._opened_model:
             self._restart(None, f" It cannot run live here: {status.failure.text}")
         elif self._awaits_step:
             self._awaits_step = not self._show_step_if_ready(
@@ -79,7 +79,7 @@ class LessonBar(QFrame):
 
     def _restart(self, device: str | None, why_recorded: str = "") -> None:
         assert self.lesson is not None
-        self._device, self._source, self._recording = device, None, None
+        self._device, self._opened_model, self._recording = device, None, None
         self._why_recorded = why_recorded
         self._earlier_recording = None if device else self._status.recording
         if device is None:
@@ -98,13 +98,13 @@ class LessonBar(QFrame):
         self.next.setVisible(index + 1 < len(lesson.steps))
         if self._device:
             changes = vars(step.settings_on(self._device))  # Each is set, so none is left over.
-            if step.model == self._source and self._is_lesson_open(lesson):
+            if step.model == self._opened_model and self._is_lesson_open(lesson):
                 self._engine.change(**changes)
             else:
                 self._engine.open(ModelRequest(step.model), **changes)
             if not step.probe:
                 self._engine.start()
-            self._source = step.model
+            self._opened_model = step.model
         self._awaits_step = True
         self.show_status(self._status)
 
@@ -116,7 +116,7 @@ class LessonBar(QFrame):
                 self._earlier_recording = None
                 self._recording = status.recording  # It loses its path once a run is named.
             return status.recording is self._recording and status.phase == "idle"
-        return status.request is not None and status.request.source == self._source
+        return status.request is not None and status.request.source == self._opened_model
 
     def _show_step_if_ready(self, lesson: Lesson, step: Step) -> bool:
         """Shows the step's run or tab, or returns False while the engine has not got that far."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from latencygui.records.samples import GrowingArray
 
-FAN = 32  # blocks of one level in each block of the next
+FAN = 32  # So many blocks of one level make a block of the next.
 BLOCKS_AT_ONCE = 4096  # This bounds the temporary arrays.
 _BLOCK = np.dtype([("low", "f4"), ("high", "f4"), ("sum", "f8"), ("count", "i4")])
 _MERGES: dict[str, np.ufunc] = {"low": np.fmin, "high": np.fmax, "sum": np.add, "count": np.add}

@@ -46,7 +46,7 @@ class Timeline:
         self.starts: list[int] = []
         self.labels: list[str] = []
         self._count = 0
-        self._bytes: list[NDArray] = []  # each run's samples, in the form that joins fastest
+        self._bytes: list[NDArray] = []  # The runs' samples join fastest in this form.
         self._synchronized: list[bool] = []
 
     def __len__(self) -> int:

@@ -28,7 +28,7 @@ class Banner(QFrame):
         super().__init__()
         self._engine, self._opener, self._saver = engine, opener, saver
         self._status = Status()
-        self._window_failure: Failure | None = None  # one that the engine knows nothing of
+        self._window_failure: Failure | None = None  # The engine knows nothing of it.
         self._dismissed_storage_failure: Failure | None = None
         self.setProperty("role", "alert")
         self.failure: Failure | None = None

@@ -21,7 +21,7 @@ from latencygui.ui.preferences import DECIMAL_COMMA
 from latencygui.ui.shell.export_progress import Cancelled, ExportJob, ExportProgress
 from latencygui.ui.threads import WorkThread
 
-Write = Callable[[Status, ExportJob], str]  # returns what it wrote, in words
+Write = Callable[[Status, ExportJob], str]  # It returns what it wrote, in words.
 
 
 class Exporter(QObject):

@@ -11,7 +11,7 @@ from latencygui.engine.engine import Engine
 FRAME_MS = 33
 SLOW_FRAME_MS = 100
 SOON_MS = 10
-LONGEST_DELAY_MS = 300  # of a paint that waits for a park; a call may be slow, or hang
+LONGEST_DELAY_MS = 300  # A paint waits no longer for a park, as a call may be slow, or hang.
 
 
 class FrameScheduler(QObject):

@@ -53,7 +53,7 @@ class MainWindow(QMainWindow):
     def __init__(self, engine: Engine) -> None:
         super().__init__()
         self.engine = engine
-        self.status = Status()  # the one on screen
+        self.status = Status()  # This is the one on screen. The engine's may be newer.
         self._theme: Theme | None = None
         self._wants_start_page = False
         self.commands, self.submenus = build_menus(self)

@@ -41,7 +41,7 @@ def torchvision_models() -> list[TorchvisionModel]:
 
 class StartPage(QWidget):
     browse = Signal()
-    chosen = Signal(str, dict)  # a MODEL or a recording, and the settings to begin with
+    chosen = Signal(str, dict)  # It carries a MODEL or a recording, and its first settings.
     lesson_chosen = Signal(object)
 
     def __init__(self) -> None:

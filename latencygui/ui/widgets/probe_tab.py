@@ -24,21 +24,21 @@ class ProbeTab(QWidget, Generic[T]):
 
     kind = ""
     run_text = ""
-    purpose = ""  # shown until there is a result
+    purpose = ""  # This shows until there is a result.
     needs_model = True
-    describes_itself = False  # so the line above the result need not name the model
+    describes_itself = False  # If so, the line above the result need not name the model.
 
     announced = Signal(str)
     failed = Signal(Failure)
     export_wanted = Signal()
-    live_wanted = Signal()  # asks for the Latency tab
+    live_wanted = Signal()  # It asks for the Latency tab.
 
     def __init__(self, engine: Engine, content: QWidget, controls: Sequence[Any] = ()) -> None:
         """Puts `controls`, as `row` takes them, beside the Run button, and `content` below."""
         super().__init__()
         self.engine = engine
-        self.result: Result[Json] | None = None  # as the recording has it
-        self.shown: Result[T] | None = None  # the same, typed
+        self.result: Result[Json] | None = None  # This is as the recording has it.
+        self.shown: Result[T] | None = None  # This is the same result, typed.
         self._status = Status()
         self.run = button(self.run_text, self.start, "primary")
         self.cancel = button("Cancel", engine.stop)
