@@ -39,8 +39,7 @@ def profiler_alone(caller: Caller, calls: int) -> None:
     if caller.device.is_cuda:
         activities.append(ProfilerActivity.CUDA)
     with profile(activities=activities) as profiler:
-        for _ in range(calls):
-            CallTimer(caller).time_call()
+        CallTimer(caller).time_calls(calls)
     profiler.key_averages()
 
 
@@ -78,9 +77,7 @@ def main() -> int:
     torch.set_grad_enabled(False)
     lay_out(build(10, device), 1, other_passes=True)  # torch imports much on first use.
     caller = build(1000, device)
-    calls = calls_to_profile(
-        min(CallTimer(caller).time_call() for _ in range(5)), caller.device.is_cuda
-    )
+    calls = calls_to_profile(min(CallTimer(caller).time_calls(5)), caller.device.is_cuda)
     small, large = measure(caller, calls), measure(build(10_000, device), calls)
     print(f"Seconds, of {calls} calls unless stated\n{'':18}{'1,000':>8}{'10,000':>8}  growth")
     for name in small:

@@ -54,6 +54,26 @@ def futures_in_a_dict():
     return _with_input(lambda x: {"x": x, "parts": [pool.submit(work, x, 0.5) for _ in range(2)]})
 
 
+@dataclasses.dataclass(slots=True)
+class Ticket:
+    result: object
+
+
+def future_in_an_object():
+    pool = ThreadPoolExecutor(1)
+    return _with_input(lambda x: Ticket(pool.submit(work, x)))
+
+
+def streams_long_lists():
+    rows = [[0.0] * 1000] * 1000
+
+    def model(x):
+        work(x)
+        yield rows
+
+    return _with_input(model)
+
+
 def torch_future():
     def model(x):
         result = torch.futures.Future()

@@ -6,13 +6,28 @@ from multiprocessing.pool import AsyncResult
 
 event_loop = functools.cache(asyncio.new_event_loop)
 
+# In an object only these are results: a thread or an iterator there may be meant to run on.
+RESULTS = (concurrent.futures.Future, torch.Future, collections.abc.Generator, list, tuple, dict)
+
+def attributes(value):
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    return {} if isinstance(value, torch.nn.Module) else getattr(value, "__dict__", {})
+
 async def collect(stream):
     return [item async for item in stream]
 
-def finish(value):
+def finish(value, depth=4):
     # Runs or waits for whatever is unfinished. A finished value comes back as it is.
-    if isinstance(value, (torch.Tensor, int, float, str, type)):
+    if not depth or isinstance(value, (torch.Tensor, int, float, str, type)):
         return value
+    if isinstance(value, (list, tuple)):
+        parts = []
+        for part in value:
+            parts.append(finish(part, depth - 1))
+            if len(value) > 16 and parts[0] is value[0]:  # a long list is like its first item
+                return value
+        return parts if any(a is not b for a, b in zip(parts, value)) else value
     if isinstance(value, concurrent.futures.Future):
         return finish(value.result())
     if isinstance(value, torch.Future):
@@ -31,13 +46,12 @@ def finish(value):
         for _ in value:
             raise RuntimeError("its iterator goes on past a million items; make it end")
         return list(last)
-    if isinstance(value, (list, tuple)):
-        parts = [finish(part) for part in value]
-        return parts if any(a is not b for a, b in zip(parts, value)) else value
-    if isinstance(value, dict) or dataclasses.is_dataclass(value):
-        named = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-        parts = list(named.values())
-        done = finish(parts)
-        return value if done is parts else dict(zip(named, done))
-    return value
+    named = value if isinstance(value, dict) else attributes(value)
+    if len(named) > 64:  # such as a vocabulary
+        return value
+    parts = {
+        name: finish(part, depth - 1) if named is value or isinstance(part, RESULTS) else part
+        for name, part in named.items()
+    }
+    return parts if any(parts[name] is not part for name, part in named.items()) else value
 """

@@ -29,7 +29,9 @@ KINDS = {
 }
 VARIATIONS = {
     **dict.fromkeys(["async_generator", "futures_in_a_dict", "torch_future"], UNFINISHED),
-    **dict.fromkeys(["pool_result", "thread"], UNFINISHED),
+    **dict.fromkeys(
+        ["pool_result", "thread", "future_in_an_object", "streams_long_lists"], UNFINISHED
+    ),
     **dict.fromkeys(["writes_through_numpy", "reshapes_input"], CHANGED),
     **dict.fromkeys(["cache_in_slots", "cache_as_module", "reads_a_file"], CHANGED),
 }
@@ -164,12 +166,20 @@ def test_layers_finds_a_model_again_after_it_has_changed_folder(command):
     assert done.document["first_call"]["total_ms"] > COST_MS
 
 
+def test_an_output_that_holds_itself_is_finished_as_it_is():
+    (cycle := []).append({"parent": cycle})
+    assert latencygui.measure(lambda: cycle, (), iterations=3).runs[0]["notes"][1:] == []
+
+
 def test_what_cannot_be_finished_is_refused():
     with pytest.raises(latencygui.Failure, match="make it end"):
         latencygui.measure(itertools.count, ())
 
     with pytest.raises(latencygui.Failure, match="is an iterator, which a call uses up"):
         latencygui.measure(sum, (iter([1, 2]),))
+
+    with pytest.raises(latencygui.Failure, match="autocast-bf16 would end when the call returns"):
+        latencygui.measure(*odd_models.generator(), speedups="autocast-bf16")
 
     async def as_in_a_notebook():
         with pytest.raises(latencygui.Failure, match="to_thread"):

@@ -101,6 +101,10 @@ def _read_recorded(path: Path, pairs: Sequence[tuple[str, str]]) -> SideResult:
             f"{path} has no run with a true cost. Record one with "
             "`latencygui run MODEL --save FILE.latency`.",
         )
+    networks = {run.conditions.model.name: number for number, (run, _) in known.items()}
+    if not pairs and len(networks) > 1 and recording.model and recording.model.fits:
+        choices = ", ".join(f"run={number} for {name}" for name, number in networks.items())
+        raise Failure("usage", f"{path} has runs of several networks. Set {choices}.")
     number = _number(*pairs[-1]) if pairs else max(known)
     if number not in known:
         choices = ", ".join(map(str, known))

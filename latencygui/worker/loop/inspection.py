@@ -80,6 +80,10 @@ def _time_calls(caller: Caller, deadline: float) -> tuple[list[float], list[floa
     synchronized: list[float] = []
     events: list[float] = []
 
+    def stamp_start() -> None:
+        if start:
+            start.record(stream)
+
     def stamp_and_wait() -> None:
         if end:
             end.record(stream)
@@ -87,11 +91,8 @@ def _time_calls(caller: Caller, deadline: float) -> tuple[list[float], list[floa
 
     until = time.perf_counter() + PART_S
     while True:
-        timer.next_inputs()
-        if start:
-            start.record(stream)
-        synchronized.append(ms := timer.time(stamp_and_wait))
-        timer.end_call()
+        (ms,) = timer.time_calls(before=stamp_start, wait=stamp_and_wait)
+        synchronized.append(ms)
         if start:
             events.append(start.elapsed_time(end))
         calls, now = len(synchronized), time.perf_counter()
@@ -116,22 +117,19 @@ def find_sync_sites(caller: Caller) -> tuple[SyncSite, ...]:
             or any(Path(frame.f_code.co_filename).is_relative_to(p) for p in not_the_users)
         ):
             # Further out than our own call lies only whoever started us.
-            frame = None if frame.f_code is CallTimer.time.__code__ else frame.f_back
+            frame = None if frame.f_code is CallTimer.time_calls.__code__ else frame.f_back
         found[(frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)] += 1
 
-    timer = CallTimer(caller)
-    timer.next_inputs()
-    before = torch.cuda.get_sync_debug_mode()
+    timer, set_mode = CallTimer(caller), torch.cuda.set_sync_debug_mode
+    mode = torch.cuda.get_sync_debug_mode()
     with warnings.catch_warnings():
         warnings.simplefilter("always")
         warnings.showwarning = note
-        torch.cuda.set_sync_debug_mode("warn")
         try:
-            timer.time(wait=lambda: None)
+            timer.time_calls(before=lambda: set_mode("warn"), wait=lambda: set_mode(mode))
         finally:
-            torch.cuda.set_sync_debug_mode(before)
+            set_mode(mode)
     caller.device.synchronize()
-    timer.end_call()
     return tuple(
         SyncSite(file, line, linecache.getline(file, line).strip(), count)
         for (file, line), count in found.most_common(20)
@@ -146,7 +144,7 @@ def _compare_tuning(caller: Caller, calls: int) -> Tuning:
         caller.device.enter()
         with torch.set_grad_enabled(grad):
             # A new series for each call, so that only the first shape is tuned.
-            return statistics.median(CallTimer(caller).time_call() for _ in range(count))
+            return statistics.median(CallTimer(caller).time_calls()[0] for _ in range(count))
 
     with contextlib.ExitStack() as stack:
         threads = {on: stack.enter_context(ThreadPoolExecutor(1)) for on in (False, True)}

@@ -5,8 +5,6 @@ then runs back to back between two events.
 """
 
 import statistics
-from collections.abc import Callable
-from typing import Any
 
 import torch
 
@@ -21,35 +19,46 @@ def busy_ms(caller: Caller, readings: int) -> float | None:
     device, timer = caller.device, CallTimer(caller)
     start, end, stream = device.new_event(), device.new_event(), device.stream()
 
-    def gated(work: Callable[[], Any], cycles: float) -> tuple[float, Any, bool]:
-        """Returns the events' reading, the work's result, and whether the gate was still shut."""
+    was_shut = False
+
+    def shut_gate(cycles: float) -> None:
         torch.cuda._sleep(int(cycles))
         start.record(stream)
-        result = work()
-        end.record(stream)
-        held = not start.query()
-        device.synchronize()
-        return start.elapsed_time(end), result, held
 
-    def gated_call(cycles: float) -> tuple[float, float, bool]:
-        timer.next_inputs()
-        found = gated(lambda: timer.time(wait=lambda: None), cycles)
-        timer.end_call()
-        return found
+    def read_ms() -> float:
+        nonlocal was_shut
+        end.record(stream)
+        was_shut = not start.query()
+        device.synchronize()
+        return float(start.elapsed_time(end))
+
+    def gated_call(cycles: float) -> tuple[float, float]:
+        """Returns the events' reading, and the host's time."""
+        reading_ms: list[float] = []
+        (host_ms,) = timer.time_calls(
+            before=lambda: shut_gate(cycles),
+            wait=lambda: None,
+            after=lambda: reading_ms.append(read_ms()),
+        )
+        return reading_ms[0], host_ms
 
     for _ in range(2):  # the first loads the kernel
-        spin_ms, _, _ = gated(lambda: torch.cuda._sleep(CALIBRATION_CYCLES), CALIBRATION_CYCLES)
-    cycles_per_ms = CALIBRATION_CYCLES / spin_ms
-    events_ms = statistics.median(gated(lambda: None, cycles_per_ms / 4)[0] for _ in range(5))
+        shut_gate(CALIBRATION_CYCLES)
+        torch.cuda._sleep(CALIBRATION_CYCLES)
+        cycles_per_ms = CALIBRATION_CYCLES / read_ms()
+    empty_ms = []
+    for _ in range(5):
+        shut_gate(cycles_per_ms / 4)
+        empty_ms.append(read_ms())
     gate_ms = 1.5 * gated_call(0)[1] + 0.3
     kept: list[float] = []
     misses = 0
     while len(kept) < readings:
-        reading, _, held = gated_call(gate_ms * cycles_per_ms)
-        if held:
+        reading, _ = gated_call(gate_ms * cycles_per_ms)
+        if was_shut:
             kept.append(reading)
         elif (misses := misses + 1) > 2 + len(kept):
             return None
         else:
             gate_ms *= 1.6
-    return max(0.0, statistics.median(kept) - events_ms)
+    return max(0.0, statistics.median(kept) - statistics.median(empty_ms))

@@ -4,8 +4,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from latencygui.worker.timing.caller import Caller, Variant
+from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.outputs import as_next_input, fed_back
+
+Hook = Callable[[], object]
 
 
 class CallTimer:
@@ -24,42 +26,50 @@ class CallTimer:
         if follows_settings and settings.feedback:
             self._feed = device.launcher(as_next_input, is_call=False)
         self._variants = list(caller.variants)
-        self._index = -1
+        self._calls = 0
         self._output: Any = None
 
-    def time_call(self) -> float:
-        """Returns the time of the next call in ms."""
-        self.next_inputs()
-        ms = self.time()
-        self.end_call()
-        return ms
+    def time_calls(
+        self,
+        count: int = 1,
+        before: Hook | None = None,
+        wait: Hook | None = None,
+        after: Hook | None = None,
+    ) -> list[float]:
+        """Returns the times of the next calls in ms.
 
-    def next_inputs(self) -> Variant:
-        """Readies the next call. With `time` and `end_call`, it makes up `time_call`."""
-        self._index = (self._index + 1) % len(self._variants)
-        if self._feed:
-            self._caller.restore_inputs()
-        else:
-            self._caller.restore_all_inputs()
-        if self._idle_s:
-            time.sleep(self._idle_s)
-        self._model = self._caller.device.launcher(self._caller.call)
-        self._caller.device.synchronize()
-        return self._variants[self._index]
-
-    def time(self, wait: Callable[[], None] | None = None) -> float:
-        """Times the call in ms. `wait` stands in for the device's synchronize."""
-        model, (args, kwargs) = self._model, self._variants[self._index]
-        wait, clock = wait or self._caller.device.synchronize, time.perf_counter_ns
-        with self._caller.pulse.step():
-            began = clock()
-            self._output = model(*args, **kwargs)
-            wait()
-            ended = clock()
-        return max(ended - began, 1) / 1e6
-
-    def end_call(self) -> None:
-        self._caller.count_call()
-        if self._feed:
-            args, kwargs = self._variants[self._index]
-            self._variants[self._index] = fed_back(self._feed, self._output, args, kwargs)
+        `before` and `after` run just off the stopwatch. `wait` stands in for the last synchronize.
+        """
+        # One flat loop, like the live one: more Python between calls makes a small model slower.
+        caller, variants, feed, idle_s = self._caller, self._variants, self._feed, self._idle_s
+        device, beat, clock = caller.device, caller.pulse.beat, time.perf_counter_ns
+        synchronize = device.synchronize if device.info.queues_work else None
+        restore_inputs = caller.restore_inputs if feed else caller.restore_all_inputs
+        model, wait, times_ns = device.launcher(caller.call), wait or synchronize, []
+        output, self._output = self._output, None
+        with caller.pulse.step():
+            for call in range(self._calls, self._calls + count):
+                args, kwargs = variants[call % len(variants)]
+                if caller.changes_inputs and call:
+                    restore_inputs()
+                if idle_s:
+                    beat(is_users_code=False)
+                    time.sleep(idle_s)
+                beat(True)
+                if synchronize:
+                    synchronize()
+                if before:
+                    before()
+                began = clock()
+                output = model(*args, **kwargs)
+                if wait:
+                    wait()
+                times_ns.append(clock() - began)
+                if after:
+                    after()
+                if caller.count_call():
+                    model = device.launcher(caller.call)
+                if feed:
+                    variants[call % len(variants)] = fed_back(feed, output, args, kwargs)
+        self._calls, self._output = self._calls + count, output
+        return [max(ns, 1) / 1e6 for ns in times_ns]

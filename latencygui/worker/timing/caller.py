@@ -15,6 +15,7 @@ from latencygui.protocol.watchdog import Pulse
 from latencygui.records.errors import Failure
 from latencygui.records.finishing import FINISH_CODE
 from latencygui.records.recording import Conditions
+from latencygui.records.speedups import CHANGE_WEIGHTS
 from latencygui.worker.devices.base import Device
 from latencygui.worker.devices.gpu_use import StrayWork
 from latencygui.worker.runtimes.torch.inputs.originals import OriginalInputs
@@ -109,10 +110,12 @@ class Caller:
         if self._originals:
             self._originals.restore()
 
-    def count_call(self) -> None:
+    def count_call(self) -> bool:
+        """Counts a call, and returns whether that led to a review."""
         self.calls += 1
-        if self.calls.bit_count() == 1:
+        if is_due := self.calls.bit_count() == 1:
             self.review(self.calls)
+        return is_due
 
     def review(self, calls: int, may_wait: bool = True) -> None:
         """Looks at what the calls so far have done. Each shape is seen before it comes again."""
@@ -142,6 +145,13 @@ class Caller:
                 "Write: await asyncio.to_thread(latencygui.measure, model, inputs)",
             )
         finished = finish(output)
+        wrapping = set(self.conditions.settings.speedups) - CHANGE_WEIGHTS
+        if finished is not output and wrapping:
+            raise Failure(
+                "usage",
+                f"{min(wrapping)} would end when the call returns, before the work that it defers. "
+                "Measure a function that finishes that work, as in list(model(x)).",
+            )
         self._call = self.model if finished is output else finishing(self.model)
         return finished
 

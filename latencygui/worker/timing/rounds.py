@@ -77,12 +77,11 @@ class Side:
 
     def _time_calls(self, count: int) -> list[float]:
         device, timer = self.device, CallTimer(self.caller, follows_settings=True)
-        times: list[float] = []
         before = device.usage(0)
-        for index in range(count):
-            if index == 1:  # the first call finds the heap as another side left it
-                before = device.usage(1)
-            times.append(timer.time_call())
+        times = timer.time_calls()
+        if count > 1:  # the first call finds the heap as another side left it
+            before = device.usage(1)
+            times += timer.time_calls(count - 1)
         device.synchronize()
         self.caller.restore_all_inputs()  # another side may share them
         if before and (after := device.usage(count)):

@@ -9,9 +9,13 @@ import numpy as np
 import pytest
 import torch
 from conftest import ROOT
+from made_runs import make_run
 from small_models import sleeper
 
 import latencygui
+from latencygui.records.model import ModelInfo
+from latencygui.records.recording import Recording
+from latencygui.storage.recording_file import save_recording
 
 QUICK = ("--device", "cpu", "--no-details", "--seconds", 0.1, "--json")
 HEAD = "import os, time, torch\n"
@@ -42,21 +46,22 @@ def test_a_side_that_changes_folder_does_not_choose_the_next_one_s_files(tmp_pat
 def test_switches_and_variables_stay_with_their_side(tmp_path):
     changes = (
         "torch.backends.cuda.matmul.fp32_precision = 'tf32'\n"
-        "os.environ['PLANTED'] = '1'; torch.backends.mha.set_fastpath_enabled(False)"
+        "os.environ['PLANTED'] = '1'; torch.backends.mha.set_fastpath_enabled(False)\n"
+        "torch.autocast('cpu').__enter__()"
     )
     seen = (
         "5 + 5 * ((torch.backends.cuda.matmul.fp32_precision == 'tf32') + ('PLANTED' in os.environ)"
-        " + (not torch.backends.mha.get_fastpath_enabled()))"
+        " + (not torch.backends.mha.get_fastpath_enabled()) + torch.is_autocast_enabled('cpu'))"
     )
     (tmp_path / "a.py").write_text(HEAD + changes + PAIR.format(seen))
     (tmp_path / "b.py").write_text(HEAD + PAIR.format(seen))
     _, found = compare_in(tmp_path, "a.py:pair", "b.py:pair", *QUICK)
-    assert [side["latency_ms"] for side in found["sides"]] == pytest.approx([20, 5], abs=2.4)
+    assert [side["latency_ms"] for side in found["sides"]] == pytest.approx([25, 5], abs=2.4)
     assert not found["notes"]
 
 
 def test_a_side_that_patches_torch_gets_a_process_of_its_own(tmp_path):
-    patch = "torch.nn.functional.relu = lambda x: x + 15"
+    patch = "import functools\ntorch.nn.functional.relu = functools.partial(torch.add, 15)"
     cost = PAIR.format("5 + torch.nn.functional.relu(-x).item()")
     (tmp_path / "a.py").write_text(HEAD + cost)
     (tmp_path / "b.py").write_text(HEAD + patch + cost)
@@ -75,3 +80,11 @@ def test_the_gate_against_a_recording(ms, status, said, command, small, tmp_path
     assert done.returncode == status and f"{said} the budget of 5% by its estimate" in done.stderr
     if not time_limit:  # it measured on, past the usual 40 rounds
         assert done.document["rounds"] > 80
+
+
+def test_a_recording_of_several_networks_needs_its_run_named(tmp_path):
+    runs = [make_run({"call_ms": [1.0] * 50}, n, name=name) for n, name in ((1, "a"), (2, "b"))]
+    recording = Recording(model=ModelInfo("a", "w.pth", fits=("a", "b")), runs=runs)
+    save_recording(recording, saved := tmp_path / "base.latency")
+    status, found = compare_in(tmp_path, saved, saved, "--json")
+    assert status == 2 and "run=1 for a, run=2 for b" in found["error"]["text"]

@@ -42,6 +42,14 @@ def _precisions() -> Iterator[_Switch]:
             yield _attribute(owner, "fp32_precision")
 
 
+def _autocast(kind: str) -> Iterator[_Switch]:
+    for read, write in (
+        (torch.is_autocast_enabled, torch.set_autocast_enabled),
+        (torch.get_autocast_dtype, torch.set_autocast_dtype),
+    ):
+        yield functools.partial(read, kind), functools.partial(write, kind)
+
+
 _cuda = torch.backends.cuda
 # A model's file often sets these when it is imported.
 _SWITCHES: tuple[_Switch, ...] = (
@@ -65,6 +73,8 @@ _SWITCHES: tuple[_Switch, ...] = (
     _attribute(torch.backends.cudnn, "deterministic"),
     _attribute(torch.backends.mkldnn, "enabled"),
     _attribute(torch.backends.quantized, "engine"),
+    *_autocast("cpu"),
+    *_autocast("cuda"),
     # The older switches for TF32 also set the newer ones, so they come first.
     (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
     _attribute(torch.backends.cudnn, "allow_tf32"),

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import torch
@@ -12,10 +12,25 @@ from latencygui.worker.runtimes.torch.module_hooks import has_global_hooks
 _OPERATORS = (torch.library.Library, torch.library.CustomOpDef)
 
 
+def _torch_functions() -> dict[str, Any]:
+    """Returns what models compute with. Importing torch's compiler replaces much else."""
+    found = {f"torch.nn.functional.{k}": v for k, v in vars(torch.nn.functional).items()}
+    found |= {f"torch.{k}": v for k, v in vars(torch).items() if type(v) is BuiltinFunctionType}
+    for key, layer in vars(torch.nn).items():
+        found[f"torch.nn.{key}"] = layer
+        found[f"torch.nn.{key}.forward"] = _names(layer).get("forward")
+    return found
+
+
 def find_patch(own: Mapping[str, ModuleType]) -> str | None:
-    """Names a library's function or class that is now from the `own` modules, or the like."""
+    """Names something in a library that the `own` modules have replaced, if there is any."""
     if not own:
         return None
+    now = _torch_functions()
+    if replaced := [name for name, value in _UNTOUCHED.items() if now.get(name) is not value]:
+        return replaced[0]
+    if torch.is_inference_mode_enabled():
+        return "inference mode"
     if has_global_hooks():
         return "every module's hooks"
     own_values = (value for module in own.values() for value in _names(module).values())
@@ -42,3 +57,6 @@ def _attributes(name: str, module: Any) -> Iterator[tuple[str, Any]]:
 
 def _names(holder: Any) -> dict[str, Any]:
     return dict(getattr(holder, "__dict__", {}))
+
+
+_UNTOUCHED = _torch_functions()  # This module is imported before any side loads.

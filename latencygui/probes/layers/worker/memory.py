@@ -48,11 +48,15 @@ class MemoryWatch:
         weights_bytes = sum(weights.values())
         input_bytes = sum(size for key, size in inputs.items() if key not in weights)
         if not caller.device.is_cuda:
-            return Memory(weights_bytes, input_bytes, needed_bytes=_process_peak())
+            return Memory(
+                weights_bytes,
+                input_bytes,
+                needed_bytes=max(0, _process_peak() - caller.copied_bytes),
+            )
         caller.restore_all_inputs()
         torch.cuda.reset_peak_memory_stats(device)
         resting = torch.cuda.memory_allocated(device)
-        CallTimer(caller).time_call()  # The timed calls each held the output before them.
+        CallTimer(caller).time_calls()  # The timed calls each held the output before them.
         steady_peak = torch.cuda.max_memory_allocated(device)
         peak = max(steady_peak, self._first_peak)
         reserved = max(torch.cuda.max_memory_reserved(device), self._first_reserved)

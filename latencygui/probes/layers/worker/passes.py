@@ -82,7 +82,7 @@ def _measure_steady_state(context: ProbeContext) -> tuple[LayersResult, CallCost
     times: list[float] = []
     try:
         context.progress("Timing without the profiler")
-        times.append(CallTimer(caller).time_call())
+        times += CallTimer(caller).time_calls()
         watch.after_first_call()
         _time_calls(caller, times)
         memory = watch.read()
@@ -122,4 +122,4 @@ def _measure_steady_state(context: ProbeContext) -> tuple[LayersResult, CallCost
 def _time_calls(caller: Caller, times: list[float]) -> None:
     timer, deadline = CallTimer(caller), time.monotonic() + LATENCY_S
     while len(times) < FEWEST_CALLS or (time.monotonic() < deadline and len(times) < MOST_CALLS):
-        times.append(timer.time_call())
+        times += timer.time_calls(max(1, min(20, int(1 / times[-1]))))  # about a millisecond

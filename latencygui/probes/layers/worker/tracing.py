@@ -7,6 +7,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch.profiler import ProfilerActivity
@@ -74,16 +75,22 @@ def trace(
             with mark(WAIT):
                 caller.device.synchronize()
 
-    stopwatch_ms, timer = [], CallTimer(caller)
+    def begin_call() -> None:
+        if gate:
+            gate.shut()
+        marks.append(mark(CALL))
+        marks[-1].__enter__()
+
+    def end_call() -> None:
+        marks.pop().__exit__(None, None, None)
+        if gate:
+            gated_ms.append(gate.elapsed_ms())
+
+    marks: list[Any] = []
+    gated_ms: list[float] = []
+    timer = CallTimer(caller)
     with _profiler(caller.device.is_cuda and not memory, memory) as profiler:
-        for _ in range(calls):
-            timer.next_inputs()
-            if gate:
-                gate.shut()
-            with mark(CALL):
-                ms = timer.time(wait)
-            stopwatch_ms.append(gate.elapsed_ms() if gate else ms)
-            timer.end_call()
+        stopwatch_ms = timer.time_calls(calls, begin_call, wait, end_call)
     with tempfile.TemporaryDirectory(prefix="latencygui-") as folder:
         path = Path(folder, "trace.json")
         profiler.export_chrome_trace(str(path))
@@ -95,16 +102,13 @@ def trace(
             f"torch's profiler recorded {recorded} of {calls} calls. "
             "If the model starts a profiler of its own, take that out.",
         )
-    return events, stopwatch_ms
+    return events, gated_ms or stopwatch_ms
 
 
 def profiler_table(caller: Caller) -> ProfilerTable:
     """Sums the columns of `key_averages().table()`, for one call with no marks of ours."""
-    timer, on_gpu = CallTimer(caller), caller.device.is_cuda
-    timer.next_inputs()
-    with _profiler(on_gpu) as profiler:
-        call_ms = timer.time()
-    timer.end_call()
+    profiler = _profiler(on_gpu := caller.device.is_cuda)
+    (call_ms,) = CallTimer(caller).time_calls(before=profiler.start, after=profiler.stop)
     rows = profiler.key_averages()
 
     def column_ms(name: str) -> float:
