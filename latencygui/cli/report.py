@@ -3,19 +3,18 @@
 import argparse
 
 from latencygui.cli.output import check_outputs, print_failure, print_result, write_files
-from latencygui.engine.autosave import vetted
 from latencygui.export.markdown_summary import format_markdown
 from latencygui.findings.run_report import report_recording
 from latencygui.probes.presenter import result_text
 from latencygui.records.errors import Failure
-from latencygui.storage.recording_file import load_recording
+from latencygui.storage.recording_file import checked_reports, load_recording
 from latencygui.text.terminal import printable
 
 
 def report(arguments: argparse.Namespace) -> int:
     check_outputs(arguments, [arguments.recording])
     recording = load_recording(arguments.recording)
-    reports = vetted(lambda: report_recording(recording), arguments.recording)
+    reports = checked_reports(lambda: report_recording(recording), arguments.recording)
     if recording.is_empty and (arguments.csv or arguments.summary_csv or arguments.html):
         raise Failure("usage", f"{arguments.recording} holds no measurement to write. Record one.")
     failure = write_files(arguments, recording, reports)

@@ -2,31 +2,20 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from latencygui.findings.run_report import RunReport, report_runs
-from latencygui.records.errors import Failure, one_line
+from latencygui.records.errors import Failure
 from latencygui.records.recording import Recording
 from latencygui.stats.summary import Summary, summarize
 from latencygui.storage.live_file import LiveFile
-from latencygui.storage.recording_file import damaged
+from latencygui.storage.recording_file import checked_reports
 
 ANALYSE_EVERY_S = 0.25
 STORE_EVERY_S = 0.3  # with the half second that the engine may sleep, still under a second
 RETRY_AFTER_S = 3.0  # a try on a full disk may write the whole recording in vain
-
-
-def vetted(report: Callable[[], Sequence[RunReport]], path: Path | str) -> tuple[RunReport, ...]:
-    """Returns the reports, or calls the file damaged if its values break the analysis."""
-    try:
-        reports = tuple(report())
-        for each in reports:
-            _ = each.sentence, each.busy_note  # these divide, and any view would ask
-    except Exception as error:
-        raise damaged(path, one_line(error)) from error
-    return reports
 
 
 class Autosave:
@@ -107,7 +96,7 @@ class Autosave:
 
     def _report_on_opened(self) -> tuple[RunReport, ...]:
         try:
-            return vetted(self._report, self.path or "The recording")
+            return checked_reports(self._report, self.path or "The recording")
         except Failure:
             self.recording, self._file.path, self._summaries = Recording(), None, {}
             raise

@@ -66,10 +66,10 @@ class Probing:
             if kind == "result":
                 self.end("stopped" if self._kill_at else "finished")
         elif kind in ("failed", "died"):
-            if "side" in (message["failure"].get("facts") or {}):
+            if "other_model" in (message["failure"].get("facts") or {}):
                 self.request = None  # or the window would ask to trust the wrong file
             failure = dict(message["failure"])
-            if kind == "died" and self.result.environment:  # which side or step, it could not say
+            if kind == "died" and self.result.environment:  # which step, it could not say
                 failure["text"] += f" The last stage was “{self.stage}”."
             self.end("failed", Failure(**failure))
 

@@ -25,17 +25,23 @@ def from_plain(kind: type[T], values: Any) -> T:
     return kind(**{key: _convert(hints[key], values[key]) for key in hints.keys() & values.keys()})
 
 
+@functools.cache
+def _parts(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    return typing.get_origin(hint), typing.get_args(hint)
+
+
 def _convert(hint: Any, value: Any) -> Any:
     if type(value) is hint or hint is Any:
         return value
     if isinstance(hint, TypeVar):  # a probe's result, which only that probe can read
         hint = dict
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    origin, arguments = _parts(hint)
     if origin in (types.UnionType, typing.Union):
         return None if value is None else _convert(arguments[0], value)
     if origin is tuple and isinstance(value, list | tuple):
         hints = arguments[:1] * len(value) if arguments[-1] is ... else arguments
-        return tuple(_convert(*pair) for pair in zip(hints, value, strict=True))
+        if len(hints) == len(value):
+            return tuple(map(_convert, hints, value))
     if origin is dict and isinstance(value, dict):
         return {key: _convert(arguments[1], item) for key, item in value.items()}
     if origin is Literal and value in arguments:

@@ -6,10 +6,12 @@ import re
 import shutil
 import sqlite3
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from latencygui.records.errors import Failure
+from latencygui.findings.run_report import RunReport
+from latencygui.records.errors import Failure, one_line
 from latencygui.records.recording import Recording
 from latencygui.storage.atomic import cannot_write, replacing, typed_path
 from latencygui.storage.claims import Claim
@@ -164,3 +166,16 @@ def _read_interrupted(path: Path) -> Recording:
     with contextlib.suppress(sqlite3.Error):  # It is sound, so mend it: it can then travel alone.
         _read(path, "rw")
     return recording
+
+
+def checked_reports(
+    report: Callable[[], Sequence[RunReport]], path: Path | str
+) -> tuple[RunReport, ...]:
+    """Returns the reports, or calls the file damaged if its values break the analysis."""
+    try:
+        reports = tuple(report())
+        for each in reports:
+            _ = each.sentence, each.busy_note  # these divide, and any view would ask
+    except Exception as error:
+        raise damaged(path, one_line(error)) from error
+    return reports

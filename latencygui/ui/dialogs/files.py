@@ -9,6 +9,11 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from latencygui.ui.preferences import OPEN_FOLDER, SAVE_FOLDER, Preference
 
+MODEL_FILTERS = (
+    "Models and recordings (*.pt *.pth *.ckpt *.bin *.safetensors *.pt2 *.tar *.pkl *.json *.py "
+    "*.latency);;All files (*)"
+)
+
 
 def ask_to_open(
     parent: QWidget, title: str, filters: str, then: Callable[[Path], object]

@@ -1,33 +1,13 @@
 """Shows the large figures, and the sentence that explains any gap between them."""
 
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QBoxLayout, QFrame, QWidget
+from PySide6.QtWidgets import QBoxLayout, QFrame
 
 from latencygui.findings.run_report import RunReport
 from latencygui.text.glossary import MEANINGS
 from latencygui.text.wording import UNKNOWN
-from latencygui.ui.widgets.basic import ElidedLabel, Label, column, keep_units, plain_tooltip, row
-
-
-class Figure(QWidget):
-    def __init__(self, title: str, role: str, explanation: str, widest: str) -> None:
-        super().__init__()
-        self._title = title
-        self.title = ElidedLabel(title, bold=True)
-        self.value = ElidedLabel(UNKNOWN, role, scale=2.15, bold=True)
-        self.note = ElidedLabel(role="muted", scale=0.92)
-        self.setAccessibleName(title)
-        self.setAccessibleDescription(explanation)
-        self.setToolTip(plain_tooltip(explanation))
-        for label in (self.title, self.value, self.note):
-            label.explain(explanation)
-        self.setLayout(column(self.title, self.value, self.note, spacing=0))
-        self.setFixedWidth(self.value.fontMetrics().horizontalAdvance(widest) + 8)
-
-    def show_figure(self, value: str, note: str, tag: str) -> None:
-        self.title.setText(f"{self._title} ({tag})" if tag else self._title)
-        self.value.setText(value)
-        self.note.setText(note)
+from latencygui.ui.widgets.basic import Label, keep_units, row
+from latencygui.ui.widgets.figure import Figure
 
 
 def _figure(title: str, role: str, widest: str) -> Figure:

@@ -14,14 +14,10 @@ from latencygui.records.model import ModelRequest
 from latencygui.records.source import parse_source
 from latencygui.storage.recording_file import is_recording
 from latencygui.ui.dialogs.architecture import ArchitectureDialog
-from latencygui.ui.dialogs.files import ask_to_open
+from latencygui.ui.dialogs.files import MODEL_FILTERS, ask_to_open
 from latencygui.ui.shell.recent import Recent
 from latencygui.ui.shell.start_page import torchvision_models
 
-FILTERS = (
-    "Models and recordings (*.pt *.pth *.ckpt *.bin *.safetensors *.pt2 *.tar *.pkl *.json *.py "
-    "*.latency);;All files (*)"
-)
 # These describe one model, so another starts without them.
 MODEL_SPECIFIC_DEFAULTS: dict[str, Any] = {
     "inputs": (),
@@ -44,7 +40,7 @@ class Opener(QObject):
 
     def browse(self) -> None:
         title = "Open a model or a recording"
-        dialog = ask_to_open(self._window, title, FILTERS, lambda path: self.open(str(path)))
+        dialog = ask_to_open(self._window, title, MODEL_FILTERS, lambda path: self.open(str(path)))
         self._prepare_worker_during(dialog)
 
     def open(self, source: str, changes: dict[str, Any] | None = None) -> None:

@@ -14,8 +14,7 @@ from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import DTYPES
 from latencygui.records.speedups import SPEEDUPS
-from latencygui.ui.dialogs.files import ask_to_open
-from latencygui.ui.shell.opening import FILTERS
+from latencygui.ui.dialogs.files import MODEL_FILTERS, ask_to_open
 from latencygui.ui.widgets.basic import ElidedLabel, Label, button, column, row
 
 MOST_SIDES = 6  # as many as the plot can tell apart and the window can hold
@@ -91,7 +90,7 @@ class SideRow(QWidget):
             self.model.setText(f"{path}:" if path.suffix == ".py" else str(path))
             self.model.setFocus()
 
-        ask_to_open(self, "Choose a model or a recording", FILTERS, chosen)
+        ask_to_open(self, "Choose a model or a recording", MODEL_FILTERS, chosen)
 
 
 class SideList(QWidget):

@@ -115,7 +115,7 @@ class LoadedSide(Side):
                 text = re.sub(r"--(arch|input)\b ?", r"its setting \1=", text)
                 text = text.replace("--trust", "its setting trust=on")
             # Its facts are dropped, or the window would offer their cure for the open model.
-            facts = {"side": spec.label}
+            facts = {"other_model": spec.label}
             raise Failure(failure.id, spec.named(text), failure.detail, facts) from error
 
 

@@ -71,7 +71,7 @@ class SideProcess:
         try:
             return from_plain(Answer, self._child.answer(self._progress))
         except Failure as failure:
-            if "side" in failure.facts:  # It names its side already.
+            if "other_model" in failure.facts:  # It names its side already.
                 raise
             text = self._spec.named(failure.text)
             raise Failure(failure.id, text, failure.detail, failure.facts) from failure

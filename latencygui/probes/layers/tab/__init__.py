@@ -14,8 +14,8 @@ from latencygui.probes.layers.tab import pages
 from latencygui.records.recording import Result
 from latencygui.text.wording import byte_size, count, duration
 from latencygui.ui.dialogs.files import ask_to_save
-from latencygui.ui.explorer.headline import Figure
 from latencygui.ui.widgets.basic import Label, button, card, column, keep_units, row
+from latencygui.ui.widgets.figure import Figure
 from latencygui.ui.widgets.probe_tab import ProbeTab
 
 
