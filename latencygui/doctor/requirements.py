@@ -49,7 +49,7 @@ def require_torch(may_be_missing: bool = False) -> None:
 
 
 def how_to_install(interpreter: str, package: str, torch_version: str) -> str:
-    """Gives a command that fails sooner than replace torch, whose version is as pip knows it."""
+    """Words a pip command for `package` that pins torch, so it fails rather than replace it."""
     # With no lower bound pip falls back on an ancient torchvision, which accepts any torch.
     torchvision = "torchvision~=0.19"
     wanted = {"torchvision": torchvision, "timm": f"timm {torchvision}"}.get(package, package)

@@ -7,7 +7,7 @@ from latencygui.engine.engine import Engine
 
 
 def serve_until_idle(engine: Engine) -> Callable[[float | None], bool]:
-    """Returns a way to wait, which says whether the engine has finished and raises its faults."""
+    """Starts the engine, and returns a wait that tells if it has finished and raises its faults."""
     finished = threading.Event()
     faults: list[BaseException] = []
 

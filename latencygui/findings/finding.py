@@ -10,7 +10,7 @@ from latencygui.text.wording import duration
 
 @dataclass(frozen=True)
 class Finding:
-    id: str
+    id: str  # names it in the terminal, the JSON and the CSV
     title: str
     seen: str  # the observation and its cause
     advice: str  # the next step

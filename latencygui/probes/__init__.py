@@ -1,4 +1,8 @@
-"""The probes. Each is one folder here, and one line in `PROBES`."""
+"""Lists the probes. Each is one folder here, and one line in `PROBES`.
+
+tests/test_layout.py fails if a probe's kind is also a string elsewhere in the package, as "count"
+is, so choose a word that is not.
+"""
 
 import importlib
 from dataclasses import dataclass

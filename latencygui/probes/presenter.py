@@ -22,7 +22,7 @@ _MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, AttributeErro
 
 @dataclass(frozen=True)
 class Presenter(Generic[T]):
-    """Each probe's `present` module has one, called `PRESENTER`."""
+    """Reads and words one probe's results. Its `present` module has one, called `PRESENTER`."""
 
     from_json: Callable[[Json], T]
     terminal: Callable[[Result[T]], str]

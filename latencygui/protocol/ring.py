@@ -10,6 +10,7 @@ import struct
 from latencygui.records.samples import SAMPLE, Rows
 
 CAPACITY = 1 << 17
+# A row's stamps are read before the call, after it, after the wait, and at the iteration's end.
 ROW = struct.Struct("<qqqqfhH")
 ROW_FIELDS = [("t", "<i8", 4), ("event_ms", "<f4"), ("queued", "<i2"), ("flags", "<u2")]
 HEADER_BYTES = 64

@@ -187,7 +187,7 @@ class Session:
         return caller
 
     def _may_park(self, conditions: Conditions) -> bool:
-        """Tells whether watching takes the model's GIL, or its cores with no work left queued."""
+        """Tells whether to park: painting would take the loop's GIL, or its cores with no queue."""
         is_on_cpu = conditions.device.kind.startswith("cpu")
         return self._in_process or (is_on_cpu and conditions.stopwatch_is_true)
 

@@ -30,7 +30,7 @@ def find_interpreter(named: str | None) -> str:
 
 
 def own_interpreter() -> str:
-    """Returns ours, but never pythonw.exe, under which each child would flash a console."""
+    """Returns our interpreter, but never pythonw.exe, under which a child would flash a console."""
     folder, name = os.path.split(sys.executable)
     plain = os.path.join(folder, "python.exe")
     return plain if name.lower() == "pythonw.exe" and os.path.exists(plain) else sys.executable

@@ -79,7 +79,7 @@ def _name_and_line(place: FileLine) -> str:
 
 
 def stopwatch(timer: Timer) -> str:
-    """Words what it read: the median, with the wrong readings if the median would hide them."""
+    """Words a timer's median reading, with the wrong readings if the median would hide them."""
     basis, median = timer.basis, duration(timer.reads_ms)
     if timer.verdict in ("too-low", "too-high") and 2 * basis.count <= timer.count:
         return f"{duration(basis.reads_ms)} in {basis.count:,}; median {median}"

@@ -95,7 +95,7 @@ class CompareResult:
         return list(zip(self.sides[1:], self.comparisons, strict=True))
 
     def over_budget(self, percent: float) -> list[Comparison]:
-        """Returns those that break the budget. If the interval cannot tell, the estimate does."""
+        """Returns the comparisons over budget. If the interval cannot tell, the estimate does."""
         if are_too_few(self.rounds):
             return []
         limit = 1 + percent / 100

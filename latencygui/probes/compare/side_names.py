@@ -57,7 +57,7 @@ def names_of(sides: Sequence[SideResult]) -> list[str]:
 
 
 def _title(source: str, sources: Sequence[str]) -> str:
-    """Returns the end of its path, with as many folders as tell it from the others."""
+    """Returns the end of a source's path, with as many folders as tell it from the others."""
     own, others = parse_source(source), [parse_source(each) for each in set(sources) - {source}]
     for parts in range(1, len(source) + 1):
         if all(other.title(parts) != own.title(parts) for other in others):

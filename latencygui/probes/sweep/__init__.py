@@ -1,1 +1,1 @@
-"""Sweep measures latency, throughput and memory over a range of values."""
+"""Measures latency, throughput and memory over a range of values."""

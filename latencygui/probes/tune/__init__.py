@@ -1,1 +1,1 @@
-"""Tune tries speed-ups, and checks their outputs."""
+"""Tries speed-ups, and checks their outputs."""

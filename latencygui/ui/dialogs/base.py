@@ -14,7 +14,7 @@ POLL_MS = 50
 
 
 class Dialog(QDialog):
-    """Deletes itself once it is closed. A subclass puts `buttons` into its layout."""
+    """Is the base of our dialogs, and deletes itself once closed. A subclass lays out `buttons`."""
 
     def __init__(self, parent: QWidget, title: str, buttons: Button = Button.Cancel) -> None:
         super().__init__(parent)

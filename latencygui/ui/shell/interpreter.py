@@ -37,7 +37,7 @@ def hosts_in(interpreter: str) -> HostFactory:
 
 
 def short_name(interpreter: str) -> str:
-    """Returns the name of its environment's folder, with the project's where that says more."""
+    """Names an interpreter by its environment's folder, and its project's where that says more."""
     if interpreter == own_interpreter():
         return "latencygui's own"
     folder = Path(interpreter).parent

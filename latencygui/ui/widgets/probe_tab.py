@@ -20,7 +20,11 @@ T = TypeVar("T")
 
 
 class ProbeTab(QWidget, Generic[T]):
-    """Shows one probe's controls and its results, which are of class `T`."""
+    """Shows one probe's controls and its results, which are of class `T`.
+
+    A subclass is built from the engine alone. It sets `kind`, `run_text` and `purpose`, and has
+    `show_result`.
+    """
 
     kind = ""
     run_text = ""

@@ -18,7 +18,7 @@ class Difference:
 
 
 def can_be_compared(values: Values) -> bool:
-    """Tells whether they show anything: zeros or NaNs would match whatever the weights were."""
+    """Tells whether outputs show anything: zeros or NaNs would match whatever the weights were."""
     if tensors := [each for each in values.values() if not isinstance(each, str)]:
         return any(bool(_finite_or_zero(each).any()) for each in tensors)
     return any(each != "None" for each in values.values())

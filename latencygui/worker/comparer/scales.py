@@ -65,7 +65,7 @@ def _by_gaps(sizes: torch.Tensor, fewest_slices: int) -> torch.Tensor:
 
 
 def _by_spread(sizes: torch.Tensor, spreads: torch.Tensor, nonzeros: torch.Tensor) -> torch.Tensor:
-    """Takes a small slice for a field of its own if it also varies that much less than others."""
+    """Returns each slice's scale: its own if both its size and spread are small, else the top."""
     top = sizes.max()
     scales = torch.maximum(sizes, top * spreads / spreads.max())
     is_dense = nonzeros * 2 > nonzeros.max()  # a ReLU leaves little of a channel that is as large

@@ -47,7 +47,7 @@ def values_in(result: Any, name: str = "output") -> Values:
 
 
 def copied(values: Values) -> Values:
-    """Copies them to the CPU, where no later call can overwrite them."""
+    """Copies the values to the CPU, where no later call can overwrite them."""
     return {
         path: each if isinstance(each, str) else as_dense(each).to("cpu", copy=True)
         for path, each in values.items()
@@ -67,7 +67,7 @@ def _as_tensor(value: Any) -> torch.Tensor | None:
 
 
 def _holds_only_floats(value: Any) -> bool:
-    """Tells whether it is a number, or what `tolist()` makes of a tensor."""
+    """Tells whether a value is a number, or what `tolist()` makes of a tensor."""
     if isinstance(value, list):
         return bool(value) and all(map(_holds_only_floats, value))
     return isinstance(value, float | complex)

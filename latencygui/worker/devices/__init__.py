@@ -1,4 +1,8 @@
-"""Lists and opens devices. Each kind is one small class in `KINDS`."""
+"""Lists and opens devices. Each kind is one small class in `KINDS`.
+
+A new kind also goes in `DEVICE_PATTERN` and the message of `Settings.check` (records/settings.py),
+and in the help of --device (cli/arguments.py). If it queues work, see `Evidence.synchronize_code`.
+"""
 
 import torch
 

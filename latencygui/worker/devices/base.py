@@ -19,6 +19,8 @@ if _HAS_GLIBC:
 
 
 class Device:
+    """Stands for one device. A subclass must have `discover`; the other defaults suit a CPU."""
+
     torch_device = torch.device("cpu")
 
     def __init__(self, info: DeviceInfo) -> None:
@@ -26,6 +28,10 @@ class Device:
 
     @classmethod
     def discover(cls) -> list[DeviceInfo]:
+        """Lists this machine's devices of this kind.
+
+        Unless `new_event` gives events, each must have "cuda_events" in its `inert`.
+        """
         raise NotImplementedError
 
     @property

@@ -8,7 +8,7 @@ MOST_VALUES = 20_000  # of each tensor, evenly spread
 
 
 def find_bad_values(tensors: Iterable[torch.Tensor], least: float) -> tuple[str, float] | None:
-    """Returns their kind and share. One non-finite value counts; denormals from `least` on."""
+    """Returns the bad values' kind and share. One non-finite counts; denormals from `least` on."""
     total = non_finite = denormal = zero = 0
     for tensor in tensors:
         if not tensor.is_floating_point() or tensor.layout != torch.strided or tensor.is_meta:

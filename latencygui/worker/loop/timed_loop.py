@@ -205,6 +205,7 @@ class TimedLoop:
         return self._end_ns
 
     def _look(self, output: Any) -> None:
+        """Has the observer check the values and run the separate pass, which is called a look."""
         seconds = self._limits.seconds or math.inf
         budget_s = min(seconds / 2, (self._deadline_ns - time.perf_counter_ns()) / 1e9)
         budget_s = SHORT_LOOK_S if seconds < SHORT_RUN_S else budget_s

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class ProbeContext:
+    """Serves a probe's `run`. `prepare(load())` gives a `Caller` for the user's model."""
+
     request: ModelRequest | None
     settings: Settings
     options: Json  # `from_plain` makes its spec's dataclass of them

@@ -20,7 +20,7 @@ from latencygui.worker.devices.base import Device
 from latencygui.worker.devices.gpu_use import StrayWork
 from latencygui.worker.runtimes.torch.inputs.originals import OriginalInputs
 
-Variant = tuple[tuple[Any, ...], dict[str, Any]]
+Variant = tuple[tuple[Any, ...], dict[str, Any]]  # a call's args and kwargs, for one input shape
 
 _variables: dict[str, Any] = {"torch": torch}
 exec(FINISH_CODE, _variables)
@@ -32,6 +32,7 @@ class Caller:
 
     A loop calls `begin`, then `call` for each iteration: after `restore_inputs` while
     `changes_inputs` holds, and followed by `review` whenever the count of calls has doubled.
+    For one call, give `run` the args and kwargs of `variants[0]`. To time calls, use `CallTimer`.
     """
 
     def __init__(
@@ -96,6 +97,7 @@ class Caller:
         return output
 
     def begin(self) -> None:
+        """Gets ready for a series of calls: remembers the original inputs, or puts them back."""
         if self._originals is None and self.changes_inputs:
             self._originals = OriginalInputs(self.variants)
         if self._call is None:

@@ -20,7 +20,7 @@ class Trial:
 
 
 def trial_call(model: Callable[..., Any], inputs: Arguments) -> Trial:
-    """Calls it with a fixed seed. The values are copies on the CPU."""
+    """Calls the model with a fixed seed, and returns copies of its values on the CPU."""
     given = inputs.map_once(torch.clone)
     originals = OriginalInputs([(given.args, given.kwargs)])  # a cache object is not cloned
     torch.manual_seed(0)

@@ -67,7 +67,7 @@ class ArithmeticHook:
         return code
 
     def bind(self, switch: str, operation: Any, left: Any, right: Any) -> Callable[[], Any]:
-        """Looks at the operands of the script's arithmetic, and returns it for the script to do."""
+        """Notes any readings among the operands, and returns the operation for the script to do."""
         if not ("torch._dynamo" in sys.modules and is_under_compile(sys.modules["torch"])):
             one, other = self._held.find(left), self._held.find(right)
             if reading := one or other:

@@ -64,7 +64,7 @@ class CallSites:
         return list(dict.fromkeys(self._sites.copy().values()))
 
     def stack(self, frame: FrameType | None) -> Stack:
-        """Returns the user's calls that led to `frame`, or none unless it is the user's itself."""
+        """Returns the user's calls that led to `frame`, or none if `frame` is not the user's."""
         found: list[CallSite] = []
         for _ in range(MOST_FRAMES):
             if frame is None or len(found) > MOST_CALLERS:

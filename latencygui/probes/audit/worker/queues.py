@@ -32,7 +32,7 @@ class Wait:
 
 @dataclass
 class ClockOffset:
-    """Holds the host's clock less a chain's. Marks share it, since it may be learnt later."""
+    """Holds the host's clock minus an `EventChain`'s. Marks share it, as it may be learnt later."""
 
     ms: float | None = None
 

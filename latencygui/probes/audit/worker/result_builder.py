@@ -24,7 +24,7 @@ MOST_UNPAIRED = 50
 
 
 class ResultBuilder:
-    """Remembers what has not changed, since building it takes Python's lock from the script."""
+    """Builds the result, reusing what has not changed, since building takes the script's GIL."""
 
     def __init__(
         self,

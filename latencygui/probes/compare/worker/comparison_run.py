@@ -61,7 +61,7 @@ class ComparisonRun:
             compile_each_alone(len(compiled))
 
     def run(self) -> CompareResult | None:
-        """Returns None if it is cancelled before every side has a figure."""
+        """Compares the sides. Returns None if it is cancelled before every side has a figure."""
         self._context.describe(environment=self._environment)
         with contextlib.suppress(Cancelled):
             self._measure()
@@ -232,14 +232,14 @@ class ComparisonRun:
 
 
 def _ran_out_of_memory(error: BaseException | None) -> bool:
-    """Also looks at the causes, since a loader's failure may keep the allocator's words there."""
+    """Tells whether the error, or any of its causes, is a lack of memory or a killed process."""
     if isinstance(error, Failure) and error.facts.get("was_killed"):
         return True
     return error is not None and (is_out_of_memory(error) or _ran_out_of_memory(error.__cause__))
 
 
 def _check_free_ram(loaded: Collection[LoadedSide]) -> None:
-    """Takes the next model to be like the largest so far, and to need as much again to load."""
+    """Raises MemoryError unless there is room to load another model: twice the largest so far."""
     sizes = [
         sum(storage_sizes(weights_of(side.caller.model), side.device.torch_device).values())
         for side in loaded

@@ -138,7 +138,7 @@ _untouched_switches = functools.cache(_read_switches)  # It is first called befo
 
 
 def _set_switches(values: dict[int, Any]) -> None:
-    """Sets only those that differ, and nothing sets them back, since some empty caches."""
+    """Sets the switches that differ, and only those, since setting some empties caches."""
     for index, value in values.items():
         read, write = _SWITCHES[index]
         with contextlib.suppress(RuntimeError):  # torch may refuse, as in `_read_switches`.

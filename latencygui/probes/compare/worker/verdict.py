@@ -63,7 +63,7 @@ def conclude(
 
 
 def _spread(side: SideResult) -> float:
-    """Returns what to allow for a side that does not share a process with the other."""
+    """Returns how much a side's time is taken to vary from one process to another."""
     if side.conditions.device.kind.startswith("cpu"):
         return CPU_SPREAD
     idle = max(0.0, 1 - (side.busy_ms or 0) / side.latency_ms)

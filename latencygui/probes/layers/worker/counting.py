@@ -17,7 +17,7 @@ _HEAVY = re.compile(r"rnn|lstm|gru|attention|transformer|conv(?!ert)|linear(?!\d
 
 @functools.cache
 def _is_heavy(operator: str) -> bool:
-    """Tells whether it does real arithmetic, so that a count without it would mislead."""
+    """Tells whether an operator does so much arithmetic that FLOPs without it would mislead."""
     return bool(_HEAVY.search(operator)) and "bilinear" not in operator
 
 

@@ -75,7 +75,7 @@ def _load(context: ProbeContext) -> Caller:
 
 
 def _measure_steady_state(context: ProbeContext) -> tuple[LayersResult, CallCosts, Conditions]:
-    """Returns nothing that holds the model, so that the fresh process has room for its own."""
+    """Measures the steady call. It keeps no model, so that the fresh process has room for one."""
     used_before = {} if context.settings.device == "cpu" else gpu_memory_used()
     caller = _load(context)
     on_gpu, watch = caller.device.is_cuda, MemoryWatch(caller, used_before)

@@ -24,7 +24,7 @@ def find_batch_axis(
     place: int,
     with_several: Callable[[int], Iterable[Arguments]],
 ) -> int | None:
-    """Returns 0 or 1, or None if the model may be sequence-first and does not show whether it is.
+    """Returns the batch axis, 0 or 1, or None if it cannot rule out a sequence-first model.
 
     `with_several` yields inputs to try, in which the main one has two or more entries along an
     axis. The main input is at `place` among the tensors.
@@ -48,7 +48,7 @@ def find_batch_axis(
 
 
 def _leak(model: Any, trials: Iterable[Arguments], place: int, axis: int) -> float | None:
-    """Measures the leak of the first and the last entry, or None if the output shows neither."""
+    """Measures how far the first or last entry sways the others' outputs. None means unknown."""
     for inputs in trials:
         with contextlib.suppress(Exception, SystemExit):  # it refuses these inputs
             main, before = inputs.leaves()[place], trial_call(model, inputs).output

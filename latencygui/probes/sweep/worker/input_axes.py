@@ -61,7 +61,7 @@ def _may_resize(name: str, tensor: torch.Tensor) -> bool:
 
 
 def _by_bags(base: Resizing, bags: Bags, resizable: list[int]) -> Resizing:
-    """Takes a batch for a count of bags, and a size for a count of ids in all."""
+    """Returns a resizing in which a batch is a count of bags, and a size a count of ids in all."""
     axes: list[Axes] = list(base.axes)
     for place, tensor in enumerate(base.example.leaves()):
         if base.over == "size":

@@ -72,7 +72,7 @@ class Resizing:
         return int(value) if self.over == "batch" else self.example_items
 
     def describe_inputs(self, value: float) -> str:
-        """Describes them without making a tensor, so it serves a value that does not fit too."""
+        """Describes the inputs at `value` without making a tensor, so they need not fit."""
         if self.image_list:
             return f"a list of {int(value)}, as {format_shape(tuple(self.image_list[0].shape))}"
         pairs = zip(input_infos(self.example), self._shapes(value), strict=True)
@@ -110,7 +110,7 @@ class Resizing:
         return f"A call has {count(self.example_items, 'item')}: the length of {self.batch_place}."
 
     def _check_free_memory(self, value: float, shapes: list[tuple[int, ...]]) -> None:
-        """Raises in time, since Linux may grant more than it has and then grind to a halt."""
+        """Raises MemoryError if the inputs would not fit, as Linux may grant more than it has."""
         copies = value / len(self.image_list) if self.image_list else 1
         needed = copies * sum(
             math.prod(shape) * leaf.element_size()

@@ -65,7 +65,7 @@ class Supervisor:
         return tuple(value for value, point in self._points.items() if point.error is None)
 
     def _follow_child(self) -> bool:
-        """Returns whether a new child finished. If not it has cost a value, so restarts end."""
+        """Runs a new child, and tells whether it finished. One that did not has cost a value."""
         spec, working_on = replace(self._spec, values=self._remaining(), is_child=True), None
         with contextlib.closing(Child(self._context, "sweep", spec)) as child:
             try:

@@ -146,7 +146,7 @@ class Bench:
         return Attempt(candidate, _against_leader(rounds))
 
     def _build(self, recipe: Recipe) -> tuple[Side, str, float]:
-        """Returns its side, its code, and the ms from applying it to the end of its first calls."""
+        """Returns a recipe's side, its code, and the ms to apply it and make its first calls."""
         original, stamps = self._original, []
         settings = recipe_settings(recipe, original.settings)
         call, code, workload = self._fresh_copies.model(), "", self._conditions.workload

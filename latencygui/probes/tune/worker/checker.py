@@ -137,7 +137,7 @@ def _cannot_check(cause: str, cure: str) -> Failure:
 
 
 def _is_unsteady(path: str, values: Values, again: Values) -> bool:
-    """Tells whether it is text or a Python number that the original itself does not repeat."""
+    """Tells whether a value is text or a Python number that the original does not repeat."""
     value = values[path]
     if not (isinstance(value, str) or (value.ndim == 0 and value.dtype == torch.float64)):
         return False
@@ -149,7 +149,7 @@ def _has_gradients(trial: Trial) -> bool:
 
 
 def _hides_tensors(value: Any) -> bool:
-    """Tells whether it has tensors in a plain class, where the speed-ups' code misses them."""
+    """Tells whether a value has tensors in a plain class, where the speed-ups' code misses them."""
     return sum(map(torch.is_tensor, tree_leaves(value))) < len(tensors_in(value))
 
 

@@ -95,20 +95,20 @@ class Search:
             self._context.publish(self._result())
 
     def _find_deadline(self) -> float:
-        """Leaves loading out of the budget, and keeps time back to measure the leader afresh."""
+        """Returns the search's end, not counting loading, and with time to confirm the leader."""
         budget_s, leader = self._spec.budget_s, self._candidates.get(self._standing.leader)
         final_s = self._load_s + leader.one_off_ms / 2e3 + 3 if is_accepted(leader) else 0.0
         return self._began + self._load_s + budget_s - min(final_s, budget_s / 4)
 
     def _least_needed_s(self, recipe: Recipe) -> float:
-        """Expects a compilation to take at least as long as the quickest one so far."""
+        """Returns the least time for a recipe: if it compiles, the quickest compilation so far."""
         if not compiles(recipe):
             return 0.0
         compiled = (candidate for each, candidate in self._candidates.items() if compiles(each))
         return min((each.one_off_ms / 1e3 for each in filter(is_accepted, compiled)), default=0.0)
 
     def _takes_the_lead(self, recipe: Recipe, attempt: Attempt) -> bool:
-        """Tells whether it is faster than the leader, or as fast with a step less."""
+        """Tells whether a recipe is faster than the leader, or as fast with a step less."""
         if (ratio := attempt.against_leader) is None:
             return False
         if recipe < self._standing.leader:

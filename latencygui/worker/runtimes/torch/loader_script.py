@@ -74,7 +74,7 @@ class Loader:
 
 
 def usual_loader(steps: Steps, conditions: Conditions, asked: Settings) -> Loader:
-    """Writes it as people do: read, build with random weights, copy the real ones in, move."""
+    """Writes the loader that people write: read, build with random weights, fill them in, move."""
     device = conditions.device
     start = f"import torch\ndevice = torch.device({device.id!r})\n"
     if asked.threads:

@@ -170,7 +170,7 @@ class ModuleHooks:
         return _joined(paths[caller.label], f"<{type(called.module).__name__}>")
 
     def _names_in(self, holder: CalledModule) -> dict[int, str]:
-        """Returns the names that it has for its modules, by their ids."""
+        """Returns the names that `holder` has for its modules, by their ids."""
         if isinstance(holder.module, nn.Module):
             return {id(part): name for name, part in holder.module.named_modules()}
         names: dict[int, str] = {}

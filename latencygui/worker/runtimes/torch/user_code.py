@@ -174,7 +174,7 @@ def _find_named(module: ModuleType, source: UserSource) -> Any:
 
 
 def _may_be_factory(target: Any) -> bool:
-    """Tells whether it is a function that needs no argument and may return something."""
+    """Tells whether `target` is a function that needs no argument and may return something."""
     if isinstance(target, nn.Module) or not callable(target) or _returns_nothing(target):
         return False
     try:
@@ -224,7 +224,7 @@ def _settle(made: Any) -> bool:
 
 
 def _is_pair(value: Any) -> bool:
-    """Tells whether it is a (callable, inputs) pair."""
+    """Tells whether a value is a (callable, inputs) pair."""
     is_two = isinstance(value, tuple | list) and len(value) == 2
     inputs = (torch.Tensor, tuple, list, dict, UserDict, type(None))
     return is_two and callable(value[0]) and (isinstance(value[1], inputs) or is_record(value[1]))

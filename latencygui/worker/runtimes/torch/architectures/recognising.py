@@ -80,7 +80,7 @@ def _is_installed(match: index.Match) -> bool:
 
 
 def _try_twins(name: str, twins: list[index.Match], weights: Weights, progress: Progress) -> Built:
-    """Tries each twin, since the installed libraries may differ from those of the index."""
+    """Builds the first of these matches that the installed libraries can: the index may differ."""
     failures = []
     for match in twins:
         progress(f"Building {match.architecture.name}")

@@ -1,7 +1,8 @@
 """Tells a checkpoint's format, and sends it to the reader for that.
 
 To add a format, write its reader in this folder, list it in `PROGRAM_OPENERS` or `WEIGHTS_READERS`,
-and let `detect_format` return its name. A library's folder is one more case in `open_checkpoint`.
+and let `detect_format` return its name. Its suffix goes in `_WEIGHTS_SUFFIXES` (folders.py) and
+`MODEL_FILTERS` (ui/dialogs/files.py). A library's folder is one more case in `open_checkpoint`.
 """
 
 import dataclasses

@@ -185,7 +185,7 @@ def _names_its_class(architecture: Architecture | UserSource, chosen: WeightSet)
 
 
 def _lacks_values(model: nn.Module) -> bool:
-    """Tells whether it holds something, like a NumPy array, that only full unpickling restores."""
+    """Tells whether a model has values, like NumPy arrays, that only full unpickling restores."""
     return any(not name.startswith("__main__.") for name in _stand_ins(model))
 
 

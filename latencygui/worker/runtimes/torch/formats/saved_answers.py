@@ -39,7 +39,7 @@ def require_consent(request: ModelRequest, path: Path, file: BinaryIO, runs: Seq
 
 
 def remember_architecture(path: Path, file: BinaryIO, architecture: str) -> None:
-    """Saves it by path, to outlive further training, and by content, to outlive a move."""
+    """Saves a file's architecture by path, to outlive training, and content, to outlive a move."""
     _write("architectures", _path_key(path), architecture)
     _write("architectures", _content_hash(file), architecture)
 

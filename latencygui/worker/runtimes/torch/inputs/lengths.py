@@ -39,7 +39,7 @@ def named_values(model: Any, call: Arguments) -> Named:
 
 
 def named_tensors(values: Named) -> list[tuple[str, Any]]:
-    """Picks out the leaves. One that was read from a file is given as its tensor."""
+    """Picks out the values that are or describe tensors. A `Stored` one is given as its tensor."""
     leaves = ((name, value) for name, value in values if isinstance(value, LEAVES))
     return [(name, leaf.tensor if isinstance(leaf, Stored) else leaf) for name, leaf in leaves]
 
