@@ -41,6 +41,13 @@ def test_one_large_product_gets_its_cost_and_the_finding():
     assert "async-illusion" in found and elapsed_s < 4.5
 
 
+def test_a_run_that_is_out_of_time_still_gets_the_calls_that_its_cost_rests_on(monkeypatch):
+    monkeypatch.setattr("latencygui.worker.loop.timed_loop.SHORT_LOOK_S", 0)
+    settings = {"device": "cpu-queue", "seconds": 0.3, **UNSYNCHRONIZED}
+    run, _, _ = timed(lambda x: (x.add_(1), time.sleep(0.02)), torch.ones(1), **settings)
+    assert run["latency_ms"]["median"] == pytest.approx(20, rel=0.3)
+
+
 def test_the_separate_pass_stays_within_the_time_given():
     calls = []
     run, _, _ = timed(lambda: calls.append(time.sleep(0.25)), (), seconds=2, idle_ms=1)

@@ -49,7 +49,7 @@ def inspect(
     """
     conditions, shapes = caller.conditions, len(caller.variants)
     deadline = time.perf_counter() + budget_s
-    synchronized, events = _time_calls(caller, deadline)
+    synchronized, events = _time_calls(caller, max(deadline, time.perf_counter() + PART_S))
     usual_ms, event_ms = statistics.median(synchronized), events and statistics.median(events)
     found = Inspection(tuple(synchronized), event_ms or None)
     if conditions.device.kind != "cuda":

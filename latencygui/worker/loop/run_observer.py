@@ -91,7 +91,10 @@ class RunObserver:
         with contextlib.suppress(Exception):
             caller = self._caller
             fits = len(caller.variants) * cost_ms / 1e3 <= budget_s
-            if fits and needs_inspection(caller.conditions):
+            # Without synchronize, only the pass can show that the events missed the work.
+            if (fits or not caller.conditions.stopwatch_is_true) and needs_inspection(
+                caller.conditions
+            ):
                 known.inspection = inspect(caller, budget_s, self._first_call_ms)
         self._graphs = _compiled_graphs()
         self._send({"type": "inspecting", "now": False})
