@@ -166,7 +166,8 @@ class TimedLoop:
             if t3 >= check_ns or calls >= parks.next_call or counters[request] or idle_ns:
                 if not self._may_continue(calls, output):
                     return output
-                check_ns = min(clock() + CHECK_EVERY_NS, self._end_ns)
+                if calls >= variant_count:  # until then each new shape may compile, however fast
+                    check_ns = min(clock() + CHECK_EVERY_NS, self._end_ns)
 
     def _may_continue(self, calls: int, output: Any) -> bool:
         counters, now = self._counters, time.perf_counter_ns()
