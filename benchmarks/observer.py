@@ -1,6 +1,6 @@
 """Does watching change the answer? The live window against a bare loop with no window.
 
-    python benchmarks/observer.py gpu-bound | launch-bound | cpu [--rounds N] [--copies N]
+    python benchmarks/observer.py gpu-bound | launch-bound | cpu | small-cpu [--rounds N] [--copies N]
 
 Four kinds of process take short turns in random order: a bare loop, the same again as a
 control, the window with its worker, and the window with --in-process. Identical processes
@@ -26,6 +26,7 @@ WORKLOADS = {
     "gpu-bound": ("resnet50", "64x3x224x224", "cuda", 0.5, 0.01, None),
     "launch-bound": ("resnet18", "1x3x224x224", "cuda", 0.25, 0.03, 0.15),
     "cpu": ("resnet18", "1x3x224x224", "cpu", 0.5, 0.03, 0.15),
+    "small-cpu": ("squeezenet1_1", "1x3x32x32", "cpu", 0.5, 0.03, 0.15),
 }
 KINDS = ("bare", "control", "window", "in-process")
 Turns = list[list[np.ndarray]]  # by copy, then by turn
