@@ -1,6 +1,6 @@
 """Does watching change the answer? The live window against a bare loop with no window.
 
-    python benchmarks/observer.py gpu-bound | launch-bound | cpu | small-cpu [--rounds N] [--copies N]
+    python benchmarks/observer.py gpu-bound|launch-bound|cpu|small-cpu [--rounds N] [--copies N]
 
 Four kinds of process take short turns in random order: a bare loop, the same again as a
 control, the window with its worker, and the window with --in-process. Identical processes
