@@ -2,16 +2,19 @@
 
 import asyncio
 import itertools
+import json
 import subprocess
 import sys
 
 import odd_models
 import pytest
 import torch
+from conftest import ROOT
 from odd_models import COST_MS
 from PIL import Image
 
 import latencygui
+from latencygui.__main__ import main
 from latencygui.storage.recording_file import load_recording
 from latencygui.text.loop_code import loop_code
 
@@ -57,13 +60,15 @@ def is_planted(ms):
 
 @pytest.mark.parametrize("name", COMMANDS)
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_command_gives_the_planted_cost(name, kind, command, tmp_path):
-    (options, costs), saved = COMMANDS[name], tmp_path / "a.latency"
+def test_a_command_gives_the_planted_cost(name, kind, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(ROOT)
+    (options, costs), saved = COMMANDS[name], str(tmp_path / "a.latency")
     words = [*options.split(), "--device", "cpu", "--json", "--save", saved]
-    done = command(name, source(kind), *words)
-    assert done.returncode == 0, done.stderr
-    assert all(map(is_planted, costs(done.document))), costs(done.document)
-    assert KINDS[kind] in " ".join(command("report", saved).stdout.split())
+    assert main([name, source(kind), *words]) == 0
+    found = costs(json.loads(capsys.readouterr().out))
+    assert all(map(is_planted, found)), found
+    assert main(["report", saved]) == 0
+    assert KINDS[kind] in " ".join(capsys.readouterr().out.split())
 
 
 def test_compare_gives_the_planted_costs(command):
