@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from latencygui.records.model import ModelInfo, Workload
 from latencygui.records.observations import Observations
 from latencygui.records.plain import Json
-from latencygui.records.samples import SAMPLE, GrowingArray
+from latencygui.records.samples import SAMPLE, SPAN, GrowingArray
 from latencygui.records.settings import Settings
 
 T = TypeVar("T")
@@ -61,6 +61,7 @@ class Conditions:
     new_thread: bool = False  # we moved the loop to a fresh thread for this run
     in_process: bool = False
     cores: int | None = None  # that the loop's process may use
+    is_script: bool = False  # a sample is a pass of a watched script, and `model` names the script
 
     def is_on(self, key: str) -> bool:
         """Tells whether a switch is set and does something on this device."""
@@ -89,6 +90,12 @@ class Stretch:
     lag_ms: float  # how long the last of them stayed queued after its call had returned
 
 
+@dataclass(frozen=True)
+class SpanName:
+    name: str
+    parent: int | None = None  # an earlier one
+
+
 @dataclass(eq=False)
 class Run:
     number: int
@@ -100,6 +107,8 @@ class Run:
     wall_ms: float | None = None  # from drained queue to drained queue, less our pauses
     name: str = ""  # the user's words, as is the note
     note: str = ""
+    spans: GrowingArray = field(default_factory=lambda: GrowingArray(SPAN))
+    span_names: list[SpanName] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,9 +38,21 @@ SAMPLE = _RowLayout(
     ]
 )
 
+# A span is a part of a sample, such as a statement of a pass. Rows are in the order of their
+# samples. A sample may lack its smallest spans, and in a long run all of them.
+SPAN = _RowLayout(
+    [
+        ("sample", "<u4"),
+        ("span", "<u4"),  # an index into `Run.span_names`
+        ("host_ms", "<f4"),  # It includes its children's, as does the cost.
+        ("cost_ms", "<f4"),  # NaN: not measured
+    ]
+)
+
 AFTER_PAUSE = 1  # The loop stood still before this call, with nothing queued.
 AFTER_HOLD = 2  # We held the loop back to keep the backlog short.
 GC_RAN = 4  # The garbage collector ran in this iteration.
+INSPECTED = 8  # We looked closer at this pass of a script, which slowed it.
 
 
 class GrowingArray:

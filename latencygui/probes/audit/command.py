@@ -6,8 +6,8 @@ from pathlib import Path
 from latencygui.cli.probe_command import ProbeCommand
 from latencygui.probes.audit.diff_file import DIFF, write_diff
 from latencygui.probes.audit.result import Audit
-from latencygui.probes.audit.spec import AuditOptions, checked_options
 from latencygui.records.recording import Result
+from latencygui.records.script import Script, checked_script
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     ).required = False
 
 
-def _options(arguments: argparse.Namespace) -> AuditOptions:
-    return checked_options(arguments.script, arguments.script_arguments, in_its_folder=False)
+def _options(arguments: argparse.Namespace) -> Script:
+    return checked_script(arguments.script, arguments.script_arguments, in_its_folder=False)
 
 
 def _write_diff(arguments: argparse.Namespace, result: Result[Audit]) -> None:

@@ -12,10 +12,10 @@ from latencygui.engine.engine import Engine
 from latencygui.probes.audit import present as words
 from latencygui.probes.audit.diff_file import write_diff
 from latencygui.probes.audit.result import Audit, Timer
-from latencygui.probes.audit.spec import AuditOptions, checked_options
 from latencygui.probes.audit.tab.panes import CodePane, TimerTable
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
+from latencygui.records.script import Script, checked_script
 from latencygui.ui.dialogs.files import ask_to_open, ask_to_save
 from latencygui.ui.theme import current_theme
 from latencygui.ui.widgets.basic import (
@@ -77,7 +77,7 @@ class Tab(ProbeTab[Audit]):
         right = column((card(diff), 3), (card(output), 2))
         content.setLayout(column(self.summary, self.remarks, (row((left, 1), (right, 1)), 1)))
 
-    def options(self) -> AuditOptions:
+    def options(self) -> Script:
         if not (script := self.script.text().strip()):
             raise Failure("usage", "There is no script to audit. Choose one first.")
         text = self.arguments.text()
@@ -87,7 +87,7 @@ class Tab(ProbeTab[Audit]):
         except ValueError as error:
             text = f"Could not read the arguments ({error}). Write them as in a terminal."
             raise Failure("usage", text) from error
-        return checked_options(script, arguments, in_its_folder=True)
+        return checked_script(script, arguments, in_its_folder=True)
 
     def show_result(self, result: Result[Audit]) -> None:
         audit = result.data

@@ -21,9 +21,9 @@ from typing import Any
 
 from latencygui.probes.audit.worker.call_sites import Span, span_of
 from latencygui.probes.audit.worker.clocks import HeldReadings, Reading, is_under_compile
-from latencygui.probes.audit.worker.own_files import UNREADABLE, compile_quietly, own_path, parse
 from latencygui.probes.audit.worker.queues import now_ms
 from latencygui.probes.audit.worker.reading_flow import ReadingFlow
+from latencygui.worker.script.own_files import UNREADABLE, compile_quietly, own_path, parse
 
 HOOK = "__latencygui__"
 OPERATIONS = {ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"}

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import TypeGuard
 
-from latencygui.probes.audit.worker.own_files import UNREADABLE, own_path, parse
+from latencygui.worker.script.own_files import UNREADABLE, own_path, parse
 
 MOST_CALLERS = 3  # enough to tell the uses of a helper or a context manager apart
 MOST_FRAMES = 40

@@ -5,7 +5,6 @@ idle device is reached at once, and so ties that clock to the host's.
 """
 
 import math
-import sys
 import threading
 from collections import deque
 from dataclasses import dataclass, field
@@ -13,9 +12,9 @@ from time import perf_counter
 from typing import Any
 
 from latencygui.probes.audit.worker.verdict import FOREIGN, STREAMS, UNMARKED, Interval
+from latencygui.worker.script.torch_hooks import has_foreign_queue
 
 MOST_MARKS = 256  # Events take room in the launch queue, and a full one would block the script.
-FOREIGN_LIBRARIES = ("jax", "cupy", "torch_xla")
 
 
 def now_ms() -> float:
@@ -130,7 +129,7 @@ class DeviceQueues:
 
     def mark(self) -> QueueMark:
         torch = self.torch
-        if _has_foreign_queue(torch):
+        if has_foreign_queue(torch):
             return QueueMark(doubt=FOREIGN)
         if torch is None or not torch.cuda.is_initialized():
             return QueueMark()
@@ -210,13 +209,3 @@ class DeviceQueues:
         while self._unread:
             mark = self._unread.pop()
             mark.event, mark.doubt = None, UNMARKED
-
-
-def _has_foreign_queue(torch: Any) -> bool:
-    if not sys.modules.keys().isdisjoint(FOREIGN_LIBRARIES):
-        return True
-    if torch is None:
-        return False
-    if sys.platform == "darwin" and torch.backends.mps.is_available():
-        return bool(torch.mps.current_allocated_memory())
-    return bool(torch.xpu.is_initialized())

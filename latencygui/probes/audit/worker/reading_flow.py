@@ -15,7 +15,7 @@ from pathlib import Path
 
 from latencygui.probes.audit.worker.call_sites import Span, last_name, span_of
 from latencygui.probes.audit.worker.clocks import CLOCKS
-from latencygui.probes.audit.worker.own_files import UNREADABLE, imported_files, parse
+from latencygui.worker.script.own_files import UNREADABLE, imported_files, parse
 
 MOST_FILES_AHEAD = 300  # Further ones are read when they are imported.
 _ANY_CLOCK = "time"

@@ -13,10 +13,10 @@ from latencygui.probes.audit.result import (
 )
 from latencygui.probes.audit.worker.call_sites import CallSite
 from latencygui.probes.audit.worker.correction import correcting_diff
-from latencygui.probes.audit.worker.script import CapturedOutput
 from latencygui.probes.audit.worker.timer_stats import TimerStats
 from latencygui.probes.audit.worker.verdict import SOUND, UNKNOWN, WRONG, conclude
 from latencygui.probes.audit.worker.watcher import MOST_TIMERS, ClockWatcher
+from latencygui.worker.script.output import CapturedOutput
 
 LONGEST_EXCERPT = 24
 LONGEST_LINE = 200

@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 from collections import deque
 from types import FrameType
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from latencygui.probes.audit.worker.call_sites import CallSites, SourceFile, Sta
 from latencygui.probes.audit.worker.clocks import Clock, HeldReadings, Reading, replace_clocks
 from latencygui.probes.audit.worker.queues import DeviceQueues, QueueMark, interval_between, now_ms
 from latencygui.probes.audit.worker.timer_stats import TimerStats
-from latencygui.probes.audit.worker.torch_hooks import TorchFinder, watch_waits
+from latencygui.probes.audit.worker.torch_hooks import watch_torch, watch_waits
 from latencygui.probes.audit.worker.verdict import (
     FLOOR_MS,
     STREAMS,
@@ -55,7 +54,7 @@ class ClockWatcher:
     def install(self) -> None:
         replace_clocks(self._read)
         self.hook.install()
-        sys.meta_path.insert(0, TorchFinder(self.queues))
+        watch_torch(self.queues)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self.switch_off)
 

@@ -1,4 +1,4 @@
-"""Holds the options of an audit."""
+"""Describes a script to run, and a finding at one of its lines."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,14 +9,24 @@ from latencygui.records.source import unquoted
 
 
 @dataclass(frozen=True)
-class AuditOptions:
+class Script:
     script: str
     arguments: tuple[str, ...]
     folder: str | None = None  # to run it in; None keeps the working folder
+    is_module: bool = False  # `script` is a name, as for `python -m`
 
 
-def checked_options(script: str, arguments: Sequence[str], in_its_folder: bool) -> AuditOptions:
-    """Returns the options for a script as the user typed it, or raises Failure if it is no file."""
+@dataclass(frozen=True)
+class LineFinding:
+    id: str
+    title: str
+    text: str  # the evidence, then the change to make
+    file: str
+    line: int
+
+
+def checked_script(script: str, arguments: Sequence[str], in_its_folder: bool) -> Script:
+    """Returns a script as the user typed it, or raises Failure if it is no file."""
     path = Path(unquoted(script)).expanduser()
     try:
         if not script or not path.is_file():
@@ -25,5 +35,5 @@ def checked_options(script: str, arguments: Sequence[str], in_its_folder: bool) 
     except OSError as error:
         raise Failure("unreadable", f"Could not read {path}: {error.strerror}.") from error
     if in_its_folder:
-        return AuditOptions(str(path.absolute()), tuple(arguments), str(path.absolute().parent))
-    return AuditOptions(str(path), tuple(arguments))
+        return Script(str(path.absolute()), tuple(arguments), str(path.absolute().parent))
+    return Script(str(path), tuple(arguments))

@@ -1,81 +1,45 @@
-"""Runs a script as `python SCRIPT ARGS` would, and keeps the end of what it prints."""
+"""Runs a script as `python SCRIPT ARGS` or `python -m MODULE ARGS` would."""
 
 import atexit
 import builtins
 import contextlib
 import ctypes
-import faulthandler
 import gc
 import io
 import itertools
 import os
+import runpy
 import sys
-import tempfile
 import threading
 import traceback
 import types
-from collections.abc import Sequence
 from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path, PurePath
 
-from latencygui.probes.audit.worker.call_sites import SourceFile
-from latencygui.probes.audit.worker.own_files import Rewrite, own_path, rewrite_on_import
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.folders import PACKAGE
+from latencygui.records.script import Script
+from latencygui.worker.script.own_files import Rewrite, own_path, rewrite_on_import
 
-OUTPUT_BYTES = 20_000
 # A finalizer may still need such globals, and they have no finalizer of their own.
 _INERT = (types.ModuleType, types.FunctionType, type, str, bytes, int, float, PurePath)
 
 
-class CapturedOutput:
-    """Sends stdout and stderr to a file, since a pipe would block a script that prints fast."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - kept until exit
-        tempfile.tempdir = None  # It is remembered, and the script may yet set TMPDIR.
-        faulthandler.enable(os.dup(2))  # A crash must still reach the worker's log.
-        for number, stream in ((1, sys.stdout), (2, sys.stderr)):
-            os.dup2(self._file.fileno(), number)
-            if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(encoding="utf-8", errors=stream.errors, line_buffering=True)
-
-    @property
-    def size(self) -> int:
-        return os.fstat(self._file.fileno()).st_size
-
-    def tail(self) -> str:
-        skipped = self._file.seek(max(0, self.size - OUTPUT_BYTES))
-        lines = self._file.read(OUTPUT_BYTES).decode(errors="replace").split("\n")
-        # A progress bar keeps only its last state, as on a terminal.
-        text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
-        return f"[{skipped:,} earlier bytes left out]\n{text}" if skipped else text
-
-
-def read_script(path: Path) -> tuple[SourceFile, types.CodeType]:
-    try:
-        source = SourceFile(path)
-        return source, compile(source.content, str(path), "exec", dont_inherit=True)
-    except OSError as error:
-        text = f"Could not read {path}: {error.strerror}. Name a Python script."
-    except (SyntaxError, ValueError) as error:
-        text = f"{path} is not valid Python: {error}. Name a script that `python` can run."
-    raise Failure("unreadable", text)
-
-
 def run_script(
-    code: types.CodeType, argv: Sequence[str], rewrite: Rewrite
+    script: Script, code: types.CodeType | None, rewrite: Rewrite
 ) -> tuple[int, str | None]:
-    """Runs the script and its own modules as `rewrite` gives them.
+    """Runs the script and its own modules as `rewrite` gives them. `code` is from `prepare_script`.
 
     Returns its exit status, and the exception that ended it, in words.
     """
-    module = _become_main(code.co_filename, argv)
+    module = _become_main(script, code.co_filename if code else None)
     rewrite_on_import(rewrite)
-    code = rewrite(code.co_filename) or code
     status, error_text = 0, None
     try:
-        exec(code, vars(module))
+        if code:
+            exec(rewrite(code.co_filename) or code, vars(module))
+        else:
+            runpy._run_module_as_main(script.script)  # type: ignore[attr-defined]
     except SystemExit as leaving:
         if isinstance(leaving.code, int | None):
             status = int(leaving.code or 0)
@@ -93,13 +57,38 @@ def run_script(
     return status, error_text
 
 
-def _become_main(path: str, argv: Sequence[str]) -> types.ModuleType:
+def prepare_script(script: Script) -> types.CodeType | None:
+    """Enters the script's folder and compiles it. A module is found only when it is run."""
+    if script.folder:
+        try:
+            os.chdir(script.folder)
+        except OSError as error:
+            text = f"Could not work in {script.folder}: {error.strerror}. Choose another folder."
+            raise Failure("usage", text) from error
+    if script.is_module:
+        return None
+    path = Path(script.script).absolute()
+    try:
+        return compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
+    except OSError as error:
+        text = f"Could not read {path}: {error.strerror}. Name a Python script."
+    except (SyntaxError, ValueError) as error:
+        message = "".join(traceback.format_exception_only(error))
+        text = f"{path} is not valid Python. Name a script that `python` can run.\n{message}"
+    raise Failure("unreadable", text.rstrip())
+
+
+def _become_main(script: Script, path: str | None) -> types.ModuleType:
     module = sys.modules["__main__"] = types.ModuleType("__main__")
-    module.__file__, module.__loader__ = path, SourceFileLoader("__main__", path)
-    vars(module).update(__annotations__={}, __builtins__=builtins, __cached__=None)
-    sys.argv, sys.orig_argv = list(argv), [sys.orig_argv[0], *argv]
+    vars(module).update(__annotations__={}, __builtins__=builtins)
+    if path:
+        loader = SourceFileLoader("__main__", path)
+        vars(module).update(__file__=path, __loader__=loader, __cached__=None)
+    named = [script.script] if path else ["-m", script.script]
+    sys.argv = [named[0], *script.arguments]
+    sys.orig_argv = [sys.orig_argv[0], *named, *script.arguments]
     if not getattr(sys.flags, "safe_path", False):
-        sys.path.insert(0, str(Path(path).resolve().parent))
+        sys.path.insert(0, str(Path(path).resolve().parent if path else Path.cwd()))
         _forget_shadowed_modules(sys.path[0])
     return module
 
