@@ -14,6 +14,11 @@ class ModelRequest:
     remember: bool = False  # keep this consent and architecture for the next time
     # This chooses among `ModelInfo.fits`. Without it, weights that have several are refused.
     fit: int | None = None
+    # These say how the script of a `FILE.py:LINE` is run.
+    script_arguments: tuple[str, ...] = ()
+    folder: str | None = None  # None keeps the working folder
+    script: str | None = None  # what to run, if that imports FILE.py; None runs FILE.py itself
+    script_is_module: bool = False  # `script` is a name, as for `python -m`
 
 
 @dataclass(frozen=True)
