@@ -15,6 +15,7 @@ class Probe:
     title: str
     summary: str
     runs_script: bool = False  # it takes no MODEL, and nothing may be imported before the script
+    times_passes: bool = False  # of a script, as runs; the window hands it any script to watch
 
     def part(self, name: str) -> Any:
         """Imports one of its modules only now, since a worker has no Qt and a window no torch."""
