@@ -10,6 +10,7 @@ from latencygui.engine.status import Status
 from latencygui.export.csv_files import write_results
 from latencygui.probes import PROBES
 from latencygui.records.errors import Failure, one_line
+from latencygui.records.script import Script
 from latencygui.ui.dialogs.files import ask_to_save
 from latencygui.ui.preferences import DECIMAL_COMMA, keep_position
 from latencygui.ui.widgets.basic import Label, column
@@ -65,6 +66,11 @@ class Tabs(QTabWidget):
         if tab := self.show_tab(kind):
             tab.start()
 
+    def watch_script(self, script: Script, is_foreign: bool = False) -> None:
+        kind = next(kind for kind, probe in PROBES.items() if probe.times_passes)
+        if tab := self.show_tab(kind):
+            tab.take_script(script, is_foreign)
+
     def fill_button_menu(self, menu: QMenu) -> None:
         """Lists the buttons that the current tab shows."""
         menu.clear()
@@ -112,6 +118,7 @@ class Tabs(QTabWidget):
         tab.failed.connect(self.failed)
         tab.export_wanted.connect(lambda: _ask_to_export(tab))
         tab.live_wanted.connect(lambda: self.show_tab("latency"))
+        tab.watch_wanted.connect(lambda script: self.watch_script(script, self._status.is_opened))
         for index, splitter in enumerate(tab.findChildren(QSplitter)):
             keep_position(splitter, f"{kind}-{index}")
         self._layouts[kind].addWidget(tab)

@@ -13,6 +13,7 @@ from latencygui.probes.presenter import typed_result
 from latencygui.records.errors import Failure
 from latencygui.records.plain import Json
 from latencygui.records.recording import Result
+from latencygui.records.script import Script
 from latencygui.text.wording import caveats, describe_subject
 from latencygui.ui.widgets.basic import ElidedLabel, Label, button, column, row
 
@@ -36,6 +37,7 @@ class ProbeTab(QWidget, Generic[T]):
     failed = Signal(Failure)
     export_wanted = Signal()
     live_wanted = Signal()  # It asks for the Latency tab.
+    watch_wanted = Signal(Script)  # It hands the script to the Watch tab.
 
     def __init__(self, engine: Engine, content: QWidget, controls: Sequence[Any] = ()) -> None:
         """Puts `controls`, as `row` takes them, beside the Run button, and `content` below."""
@@ -73,6 +75,10 @@ class ProbeTab(QWidget, Generic[T]):
 
     def show_lesson(self) -> None:
         """Turns to the page that a lesson speaks of."""
+
+    def take_script(self, script: Script, is_foreign: bool = False) -> None:
+        """Runs a script from elsewhere in the window. It asks first if a file may have named it."""
+        raise NotImplementedError
 
     def start(self) -> None:
         request = self._status.request if self.needs_model else None
