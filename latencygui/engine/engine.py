@@ -93,6 +93,12 @@ class Engine:
         self._measuring.open(request, changes)
 
     @command
+    def adopt(self, request: ModelRequest, **changes: Any) -> None:
+        """Makes this the open model without loading it. What it gives joins the same recording."""
+        self._end_probe()
+        self._measuring.adopt(request, changes)
+
+    @command
     def use_hosts(self, make_host: HostFactory) -> None:
         """Switches to these worker processes, and loads the open model again in one."""
         measuring = self._measuring

@@ -68,6 +68,11 @@ class Measuring:
         self.request, self.settings = request, dataclasses.replace(self.settings, **changes)
         self._want_run()
 
+    def adopt(self, request: ModelRequest, changes: dict[str, Any]) -> None:
+        self.forget_model()
+        self.request, self.settings = request, dataclasses.replace(self.settings, **changes)
+        self.chosen = None
+
     def forget_model(self) -> None:
         self.drop_worker("stopped")
         self.request = self._fallback = None
