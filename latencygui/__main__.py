@@ -96,6 +96,11 @@ def _dispatch(arguments: argparse.Namespace, give_up: Callable[[Failure], NoRetu
         from latencygui.cli.launcher import launcher
 
         return launcher(arguments)
+    if arguments.command in PROBES and PROBES[arguments.command].times_passes:
+        # With --json, stdout is ours alone.
+        terminal = [os.dup(each) for each in (0, 2 if arguments.json else 1, 2)]
+        hosts = functools.partial(ProcessHost, python=find_interpreter(arguments.python))
+        return run_probe_command(arguments, functools.partial(hosts, terminal=terminal))
     if arguments.command in PROBES:
         return run_probe_command(arguments, _host_factory(arguments, start_plain_thread))
     return _open_window(arguments, give_up)

@@ -140,11 +140,13 @@ def _add_worker_options(add: Callable[..., object]) -> None:
 def _add_output_options(parser: ArgumentParser, command: str) -> None:
     add = parser.add_argument_group("output").add_argument
     add_file = functools.partial(add, type=_output_path, metavar="FILE")
-    if command in PROBES:
+    if command in PROBES and not PROBES[command].times_passes:
         add_file("--csv", help="write the table")
     else:
         add_file("--csv", help="write one row per iteration")
         add_file("--summary-csv", help="write one row per run")
+        if command != "run":
+            add_file("--spans-csv", help="write one row per statement of each pass of a script")
     add_file("--html", help="write a self-contained report")
     add("--decimal-comma", action="store_true", help="use semicolons and decimal commas in CSV")
     add(

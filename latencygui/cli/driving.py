@@ -42,6 +42,8 @@ class _ProgressLine:
         self._text, self._since, self._is_logged = "", 0.0, False
 
     def show(self, text: str) -> None:
+        if not (text or self._text):
+            return
         if text != self._text:
             self._text, self._since, self._is_logged = text, time.monotonic(), False
         elapsed_s, text = time.monotonic() - self._since, printable(text)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from latencygui.export.csv_files import write_iterations, write_results, write_runs
+from latencygui.export.csv_files import write_iterations, write_results, write_runs, write_spans
 from latencygui.export.json_document import document
 from latencygui.export.run_table import format_recording
 from latencygui.findings.run_report import RunReport
@@ -22,7 +22,7 @@ from latencygui.storage.file_kinds import CSV, HTML, RECORDING, FileKind
 from latencygui.text.terminal import printable
 
 BAD_INPUT, MODEL_FAILED, INTERRUPTED = 2, 3, 130
-OUTPUTS = {"csv": CSV, "summary_csv": CSV, "html": HTML, "save": RECORDING}
+OUTPUTS = {"csv": CSV, "summary_csv": CSV, "spans_csv": CSV, "html": HTML, "save": RECORDING}
 
 
 def check_outputs(
@@ -55,7 +55,7 @@ def write_files(
 ) -> Failure | None:
     """Writes each table or page that was asked for, even if another fails."""
     failure = None
-    for flag in ("csv", "summary_csv", "html"):
+    for flag in ("csv", "summary_csv", "spans_csv", "html"):
         # An empty table must not replace an older one.
         if (path := vars(arguments).get(flag)) and not recording.is_empty:
             try:
@@ -72,6 +72,11 @@ def _write_file(
         from latencygui.export.html_report import write_html  # It would slow the window's start.
 
         write_html(path, recording, reports)
+    elif flag == "spans_csv":
+        if not any(len(run.spans) for run in recording.runs):
+            text = f"{path} was not written: the recording has no spans. A script's passes do."
+            raise Failure("usage", text)
+        write_spans(path, recording, decimal_comma)
     elif recording.sample_count:
         (write_iterations if flag == "csv" else write_runs)(path, recording, reports, decimal_comma)
     elif flag == "csv":

@@ -2,7 +2,7 @@
 
 import argparse
 
-from latencygui.cli.output import check_outputs, print_failure, print_result, write_files
+from latencygui.cli.output import OUTPUTS, check_outputs, print_failure, print_result, write_files
 from latencygui.export.markdown_summary import format_markdown
 from latencygui.findings.run_report import report_recording
 from latencygui.probes.presenter import result_text
@@ -15,7 +15,7 @@ def report(arguments: argparse.Namespace) -> int:
     check_outputs(arguments, [arguments.recording])
     recording = load_recording(arguments.recording)
     reports = checked_reports(lambda: report_recording(recording), arguments.recording)
-    if recording.is_empty and (arguments.csv or arguments.summary_csv or arguments.html):
+    if recording.is_empty and any(vars(arguments).get(flag) for flag in OUTPUTS):
         raise Failure("usage", f"{arguments.recording} holds no measurement to write. Record one.")
     failure = write_files(arguments, recording, reports)
     if arguments.markdown and not arguments.json:

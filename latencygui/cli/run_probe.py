@@ -14,7 +14,7 @@ from latencygui.cli.output import (
 )
 from latencygui.engine.engine import Engine
 from latencygui.engine.hosts.base import HostFactory
-from latencygui.export.json_document import header, result_values
+from latencygui.export.json_document import header, result_values, run_values
 from latencygui.probes import PROBES
 from latencygui.probes.presenter import result_text, typed_result
 from latencygui.records.errors import Failure
@@ -31,18 +31,21 @@ def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> 
     limits = Limits.for_command(None, None, arguments.timeout)
     engine = Engine(make_host, settings_of(arguments), limits, arguments.save)
     engine.probe(kind, options, request)
-    interrupted = drive(engine, lambda status: f"{status.stage}…")
+    times_passes = PROBES[kind].times_passes  # The script then has the terminal to itself.
+    interrupted = drive(engine, lambda status: "" if times_passes else f"{status.stage}…")
     status = engine.status
     result, failure = status.recording.latest(kind), status.failure or status.storage_failure
     if result:
-        unwritten = write_files(arguments, status.recording, ())
+        unwritten = write_files(arguments, status.recording, status.reports)
         failure = failure or unwritten
         try:
             command.finish(arguments, typed_result(result))
         except Failure as error:
             failure = failure or error
     if arguments.json:
-        print_json(header(status.recording, failure) | (result_values(result) if result else {}))
+        runs = {"runs": list(map(run_values, status.reports))} if times_passes else {}
+        found = result_values(result) if result else {}
+        print_json(header(status.recording, failure) | runs | found)
     elif result:
         print(printable(result_text(result)))
     code = print_failure(failure)

@@ -78,6 +78,12 @@ class Autosave:
                 self._has_changed = True
                 self.refresh(now=True)
 
+    def withdraw_runs(self) -> None:
+        """Goes on in the same file with no runs. Whoever is reading the old recording keeps it."""
+        self.recording = dataclasses.replace(self.recording, runs=[], results=[])
+        self.reports, self._summaries = (), {}
+        self._file.start_again(self.recording)
+
     def save_as(self, path: Path) -> None:
         self._file.save_as(path)
         self._has_changed = True

@@ -57,6 +57,13 @@ class CurrentRecording:
         self.recording.model, self.recording.environment = model, environment
         self.is_foreign = False
 
+    def begin_script(self) -> None:
+        """Begins a recording for a script's passes, unless this one is still unused."""
+        if self.autosave.was_opened or self.recording.runs or self.recording.results:
+            self._replace(Recording())
+        self.recording.model = self.recording.environment = None
+        self.is_foreign = False
+
     def add_run(self, conditions: Conditions) -> Run:
         runs = self.recording.runs
         runs.append(Run(len(runs) + 1, conditions))

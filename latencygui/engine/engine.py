@@ -19,7 +19,9 @@ from latencygui.engine.hosts.base import Host, HostFactory
 from latencygui.engine.hosts.workers import Workers
 from latencygui.engine.measuring import Measuring
 from latencygui.engine.probing import Probing
+from latencygui.engine.script_runs import ScriptRuns
 from latencygui.engine.status import Status
+from latencygui.probes import PROBES
 from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
@@ -63,6 +65,7 @@ class Engine:
         self._workers = Workers(make_host, in_process, self._post_message)
         self._measuring = Measuring(self._workers, self._current, settings, limits, park_every_s)
         self._probing: Probing | None = None
+        self._script_runs: ScriptRuns | None = None  # of that probe, if it times passes
         self._timeout_s = limits.timeout_s
         self._wants_clear = self._closed = False
         self._holds = 0
@@ -132,6 +135,15 @@ class Engine:
         self._end_probe()
         self._measuring.yield_device()
         self._probing = Probing(kind, request, self._measuring.settings, options, self._timeout_s)
+        if PROBES[kind].times_passes:
+            self._measuring.forget_model()
+            self._wants_clear, self._script_runs = False, ScriptRuns(self._current)
+
+    @command
+    def adjust_probe(self, options: Any) -> None:
+        """Hands new options to the running probe, which takes what it can of them."""
+        if self._probing:
+            self._probing.adjust(options)
 
     @command
     def start(self) -> None:
@@ -237,19 +249,22 @@ class Engine:
         if measuring.activity:
             measuring.steer(is_held=self._holds > 0)
             return
-        if self._wants_clear:
+        if self._wants_clear and not self._script_runs:
             self._wants_clear = False
             self._current.clear()
             if measuring.failure and "most_samples" in measuring.failure.facts:
                 measuring.report(None)
         if probing := self._probing:
             if probing.host is None and not probing.is_over:
-                self._probing = None  # stays so if there is no worker to be had
+                # These stay so if there is no worker to be had.
+                script_runs, self._probing, self._script_runs = self._script_runs, None, None
                 measuring.free_gpu()
                 probing.begin(self._workers.start_throwaway())
-                self._probing = probing
+                self._probing, self._script_runs = probing, script_runs
             probing.watch()
             if not probing.is_over:
+                if self._script_runs:
+                    self._script_runs.refresh(probing.result)
                 return
             self._end_probe()
         measuring.begin()
@@ -260,13 +275,16 @@ class Engine:
 
     def _end_probe(self) -> None:
         probing, self._probing = self._probing, None
+        script_runs, self._script_runs = self._script_runs, None
         if probing is None:
             return
         probing.end("stopped")
         if failure := probing.failure:
             request = probing.request if failure.id == "needs-trust" else None
             self._measuring.report(failure, request)
-        if probing.result.data:
+        if script_runs:
+            script_runs.end(probing.result)
+        elif probing.result.data:
             self._current.add_result(probing.result)
 
     def _post_message(self, sender: Callable[[], Host], message: Message) -> None:
@@ -275,6 +293,8 @@ class Engine:
     def _receive(self, host: Host, message: Message) -> None:
         if self._probing and host is self._probing.host:
             self._probing.receive(message)
+            if self._script_runs:
+                self._script_runs.receive(message)
         self._workers.note(host, message)
         if host is self._workers.current:
             self._measuring.receive(message)

@@ -55,7 +55,9 @@ class Probing:
         kind = message["type"]
         if kind == "partial" and self._watchdog:  # a script shows life this way
             self._watchdog.reset()
-        if kind == "stage":
+        if kind == "stopping" and self._kill_at:  # a script may be saving its work
+            self._kill_at = time.monotonic() + STOP_GRACE_S
+        elif kind == "stage":
             self.stage = message["text"]
         elif kind == "described":
             conditions = message["conditions"] and from_plain(Conditions, message["conditions"])
@@ -72,6 +74,11 @@ class Probing:
             if kind == "died" and self.result.environment:  # which step, it could not say
                 failure["text"] += f" The last stage was “{self.stage}”."
             self.end("failed", Failure(**failure))
+
+    def adjust(self, options: Any) -> None:
+        self._command["options"] = to_plain(options)
+        if self.host:
+            self.host.send({"type": "adjust", "options": to_plain(options)})
 
     def cancel(self) -> None:
         """Asks the probe to stop. With no result yet, or at the second asking, it ends at once."""

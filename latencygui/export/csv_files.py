@@ -12,8 +12,15 @@ import numpy as np
 from latencygui.export.json_document import run_values
 from latencygui.findings.run_report import RunReport
 from latencygui.probes.presenter import result_table
-from latencygui.records.recording import Conditions, Recording, Result
-from latencygui.records.samples import AFTER_HOLD, AFTER_PAUSE, GC_RAN, Rows, stopwatch_ms
+from latencygui.records.recording import Conditions, Recording, Result, SpanName
+from latencygui.records.samples import (
+    AFTER_HOLD,
+    AFTER_PAUSE,
+    GC_RAN,
+    INSPECTED,
+    Rows,
+    stopwatch_ms,
+)
 from latencygui.records.settings import OPTIONS, TOGGLES
 from latencygui.stats.summary import Summary
 from latencygui.storage.atomic import replacing, typed_path
@@ -22,7 +29,7 @@ from latencygui.storage.privacy import shareable
 from latencygui.text.wording import describe_inputs
 
 CHUNK_ROWS = 4000
-FLAGS = {"after_pause": AFTER_PAUSE, "after_hold": AFTER_HOLD, "gc": GC_RAN}
+FLAGS = {"after_pause": AFTER_PAUSE, "after_hold": AFTER_HOLD, "gc": GC_RAN, "inspected": INSPECTED}
 TIMES = ("start_ms", "timer_ms", "call_ms", "wait_ms", "after_ms", "event_ms")
 CONDITIONS = (
     *(option.key for option in TOGGLES),
@@ -79,6 +86,36 @@ def write_runs(
     ]
     _write_table(path, [[*FIGURES, *CONDITIONS], *table], decimal_comma)
     return len(table)
+
+
+def write_spans(path: Path, recording: Recording, decimal_comma: bool = False) -> int:
+    """Writes one row for each span of each sample, and returns their number."""
+    runs = [(run, run.spans.view()) for run in list(recording.runs)]
+
+    def lines() -> Iterator[str]:
+        header = ("run", "iteration", "span", "host_ms", "cost_ms", "parent")
+        yield _line(header, decimal_comma) + "\r\n"
+        separator = ";" if decimal_comma else ","
+        for run, spans in runs:
+            known = list(run.span_names)
+            names = [_line([each], decimal_comma) for each in _span_paths(known)]
+            parents = ["" if each.parent is None else names[each.parent] for each in known]
+            for first in range(0, len(spans), CHUNK_ROWS):
+                for sample, span, *times in spans[first : first + CHUNK_ROWS].tolist():
+                    figures = (_cell(each, decimal_comma) for each in times)
+                    cells = (str(run.number), str(sample), names[span], *figures, parents[span])
+                    yield separator.join(cells) + "\r\n"
+
+    _write(path, lines(), decimal_comma)
+    return sum(len(spans) for _, spans in runs)
+
+
+def _span_paths(names: Sequence[SpanName]) -> list[str]:
+    """Names each span after its parents too, since one line may be reached in several ways."""
+    paths: list[str] = []
+    for each in names:
+        paths.append(each.name if each.parent is None else f"{paths[each.parent]} > {each.name}")
+    return paths
 
 
 def write_results(path: Path, results: Sequence[Result], decimal_comma: bool) -> None:

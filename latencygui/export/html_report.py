@@ -12,7 +12,7 @@ from latencygui.records.recording import Recording
 from latencygui.storage.atomic import replacing
 from latencygui.storage.file_kinds import HTML
 from latencygui.storage.privacy import shareable
-from latencygui.text.blocks import Bars, Block, Code, Figures, Heading, Paragraph, Table
+from latencygui.text.blocks import Bars, Block, Code, Figures, Heading, Paragraph, Source, Table
 
 MOST_RUNS = 50
 _PAGE = """\
@@ -60,6 +60,8 @@ def _render(block: Block) -> str:
             return _table(block)
         case Bars():
             return _bars(block)
+        case Source():
+            return _source(block)
         case _:
             return run_plot(block.summary, block.rows)
 
@@ -74,6 +76,20 @@ def _table(table: Table) -> str:
 
     rows = [line(row, "td" if index else "th") for index, row in enumerate(table.rows)]
     return f'<div class="wide"><table>{"".join(rows)}</table></div>' if len(rows) > 1 else ""
+
+
+def _source(source: Source) -> str:
+    titles = "".join(f'<th class="figure">{escape(title)}</th>' for title in source.titles)
+    rows = [f"<tr>{titles}<th></th><th></th></tr>"]
+    for line in source.lines:
+        cells = [
+            f'<td class="figure share" style="--share:{share:.1%}">{escape(figure)}</td>'
+            for figure, share in zip(line.figures, line.shares, strict=True)
+        ]
+        figures = "".join(cells) or "<td></td>" * len(source.titles)
+        number = f'<td class="figure aside">{escape(line.number)}</td>'
+        rows.append(f'<tr>{figures}{number}<td class="code">{escape(line.text)}</td></tr>')
+    return f'<div class="wide"><table class="source">{"".join(rows)}</table></div>'
 
 
 def _bars(chart: Bars) -> str:

@@ -7,7 +7,7 @@ from latencygui.export.outline import outline
 from latencygui.findings.run_report import RunReport
 from latencygui.records.recording import Recording
 from latencygui.storage.privacy import shareable
-from latencygui.text.blocks import Bars, Block, Figures, Heading, Paragraph, Table
+from latencygui.text.blocks import Bars, Block, Figures, Heading, Paragraph, Source, Table
 
 MOST_RUNS = 5
 # An underscore inside a word, as in empty_cache, means nothing to Markdown.
@@ -30,6 +30,9 @@ def _render(block: Block) -> str:
             return "\n".join(line.removesuffix(" ()") for line in lines)
         case Bars(title, bars):
             return _render(Table([(title, ""), *((bar[0], bar[3]) for bar in bars)], (1,)))
+        case Source(titles, source):
+            timed = [(each.number, *each.figures) for each in source if each.figures]
+            return _render(Table([("Line", *titles), *timed], range(len(titles) + 1)))
         case Table(rows, figures) if len(rows) > 1:
             rule = ["--:" if column in figures else "---" for column in range(len(rows[0]))]
             cells = [[_escaped(cell) for cell in row] for row in rows]

@@ -25,7 +25,7 @@ def outline(recording: Recording, reports: Sequence[RunReport], most_runs: int) 
     measured = [*(r.summary.conditions for r in reports), *(r.conditions for r in results)]
     devices = dict.fromkeys(each.device.label for each in measured if each)
     where = f" on {' and '.join(devices)}" if devices else ""
-    size = f"{parameter_count(model.parameters)}. " if model else ""
+    size = f"{parameter_count(model.parameters)}. " if model and model.parameters else ""
     blocks.append(Paragraph(f"{size}Recorded {recording.created[:10]}{where}."))
     notes = dict.fromkeys(note for each in measured if each for note in caveats(each))
     blocks += [Paragraph(note, is_aside=True) for note in notes]
@@ -64,6 +64,9 @@ def _runs_table(reports: Sequence[RunReport]) -> Table:
 def _run_blocks(report: RunReport, rows: Rows) -> Iterator[Block]:
     summary, conditions = report.summary, report.summary.conditions
     device, settings = conditions.device, describe_settings(conditions)
+    if conditions.is_script:
+        yield from _pass_blocks(report, rows)
+        return
     yield Heading(f"Run {summary.number}: {summary.name or settings}")
     inputs = describe_inputs(conditions.workload.inputs) or "no input"
     facts = [conditions.model.name, inputs, device.label]
@@ -89,6 +92,18 @@ def _run_blocks(report: RunReport, rows: Rows) -> Iterator[Block]:
     yield RunPlot(summary, rows)
     yield from (Paragraph(each.text, f"{each.title}.") for each in report.findings)
     yield Code("The loop as code", loop_code(conditions))
+
+
+def _pass_blocks(report: RunReport, rows: Rows) -> Iterator[Block]:
+    """Describes a run of a script's passes. Its statements and findings are in the result."""
+    summary = report.summary
+    yield Heading(f"Run {summary.number}: {summary.name or describe_settings(summary.conditions)}")
+    passes = f"Passes: {summary.iterations:,}, of which {summary.warmup_iterations:,} are warm-up"
+    yield Paragraph(f"{passes}. The median pass costs {report.cost}.", is_aside=True)
+    if summary.note:
+        yield Paragraph(summary.note, "Note:")
+    if summary.iterations > 1:
+        yield RunPlot(summary, rows)
 
 
 def _environment_blocks(recording: Recording) -> Iterator[Block]:

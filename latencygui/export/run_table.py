@@ -24,8 +24,9 @@ def format_recording(recording: Recording, reports: Sequence[RunReport]) -> str:
     rows: list[tuple[str, str]] = []
     if model := recording.model:
         known = [model.name, model.architecture if model.architecture != model.source else ""]
-        known.append(parameter_count(model.parameters))
-        rows.append(("Model", ", ".join(filter(None, known))))
+        is_script = any(each.summary.conditions.is_script for each in reports[:1])
+        known.append(parameter_count(model.parameters) if model.parameters or not is_script else "")
+        rows.append(("Model" if known[-1] else "Script", ", ".join(filter(None, known))))
         if others := [name for name in model.arch_choices if name != model.architecture]:
             rows.append(("Also fits", f"{', '.join(others)} (choose with --arch)"))
         if len(model.weights_choices) > 1:
@@ -46,16 +47,19 @@ def _run_rows(report: RunReport) -> list[tuple[str, str]]:
     workload, latency = conditions.workload, summary.latency
     origin = f" ({workload.input_origin})" if workload.input_origin else ""
     device = conditions.device.label
-    if conditions.device.computes_on_cpu:
+    if conditions.device.computes_on_cpu and conditions.settings.threads:
         device += f", {count(conditions.settings.threads or 0, 'thread')}"
     calls = f"{summary.iterations:,}, {summary.warmup_iterations:,} of them warm-up"
+    counted = "  Passes" if conditions.is_script else "  Calls"
     rows = [
         (f"Run {summary.number}", describe_settings(conditions)),
         *(each for each in (("  Name", summary.name), ("  Note", summary.note)) if each[1]),
         ("  Device", device),
         ("  Input", (describe_inputs(workload.inputs) or "none") + origin),
-        ("  Calls", calls if summary.outcome == "finished" else f"{calls}; {summary.outcome}"),
+        (counted, calls if summary.outcome == "finished" else f"{calls}; {summary.outcome}"),
     ]
+    if conditions.is_script:  # Its result says the rest.
+        return [row for row in rows if row[0] != "  Input"] + [("  Median pass", report.cost)]
     if not summary.iterations:
         return rows
     truly = ""

@@ -1,9 +1,10 @@
 """Finds what Python, its threads and its memory do to a run."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from latencygui.findings.finding import Evidence, Finding
-from latencygui.records.observations import Interruption
+from latencygui.records.observations import Interruption, MemoryPoint
 from latencygui.text.page_faults import KEEP_MEMORY, paging_text
 from latencygui.text.wording import byte_size, count, duration
 
@@ -71,22 +72,25 @@ def _describe_iterations(slowed: list[tuple[Interruption, float]]) -> str:
     return f"{'iterations' if len(slowed) > 1 else 'iteration'} {numbers}{more}"
 
 
-def memory_growth(evidence: Evidence) -> Finding | None:
-    conditions = evidence.conditions
-    settings, on_host = conditions.settings, conditions.device.computes_on_cpu
-    points = [p for p in evidence.summary.observations.memory if p.calls >= settings.vary_shapes]
-    points = points[-MEMORY_POINTS:]
-    if len(points) < MEMORY_POINTS:
-        return None
+def steady_growth(points: Sequence[MemoryPoint], on_host: bool) -> float | None:
+    """Returns the bytes gained with each call, if that is notable and the same throughout."""
     grown = points[-1].bytes - points[0].bytes
     per_call = grown / (points[-1].calls - points[0].calls)
     # A process's size also moves with its allocator, and with our own samples.
     least_grown, least_per_call = (16e6, 1000) if on_host else (1e5, 256)
     rates = [(b.bytes - a.bytes) / (b.calls - a.calls) for a, b in pairwise(points)]
-    if grown < least_grown or per_call < least_per_call:
+    is_steady = all(per_call / 2 < rate < per_call * 2 for rate in rates)
+    return per_call if is_steady and grown >= least_grown and per_call >= least_per_call else None
+
+
+def memory_growth(evidence: Evidence) -> Finding | None:
+    conditions = evidence.conditions
+    settings, on_host = conditions.settings, conditions.device.computes_on_cpu
+    points = [p for p in evidence.summary.observations.memory if p.calls >= settings.vary_shapes]
+    points = points[-MEMORY_POINTS:]
+    if len(points) < MEMORY_POINTS or not (per_call := steady_growth(points, on_host)):
         return None
-    if not all(per_call / 2 < rate < per_call * 2 for rate in rates):
-        return None
+    grown = points[-1].bytes - points[0].bytes
     cause = "Something keeps a tensor from every call."
     advice = "Look for a list or a cache that forward appends to."
     if settings.grad:

@@ -129,7 +129,8 @@ def report_runs(summaries: list[Summary], earlier: Sequence[RunReport] = ()) -> 
         report = known.get(summary.number)
         if not (report and report.summary is summary and report.reference is reference):
             evidence = Evidence(summary, reference)
-            findings = tuple(finding for rule in RULES if (finding := rule(evidence)))
+            rules = () if summary.conditions.is_script else RULES  # Its findings are at its lines.
+            findings = tuple(finding for rule in rules if (finding := rule(evidence)))
             report = RunReport(summary, reference, findings)
         reports.append(report)
     return reports

@@ -31,5 +31,12 @@ PROBES = {
         Probe("sweep", "Sweep", "Latency, throughput and memory over a range of values."),
         Probe("tune", "Tune", "Try speed-ups, and check their outputs."),
         Probe("audit", "Audit", "Check a script's own stopwatches.", runs_script=True),
+        Probe(
+            "watch",
+            "Watch",
+            "Time an unchanged script, pass by pass and line by line.",
+            runs_script=True,
+            times_passes=True,
+        ),
     )
 }

@@ -6,6 +6,7 @@ The loop makes no system call to publish a sample, and whatever it wrote survive
 import functools
 import mmap
 import struct
+from pathlib import Path
 
 from latencygui.records.samples import SAMPLE, Rows
 
@@ -27,8 +28,8 @@ GO, PAUSE, STOP = 0, 1, 2
 
 
 class Ring:
-    def __init__(self, memory: mmap.mmap | bytearray) -> None:
-        self.memory = memory
+    def __init__(self, memory: mmap.mmap | bytearray, path: Path | None = None) -> None:
+        self.memory, self.path = memory, path
         self.counters = memoryview(memory)[:HEADER_BYTES].cast("q")
 
     @functools.cached_property

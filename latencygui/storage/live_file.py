@@ -48,6 +48,11 @@ class LiveFile:
             if self.path and failure.facts.get("cause") != _BEING_READ:
                 self._give_up_on_path(failure)
 
+    def start_again(self, recording: Recording) -> None:
+        self._recording = recording
+        if self._writer:
+            self._writer.start_again(recording)
+
     def save_as(self, path: Path) -> None:
         """Writes the recording to `path`, now and from now on."""
         if is_shipped(path):

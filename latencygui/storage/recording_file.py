@@ -31,7 +31,7 @@ class RecordingWriter:
     def __init__(self, recording: Recording, path: Path) -> None:
         self.path = path
         self.claim = Claim(path)
-        self._recording = recording
+        self._recording, self._is_outdated = recording, False
         try:
             self._written = self._write_whole()
             self._connect()
@@ -43,11 +43,17 @@ class RecordingWriter:
         """Replaces the file with a new one. If that fails, the old one stays in use."""
         self._database.close()  # Windows cannot replace a file that is open.
         try:
-            self._written = self._write_whole()
+            self._written, self._is_outdated = self._write_whole(), False
         finally:
             self._connect()
 
+    def start_again(self, recording: Recording) -> None:
+        """Makes the next update replace the file's contents with this recording."""
+        self._recording, self._is_outdated = recording, True
+
     def update(self) -> None:
+        if self._is_outdated:
+            self.rewrite()
         try:
             self._written = write_tables(self._database, self._recording, self._written)
         except sqlite3.Error as error:
@@ -72,7 +78,7 @@ class RecordingWriter:
             database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             database.execute(f"PRAGMA user_version = {FORMAT}")
             database.executescript(SCHEMA)
-            written = write_tables(database, self._recording, Written({}, {}, 0))
+            written = write_tables(database, self._recording, Written({}, {}, []))
         try:
             _journal(self.path).unlink(missing_ok=True)  # It would be played into the new file.
         except OSError as error:

@@ -6,17 +6,25 @@ import sqlite3
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from latencygui.records.model import ModelInfo
 from latencygui.records.observations import Observations
 from latencygui.records.plain import from_plain, to_plain
-from latencygui.records.recording import Conditions, Environment, Recording, Result, Run, Stretch
-from latencygui.records.samples import SAMPLE, GrowingArray
+from latencygui.records.recording import (
+    Conditions,
+    Environment,
+    Recording,
+    Result,
+    Run,
+    SpanName,
+    Stretch,
+)
+from latencygui.records.samples import SAMPLE, SPAN, GrowingArray
 from latencygui.storage.privacy import shareable
 
 SCHEMA = """
@@ -32,9 +40,14 @@ CREATE TABLE stretches (
     run INTEGER, first INTEGER, calls INTEGER, ms REAL, lag_ms REAL, crc32 INTEGER);
 CREATE TABLE results (
     id INTEGER PRIMARY KEY, kind TEXT NOT NULL, json TEXT NOT NULL, crc32 INTEGER);
+CREATE TABLE spans (
+    run INTEGER, first INTEGER, crc32 INTEGER NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (run, first));
+CREATE TABLE span_names (run INTEGER, number INTEGER, name TEXT, parent INTEGER, crc32 INTEGER);
 COMMIT;
 """
 _TABLES = ("facts", "runs", "samples", "stretches", "results")
+_SPAN_TABLES = ("spans", "span_names")  # A file has both or neither.
 _ROWS_PER_BATCH = 1 << 16
 # Every file has these, and a default in their place could give a wrong figure. Any other key may
 # be absent: a field that is added to a record must default to what held before it existed.
@@ -49,13 +62,21 @@ _OUTCOMES = ("finished", "stopped", "failed", "interrupted")
 _LONGEST_MS = 1e12  # This is 30 years. The bound also keeps out NaN and the infinities.
 
 
+class _RunSize(NamedTuple):
+    samples: int = 0
+    stretches: int = 0
+    spans: int = 0
+    span_names: int = 0
+    outcome: str = ""
+
+
 @dataclass(frozen=True)
 class Written:
     """Notes how much of a recording its file holds."""
 
     facts: dict[str, object]
-    runs: dict[int, tuple[int, int, str]]  # Each has its samples, its stretches and its outcome.
-    results: int
+    runs: dict[int, _RunSize]
+    results: list[Result]  # The last may be replaced while its probe runs.
 
 
 def write_tables(database: sqlite3.Connection, recording: Recording, before: Written) -> Written:
@@ -76,24 +97,35 @@ def write_tables(database: sqlite3.Connection, recording: Recording, before: Wri
             for key, value in facts.items():
                 _put(database, "facts", key, _to_json(value))
         for run in recording.runs:
-            runs[run.number] = (len(run.samples), len(run.stretches), run.outcome)
+            runs[run.number] = _RunSize(
+                len(run.samples),
+                len(run.stretches),
+                len(run.spans),
+                len(run.span_names),
+                run.outcome,
+            )
             if runs[run.number] != before.runs.get(run.number):
-                _write_run(database, run, before)
-        for number, result in enumerate(recording.results[before.results :], before.results + 1):
-            _put(database, "results", number, result.kind, _to_json(result))
-    return Written(facts, runs, len(recording.results))
+                _write_run(database, run, before.runs.get(run.number, _RunSize()))
+        for index, result in enumerate(recording.results):
+            if result not in before.results[index : index + 1]:
+                _put(database, "results", index + 1, result.kind, _to_json(result))
+    return Written(facts, runs, list(recording.results))
 
 
-def _write_run(database: sqlite3.Connection, run: Run, before: Written) -> None:
+def _write_run(database: sqlite3.Connection, run: Run, before: _RunSize) -> None:
     conditions, observations = _to_json(run.conditions), _to_json(run.observations)
-    samples, stretches, _ = before.runs.get(run.number, (0, 0, ""))
     _put(database, "runs", run.number, conditions, run.outcome, run.wall_ms, observations)
-    rows = run.samples.view()
-    for first in range(samples, len(rows), _ROWS_PER_BATCH):
-        data = rows[first : first + _ROWS_PER_BATCH].tobytes()
-        values = (run.number, first, zlib.crc32(data), data)
-        database.execute("INSERT INTO samples VALUES (?, ?, ?, ?)", values)
-    for each in run.stretches[stretches:]:
+    for table, rows, written in (
+        ("samples", run.samples.view(), before.samples),
+        ("spans", run.spans.view(), before.spans),
+    ):
+        for first in range(written, len(rows), _ROWS_PER_BATCH):
+            data = rows[first : first + _ROWS_PER_BATCH].tobytes()
+            values = (run.number, first, zlib.crc32(data), data)
+            database.execute(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", values)
+    for number, span in enumerate(run.span_names[before.span_names :], before.span_names):
+        _put(database, "span_names", run.number, number, shareable(span.name), span.parent)
+    for each in run.stretches[before.stretches :]:
         _put(database, "stretches", run.number, each.first, each.calls, each.ms, each.lag_ms)
 
 
@@ -110,10 +142,15 @@ def read_tables(database: sqlite3.Connection, path: Path) -> Recording:
     database.execute("PRAGMA trusted_schema = OFF")
     database.execute("PRAGMA cell_size_check = ON")
     database.execute("BEGIN")  # This gives one consistent view of a file that may be growing.
-    _check_tables(database)
+    tables = _check_tables(database)
     facts = {key: json.loads(text) for key, text in _rows(database, "facts", "key, json", "key")}
     runs = _read_runs(database)
-    _read_samples(database, runs, path.stat().st_size)
+    for run, rows in _read_rows(database, "samples", SAMPLE, runs, path.stat().st_size):
+        if not _are_possible(rows.view()):
+            raise ValueError(f"run {run.number} has impossible times")
+        run.samples = rows
+    if "spans" in tables:
+        _read_spans(database, runs, path.stat().st_size)
     _read_stretches(database, runs)
     for number, words in _expect(facts.get("annotations", {}), dict).items():
         run = runs[int(number)]
@@ -125,6 +162,10 @@ def read_tables(database: sqlite3.Connection, path: Path) -> Recording:
     created = _expect(facts["created"], str)
     stored = _rows(database, "results", "id, kind, json", "id")
     results = [from_plain(Result, json.loads(text)) for _, _, text in stored]
+    results = [
+        replace(each, outcome="interrupted") if each.outcome == "measuring" else each
+        for each in results
+    ]
     return Recording(environment, model, list(runs.values()), created, results)
 
 
@@ -146,15 +187,17 @@ def _rows(
         yield values
 
 
-def _check_tables(database: sqlite3.Connection) -> None:
+def _check_tables(database: sqlite3.Connection) -> tuple[str, ...]:
     """Refuses views, virtual tables and computed columns, whose SQL could run for ever."""
     made_by = dict(database.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'"))
-    for table in _TABLES:
+    tables = _TABLES + (_SPAN_TABLES if made_by.keys() & _SPAN_TABLES else ())
+    for table in tables:
         is_plain = str(made_by.get(table)).startswith("CREATE TABLE ") and not any(
             is_computed for *_, is_computed in database.execute(f"PRAGMA table_xinfo({table})")
         )
         if not is_plain:
             raise ValueError(f"it has no plain table of {table}")
+    return tables
 
 
 def _read_runs(database: sqlite3.Connection) -> dict[int, Run]:
@@ -196,27 +239,47 @@ def _read_stretches(database: sqlite3.Connection, runs: dict[int, Run]) -> None:
         runs[number].stretches.append(stretch)
 
 
-def _read_samples(database: sqlite3.Connection, runs: dict[int, Run], file_bytes: int) -> None:
+def _read_rows(
+    database: sqlite3.Connection, table: str, layout: Any, runs: dict[int, Run], file_bytes: int
+) -> Iterator[tuple[Run, GrowingArray]]:
+    """Gives each run with its samples, or with its spans."""
     # Sizes come from the table and rows through its index, so each is a check on the other.
     sizes: Counter[int] = Counter()
-    for number, size in database.execute("SELECT run, length(data) FROM samples NOT INDEXED"):
+    for number, size in database.execute(f"SELECT run, length(data) FROM {table} NOT INDEXED"):
         sizes[number] += size
     if sum(sizes.values()) > file_bytes or not sizes.keys() <= runs.keys():
-        raise ValueError("it lists samples that it cannot hold")
+        raise ValueError(f"it lists {table} that it cannot hold")
     for number, run in runs.items():
-        count = sizes[number] // SAMPLE.itemsize
-        run.samples = GrowingArray(SAMPLE, count)
+        count = sizes[number] // layout.itemsize
+        rows = GrowingArray(layout, count)
         for first, crc32, data in database.execute(
-            "SELECT first, crc32, data FROM samples WHERE run = ? ORDER BY first", (number,)
+            f"SELECT first, crc32, data FROM {table} WHERE run = ? ORDER BY first", (number,)
         ):
-            if zlib.crc32(data) != crc32 or first != len(run.samples):
-                raise ValueError(f"samples of run {number} are missing or altered")
-            rows = np.frombuffer(data, SAMPLE)
-            if not _are_possible(rows):
-                raise ValueError(f"run {number} has impossible times")
-            run.samples.extend(rows)
-        if len(run.samples) != count:
-            raise ValueError(f"samples of run {number} are missing or altered")
+            if zlib.crc32(data) != crc32 or first != len(rows):
+                raise ValueError(f"{table} of run {number} are missing or altered")
+            rows.extend(np.frombuffer(data, layout))
+        if len(rows) != count:
+            raise ValueError(f"{table} of run {number} are missing or altered")
+        yield run, rows
+
+
+def _read_spans(database: sqlite3.Connection, runs: dict[int, Run], file_bytes: int) -> None:
+    columns = "run, number, name, parent"
+    for owner, number, name, parent in _rows(database, "span_names", columns, "run, number"):
+        names = runs[owner].span_names
+        if number != len(names) or not (parent is None or 0 <= _expect(parent, int) < number):
+            raise ValueError(f"the spans of run {owner} are out of order")
+        names.append(SpanName(_expect(name, str), parent))
+    for run, spans in _read_rows(database, "spans", SPAN, runs, file_bytes):
+        rows, run.spans = spans.view(), spans
+        if not (
+            (rows["span"] < len(run.span_names)).all()
+            and (rows["sample"] < len(run.samples)).all()
+            and (rows["sample"][1:] >= rows["sample"][:-1]).all()
+            and ((rows["host_ms"] >= 0) & (rows["host_ms"] < _LONGEST_MS)).all()
+            and not ((rows["cost_ms"] < 0) | (rows["cost_ms"] >= _LONGEST_MS)).any()
+        ):
+            raise ValueError(f"run {run.number} has impossible spans")
 
 
 def _are_possible(rows: np.ndarray) -> bool:

@@ -44,12 +44,26 @@ class Bars:
 
 
 @dataclass(frozen=True)
+class SourceLine:
+    number: str
+    text: str
+    figures: tuple[str, ...] = ()  # one for each of the source's titles, or none
+    shares: tuple[float, ...] = ()  # the length of each figure's bar, from 0 to 1
+
+
+@dataclass(frozen=True)
+class Source:
+    titles: Sequence[str]
+    lines: Sequence[SourceLine]
+
+
+@dataclass(frozen=True)
 class RunPlot:
     summary: Summary
     rows: Rows
 
 
-Block = Heading | Paragraph | Table | Code | Figures | Bars | RunPlot
+Block = Heading | Paragraph | Table | Code | Figures | Bars | Source | RunPlot
 
 
 def asides(notes: Sequence[str]) -> list[Block]:

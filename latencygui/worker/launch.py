@@ -65,7 +65,8 @@ def main() -> None:
     if os.environ.get("PYQTGRAPH_QT_LIB") == "PySide6":  # the window's choice, not the model's
         del os.environ["PYQTGRAPH_QT_LIB"]
     faulthandler.enable()
-    with Path(sys.argv.pop()).open("r+b") as file:  # a model's argparse must not see it
+    ring_path = Path(sys.argv.pop())  # a model's argparse must not see it
+    with ring_path.open("r+b") as file:
         memory = mmap.mmap(file.fileno(), 0)
 
     import_own_package()
@@ -97,7 +98,7 @@ def main() -> None:
     if first["type"] == "probe":
         from latencygui.worker.probing.run_probe import run_probe
 
-        run_probe(first, messages, Ring(memory), send)
+        run_probe(first, messages, Ring(memory, ring_path), send)
         os._exit(0)
     from latencygui.worker.session import Session
 
@@ -114,7 +115,11 @@ def main() -> None:
 
 if __name__ == "__main__":
     try:
-        main()
+        if sys.argv[1] == "--run":  # A probe starts a process that is no worker.
+            import_own_package()
+            importlib.import_module(sys.argv[2]).main(*sys.argv[3:])
+        else:
+            main()
     except BaseException:
         traceback.print_exc()
     os._exit(1)  # without waiting for threads that the model has started

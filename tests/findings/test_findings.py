@@ -19,7 +19,7 @@ from latencygui.records.observations import (
     SyncSite,
     Tuning,
 )
-from latencygui.worker.devices.cores import usable_cores
+from latencygui.worker.machine import usable_cores
 
 
 def findings(model, inputs=None, **settings):

@@ -5,6 +5,7 @@ import errno
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from latencygui.engine.hosts.interpreter import own_interpreter
 from latencygui.engine.hosts.worker_files import Log, RingFile
 from latencygui.protocol.exits import KILLED, describe_exit, has_crashed
 from latencygui.protocol.ring import Ring
+from latencygui.protocol.terminal import lending_options
 from latencygui.protocol.wire import Message, read_messages, write_message
 from latencygui.records.errors import Failure
 from latencygui.records.folders import PACKAGE
@@ -30,7 +32,10 @@ else:
 class ProcessHost(RingHost):
     can_be_killed = True
 
-    def __init__(self, deliver: Deliver, python: str | None = None) -> None:
+    def __init__(
+        self, deliver: Deliver, python: str | None = None, terminal: Sequence[int] = ()
+    ) -> None:
+        """Takes in `terminal` a stdin, a stdout and a stderr for the script that it is to run."""
         self._deliver = deliver
         self._python = python or own_interpreter()
         self._was_ready = False
@@ -42,7 +47,9 @@ class ProcessHost(RingHost):
             undo.callback(self._remove_ring)
             ring, launch = self._ring_file.path, PACKAGE / "worker" / "launch.py"
             self.folder = ring.parent
-            self._process = _start([self._python, launch, ring], subprocess.PIPE, self._log.file)
+            lending = lending_options(terminal) if terminal else {}
+            words: list[str | Path] = [self._python, launch, ring]
+            self._process = _start(words, subprocess.PIPE, self._log.file, **lending)
             undo.enter_context(self._process)
             undo.callback(self._process.kill)
             ours = own_interpreter()
@@ -122,11 +129,14 @@ class ProcessHost(RingHost):
 
 
 def _start(
-    words: list[str | Path], stdout: int = subprocess.DEVNULL, stderr: Any = subprocess.DEVNULL
+    words: list[str | Path],
+    stdout: int = subprocess.DEVNULL,
+    stderr: Any = subprocess.DEVNULL,
+    **options: Any,
 ) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(
-            words, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, **_APART
+            words, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, **_APART | options
         )
     except OSError as error:
         is_busy = error.errno in (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM)

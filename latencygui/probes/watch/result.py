@@ -10,6 +10,8 @@ from latencygui.probes.watch.spec import Toggles
 from latencygui.records.plain import Json, from_plain
 from latencygui.records.script import LineFinding
 
+Ending = Literal["running", "finished", "failed", "stopped"]
+
 
 @dataclass(frozen=True)
 class Loop:
@@ -39,6 +41,7 @@ class Statement:
     cost_ms: float | None
     p99_ms: float | None
     calls_model: bool = False
+    part: Literal["statement", "fetch", "empty_cache"] = "statement"  # The last is the toggle's.
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Watch:
     is_module: bool
     arguments: tuple[str, ...]  # storage/privacy.py knows this and `output` by name
     folder: str
-    ending: Literal["running", "finished", "failed", "stopped"]
+    ending: Ending
     exit_status: int | None
     loop: Loop | None  # the pass; None until one has ended
     loops: tuple[Loop, ...]  # the longest first

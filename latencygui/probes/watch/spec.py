@@ -1,6 +1,7 @@
 """Holds the options of a watch."""
 
 import math
+import sys
 from dataclasses import dataclass
 
 from latencygui.records.errors import Failure
@@ -28,7 +29,6 @@ class WatchOptions:
     iterations: int | None = None
     seconds: float | None = None
     toggles: Toggles = Toggles()
-    uses_terminal: bool = False  # the script gets the command's stdin, stdout and stderr
 
     def check(self) -> "WatchOptions":
         Limits.for_command(self.iterations, self.seconds, Limits.timeout_s)
@@ -39,6 +39,9 @@ class WatchOptions:
         for name in self.include:
             if not all(part.isidentifier() for part in name.split(".")):
                 text = f"--include takes a package's name as it is imported, not {name!r}."
+                raise Failure("usage", text)
+            if name.partition(".")[0] in ("torch", "latencygui", *sys.stdlib_module_names):
+                text = f"{name} cannot be marked, since the marks use it. Drop it from --include."
                 raise Failure("usage", text)
         return self
 

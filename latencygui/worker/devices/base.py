@@ -1,17 +1,15 @@
 """Defines what the timed loop needs from a device, and gives that for the CPU."""
 
-import importlib.util
-import mmap
 import platform
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from latencygui.records.page_faults import Usage
 from latencygui.records.recording import DeviceInfo
+from latencygui.worker.machine import cpu_name, process_bytes
 
 _HAS_GLIBC = sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
 if _HAS_GLIBC:
@@ -58,11 +56,7 @@ class Device:
         return not self.info.queues_work
 
     def memory_bytes(self) -> int | None:
-        try:
-            return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-        except OSError:
-            psutil = importlib.util.find_spec("psutil") and importlib.import_module("psutil")
-            return int(psutil.Process().memory_info().rss) if psutil else None
+        return process_bytes()
 
     def usage(self, calls: int) -> Usage | None:
         """Returns the process's counts after `calls` calls, where glibc holds the tensors."""
@@ -101,13 +95,3 @@ class Cpu(Device):
             return None
         used = resource.getrusage(resource.RUSAGE_SELF)
         return Usage(calls, used.ru_minflt, used.ru_stime * 1e3, used.ru_utime * 1e3)
-
-
-def cpu_name() -> str:
-    try:
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    except OSError:
-        pass
-    return platform.processor() or platform.machine()

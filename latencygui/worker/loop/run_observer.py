@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +11,7 @@ from latencygui.records.observations import BadValues, Inspection, Interruption,
 from latencygui.records.plain import to_plain
 from latencygui.worker.loop.bad_values import find_bad_values
 from latencygui.worker.loop.inspection import inspect, needs_inspection, usual_duration_s
+from latencygui.worker.machine import compiled_graphs
 from latencygui.worker.runtimes.torch.weights import parameters_of
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.outputs import first_tensor
@@ -38,7 +38,7 @@ class RunObserver:
         self._unsent: list[Interruption] = []
         self._interruptions = 0
         self._collection_began = 0.0
-        self._graphs = _compiled_graphs()
+        self._graphs = compiled_graphs()
         self._good_calls = 0
         self._watches_output = bool(caller.conditions.settings.feedback)
         self._first_call_ms = 0.0
@@ -63,7 +63,7 @@ class RunObserver:
     def between_calls(self, calls: int, last_call_ms: float) -> None:
         """Notes a compilation, without waiting. It follows every call long enough to hold one."""
         self._first_call_ms = self._first_call_ms or last_call_ms
-        graphs = _compiled_graphs()
+        graphs = compiled_graphs()
         if graphs > self._graphs and calls > 1:
             self._interrupted(Interruption("recompile", calls - 1, last_call_ms))
         self._graphs = graphs
@@ -96,7 +96,7 @@ class RunObserver:
                 caller.conditions
             ):
                 known.inspection = inspect(caller, budget_s, self._first_call_ms)
-        self._graphs = _compiled_graphs()
+        self._graphs = compiled_graphs()
         self._send({"type": "inspecting", "now": False})
         self._report_known()
 
@@ -121,8 +121,3 @@ class RunObserver:
 
     def _report(self, **observations: Any) -> None:
         self._send({"type": "observed", "observations": observations})
-
-
-def _compiled_graphs() -> int:
-    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", None)
-    return int(counters.get("stats", {}).get("unique_graphs", 0)) if counters else 0

@@ -42,6 +42,12 @@ class ProbeContext:
     def pulse(self) -> Pulse:
         return Pulse(self._ring.counters)
 
+    @property
+    def ring_path(self) -> Path:
+        """Returns the ring's file. Its folder is removed however the worker ends."""
+        assert self._ring.path is not None
+        return self._ring.path
+
     def progress(self, text: str) -> None:
         self.send({"type": "stage", "text": text})
 

@@ -6,7 +6,7 @@ import os
 import sys
 import sysconfig
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType
@@ -59,16 +59,22 @@ def imported_files(node: ast.Import | ast.ImportFrom, importer: Path) -> Iterato
 class _GetCode:
     """Replaces `get_code` as a descriptor, so that a failed import shows no frame of ours."""
 
-    def __init__(self, rewrite: Rewrite) -> None:
+    def __init__(self, rewrite: Rewrite, packages: Sequence[str]) -> None:
+        self._prefixes = tuple(f"{name}." for name in packages)
         self._rewrite, self._usual = rewrite, SourceFileLoader.get_code
 
     def __get__(self, loader: Any, owner: type | None = None) -> Any:
         # A subclass is another tool's rewriting, which the script relies on.
-        is_ours = type(loader) is SourceFileLoader and own_path(os.fspath(loader.path))
+        is_ours = type(loader) is SourceFileLoader and (
+            own_path(os.fspath(loader.path)) or f"{loader.name}.".startswith(self._prefixes)
+        )
         code = self._rewrite(os.fspath(loader.path)) if is_ours else None
         return (lambda name: code) if code else self._usual.__get__(loader, owner)
 
 
-def rewrite_on_import(rewrite: Rewrite) -> None:
-    """Makes each of the user's modules run as `rewrite` gives it. No .pyc of that is written."""
-    SourceFileLoader.get_code = _GetCode(rewrite)  # type: ignore[method-assign, assignment]
+def rewrite_on_import(rewrite: Rewrite, packages: Sequence[str] = ()) -> None:
+    """Makes each of the user's modules run as `rewrite` gives it, and each of `packages` too.
+
+    No .pyc of that is written.
+    """
+    SourceFileLoader.get_code = _GetCode(rewrite, packages)  # type: ignore[method-assign, assignment]

@@ -13,6 +13,7 @@ import sys
 import threading
 import traceback
 import types
+from collections.abc import Sequence
 from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path, PurePath
 
@@ -26,14 +27,14 @@ _INERT = (types.ModuleType, types.FunctionType, type, str, bytes, int, float, Pu
 
 
 def run_script(
-    script: Script, code: types.CodeType | None, rewrite: Rewrite
+    script: Script, code: types.CodeType | None, rewrite: Rewrite, packages: Sequence[str] = ()
 ) -> tuple[int, str | None]:
     """Runs the script and its own modules as `rewrite` gives them. `code` is from `prepare_script`.
 
     Returns its exit status, and the exception that ended it, in words.
     """
     module = _become_main(script, code.co_filename if code else None)
-    rewrite_on_import(rewrite)
+    rewrite_on_import(rewrite, packages)
     status, error_text = 0, None
     try:
         if code:

@@ -19,8 +19,8 @@ from latencygui.records.speedups import RECORD_NO_GRADIENTS
 from latencygui.records.version import VERSION
 from latencygui.worker import runtimes
 from latencygui.worker.devices import open_device
-from latencygui.worker.devices.base import Device, cpu_name
-from latencygui.worker.devices.cores import usable_cores
+from latencygui.worker.devices.base import Device
+from latencygui.worker.machine import cpu_name, usable_cores
 from latencygui.worker.timing.caller import Caller
 
 

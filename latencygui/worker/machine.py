@@ -1,8 +1,35 @@
-"""Finds how many cores this process may really use."""
+"""Reads facts of this machine and this process, without importing torch."""
 
 import contextlib
+import importlib.util
+import mmap
 import os
+import platform
+import sys
 from pathlib import Path
+
+
+def cpu_name() -> str:
+    try:
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    except OSError:
+        pass
+    return platform.processor() or platform.machine()
+
+
+def process_bytes() -> int | None:
+    try:
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        psutil = importlib.util.find_spec("psutil") and importlib.import_module("psutil")
+        return int(psutil.Process().memory_info().rss) if psutil else None
+
+
+def compiled_graphs() -> int:
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", None)
+    return int(counters.get("stats", {}).get("unique_graphs", 0)) if counters else 0
 
 
 def usable_cores(root: Path = Path("/")) -> int | None:

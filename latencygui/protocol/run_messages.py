@@ -1,0 +1,58 @@
+"""Carries the runs of a probe that records its own, such as a script's passes, to the engine."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from latencygui.protocol.wire import Message
+from latencygui.records.plain import from_plain, to_plain
+from latencygui.records.recording import Conditions, Run, SpanName
+from latencygui.records.samples import SAMPLE, SPAN, Rows
+
+
+class RunSender:
+    def __init__(self, send: Callable[[Message], None]) -> None:
+        self._send = send
+        self._sent: dict[int, tuple[int, int]] = {}  # each run's samples and names
+
+    def start_again(self) -> None:
+        """Withdraws the runs so far, because the probe has found what it should be timing."""
+        if self._sent:
+            self._send({"type": "runs-withdrawn"})
+        self._sent = {}
+
+    def send(
+        self, runs: Sequence[Run], spans: Sequence[tuple[Run, Rows]], names: Sequence[SpanName]
+    ) -> None:
+        for run in runs:
+            samples, named = self._sent.get(run.number, (0, 0))
+            if samples < len(run.samples):
+                message = {
+                    "type": "run-grown",
+                    "number": run.number,
+                    "conditions": to_plain(run.conditions),
+                    "names": list(map(to_plain, names[named:])),
+                    "samples": _encode([run.samples.view(samples)]),
+                    "spans": _encode([rows for owner, rows in spans if owner is run]),
+                }
+                self._send(message)
+                self._sent[run.number] = (len(run.samples), len(names))
+
+
+def grow_runs(runs: list[Run], message: Message) -> None:
+    """Applies a `run-grown` message. Names come before spans, and spans before their samples."""
+    if message["number"] > len(runs):
+        if runs:
+            runs[-1].outcome = "finished"
+        runs.append(Run(len(runs) + 1, from_plain(Conditions, message["conditions"])))
+    run = runs[-1]
+    run.span_names += [from_plain(SpanName, each) for each in message["names"]]
+    run.spans.extend(np.frombuffer(base64.b64decode(message["spans"]), SPAN))
+    run.samples.extend(np.frombuffer(base64.b64decode(message["samples"]), SAMPLE))
+
+
+def _encode(parts: Sequence[Rows]) -> str:
+    return base64.b64encode(b"".join(part.tobytes() for part in parts)).decode()
