@@ -40,7 +40,8 @@ class ArchitectureDialog(Dialog):
         library_row = QWidget()
         caption, _ = captioned("Or a library's model", self.library)
         library_row.setLayout(row(caption, (self.library, 1)))
-        self.setLayout(
+        self.model_page = QWidget()
+        self.model_page.setLayout(
             column(
                 row(self.browse, (self.file, 1)),
                 self.classes,
@@ -48,11 +49,11 @@ class ArchitectureDialog(Dialog):
                 library_row,
                 self.problem,
                 Label("The list is read without running the file. Load runs it.", "muted"),
-                self.buttons,
                 spacing=8,
-                margin=14,
             )
         )
+        self.content = column(self.model_page, self.buttons, spacing=8, margin=14)
+        self.setLayout(self.content)
         library_row.setVisible(bool(library_models))
         self.resize(self.fontMetrics().height() * 38, self.fontMetrics().height() * 24)
         self.classes.currentRowChanged.connect(self._class_picked)

@@ -10,9 +10,10 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 from latencygui.ui.preferences import OPEN_FOLDER, SAVE_FOLDER, Preference
 
 MODEL_FILTERS = (
-    "Models and recordings (*.pt *.pth *.ckpt *.bin *.safetensors *.pt2 *.tar *.pkl *.json *.py "
-    "*.latency);;All files (*)"
+    "Models, scripts and recordings (*.pt *.pth *.ckpt *.bin *.safetensors *.pt2 *.tar *.pkl "
+    "*.json *.py *.latency);;All files (*)"
 )
+SCRIPT_FILTERS = "Python scripts (*.py);;All files (*)"
 
 
 def ask_to_open(

@@ -64,7 +64,7 @@ def _keys_html(actions: Iterable[QAction]) -> str:
         for action in actions
         if (key := action.shortcut().toString(QKeySequence.SequenceFormat.NativeText))
     ]
-    return f"{_table(rows)}<p>Single keys act on the Latency tab, and never while you type.</p>"
+    return f"{_table(rows)}<p>Single keys act on the tab in sight, and never while you type.</p>"
 
 
 def _table(rows: Iterable[tuple[str, str]]) -> str:

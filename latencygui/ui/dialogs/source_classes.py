@@ -39,6 +39,22 @@ def list_definitions(path: str | Path) -> list[Definition]:
     return sorted(found.values(), key=lambda definition: get_args(Kind).index(definition.kind))
 
 
+def is_program(path: Path) -> bool:
+    """Tells whether the file does something when it is run, besides defining things."""
+    try:
+        body = _parse(path).body
+    except Failure:
+        return False
+    for node in body:
+        if isinstance(node, ast.For | ast.While | ast.With) or _is_main_guard(node):
+            return True
+    return bool(body) and isinstance(body[-1], ast.Expr) and isinstance(body[-1].value, ast.Call)
+
+
+def _is_main_guard(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
+
+
 def _parse(path: Path) -> ast.Module:
     try:
         if path.stat().st_size > MAX_SOURCE_BYTES:
@@ -56,7 +72,7 @@ def _top_level(body: list[ast.stmt]) -> list[ast.stmt]:
     """Returns the statements that an import runs, with those under `if` and `try`."""
     statements = []
     for node in body:
-        if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test):
+        if _is_main_guard(node):
             continue
         if isinstance(node, ast.If | ast.Try):
             statements += _top_level(node.body + node.orelse)

@@ -42,7 +42,10 @@ class Headline(QFrame):
         self._box.setSpacing(14 if is_beside else 2)
 
     def show_report(self, report: RunReport | None, is_recorded: bool) -> None:
-        has_busy = report is not None and report.summary.conditions.device.kind == "cuda"
+        conditions = report.summary.conditions if report else None
+        has_busy = bool(
+            conditions and conditions.device.kind == "cuda" and not conditions.is_script
+        )
         if has_busy == self.busy.isHidden():
             self.busy.setVisible(has_busy)
             self._place_sentence()

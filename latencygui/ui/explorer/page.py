@@ -5,16 +5,17 @@ from collections.abc import Callable, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
-from PySide6.QtCore import QModelIndex, Qt
+from PySide6.QtCore import QModelIndex, Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QPushButton, QSplitter, QTabWidget, QToolButton, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.findings.run_report import RunReport
-from latencygui.records.model import Workload
+from latencygui.records.model import ModelInfo, Workload
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import Settings
+from latencygui.records.source import parse_source
 from latencygui.text.wording import caveats, describe_settings, describe_subject, parameter_count
 from latencygui.ui.dialogs.annotation import AnnotationDialog
 from latencygui.ui.explorer.code_panel import CodePanel
@@ -39,11 +40,15 @@ HOVER_HINT = "Point at the plot to read an iteration. Drag to pan, scroll to zoo
 
 
 class ExplorerPage(QWidget):
+    run_shown = Signal()
+
     def __init__(self, engine: Engine, commands: Mapping[str, QAction]) -> None:
         super().__init__()
         self._engine, self._commands = engine, commands
         self._status = Status()
         self.model_bar = ModelBar()
+        self.script_name = ElidedLabel(scale=1.15, bold=True)
+        self.script_name.hide()
         self.notes = Label(role="muted", scale=0.92, wrap=True)
         self.settings = SettingsPanel()
         self.headline = Headline()
@@ -78,7 +83,6 @@ class ExplorerPage(QWidget):
             "zoom_run": self._zoom_to_run,
             "annotate": self._annotate,
             "copy_code": self.code.text.copy_all,
-            **{key: toggle.click for key, toggle in self.settings.toggles.items()},
         }
         connect_commands(commands, handlers)
         self.settings.more.toggled.connect(commands["more"].setChecked)
@@ -132,7 +136,7 @@ class ExplorerPage(QWidget):
                 splitter.setStretchFactor(index, size // 100)
         keep_position(across, "beside-plots")
         keep_position(down, "below-plots")
-        top = row(open_button, (self.model_bar, 1), *transport)
+        top = row(open_button, (self.model_bar, 1), (self.script_name, 1), *transport)
         self.setLayout(column(top, self.notes, self.settings, self.headline, (down, 1), spacing=5))
 
     @property
@@ -149,7 +153,7 @@ class ExplorerPage(QWidget):
 
     def show_status(self, status: Status) -> None:
         before, self._status = self._status, status
-        is_new_recording = status.recording is not before.recording
+        is_new_recording = not self.plots.timeline.is_of(status.recording)
         if is_new_recording or status.reports is not before.reports:
             self.table.show_reports(status.reports, is_new_recording)
         if is_new_recording:
@@ -167,14 +171,12 @@ class ExplorerPage(QWidget):
             self._show_focused_run()
 
     def mirror_commands(self) -> None:
-        """Makes the buttons follow their commands, and the toggles' commands the toggles."""
+        """Makes the buttons follow their commands."""
         for name, each in self.buttons.items():
             each.setEnabled(self._commands[name].isEnabled())
             each.setText(self._commands[name].iconText())
-        is_in_sight = self._commands["more"].isEnabled()
-        for key, toggle in self.settings.toggles.items():
-            self._commands[key].setChecked(toggle.isChecked())
-            self._commands[key].setEnabled(is_in_sight and toggle.isEnabled())
+        if not self.side.isTabVisible(1):
+            self._commands["copy_code"].setEnabled(False)
 
     def change(self, key: str, value: Any) -> None:
         if not self._status.is_opened:
@@ -200,9 +202,18 @@ class ExplorerPage(QWidget):
         self.headline.show_report(report, status.is_opened)
         has_figures = report is not None and report.summary.timer_ms is not None
         findings = report.findings if report and has_figures else None
-        self.findings.show_findings(findings, can_try=not status.is_opened)
+        is_script = conditions is not None and conditions.is_script
+        if is_script and not findings:  # The Watch tab may well have some.
+            findings = None
+        self.findings.show_findings(findings, can_try=not (status.is_opened or is_script))
         self.side.setTabText(0, f"Findings ({len(findings)})" if findings else "Findings")
-        self.code.show_loop(conditions)
+        self.code.show_loop(None if is_script else conditions)
+        self.side.setTabVisible(1, not is_script)
+        has_model = status.request is not None or not is_script
+        for part in (self.model_bar, self.settings, self.buttons["start"], self.buttons["clear"]):
+            part.setVisible(has_model)
+        self.script_name.setVisible(not has_model)
+        self.script_name.setText(conditions.model.name if conditions else "")
         self.plots.show_runs(status.recording, status.reports, self.focused_row)
         self.notes.setText(_describe_model(status, conditions))
         if status.is_opened:
@@ -212,7 +223,7 @@ class ExplorerPage(QWidget):
         self.model_bar.setEnabled(not status.is_opened)
         self.settings.further.setEnabled(not status.is_opened)
         self.settings.remove_speedups.setVisible(not status.is_opened)
-        self.mirror_commands()
+        self.run_shown.emit()
 
     def _show_live_settings(self) -> None:
         status = self._status
@@ -228,7 +239,14 @@ class ExplorerPage(QWidget):
         if device:
             settings = dataclasses.replace(settings, device=device.id)
         workload = latest.workload if latest else Workload()
-        self.model_bar.show_model(status.recording.model, settings, workload, status.devices)
+        model = status.recording.model
+        if (
+            status.request
+            and not latest
+            and any(run.conditions.is_script for run in status.recording.runs)
+        ):  # It is not loaded yet.
+            model = ModelInfo(parse_source(status.request.source).title(), status.request.source)
+        self.model_bar.show_model(model, settings, workload, status.devices)
         self.settings.show_settings(settings, device.inert if device else {})
 
     def _show_recorded_settings(self, conditions: Conditions | None) -> None:
@@ -260,6 +278,8 @@ def _describe_model(status: Status, conditions: Conditions | None) -> str:
     model = conditions.model if conditions else recording.model
     if model is None:
         return ""
+    if conditions and conditions.is_script:
+        return f"A call here is one pass of {model.name}. Its lines and findings are under Watch."
     facts = [PureWindowsPath(model.source).name]  # This knows both kinds of slash.
     facts += [model.architecture] if model.architecture not in ("", model.source) else []
     facts.append(parameter_count(model.parameters))

@@ -60,10 +60,10 @@ class ValueAxis(pg.AxisItem):
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
         if self._latency_scale is None:
             return [f"{value:g}" for value in values]
-        return [_round_duration(self._latency_scale.ms(value)) for value in values]
+        return [round_duration(self._latency_scale.ms(value)) for value in values]
 
 
-def _round_duration(ms: float) -> str:
+def round_duration(ms: float) -> str:
     if ms == 0:
         return "0"
     if ms < 0.0999:

@@ -52,6 +52,10 @@ class Timeline:
     def __len__(self) -> int:
         return self._count
 
+    def is_of(self, recording: Recording) -> bool:
+        """Tells whether it can go on. A script's runs are replaced when its pass changes."""
+        return recording is self.recording and recording.runs[: len(self.runs)] == self.runs
+
     def pull(self) -> None:
         """Takes the samples that have come since the last time."""
         runs = list(self.recording.runs)  # Listed first, as a run is whole before the next exists.
@@ -125,7 +129,10 @@ class Timeline:
         parts = [f"stopwatch {duration(value['timer_ms'])}"]
         if not np.isnan(value["event_ms"]):
             parts.append(f"events {duration(value['event_ms'])}")
-        parts += [f"{name} {duration(value[f'{name}_ms'])}" for name in ("call", "wait", "after")]
+        if not self.runs[index].conditions.is_script:
+            parts += [
+                f"{name} {duration(value[f'{name}_ms'])}" for name in ("call", "wait", "after")
+            ]
         if not np.isnan(value["queued"]):
             parts.append(f"{value['queued']:.0f} queued")
         iteration = position - self.starts[index]

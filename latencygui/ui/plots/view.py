@@ -139,7 +139,7 @@ class PlotView(pg.GraphicsLayoutWidget):
     def show_runs(
         self, recording: Recording, reports: Sequence[RunReport], focus: int | None
     ) -> None:
-        if recording is not self.timeline.recording:
+        if not self.timeline.is_of(recording):
             self.timeline = Timeline(recording)
             self.hovered.emit("")
         self.timeline.pull()
@@ -168,7 +168,8 @@ class PlotView(pg.GraphicsLayoutWidget):
             self._drawn_start_state = start_state
             self.start.draw(timeline, run_first, start_end, run_end)
         self.live.draw(timeline, *self.shown, count)
-        self._show_queue(any(run.conditions.device.queues_work for run in timeline.runs))
+        calls = (run.conditions for run in timeline.runs if not run.conditions.is_script)
+        self._show_queue(any(conditions.device.queues_work for conditions in calls))
         bottom, top = self._fit_heights()
         self.distribution.draw(timeline, run_first + 1, run_end, bottom, top)
         writer = MarkWriter(timeline, self._reports, self.latency_scale, top)
@@ -240,6 +241,8 @@ class PlotView(pg.GraphicsLayoutWidget):
             (f"{name.removesuffix('_ms')} {duration(now[name])}", colour)
             for name, colour in zip(PARTS, part_colours(current_theme()), strict=True)
         ]
+        if report and report.summary.conditions.is_script:  # Its parts are on the Watch tab.
+            parts = [(f"pass {duration(now['call_ms'])}", current_theme().stopwatch)]
         self.parts_caption.show_lines(("Where time went", None), *reversed(parts))
 
     def _moved_by_hand(self, box: pg.ViewBox) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -28,7 +28,7 @@ from latencygui.ui.lessons.bar import LessonBar
 from latencygui.ui.lessons.catalogue import LESSONS
 from latencygui.ui.preferences import GEOMETRY, SCHEME
 from latencygui.ui.shell.banner import Banner
-from latencygui.ui.shell.commands import build_menus, can_pause, enable_commands
+from latencygui.ui.shell.commands import TOGGLE_COMMANDS, build_menus, can_pause, enable_commands
 from latencygui.ui.shell.frames import FrameScheduler
 from latencygui.ui.shell.opening import Opener
 from latencygui.ui.shell.recent import fill_recent_menu
@@ -40,6 +40,7 @@ from latencygui.ui.shell.tabs import TABS, Tabs
 from latencygui.ui.theme import SCHEMES, Theme, apply_scheme, current_theme, style_sheet
 from latencygui.ui.threads import EngineThread, WorkThread
 from latencygui.ui.widgets.basic import column, connect_commands
+from latencygui.ui.widgets.toggle import Toggle
 
 if TYPE_CHECKING:
     from latencygui.ui.explorer.page import ExplorerPage
@@ -95,6 +96,7 @@ class MainWindow(QMainWindow):
         bar = page.model_bar
         bar.architecture.chosen.connect(lambda name: self.opener.reload(arch=name, remember=True))
         bar.weights.chosen.connect(lambda name: self.opener.reload(weights=name))
+        page.run_shown.connect(self._enable_commands)
         page.plots.apply_theme(current_theme())
         self.pages.addWidget(page)
         return page
@@ -116,6 +118,10 @@ class MainWindow(QMainWindow):
     @property
     def _has_explorer(self) -> bool:
         return self.pages.count() > 1
+
+    @property
+    def _shows_explorer(self) -> bool:
+        return self.tabs.current_kind == "latency" and self.pages.currentIndex() > 0
 
     @property
     def _is_exporting(self) -> bool:
@@ -145,6 +151,7 @@ class MainWindow(QMainWindow):
             "about": lambda: QMessageBox.about(self, "About latencygui", ABOUT),
             **{f"tab-{kind}": partial(tabs.show_tab, kind) for kind in TABS},
             **{f"lesson-{each.id}": partial(self.lessons.begin, each) for each in LESSONS},
+            **{key: partial(self._flip_toggle, key) for key in TOGGLE_COMMANDS},
             **{scheme: partial(self._choose_scheme, scheme) for scheme in SCHEMES},
         }
         connect_commands(self.commands, handlers)
@@ -156,6 +163,9 @@ class MainWindow(QMainWindow):
         self._thread.changed.connect(self._frames.paint_soon)
         self._thread.parked.connect(self._frames.paint_while_parked)
         self.start_page.browse.connect(self.opener.browse)
+        self.start_page.browse_scripts.connect(self.opener.browse_scripts)
+        self.opener.script_chosen.connect(self.tabs.watch_script)
+        self.tabs.model_wanted.connect(self.opener.adopt)
         self.start_page.chosen.connect(self.opener.open)
         self.start_page.recent.chosen.connect(self.opener.open_recent)
         self.start_page.unsaved.clicked.connect(self._show_unsaved)
@@ -167,6 +177,7 @@ class MainWindow(QMainWindow):
         self.tabs.announced.connect(self.status_line.announce)
         self.tabs.failed.connect(self.banner.show_failure)
         self.tabs.currentChanged.connect(lambda _: self._enable_commands())
+        self.tabs.currentChanged.connect(lambda _: self._frames.paint_soon())
         recent, buttons = self.submenus["recent"], self.submenus["buttons"]
         recent.aboutToShow.connect(lambda: fill_recent_menu(recent, self.opener.open_recent))
         buttons.aboutToShow.connect(lambda: self.tabs.fill_button_menu(buttons))
@@ -184,7 +195,8 @@ class MainWindow(QMainWindow):
             (self.explorer.plots if has_content else self.start_page.open).setFocus()
         self.saver.show_status(status)
         self.tabs.show_status(status)
-        if self._has_explorer:
+        # Drawing a script's passes out of sight would take time from the script.
+        if self._has_explorer and (self._shows_explorer or status.phase != "probing"):
             self.explorer.show_status(status)
         self._enable_commands()
         self.lessons.show_status(status)
@@ -233,10 +245,23 @@ class MainWindow(QMainWindow):
         return self.saver.confirm_closing(self.close)
 
     def _enable_commands(self) -> None:
-        shows_explorer = self.tabs.current_kind == "latency" and self.pages.currentIndex() > 0
-        enable_commands(self.commands, self.status, self.tabs, shows_explorer)
+        enable_commands(self.commands, self.status, self.tabs, self._shows_explorer)
+        toggles = self._shown_toggles()
+        for key in TOGGLE_COMMANDS:
+            self.commands[key].setChecked(key in toggles and toggles[key].isChecked())
+            self.commands[key].setEnabled(key in toggles and toggles[key].isEnabled())
         if self._has_explorer:
             self.explorer.mirror_commands()
+
+    def _shown_toggles(self) -> Mapping[str, Toggle]:
+        if tab := self.tabs.current_probe:
+            return tab.toggles
+        is_shown = self._shows_explorer and not self.explorer.settings.isHidden()
+        return self.explorer.settings.toggles if is_shown else {}
+
+    def _flip_toggle(self, key: str) -> None:
+        if toggle := self._shown_toggles().get(key):
+            toggle.click()
 
     def _apply_theme(self) -> None:
         if (theme := current_theme()) is not self._theme:

@@ -1,20 +1,23 @@
-"""Opens a model or a recording, from the dialog, a drop, the command line or the first screen."""
+"""Opens a model, a script or a recording, from a dialog, a drop, the command line or a list."""
 
 import dataclasses
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QObject, QTimer
+from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QDialog, QWidget
 
 from latencygui.engine.each_fit import EachFit
 from latencygui.engine.engine import Engine
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
+from latencygui.records.script import Script
 from latencygui.records.source import parse_source
 from latencygui.storage.recording_file import is_recording
 from latencygui.ui.dialogs.architecture import ArchitectureDialog
-from latencygui.ui.dialogs.files import MODEL_FILTERS, ask_to_open
+from latencygui.ui.dialogs.files import MODEL_FILTERS, SCRIPT_FILTERS, ask_to_open
+from latencygui.ui.dialogs.script import PythonFileDialog
 from latencygui.ui.shell.recent import Recent
 from latencygui.ui.shell.start_page import torchvision_models
 
@@ -29,6 +32,8 @@ MODEL_SPECIFIC_DEFAULTS: dict[str, Any] = {
 
 
 class Opener(QObject):
+    script_chosen = Signal(Script)
+
     def __init__(self, window: QWidget, engine: Engine) -> None:
         super().__init__(window)
         self._window, self._engine = window, engine
@@ -39,15 +44,24 @@ class Opener(QObject):
         self._fit_timer.timeout.connect(self._advance_fits)
 
     def browse(self) -> None:
-        title = "Open a model or a recording"
+        title = "Open a model, a script or a recording"
         dialog = ask_to_open(self._window, title, MODEL_FILTERS, lambda path: self.open(str(path)))
         self._prepare_worker_during(dialog)
+
+    def browse_scripts(self) -> None:
+        def ask(path: Path) -> None:
+            self._ask_about_file(Script(str(path), ()), self._fresh_settings()).show_watching()
+
+        ask_to_open(self._window, "Choose a script", SCRIPT_FILTERS, ask)
 
     def open(self, source: str, changes: dict[str, Any] | None = None) -> None:
         self.open_request(ModelRequest(source), {**self._fresh_settings(), **(changes or {})})
 
     def open_recent(self, entry: Recent) -> None:
         self.open_request(entry.request, self._fresh_settings())
+
+    def adopt(self, request: ModelRequest) -> None:
+        self._engine.adopt(request, **self._fresh_settings())
 
     def _fresh_settings(self) -> dict[str, Any]:
         fresh = dict(MODEL_SPECIFIC_DEFAULTS)
@@ -61,13 +75,18 @@ class Opener(QObject):
         if path and source.is_checkpoint and is_recording(path):
             self._engine.view(path)
         elif path and source.kind == "code" and not source.name and path.is_file():
-            dialog = ArchitectureDialog(self._window)
-            dialog.set_file(path)
-            dialog.chosen.connect(lambda text: self._load(ModelRequest(text), changes))
-            self._prepare_worker_during(dialog)
-            dialog.open()
+            script = Script(str(path.absolute()), request.script_arguments, request.folder)
+            self._ask_about_file(script, changes)
         else:
             self._load(dataclasses.replace(request, source=str(source)), changes)
+
+    def _ask_about_file(self, script: Script, changes: dict[str, Any]) -> PythonFileDialog:
+        dialog = PythonFileDialog(self._window, script)
+        dialog.panel.chosen.connect(self.script_chosen)
+        dialog.chosen.connect(lambda text: self._load(ModelRequest(text), changes))
+        self._prepare_worker_during(dialog)
+        dialog.open()
+        return dialog
 
     def _load(self, request: ModelRequest, changes: dict[str, Any]) -> None:
         self._each_fit = EachFit(self._engine, request, is_live=True, **changes)

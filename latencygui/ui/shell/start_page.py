@@ -41,12 +41,14 @@ def torchvision_models() -> list[TorchvisionModel]:
 
 class StartPage(QWidget):
     browse = Signal()
+    browse_scripts = Signal()
     chosen = Signal(str, dict)  # It carries a MODEL or a recording, and its first settings.
     lesson_chosen = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
         self.open = button("Open a checkpoint…", self.browse.emit, "primary")
+        self.watch = button("Watch a script…", self.browse_scripts.emit)
         self.demo = button("Run the demo", lambda: self._run_demo(None))
         self.emulation = button("Emulate it on the CPU", lambda: self._run_demo("cpu-queue"))
         self.recorded = button(
@@ -60,10 +62,11 @@ class StartPage(QWidget):
         lessons = _section("Lessons", "A few guided steps each.", links)
         self.machine = Label("Looking for a GPU…", "muted", wrap=True)
         yours = _section(
-            "Your model",
+            "Your model or script",
             "A state_dict, a training checkpoint, safetensors, TorchScript, a .pt2, a Hugging Face "
-            "folder or a .py file. You can also drop it on this window.",
-            column(STRETCH, row(self.open, STRETCH)),
+            "folder or a .py file. A script runs unchanged, and is timed line by line. You can "
+            "also drop a file on this window.",
+            column(STRETCH, row(self.open, self.watch, STRETCH)),
         )
         illusion = _section(
             "See the illusion",

@@ -10,9 +10,11 @@ from latencygui.engine.status import Status
 from latencygui.export.csv_files import write_results
 from latencygui.probes import PROBES
 from latencygui.records.errors import Failure, one_line
+from latencygui.records.model import ModelRequest
 from latencygui.records.script import Script
 from latencygui.ui.dialogs.files import ask_to_save
 from latencygui.ui.preferences import DECIMAL_COMMA, keep_position
+from latencygui.ui.shell.recent import note_recent
 from latencygui.ui.widgets.basic import Label, column
 from latencygui.ui.widgets.probe_tab import ProbeTab
 
@@ -22,6 +24,7 @@ TABS = {"latency": "Latency", **{kind: probe.title for kind, probe in PROBES.ite
 class Tabs(QTabWidget):
     announced = Signal(str)
     failed = Signal(Failure)
+    model_wanted = Signal(ModelRequest)
 
     def __init__(self, explorer: QWidget, engine: Engine) -> None:
         super().__init__()
@@ -29,6 +32,7 @@ class Tabs(QTabWidget):
         self._status = Status()
         self._built: dict[str, ProbeTab] = {}
         self._damage_notices: dict[str, Label] = {}  # Each stands in for a tab.
+        self._awaited: tuple[ModelRequest, str] | None = None  # a model, and the tab that wants it
         self._layouts = {kind: column() for kind in TABS}
         self._layouts["latency"].addWidget(explorer)
         self.setDocumentMode(True)
@@ -96,11 +100,23 @@ class Tabs(QTabWidget):
             self.show_tab("latency")
         elif status.is_opened and status.recording is not before.recording:
             self._show_opened_recording(status)
+        if self._awaited and status.request is self._awaited[0]:
+            kind, self._awaited = self._awaited[1], None
+            if kind == "latency":
+                self._engine.start()
+            elif (tab := self.show_tab(kind)) and tab.needs_model:  # Others need more than that.
+                tab.start()
+
+    def _use_model(self, request: ModelRequest, kind: str) -> None:
+        self._awaited = request, kind
+        self.model_wanted.emit(request)
 
     def _show_opened_recording(self, status: Status) -> None:
         kinds = [result.kind for result in status.recording.results]
         known = [kind for kind in kinds if kind in PROBES]
-        self.show_tab(known[-1] if known and not status.reports else "latency")
+        watched = [kind for kind in known if PROBES[kind].times_passes]
+        wanted = watched or ([] if status.reports else known) or ["latency"]
+        self.show_tab(wanted[-1])
         if unknown := sorted(set(kinds) - set(known)):
             text = (
                 "This recording has results that this version cannot show "
@@ -119,6 +135,8 @@ class Tabs(QTabWidget):
         tab.export_wanted.connect(lambda: _ask_to_export(tab))
         tab.live_wanted.connect(lambda: self.show_tab("latency"))
         tab.watch_wanted.connect(lambda script: self.watch_script(script, self._status.is_opened))
+        tab.script_started.connect(_note_script)
+        tab.model_wanted.connect(self._use_model)
         for index, splitter in enumerate(tab.findChildren(QSplitter)):
             keep_position(splitter, f"{kind}-{index}")
         self._layouts[kind].addWidget(tab)
@@ -144,6 +162,12 @@ class Tabs(QTabWidget):
     def _discard(content: QWidget) -> None:
         content.hide()
         content.deleteLater()
+
+
+def _note_script(script: Script) -> None:
+    """Lists it among the recent files. Its arguments are private, and opening it asks for them."""
+    if not script.is_module and script.script.endswith(".py"):
+        note_recent(ModelRequest(script.script))
 
 
 def _ask_to_export(tab: ProbeTab) -> None:

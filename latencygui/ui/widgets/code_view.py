@@ -23,6 +23,15 @@ class CodeView(QPlainTextEdit):
             self.setPlainText(code)
         self.setExtraSelections([self._shade(line) for line in shaded])
 
+    def follow_text(self, text: str) -> None:
+        """Shows text that grows. It follows the end, unless the reader has scrolled away."""
+        text = text.encode(errors="replace").decode()
+        if text != self.toPlainText():
+            bar = self.verticalScrollBar()
+            position, was_at_end = bar.value(), bar.value() == bar.maximum()
+            self.setPlainText(text)
+            bar.setValue(bar.maximum() if was_at_end else position)
+
     def copy_all(self) -> None:
         QGuiApplication.clipboard().setText(shareable(self.toPlainText()))
 

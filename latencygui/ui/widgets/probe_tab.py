@@ -1,6 +1,6 @@
 """Holds what every probe's tab has: Run, progress, Cancel, Export and its earlier results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -11,11 +11,13 @@ from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.probes.presenter import typed_result
 from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
 from latencygui.records.plain import Json
 from latencygui.records.recording import Result
 from latencygui.records.script import Script
 from latencygui.text.wording import caveats, describe_subject
 from latencygui.ui.widgets.basic import ElidedLabel, Label, button, column, row
+from latencygui.ui.widgets.toggle import Toggle
 
 T = TypeVar("T")
 
@@ -38,6 +40,8 @@ class ProbeTab(QWidget, Generic[T]):
     export_wanted = Signal()
     live_wanted = Signal()  # It asks for the Latency tab.
     watch_wanted = Signal(Script)  # It hands the script to the Watch tab.
+    script_started = Signal(Script)
+    model_wanted = Signal(ModelRequest, str)  # It makes that the open model, for this kind of tab.
 
     def __init__(self, engine: Engine, content: QWidget, controls: Sequence[Any] = ()) -> None:
         """Puts `controls`, as `row` takes them, beside the Run button, and `content` below."""
@@ -46,6 +50,7 @@ class ProbeTab(QWidget, Generic[T]):
         self.result: Result[Json] | None = None  # This is as the recording has it.
         self.shown: Result[T] | None = None  # This is the same result, typed.
         self._status = Status()
+        self.toggles: Mapping[str, Toggle] = {}  # The keys 1 to 4 flip these.
         self.run = button(self.run_text, self.start, "primary")
         self.cancel = button("Cancel", engine.stop)
         self.export = button("Export CSV…", self.export_wanted.emit)
@@ -76,16 +81,22 @@ class ProbeTab(QWidget, Generic[T]):
     def show_lesson(self) -> None:
         """Turns to the page that a lesson speaks of."""
 
+    def picture(self) -> tuple[QWidget, str] | None:
+        """Returns a plot and its caption, which Export is to save in place of the Latency tab's."""
+        return None
+
     def take_script(self, script: Script, is_foreign: bool = False) -> None:
         """Runs a script from elsewhere in the window. It asks first if a file may have named it."""
         raise NotImplementedError
 
     def start(self) -> None:
-        request = self._status.request if self.needs_model else None
         try:
-            self.engine.probe(self.kind, self.options(), request)
+            self.start_with(self.options())
         except Failure as failure:
             self.failed.emit(failure)
+
+    def start_with(self, options: Any) -> None:
+        self.engine.probe(self.kind, options, self._status.request if self.needs_model else None)
 
     def show_status(self, status: Status) -> None:
         self._status = status
@@ -101,7 +112,7 @@ class ProbeTab(QWidget, Generic[T]):
         self.history.setVisible(len(self._results) > 1)
         self.history.setEnabled(running is None)
         self.export.setEnabled(result is not None)
-        self.notes.setText(self._describe(result) if result else "")
+        self.notes.setText(self.describe(result) if result else "")
         self.notes.setVisible(bool(self.notes.text()) or len(self._results) > 1)
         if result is not self.result:
             self.result, self.shown = result, result and typed_result(result)
@@ -131,7 +142,8 @@ class ProbeTab(QWidget, Generic[T]):
             self.history.setCurrentIndex(len(results) - 1)
         return results[self.history.currentIndex()] if results else None
 
-    def _describe(self, result: Result) -> str:
+    def describe(self, result: Result) -> str:
+        """Returns the line that goes above a result."""
         parts = []
         if result.outcome not in ("finished", "measuring"):
             parts.append(f"Incomplete: {result.outcome}.")
