@@ -47,6 +47,7 @@ class Candidate:
         self.inner_ns: Counter[Candidate] = Counter()  # the loops in it, however deep
         self.last_statement = 0  # the site that its latest whole turn ended with
         self.calls_model = self.is_chosen = self.has_lost_rows = False
+        self.had_overlap = False  # Two threads or tasks have been in it at once.
         self.seen: list[Seen] = []
         # Each pass adds its start, flags, mode and number of cells, and then its rows' cells.
         self.heads, self.cells = array("q"), array("q")

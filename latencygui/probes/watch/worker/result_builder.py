@@ -213,7 +213,7 @@ def _pass_notes(watching: Watching, tally: Tally, means: Means) -> Iterator[str]
         marks = count(round(float(means.rows[:, COUNT].sum())), "mark")
         each = duration(mark_ns / 1e6)
         yield f"About {min(share, 1):.0%} of this short pass is its {marks}, at {each} each."
-    if watching.tracks.had_overlap:
+    if tally.candidate.had_overlap:
         yield "Passes ran at the same time, so each includes its waits for the others."
     if tally.missed:
         missed = count(tally.missed, "turn")

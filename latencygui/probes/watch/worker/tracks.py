@@ -61,7 +61,6 @@ class Tracks:
         self.candidates: dict[int, Candidate] = {}
         self.mode = 0
         self.marks = 0
-        self.had_overlap = False  # Two tracks have been in the chosen pass at once.
         self._sites, self._take_sighting = sources.sites, take_sighting
         self._tracks: dict[int, _Track] = {}
         self._room = Room()
@@ -203,7 +202,7 @@ class Tracks:
         if not owner.passes:
             owner.first_ns, owner.began_ns = cost_ns, scope.began_ns
             owner.first_ended_ns = track.host_ns
-        self.had_overlap |= owner.is_chosen and scope.began_ns < owner.ended_ns
+        owner.had_overlap |= scope.began_ns < owner.ended_ns
         for row, sighting in scope.sightings:
             owner.add_sighting(row, sighting)
             owner.calls_model |= isinstance(sighting, ModelCall)

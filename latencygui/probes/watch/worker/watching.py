@@ -48,6 +48,7 @@ class Watching:
         self._sightings: dict[int, Sighting] = {}
         self.tracks = Tracks(self.sources, lambda number: self._sightings.pop(number, None))
         self._unsteady_before = 0  # passes of the tally that had marks which are off now
+        self._judge_at = 0
         self._cpu = cpu_name()
         self.options = options
         channel.controls[layout.PASS_SITE] = -1
@@ -109,11 +110,14 @@ class Watching:
 
     def lighten_marks(self) -> None:
         tally, channel = self.tally, self.channel
-        first = max(1, self._unsteady_before - tally.offset) if tally else 0
-        if tally and tally.passes_in_run >= first + FEWEST_TO_JUDGE:
-            mark_ns = channel.controls[layout.MARK_NS]
-            costly = too_costly(tally.candidate, tally.means(first), self.sources.sites, mark_ns)
-            for site in costly:
+        if tally is None or tally.passes < self._judge_at:
+            return
+        first = max(1, self._unsteady_before - tally.offset)
+        if tally.passes_in_run >= first + FEWEST_TO_JUDGE:
+            self._judge_at, mark_ns = tally.passes * 3 // 2, channel.controls[layout.MARK_NS]
+            for site in too_costly(
+                tally.candidate, tally.means(first), self.sources.sites, mark_ns
+            ):
                 if not channel.is_off[site]:
                     channel.is_off[site], self._unsteady_before = 1, tally.passes + 1
 
@@ -144,7 +148,8 @@ class Watching:
                 return
             self.tally.candidate.is_chosen = False
             self.tally.candidate.forget_surplus()
-        self.tally, self._unsteady_before, self.tracks.had_overlap = None, 0, False
+        self.tally = None
+        self._unsteady_before = self._judge_at = 0
         if chosen:
             chosen.is_chosen, self.channel.controls[layout.PASS_SITE] = True, chosen.number
             self.tally = Tally(chosen, self.conditions, self.options.iterations)

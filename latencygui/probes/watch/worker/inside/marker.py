@@ -20,7 +20,8 @@ from latencygui.probes.watch.worker.channel import (
     Channel,
 )
 from latencygui.probes.watch.worker.inside.gpu_clock import GpuClock
-from latencygui.probes.watch.worker.notes import Note, Sighting, encode
+from latencygui.probes.watch.worker.notes import Note, Remark, Sighting, encode
+from latencygui.records.errors import one_line
 
 CHORES_EVERY_NS = 5_000_000
 WINDOW = 256  # Chores also come after this many marks.
@@ -117,8 +118,8 @@ class Marker:
                 self._do_chores(index)
             finally:
                 self._doing_chores.release()
-        if looker:
-            looker(code)
+        if looker and not self._try(looker, code):
+            self.lookers.pop(get_ident(), None)
         is_slow = self.lookers or self.mode & layout.SYNCHRONIZES
         self._slow_at_ns = 0 if is_slow else self._chores_at_ns
         now_ns = perf_counter_ns()
@@ -135,5 +136,15 @@ class Marker:
         if mode != self.mode:
             self.mode, self._records_events = mode, layout.has_events(mode)
             self._write(mode << OPERATION_BITS | layout.MODE, 0, False)
-        for chore in self.chores:
-            chore()
+        self.chores = [chore for chore in self.chores if self._try(chore)]
+
+    def _try(self, step: Callable[..., None], *arguments: int) -> bool:
+        """Keeps an error out of the script, since these steps use names that torch may change."""
+        try:
+            step(*arguments)
+        except RecursionError:  # The script is at its limit, and will meet that itself.
+            pass
+        except Exception as error:
+            self.tell(Remark(f"Some findings may be missing: the watch met {one_line(error)}."))
+            return False
+        return True

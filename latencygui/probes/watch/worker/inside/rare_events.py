@@ -90,7 +90,7 @@ class RareEvents:
             failures, reason = sys.modules["torch._dynamo.utils"].guard_failures, ""
             for code, each in list(failures.items()):
                 if len(each) > self._guard_failures.get(code, 0):
-                    self._guard_failures[code], reason = len(each), str(each[-1].reason)
+                    self._guard_failures[code], reason = len(each), str(each[-1])
             self._sight(Compilation(reason[:200]))
         self._graphs = graphs
 

@@ -12,6 +12,7 @@ No variable is added, and no frame of ours lies between two of the script's.
 
 import ast
 import copy
+import sys
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -153,7 +154,9 @@ class Rewriter:
         marked.orelse = plain.orelse = self._marked(node.orelse, function, outer)
         if isinstance(marked, ast.For) and isinstance(plain, ast.For):
             items = marked.iter
-            iterator = _at(ast.Call(_hook("iter", items), [items], []), items)
+            # A traceback underlines this much if there are no items to be had.
+            place = items if sys.version_info >= (3, 12) else node
+            iterator = _at(ast.Call(_hook("iter", place), [items], []), place)
             marked.iter = _call("turns", site, items, _call("turn", site, items), iterator)
             plain.iter, marked.orelse = _call("rest", site, items), [plain]
         elif isinstance(marked, ast.While):
