@@ -26,6 +26,7 @@ from latencygui.protocol.threads import StartThread, start_plain_thread
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
 from latencygui.records.settings import Limits, Settings
+from latencygui.records.source import names_line
 from latencygui.records.speedups import split_names
 from latencygui.storage.recording_file import save_recording
 
@@ -72,19 +73,23 @@ def measure(
     seconds: float | None = None,
     arch: str | None = None,
     trust: bool = False,
+    script_arguments: Sequence[str] = (),
     **settings: Any,
 ) -> Recording:
     """Times `model` until its cost is known within 1% (2 to 10 s), or for as long as given.
 
     A live callable is timed on the calling thread and left as it was found; `inputs` is a
     tensor, a tuple of arguments or a dict of keywords. A path or a name is timed in a worker,
-    and `inputs` holds shapes such as "1x3x224x224". docs/commands.md lists the settings.
+    and `inputs` holds shapes such as "1x3x224x224". "SCRIPT.py:LINE" takes `script_arguments`.
+    docs/commands.md lists the settings.
     Raises `Failure`, whose `recording` holds whatever had been measured.
     """
+    words = _script_arguments(model, script_arguments)
     if isinstance(model, str | os.PathLike):
         limits = Limits.for_command(iterations, seconds, Limits.timeout_s)
         engine = Engine(ProcessHost, _settings(settings, inputs), limits)
-        measure_each_fit(engine, ModelRequest(os.fspath(model), arch, trust=trust))
+        request = ModelRequest(os.fspath(model), arch, trust=trust, script_arguments=words)
+        measure_each_fit(engine, request)
 
         def work() -> None:
             wait(None)
@@ -161,6 +166,14 @@ def _adopt(model: Any, inputs: Any) -> LoadedModel:
     from latencygui.worker.runtimes.torch import adopt
 
     return adopt(model, inputs)
+
+
+def _script_arguments(model: Any, given: Any) -> tuple[str, ...]:
+    if not isinstance(given, list | tuple):
+        raise Failure("usage", 'script_arguments is a list, such as ["--size", "3"].')
+    if given and not (isinstance(model, str | os.PathLike) and names_line(os.fspath(model))):
+        raise Failure("usage", 'script_arguments is for a model given as "SCRIPT.py:LINE".')
+    return tuple(map(str, given))
 
 
 def _settings(given: dict[str, Any], shapes: str | Sequence[str] | None = None) -> Settings:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -12,11 +13,15 @@ from latencygui.probes import PROBES
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import DTYPES, OPTIONS, Limits, Settings
+from latencygui.records.source import names_line
 from latencygui.records.speedups import SPEEDUPS, split_names
 from latencygui.records.version import VERSION
 from latencygui.storage.atomic import typed_path
 
-_MODEL = "a checkpoint, FILE.py:NAME, torchvision:NAME, timm:NAME, hf:REPO or demo:rollout"
+_MODEL = (
+    "a checkpoint, FILE.py:NAME, SCRIPT.py:LINE (with the script's arguments last, after --), "
+    "torchvision:NAME, timm:NAME, hf:REPO or demo:rollout"
+)
 _PYTHON = "the worker's interpreter, or its environment's folder; it needs torch and numpy"
 _SETTINGS = {field.name for field in dataclasses.fields(Settings)}
 _COMMANDS = {
@@ -34,6 +39,20 @@ class _Parser(ArgumentParser):
 
 
 def parse(words: Sequence[str]) -> Namespace:
+    ours = list(itertools.takewhile("--".__ne__, words))
+    takes_script = bool(words) and words[0] in PROBES and PROBES[words[0]].runs_script
+    if takes_script or not any(map(names_line, ours)):
+        return _parse(words)
+    try:
+        arguments = _parse(ours)
+    except Failure as failure:
+        hint = " The script's own go last, after --." if "Unrecognized" in failure.text else ""
+        raise Failure("usage", failure.text + hint) from failure
+    arguments.script_arguments = words[len(ours) + 1 :]
+    return arguments
+
+
+def _parse(words: Sequence[str]) -> Namespace:
     if not words or words[0] not in _COMMANDS:
         return _window_parser().parse_args(words, Namespace(command="window"))
     command = words[0]
@@ -179,4 +198,7 @@ def limits_of(arguments: Namespace) -> Limits:
 
 
 def request_of(arguments: Namespace) -> ModelRequest:
-    return ModelRequest(arguments.model, arguments.arch, arguments.weights, arguments.trust)
+    own = tuple(vars(arguments).get("script_arguments", ()))
+    return ModelRequest(
+        arguments.model, arguments.arch, arguments.weights, arguments.trust, script_arguments=own
+    )

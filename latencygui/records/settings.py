@@ -106,7 +106,7 @@ class Settings:
     device: str | None = None
     synchronize: bool = True
     cuda_events: bool = True
-    cudnn_benchmark: bool = False
+    cudnn_benchmark: bool | None = None
     empty_cache: bool = False
     read_output: bool = False
     feedback: bool | None = None
@@ -115,7 +115,7 @@ class Settings:
     inputs: tuple[str, ...] = ()
     dtype: str | None = None
     threads: int | None = None
-    grad: bool = False
+    grad: bool | None = None
     speedups: tuple[str, ...] = ()  # keys of SPEEDUPS
 
     def check(self) -> Settings:

@@ -51,6 +51,12 @@ class Source:
         """Tells whether --arch and --weights apply. A recording's path counts too."""
         return self.kind in ("path", "hf")
 
+    @property
+    def line(self) -> int | None:
+        """Returns the number of a `FILE.py:LINE`, and None for any other source."""
+        is_line = self.kind == "code" and re.fullmatch(r"\s*[0-9]{1,18}\s*", self.name)
+        return int(self.name) if is_line else None
+
     def title(self, parts: int = 1) -> str:
         """Shortens the path to its last `parts`, whichever system's slashes it has."""
         return "/".join(re.split(r"[/\\]", self.path.rstrip("/\\"))[-parts:]) + self.after_path
@@ -79,12 +85,17 @@ def parse_source(text: str) -> Source:
     return Source("path", text)
 
 
+def names_line(text: str) -> bool:
+    """Tells whether a MODEL is a `FILE.py:LINE`."""
+    return parse_source(text).line is not None
+
+
 def parse_arch(text: str) -> Source:
     """Parses an --arch, where a bare name is torchvision's. Other forms raise `Failure`."""
     source = parse_source(text)
     if source.kind == "path" and not re.search(r"[:/\\]", source.path):
         return Source("torchvision", name=source.path)
-    if source.kind not in ("code", *LIBRARIES):
+    if source.kind not in ("code", *LIBRARIES) or source.line is not None:
         cure = "Write torchvision:NAME, timm:NAME or FILE.py:NAME."
         raise Failure("usage", f"{text!r} does not name an architecture. {cure}")
     return source

@@ -24,7 +24,7 @@ from latencygui.text.wording import describe_inputs
 from latencygui.worker.devices import list_devices
 from latencygui.worker.devices.base import Device
 from latencygui.worker.devices.gpu_use import held_share
-from latencygui.worker.devices.modes import current_modes
+from latencygui.worker.devices.modes import in_current_modes
 from latencygui.worker.failures import explain
 from latencygui.worker.loop.run_observer import Known, RunObserver
 from latencygui.worker.loop.timed_loop import Link, TimedLoop
@@ -64,12 +64,7 @@ class Session:
         """Serves until told to quit: on this thread, until cudnn.benchmark is first flipped."""
         benchmark = torch.backends.cudnn.benchmark
         threads = torch.get_num_threads()
-        modes = current_modes()
-
-        def serve_on_new_thread() -> None:
-            with modes():
-                self._serve_here()
-
+        serve_on_new_thread = in_current_modes(self._serve_here)
         try:
             devices = [to_plain(info) for info in list_devices()]
             self._send(
@@ -119,6 +114,10 @@ class Session:
             if self._subject:
                 self._subject.close()
             self._subject = subject
+            if script := subject.model.script:
+                self._plans_benchmarked = script.cudnn_benchmark
+                if script.has_run and subject.model.home_device:
+                    self._called_on.add(subject.model.home_device)
             self._send({"type": "loaded", "model": to_plain(subject.model.info)})
 
     def _announce(self, stage: str) -> None:
@@ -128,7 +127,7 @@ class Session:
         assert self._subject is not None
         conditions = None
         try:
-            settings = from_plain(Settings, command["settings"])
+            settings = self._subject.with_defaults(from_plain(Settings, command["settings"]))
             device = self._subject.use_device(settings)
             if "cudnn_benchmark" not in device.info.inert:
                 # cuDNN caches its plans per thread, and the flag is not part of their key.
@@ -157,7 +156,7 @@ class Session:
                 command["known_cost_ms"],
             )
             try:
-                with torch.set_grad_enabled(settings.grad):
+                with torch.set_grad_enabled(bool(settings.grad)):
                     outcome, wall_ms = loop.run()
             finally:
                 if self._ring.counters[slots.WRITTEN]:  # a rejected input is no first call

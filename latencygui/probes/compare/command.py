@@ -13,7 +13,7 @@ from latencygui.probes.compare.spec import CompareSpec
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
 from latencygui.records.settings import Limits
-from latencygui.records.source import parse_source
+from latencygui.records.source import names_line, parse_source
 from latencygui.text.terminal import printable
 
 OVER_BUDGET = 1
@@ -84,6 +84,8 @@ def _options(arguments: argparse.Namespace) -> CompareSpec:
         request = replace(request_of(arguments), source=source)
         if checkpoints and source not in checkpoints:
             request = replace(request, arch=None, weights=None)
+        if not names_line(source):
+            request = replace(request, script_arguments=())
         own = [change for side, change in changes if side == number]
         sides.append(plan_side(number, request, settings, own))
     return replace(spec, sides=tuple(sides))
@@ -91,7 +93,7 @@ def _options(arguments: argparse.Namespace) -> CompareSpec:
 
 def _sources(arguments: argparse.Namespace) -> list[str]:
     pairs = (split_change(change) for _, change in _changes(arguments))
-    return [*arguments.others, *(value for key, value in pairs if key in ("arch", "input"))]
+    return [*arguments.others, *(value for key, value in pairs if key in ("arch", "input", "arg"))]
 
 
 def _exit_status(arguments: argparse.Namespace, result: Result[CompareResult]) -> int:

@@ -15,14 +15,14 @@ from latencygui.records.plain import from_plain
 from latencygui.records.recording import Environment, Recording
 from latencygui.records.samples import stopwatch_ms
 from latencygui.records.settings import OPTIONS, Settings
-from latencygui.records.source import parse_source
+from latencygui.records.source import names_line, parse_source
 from latencygui.records.speedups import split_names
 from latencygui.stats.summary import counted_indices, summarize, true_clock
 from latencygui.storage.recording_file import is_recording, load_recording
 
 LOOP_KEYS = ("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "vary_shapes")
 _OPTIONS = {each.flag.removeprefix("--"): each for each in OPTIONS if each.key in LOOP_KEYS}
-MODEL_KEYS = ("arch", "weights", "trust")  # part of the request, and not of the settings
+MODEL_KEYS = ("arch", "weights", "trust", "arg")  # part of the request, and not of the settings
 KEYS = ("device", "dtype", "input", "speedups", *_OPTIONS, *MODEL_KEYS, "run")
 UNKNOWN_MARGIN = 0.25  # for a run too short to have an interval
 _STATES = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
@@ -61,7 +61,12 @@ def _with_changes(side: SideSpec, pairs: Sequence[tuple[str, str]]) -> SideSpec:
     for key, text in pairs:
         if key == "run":
             raise Failure("usage", f"run= is for recordings, and {side.request.source} is none.")
-        if key in MODEL_KEYS:
+        if key == "arg":
+            if not names_line(side.request.source):
+                raise Failure("usage", f"arg= is for a FILE.py:LINE, not {side.request.source}.")
+            earlier = of_request.get("script_arguments", ())
+            of_request["script_arguments"] = (*earlier, *filter(None, [text]))
+        elif key in MODEL_KEYS:
             of_request[key] = _state(key, text) if key == "trust" else text or None
         elif key == "input":
             of_settings["inputs"] = (*of_settings.get("inputs", ()), *filter(None, [text]))

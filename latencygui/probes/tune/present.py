@@ -13,6 +13,7 @@ from latencygui.probes.tune.result import (
     is_accepted,
 )
 from latencygui.records.recording import Result
+from latencygui.records.source import names_line
 from latencygui.stats.ratio import is_far_from
 from latencygui.text.blocks import Block, Code, Paragraph, Table, asides
 from latencygui.text.page_faults import paging_notes
@@ -159,7 +160,9 @@ def _terminal(result: Result[TuneResult]) -> str:
     answer = f"{figure} {sentence}" if tune.best or tune.leader else f"{figure}. {sentence}"
     lines += [*wrapped(*notes(result)), "", *wrapped(answer.removeprefix(f"{UNKNOWN}. "))]
     if is_accepted(best := tune.candidate(tune.best)):
-        lines += ["", "# With your model on its device and in eval mode, before its first call:"]
+        is_line = result.conditions and names_line(result.conditions.model.source)
+        state = "as the script has it" if is_line else "on its device and in eval mode"
+        lines += ["", f"# With your model {state}, before its first call:"]
         lines.append(best.code.rstrip())
     return "\n".join(lines)
 

@@ -60,7 +60,7 @@ class SettingsPanel(QWidget):
 
     def show_settings(self, settings: Settings, inert: Mapping[str, str]) -> None:
         for key, toggle in self.toggles.items():
-            toggle.setChecked(getattr(settings, key) and key not in inert)
+            toggle.setChecked(bool(getattr(settings, key)) and key not in inert)
             toggle.set_unavailable(inert.get(key, ""))
         self._speedups_row.setVisible(bool(settings.speedups))
         titles = (SPEEDUPS[name].title for name in settings.speedups if name in SPEEDUPS)

@@ -19,9 +19,10 @@ class Step:
         return replace(self.settings, device=device, inputs=inputs)
 
     def is_shown_by(self, conditions: Conditions) -> bool:
+        wanted = replace(self.settings, cudnn_benchmark=bool(self.settings.cudnn_benchmark))
         return conditions.model.source == self.model and all(
             value in (None, getattr(conditions.settings, key))
-            for key, value in vars(self.settings).items()
+            for key, value in vars(wanted).items()
         )
 
 

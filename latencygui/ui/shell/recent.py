@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
+from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QHeaderView, QMenu, QSizePolicy, QTreeWidget, QTreeWidgetItem
@@ -25,10 +26,11 @@ class Recent:
     source: str
     arch: str | None = None
     weights: str | None = None
+    folder: str | None = None  # in which a script ran
 
     @property
     def request(self) -> ModelRequest:
-        return ModelRequest(self.source, self.arch, self.weights)
+        return ModelRequest(self.source, self.arch, self.weights, folder=self.folder)
 
     @property
     def title(self) -> str:
@@ -64,8 +66,11 @@ def note_recent(request: ModelRequest) -> None:
     file = source.file
     if source.kind == "live" or (file and (is_shipped(file) or is_unsaved(file))):
         return
+    if request.script_arguments or request.script:  # They are private, and it needs them.
+        return
     request = absolute_request(request)
-    new = Recent(request.source, request.arch, request.weights)
+    folder = None if source.line is None else str(Path(request.folder or "").absolute())
+    new = Recent(request.source, request.arch, request.weights, folder)
     entries = [new, *(entry for entry in recent_entries() if entry.source != new.source)]
     RECENT_JSON.write(json.dumps([astuple(entry) for entry in entries[:MOST_RECENT]]))
 

@@ -18,6 +18,7 @@ from latencygui.records.folders import PACKAGE
 from latencygui.records.observations import Inspection, SyncSite, Tuning
 from latencygui.records.recording import Conditions
 from latencygui.records.speedups import compiles
+from latencygui.worker.devices.modes import in_current_modes
 from latencygui.worker.timing.busy import busy_ms
 from latencygui.worker.timing.call_timer import CallTimer
 from latencygui.worker.timing.caller import Caller
@@ -138,13 +139,12 @@ def find_sync_sites(caller: Caller) -> tuple[SyncSite, ...]:
 
 def _compare_tuning(caller: Caller, calls: int) -> Tuning:
     """Times cudnn.benchmark on and off, each on a fresh thread, as cuDNN's plans are per thread."""
-    grad = torch.is_grad_enabled()
 
+    @in_current_modes
     def median_ms(count: int) -> float:
         caller.device.enter()
-        with torch.set_grad_enabled(grad):
-            # A new series for each call, so that only the first shape is tuned.
-            return statistics.median(CallTimer(caller).time_calls()[0] for _ in range(count))
+        # A new series for each call, so that only the first shape is tuned.
+        return statistics.median(CallTimer(caller).time_calls()[0] for _ in range(count))
 
     with contextlib.ExitStack() as stack:
         threads = {on: stack.enter_context(ThreadPoolExecutor(1)) for on in (False, True)}

@@ -8,12 +8,14 @@ from torch import device as TorchDevice
 from latencygui.records.model import ModelInfo, ModelRequest, Workload
 from latencygui.worker.runtimes.torch import Prepared
 from latencygui.worker.runtimes.torch import load as load_with_torch
+from latencygui.worker.runtimes.torch.built import ScriptState
 from latencygui.worker.runtimes.torch.load_steps import Steps
 
 
 class Model(Protocol):
     info: ModelInfo
-    home_device: TorchDevice | None  # where a live object already is
+    home_device: TorchDevice | None  # where a live object or a script's model already is
+    script: ScriptState | None  # set if it was caught at a line of a script
 
     def prepare(
         self, device: TorchDevice, dtype: str | None, input_specs: Sequence[str], vary_shapes: int

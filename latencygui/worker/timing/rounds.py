@@ -10,6 +10,7 @@ import torch
 
 from latencygui.records.page_faults import Usage
 from latencygui.records.settings import Settings
+from latencygui.worker.devices.modes import in_current_modes
 from latencygui.worker.timing.call_timer import CallTimer
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.subject import set_threads
@@ -49,7 +50,7 @@ class Side:
     def within(self, work: Callable[[], T]) -> T:
         """Runs `work` on this side's thread, under its settings."""
         if self._thread:
-            return self._thread.submit(self._enter_and_run, work).result()
+            return self._thread.submit(in_current_modes(self._enter_and_run), work).result()
         return self._enter_and_run(work)
 
     def time_calls(self, count: int) -> list[float]:
@@ -70,9 +71,9 @@ class Side:
 
     def _enter_and_run(self, work: Callable[[], T]) -> T:
         self.device.enter()
-        torch.backends.cudnn.benchmark = self.settings.cudnn_benchmark
+        torch.backends.cudnn.benchmark = bool(self.settings.cudnn_benchmark)
         set_threads(self.settings.threads or torch.get_num_threads())
-        with torch.set_grad_enabled(self.settings.grad):
+        with torch.set_grad_enabled(bool(self.settings.grad)):
             return work()
 
     def _time_calls(self, count: int) -> list[float]:

@@ -6,6 +6,7 @@ import dataclasses
 import platform
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -21,7 +22,10 @@ from latencygui.worker import runtimes
 from latencygui.worker.devices import open_device
 from latencygui.worker.devices.base import Device
 from latencygui.worker.machine import cpu_name, usable_cores
+from latencygui.worker.runtimes.torch.placement import is_same_device
 from latencygui.worker.timing.caller import Caller
+
+_SCRIPT_SWITCHES = {"grad": "gradients", "cudnn_benchmark": "cudnn.benchmark"}
 
 
 class Subject:
@@ -31,11 +35,12 @@ class Subject:
         self, model: runtimes.Model, pulse: Pulse | None = None, folder: Path | None = None
     ) -> None:
         """Takes the working `folder` from before the model's code ran and could change it."""
-        self._folder = folder or Path.cwd()
+        self._folder = model.script.first_folder if model.script else folder or Path.cwd()
         self.model = model
         self._pulse = pulse or Pulse()
         self._device: Device | None = None
-        self._default_threads = torch.get_num_threads()  # the model's own file may have set it
+        # The model's own file may have set it.
+        self._default_threads = model.script.threads if model.script else torch.get_num_threads()
 
     @classmethod
     def load(cls, request: ModelRequest, progress: Callable[[str], None], pulse: Pulse) -> Subject:
@@ -53,14 +58,24 @@ class Subject:
         self._device.enter()
         return self._device
 
+    def with_defaults(self, settings: Settings) -> Settings:
+        """Sets the switches that were left open: as the model's script has them, or else off."""
+        left_open = (key for key in _SCRIPT_SWITCHES if getattr(settings, key) is None)
+        values: dict[str, Any] = {key: getattr(self.model.script, key, False) for key in left_open}
+        return dataclasses.replace(settings, **values)
+
     def prepare(self, settings: Settings) -> Caller:
         """Moves the model, makes its inputs and applies its speed-ups. It makes no call."""
+        settings, script = self.with_defaults(settings), self.model.script
+        if settings.grad and script and script.inference:
+            text = "The script calls this model under inference_mode, which records no gradients."
+            raise Failure("usage", f"{text} Turn gradients off.")
         if settings.grad and (unfit := RECORD_NO_GRADIENTS.intersection(settings.speedups)):
             cure = "Turn gradients off, or remove that speed-up."
             raise Failure("usage", f"{min(unfit)} records no gradients. {cure}")
         model, device = self.model, self.use_device(settings)
         if "cudnn_benchmark" not in device.info.inert:
-            torch.backends.cudnn.benchmark = settings.cudnn_benchmark
+            torch.backends.cudnn.benchmark = bool(settings.cudnn_benchmark)
         set_threads(settings.threads or device.default_threads(self._default_threads))
         inputs = [self._anchored(text) for text in settings.inputs]
         with self._pulse.step():
@@ -75,14 +90,32 @@ class Subject:
             threads=torch.get_num_threads(),
             feedback=model.info.feedback if settings.feedback is None else settings.feedback,
         )
-        conditions = Conditions(
-            chosen, device.info, model.info, prepared.workload, cores=usable_cores()
+        info = dataclasses.replace(
+            model.info, notes=(*model.info.notes, *self._departures(chosen, device))
         )
+        conditions = Conditions(chosen, device.info, info, prepared.workload, cores=usable_cores())
         return Caller(prepared.call, prepared.variants, device, conditions, self._pulse)
 
     def close(self) -> None:
         if self._device:
             self._device.close()
+
+    def _departures(self, chosen: Settings, device: Device) -> list[str]:
+        """Returns a note on how this run differs from the script's own call, if it does."""
+        if not (script := self.model.script):
+            return []
+        changes = [
+            f"{label} {'on' if getattr(chosen, key) else 'off'}"
+            for key, label in _SCRIPT_SWITCHES.items()
+            if getattr(chosen, key) != getattr(script, key) and key not in device.info.inert
+        ]
+        if chosen.threads != script.threads:
+            changes.append(f"threads={chosen.threads} for {script.threads}")
+        if (home := self.model.home_device) and not is_same_device(home, device.torch_device):
+            changes.append(f"{device.info.id} for {home}")
+        if chosen.inputs or chosen.vary_shapes > 1:
+            changes.append("other inputs")
+        return [f"Unlike the script, this has {', '.join(changes)}."] if changes else []
 
     def _anchored(self, text: str) -> str:
         if (spec := parse_input(text)).path is None or Path.cwd() == self._folder:

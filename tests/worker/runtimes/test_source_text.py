@@ -22,6 +22,7 @@ WINDOWS = r"C:\My models\net.py"
         (f'"{WINDOWS}":Net("a")', Source("code", WINDOWS, 'Net("a")'), 'net.py:Net("a")'),
         (f"'{WINDOWS}:Net'", Source("code", WINDOWS, "Net"), "net.py:Net"),
         ("a/n.py:f('b/c.py:d')", Source("code", "a/n.py", "f('b/c.py:d')"), "n.py:f('b/c.py:d')"),
+        (f"{WINDOWS}:12", Source("code", WINDOWS, "12"), "net.py:12"),
         ("NET.PY", Source("code", "NET.PY"), "NET.PY"),
         ("hf:owner/repo.py", Source("hf", name="owner/repo.py"), "hf:owner/repo.py"),
         ("timm:resnet18", Source("timm", name="resnet18"), "timm:resnet18"),
@@ -36,7 +37,7 @@ def test_each_form_is_parsed_and_survives_its_own_text(text, source, title):
 def test_an_arch_is_code_or_a_library_name():
     assert parse_arch("resnet18") == Source("torchvision", name="resnet18")
     assert parse_arch(f'"{WINDOWS}":Net') == Source("code", WINDOWS, "Net")
-    for text in ("demo:rollout", r"C:\best.pth"):
+    for text in ("demo:rollout", r"C:\best.pth", "net.py:12"):
         with pytest.raises(Failure, match="does not name an architecture"):
             parse_arch(text)
 

@@ -5,6 +5,10 @@ from latencygui.records.plain import Json
 from latencygui.worker.probing.context import ProbeContext
 
 
+def loads_model(context: ProbeContext) -> bool:
+    return True
+
+
 def run(context: ProbeContext) -> Json | None:
     context.progress("Importing torch")
     from latencygui.probes.coldstart.worker.measuring import measure

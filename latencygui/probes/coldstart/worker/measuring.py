@@ -28,6 +28,9 @@ _CACHE_NOTE = (
     "container, imports and reading take longer."
 )
 _EMULATION_NOTE = "cpu-queue exists only inside latencygui, so this was measured on the CPU."
+_SCRIPT_NOTE = (
+    "All that the script does before the line's call counts as importing the model's code."
+)
 _BYTECODE_NOTE = (
     "torch has no cached bytecode here, so every start compiles its sources again. Run "
     "`python -m compileall` on site-packages once, as an account that may write there."
@@ -56,6 +59,8 @@ def _learn_baseline(context: ProbeContext) -> Baseline:
     caller = context.prepare(subject, device=device, vary_shapes=1, speedups=(), feedback=False)
     conditions = caller.conditions
     steps = subject.model.steps(conditions.workload)
+    if steps.runs_script:  # The loader sets the threads after the script has.
+        asked = context.settings = replace(asked, threads=conditions.settings.threads)
     for path in steps.unrestricted:
         with path.open("rb") as file:
             runs = ["a pickle that a plain script can read only without restrictions"]
@@ -86,8 +91,8 @@ def _warm_up(
         if remedy.loader.conversion and (error := runner.conversion_error(name)):
             remedy.failure = f"Converting the model failed: {error}"
     imports = slowest_imports(first, baseline.steps.source_file)
-    usual = LoaderTrials(baseline.usual)
-    return Tally(baseline, usual, remedies, tuple(skipped), first, imports, _notes(context))
+    usual, notes = LoaderTrials(baseline.usual), _notes(context, baseline)
+    return Tally(baseline, usual, remedies, tuple(skipped), first, imports, notes)
 
 
 def _with_finished_call(context: ProbeContext, baseline: Baseline) -> Baseline:
@@ -99,8 +104,10 @@ def _with_finished_call(context: ProbeContext, baseline: Baseline) -> Baseline:
     return replace(baseline, usual=usual, conditions=conditions)
 
 
-def _notes(context: ProbeContext) -> tuple[str, ...]:
+def _notes(context: ProbeContext, baseline: Baseline) -> tuple[str, ...]:
     notes = [_CACHE_NOTE]
+    if baseline.steps.runs_script:
+        notes.append(_SCRIPT_NOTE)
     if context.settings.device == "cpu-queue":
         notes.append(_EMULATION_NOTE)
     # Containers often lack bytecode, which can double the time of the imports.

@@ -96,7 +96,8 @@ class TrialRunner:
         script_file, report_file = self._folder / "cold_start_trial.py", self._folder / "report"
         script_file.write_text(script, encoding="utf-8")
         report_file.unlink(missing_ok=True)
-        command = [sys.executable, *python_flags, str(script_file)]
+        arguments = self._context.request.script_arguments if self._context.request else ()
+        command = [sys.executable, *python_flags, str(script_file), *arguments]
         launched, answered, status, log = self._launch(command, limit_s)
         if answered is None or not report_file.exists():
             raise _failure(status, log)

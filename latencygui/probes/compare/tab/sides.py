@@ -2,6 +2,7 @@
 
 import functools
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import Signal
@@ -13,6 +14,7 @@ from latencygui.probes.compare.spec import SideSpec
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import DTYPES
+from latencygui.records.source import names_line, parse_source
 from latencygui.records.speedups import SPEEDUPS
 from latencygui.ui.dialogs.files import MODEL_FILTERS, ask_to_open
 from latencygui.ui.widgets.basic import ElidedLabel, Label, button, column, row
@@ -20,6 +22,10 @@ from latencygui.ui.widgets.basic import ElidedLabel, Label, button, column, row
 MOST_SIDES = 6  # as many as the plot can tell apart and the window can hold
 # A value may hold spaces, so only a known key starts the next setting.
 _NEXT_SETTING = re.compile(rf"[\s,]+(?=(?:{'|'.join(KEYS).replace('-', '[-_.]')})\s*=)")
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    return parse_source(one).absolute().path == parse_source(other).absolute().path
 
 
 def _number_label(number: int) -> Label:
@@ -47,7 +53,7 @@ class SideRow(QWidget):
             self._add_choices(self.change_menu.addMenu(key), key, values)
         for key in ("cudnn-benchmark", "grad"):
             self._add_choices(self.change_menu.addMenu(key), key, ("on", "off"))
-        for key in ("input", "threads", "arch", "weights", "run"):
+        for key in ("input", "threads", "arch", "weights", "arg", "run"):
             self.change_menu.addAction(f"{key}=…", functools.partial(self._add_change, f"{key}="))
         trust = functools.partial(self._add_change, "trust=on")
         self.change_menu.addAction("trust=on: let the file run its code", trust)
@@ -144,6 +150,8 @@ class SideList(QWidget):
             # Consent to run one file is no consent to run another.
             source = side.model.text().strip()
             own = ModelRequest(source) if source else request
+            if names_line(source) and _is_same_file(source, request.source):
+                own = replace(request, source=source)  # It is run in the same way.
             inherited = [] if source else [c for c in changes if c.startswith(MODEL_KEYS)]
             specs.append(plan_side(number, own, settings, [*inherited, *side.changes]))
         return tuple(specs)

@@ -11,6 +11,10 @@ from latencygui.records.plain import from_plain
 from latencygui.worker.probing.context import ProbeContext
 
 
+def loads_model(context: ProbeContext) -> bool:
+    return from_plain(CompareSpec, context.options).child_side is not None
+
+
 def run(context: ProbeContext) -> CompareResult | None:
     spec = from_plain(CompareSpec, context.options)
     recorded = [side.recorded for side in spec.sides if side.recorded]

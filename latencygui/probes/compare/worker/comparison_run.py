@@ -14,6 +14,7 @@ from latencygui.probes.compare.worker.side_process import SideProcess
 from latencygui.probes.compare.worker.verdict import LONGEST_S, USUAL_S, conclude, is_enough
 from latencygui.records.errors import Failure
 from latencygui.records.page_faults import Usage
+from latencygui.records.source import names_line
 from latencygui.records.speedups import compiles
 from latencygui.stats.ratio import centre_of, margin_of
 from latencygui.worker.failures import is_out_of_memory
@@ -115,8 +116,10 @@ class ComparisonRun:
         return None
 
     def _share_this_process(self) -> None:
+        if any(names_line(spec.request.source) for spec in self._live.values()):
+            raise _CannotShare("A script needs a whole process")
         # All or none get a thread, so that they stay alike in everything else.
-        own_threads = len({spec.settings.cudnn_benchmark for spec in self._live.values()}) > 1
+        own_threads = len({bool(spec.settings.cudnn_benchmark) for spec in self._live.values()}) > 1
         sides: dict[int, LoadedSide] = {}
         with contextlib.ExitStack() as stack:
             for index, spec in self._live.items():

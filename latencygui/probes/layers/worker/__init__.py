@@ -11,6 +11,10 @@ from latencygui.records.plain import from_plain
 from latencygui.worker.probing.context import ProbeContext
 
 
+def loads_model(context: ProbeContext) -> bool:
+    return True
+
+
 def run(context: ProbeContext) -> LayersResult | CallCosts:
     spec = from_plain(LayersSpec, context.options)
     context.progress("Importing torch")

@@ -16,6 +16,7 @@ from latencygui.probes.layers.worker.tracing import profiler_table
 from latencygui.records.errors import Failure
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Conditions
+from latencygui.records.source import names_line
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.devices import list_devices
 from latencygui.worker.failures import explain
@@ -68,7 +69,7 @@ def _load(context: ProbeContext) -> Caller:
             f"The profiler cannot see the work of {device.id} layer by layer. "
             "Choose the device cpu or cuda.",
         )
-    torch.set_grad_enabled(context.settings.grad)
+    torch.set_grad_enabled(bool(context.settings.grad))
     # Nobody asked for a default device that cannot be profiled.
     chosen = device.id if device.kind == "cuda" else "cpu"
     return context.prepare(subject, device=chosen, speedups=(), vary_shapes=0, feedback=False)
@@ -93,6 +94,8 @@ def _measure_steady_state(context: ProbeContext) -> tuple[LayersResult, CallCost
     latency_ms = statistics.median(settled)
 
     profiler = LayerProfiler(caller)
+    if context.request and names_line(context.request.source):
+        profiler.notes.append("The memory of the process includes all that the script holds.")
     if context.settings.device is None and (best := list_devices()[0]).kind not in ("cpu", "cuda"):
         profiler.notes.append(f"This is the CPU's time: the profiler cannot see into {best.id}.")
     try:

@@ -7,6 +7,10 @@ from latencygui.records.plain import from_plain
 from latencygui.worker.probing.context import ProbeContext
 
 
+def loads_model(context: ProbeContext) -> bool:
+    return from_plain(TuneSpec, context.options).is_child
+
+
 def run(context: ProbeContext) -> TuneResult | None:
     spec = from_plain(TuneSpec, context.options)
     if not spec.is_child:

@@ -41,7 +41,7 @@ class Bench:
     def __init__(self, context: ProbeContext, tolerance: float) -> None:
         self._progress = context.progress
         caller = context.prepare(context.load(), vary_shapes=0, idle_ms=0.0, speedups=())
-        torch.set_grad_enabled(context.settings.grad)
+        torch.set_grad_enabled(bool(context.settings.grad))
         self._device, self._conditions = caller.device, caller.conditions
         self._original = Side(caller)
         self._built: dict[Recipe, Side] = {}
@@ -220,7 +220,7 @@ class Bench:
             has_batch_norm=has_batch_norm(model),
             has_tf32=kind == "cuda" and torch.cuda.get_device_capability()[0] >= 8,
             is_launch_bound=is_launch_bound,
-            cudnn_benchmark=settings.cudnn_benchmark,
+            cudnn_benchmark=bool(settings.cudnn_benchmark),
             threads=settings.threads or 1,
             cores=self._conditions.cores or 1,
         )

@@ -18,6 +18,7 @@ from latencygui.worker.runtimes.torch.formats.dispatch import open_checkpoint
 from latencygui.worker.runtimes.torch.formats.hub import download
 from latencygui.worker.runtimes.torch.loaded import LoadedModel, Prepared
 from latencygui.worker.runtimes.torch.placement import held_modules
+from latencygui.worker.runtimes.torch.script_line import build_caught
 from latencygui.worker.runtimes.torch.user_code import UserSource, build_user_model
 
 __all__ = ["LoadedModel", "Prepared", "adopt", "load", "preload"]
@@ -52,6 +53,8 @@ def _build(source: Source, request: ModelRequest, progress: Progress) -> Built:
     if source.is_checkpoint:
         path = source.absolute().file or download(source.name, progress)
         return open_checkpoint(path, request, progress)
+    if source.line is not None:
+        return build_caught(source)
     if request.arch or request.weights:
         raise Failure(
             "usage",

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +14,18 @@ from latencygui.worker.runtimes.torch.load_steps import Steps
 Progress = Callable[[str], None]
 
 SEED_CODE = "torch.manual_seed(0)\n"
+
+
+@dataclass(frozen=True)
+class ScriptState:
+    """Says how a script calls the model that was caught in it. A run follows that by default."""
+
+    first_folder: Path  # the working folder before the script ran
+    grad: bool
+    inference: bool
+    cudnn_benchmark: bool
+    threads: int
+    has_run: bool  # the model has had its first call
 
 
 @dataclass
@@ -36,12 +49,13 @@ class Built:
     # This makes the model for a device, where `Module.to` would leave its constants behind.
     rebuild: Callable[[torch.device], Any] | None = None
 
-    own_inputs: Any = None  # a tensor, a tuple or a dict
+    own_inputs: Any = None  # a tensor, a tuple, a dict or `Arguments`
     usual_inputs: Arguments | None = None  # as a library, a configuration or a file has them
     usual_inputs_on: dict[str, Arguments] = field(default_factory=dict)  # exceptions, by device
     input_origin: str = ""  # of the own or the usual inputs
 
     steps: Steps | None = None  # None where `code` does nothing but construct the model
+    script: ScriptState | None = None
 
 
 @contextlib.contextmanager

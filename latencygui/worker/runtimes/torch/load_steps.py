@@ -15,6 +15,7 @@ class Steps:
     place: str = ""  # moves the model, and defines its inputs
     source_file: str = ""  # the name of the user's file that `imports` runs
     is_prebuilt: bool = False  # that import has made the model already
+    runs_script: bool = False  # `imports` runs that file as a script, up to the model's call
     formats: frozenset[str] = frozenset()  # of the files read, as `detect_format` names them
     # `read` unpickles these files without restriction, though nobody was asked for consent.
     unrestricted: tuple[Path, ...] = ()

@@ -44,6 +44,7 @@ class LoadedModel:
         self._built = built
         self._is_live = is_live
         self._model = built.model
+        self.script = built.script
         self._built_for = torch.device("cpu")
         self._placement = Placement(built.model, guard_buffers=is_live)
         self._own = None if built.own_inputs is None else Arguments.of(built.own_inputs)
@@ -57,7 +58,7 @@ class LoadedModel:
         self._stored_dtype = built.fixed_dtype or built.file_dtype or main_dtype(weights)
         held = placement.held_values(built.model).values()
         loose = [value for value in held if isinstance(value, torch.Tensor)]
-        self.home_device = self._find_home_device(loose) if is_live else None
+        self.home_device = self._find_home_device(loose) if is_live or self.script else None
         counted = weights or constants_of(built.model)
         notes = list(built.notes)
         if loose and not is_live:
@@ -173,7 +174,12 @@ class LoadedModel:
             self._built_for = device
         if self._placement.placed_as != (device, converted):
             self._faster = None  # A speed-up holds the weights as they were.
-            self._placement.place(device, converted)
+            self._placement.place(device, converted, self._moves_to(device), not self.script)
+
+    def _moves_to(self, device: torch.device) -> bool:
+        """Tells whether to move anything. A script may keep some tensors on other devices."""
+        home = self.home_device
+        return not (self.script and home and placement.is_same_device(home, device))
 
     def _plan_inputs(
         self, device: torch.device, specs: Sequence[str], count: int
@@ -199,12 +205,13 @@ class LoadedModel:
     ) -> tuple[list[Arguments], Workload]:
         own_dtype = main_dtype(self._own.leaves()) if self._own else None
         floating = converted or self._stored_dtype or own_dtype or torch.float32
-        lines = [self._built.code.rstrip(), *self._placement_code(converted)]
+        lines = [self._built.code.rstrip(), *self._placement_code(device, converted)]
         is_own = plans[0] is self._own
         wanted, generator = converted if is_own else floating, torch.Generator().manual_seed(0)
-        calls = [make_arguments(plan, device, wanted, generator) for plan in plans]
+        stays = is_own and not self._moves_to(device)
+        calls = [make_arguments(plan, device, wanted, generator, stays) for plan in plans]
         own_inputs = self._built.own_inputs if is_own else None
-        workload = input_code.calling_code(plans, own_inputs, wanted)
+        workload = input_code.calling_code(plans, own_inputs, wanted, stays)
         dtype = floating if self._stored_dtype else main_dtype(calls[0].leaves()) or floating
         return calls, dataclasses.replace(
             workload,
@@ -213,10 +220,12 @@ class LoadedModel:
             setup_code="\n".join([*lines, workload.setup_code]).rstrip(),
         )
 
-    def _placement_code(self, converted: torch.dtype | None) -> list[str]:
+    def _placement_code(self, device: torch.device, converted: torch.dtype | None) -> list[str]:
         is_plain_already = converted == torch.float32 and self._dtypes == {torch.float32}
         conversion = f".{CONVERTERS[converted]}()" if converted and not is_plain_already else ""
+        calls = conversion + (".to(device)" if self._moves_to(device) else "")
         return [
-            f"{path}{conversion}.to(device){'.eval()' if placement.can_eval(module) else ''}"
+            f"{path}{calls}{'.eval()' if placement.can_eval(module) and not self.script else ''}"
             for path, module in self._placement.modules.items()
+            if calls
         ]

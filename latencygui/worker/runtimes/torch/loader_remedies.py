@@ -14,6 +14,7 @@ from latencygui.worker.runtimes.torch.loader_script import BENCHMARK_CODE, Conve
 from latencygui.worker.runtimes.torch.placement import CONVERTERS
 
 _NO_FILE = "No weights file is read outside the model's own code."
+_IN_SCRIPT = "The script does its own loading, which cannot be changed from outside."
 _ON_CPU = "The model stays on the CPU."
 # Older files lack these, which would be left on the meta device.
 _COUNTERS_CODE = "weights.update({k: torch.tensor(0) for k in weights if 'batches_tracked' in k})\n"
@@ -126,6 +127,7 @@ def _program(baseline: Baseline, own_format: str, suffix: str, save: str, load: 
     usual, workload = baseline.usual, baseline.conditions.workload
     lines = usual.to_device.split("\n")
     input_code = "\n".join(line for line in lines if not re.match(r"(vars\()?model\b", line))
+    _require(not baseline.steps.runs_script, _IN_SCRIPT)
     _require(own_format not in baseline.steps.formats, "The file has this format already.")
     _require("torchscript" not in baseline.steps.formats, "The file is a program already.")
     is_module = re.search(r"^model(\.\w+\(\))?\.to\(", usual.to_device, re.MULTILINE)
@@ -180,12 +182,14 @@ def _module_loading(baseline: Baseline, mode: str) -> Loader:
 
 def _no_init(baseline: Baseline) -> Loader:
     _require_cuda(baseline)
+    _require(not baseline.steps.runs_script, _IN_SCRIPT)
     lines = baseline.usual.device_init.splitlines()
     return replace(baseline.usual, device_init="".join(x for x in lines if "set_device" in x))
 
 
 def _toy_operation(baseline: Baseline) -> Loader:
     _require(baseline.conditions.device.queues_work, _ON_CPU)
+    _require(not baseline.steps.runs_script, _IN_SCRIPT)
     *start, wait = baseline.usual.device_init.splitlines(keepends=True)
     return replace(baseline.usual, device_init="".join([*start, _TOY_CODE, wait]))
 

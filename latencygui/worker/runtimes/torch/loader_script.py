@@ -91,7 +91,7 @@ def usual_loader(steps: Steps, conditions: Conditions, asked: Settings) -> Loade
     return Loader(
         import_torch=start,
         import_model=_block(steps.imports) + imports,
-        device_init=_device_code(device.id) + wait,
+        device_init="" if steps.runs_script else _device_code(device.id) + wait,
         read_weights=_block(read),
         construct=_block(construct),
         apply_weights=_block(steps.apply),

@@ -93,13 +93,18 @@ class Placement:
         self._guarded = [(each, each.detach().clone()) for each in self.buffers if guard_buffers]
         self.placed_as: tuple[torch.device, torch.dtype | None] | None = None
 
-    def place(self, device: torch.device, dtype: torch.dtype | None) -> None:
+    def place(
+        self, device: torch.device, dtype: torch.dtype | None, moves: bool, evaluates: bool
+    ) -> None:
+        """Converts the modules, `moves` them to the device, and `evaluates` them with `eval()`."""
         self._restore_tensors()
+        torch.clear_autocast_cache()  # It would go on giving its casts of the earlier weights.
         for module in self.modules.values():
             if dtype is not None:
                 getattr(module, CONVERTERS[dtype])()
-            module.to(device)
-            if can_eval(module):
+            if moves:
+                module.to(device)
+            if evaluates and can_eval(module):
                 module.eval()
         self.placed_as = (device, dtype)
 
@@ -122,6 +127,10 @@ class Placement:
                 setattr(part, name, parameter)
         for part, name, buffer in self._buffers:
             part._buffers[name] = buffer
+
+
+def is_same_device(one: torch.device, other: torch.device) -> bool:
+    return (one.type, one.index or 0) == (other.type, other.index or 0)
 
 
 def can_eval(module: nn.Module) -> bool:

@@ -115,6 +115,8 @@ class Arguments:
 
     @classmethod
     def of(cls, inputs: Any) -> Arguments:
+        if isinstance(inputs, Arguments):
+            return inputs
         if isinstance(inputs, dict | UserDict):  # A tokenizer's output is a UserDict.
             return cls((), dict(inputs))
         return cls(tuple(inputs) if isinstance(inputs, tuple) else (inputs,))
@@ -158,9 +160,16 @@ def leaves_of(value: Any) -> list[Any]:
 
 
 def make_arguments(
-    plan: Arguments, device: torch.device, floating: torch.dtype | None, generator: torch.Generator
+    plan: Arguments,
+    device: torch.device,
+    floating: torch.dtype | None,
+    generator: torch.Generator,
+    own_stay: bool = False,
 ) -> Arguments:
-    """Makes a plan's tensors. `floating` is None where the user's own keep their dtypes."""
+    """Makes a plan's tensors. `floating` is None where the user's own keep their dtypes.
+
+    With `own_stay` those also keep their devices.
+    """
 
     def make(leaf: Leaf) -> torch.Tensor:
         if isinstance(leaf, Synthetic):
@@ -174,7 +183,7 @@ def make_arguments(
         if isinstance(leaf, Stored):
             return tensor.to(leaf_dtype(leaf, floating), copy=True).to(device)
         # The user's own tensor where it can be, since its strides are part of the workload.
-        return tensor.to(device, leaf_dtype(leaf, floating))
+        return tensor.to(tensor.device if own_stay else device, leaf_dtype(leaf, floating))
 
     return plan.map_once(make)
 

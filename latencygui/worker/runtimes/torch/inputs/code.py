@@ -69,14 +69,16 @@ def _spec(name: str | None, value: Any) -> InputSpec | None:
     return InputSpec("list" if items is value else "tensor", name, shapes, dtype)
 
 
-def calling_code(plans: list[Arguments], own_inputs: Any, floating: torch.dtype | None) -> Workload:
+def calling_code(
+    plans: list[Arguments], own_inputs: Any, floating: torch.dtype | None, own_stay: bool
+) -> Workload:
     """Returns a workload that has only the code that makes and passes the inputs.
 
     `own_inputs` is what the model's code has left in the variable `inputs`, if the plans follow it.
-    `floating` is None where its tensors keep their dtypes.
+    `floating` is None where its tensors keep their dtypes. With `own_stay` they keep their devices.
     """
     names = _variable_names(plans[0])
-    rows = [_expressions(plan, own_inputs, floating) for plan in plans]
+    rows = [_expressions(plan, own_inputs, floating, own_stay) for plan in plans]
     lines = [_GENERATOR] if any(isinstance(leaf, Synthetic) for leaf in plans[-1].leaves()) else []
     text = str(rows)
     lines += [f"\n{code}" for code, calls in _HELPERS.items() if any(c in text for c in calls)]
@@ -95,18 +97,20 @@ def calling_code(plans: list[Arguments], own_inputs: Any, floating: torch.dtype 
     )
 
 
-def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None) -> list[str]:
+def _expressions(
+    plan: Arguments, own_inputs: Any, floating: torch.dtype | None, own_stay: bool
+) -> list[str]:
     """Returns code for each argument. A tensor passed twice is named where it is first made."""
     counts, shared = Counter(map(identity, plan.leaves())), dict[Hashable, str]()
     is_own = own_inputs is not None
 
     def tensor(leaf: Any, source: str) -> str:
         if counts[key := identity(leaf)] < 2:
-            return _leaf_code(leaf, source, floating)
+            return _leaf_code(leaf, source, floating, own_stay)
         if key in shared:
             return shared[key]
         shared[key] = f"shared{len(shared) + 1}"
-        return f"({shared[key]} := {_leaf_code(leaf, source, floating)})"
+        return f"({shared[key]} := {_leaf_code(leaf, source, floating, own_stay)})"
 
     def expression(value: Any, source: str) -> str:
         if isinstance(value, LEAVES):
@@ -127,22 +131,23 @@ def _expressions(plan: Arguments, own_inputs: Any, floating: torch.dtype | None)
         pairs = f"{{{', '.join(f'{key!r}: {code}' for key, code in parts.items())}}}"
         return pairs if type(value) is dict else f"with_parts({source}, {pairs})"
 
-    is_single = not plan.kwargs and not isinstance(own_inputs, tuple)
+    is_single = not plan.kwargs and not isinstance(own_inputs, tuple | Arguments)
     return [
         expression(value, "inputs" if is_single else f"inputs[{at if key is None else key!r}]")
         for at, (key, value) in enumerate(plan.items())
     ]
 
 
-def _leaf_code(leaf: Leaf, source: str, floating: torch.dtype | None) -> str:
+def _leaf_code(leaf: Leaf, source: str, floating: torch.dtype | None, own_stay: bool) -> str:
     if isinstance(leaf, Synthetic):
         return leaf.code(floating or torch.float32)
     if isinstance(leaf, Stretched):
-        return f"{leaf.fill}({_leaf_code(leaf.example, source, floating)}, {leaf.shape})"
+        return f"{leaf.fill}({_leaf_code(leaf.example, source, floating, own_stay)}, {leaf.shape})"
     if isinstance(leaf, Stored):
         return f"{leaf.code}.to(device, {leaf_dtype(leaf, floating)})"
-    is_converted = floating is not None and leaf.is_floating_point()
-    return f"{source}.to(device, {floating})" if is_converted else f"{source}.to(device)"
+    targets = [] if own_stay else ["device"]
+    targets += [str(floating)] if floating is not None and leaf.is_floating_point() else []
+    return f"{source}.to({', '.join(targets)})" if targets else source
 
 
 def _is_integers(value: Any) -> bool:
