@@ -18,6 +18,7 @@ from latencygui.records.model import ModelInfo, ModelRequest, Workload
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import Limits, Settings
+from latencygui.records.source import names_line
 from latencygui.stats.summary import is_precise
 
 MOST_GPU_SHARE = 0.1  # of its memory, that a worker may keep beside a probe
@@ -144,10 +145,13 @@ class Measuring:
             return
         self._wants_run = False  # stays so if there is no worker to be had, or no room
         if not self._is_loaded:
+            if names_line(self.request.source):
+                self._workers.drop_spare()  # The script must be the one that imports torch.
             self.activity = Activity(self._workers.take(), is_load=True)
             self.stage = "Loading" if self._workers.is_ready else "Importing torch"
             self._wants_run = True
-            self.activity.host.send({"type": "load", "request": to_plain(self.request)})
+            load = {"request": to_plain(self.request), "timeout_s": self._limits.timeout_s}
+            self.activity.host.send({"type": "load", **load})
             return
         if not (samples_left := self._current.samples_left):
             raise self._current.explain_fullness()

@@ -7,6 +7,7 @@ installed, without putting our environment's other packages on that interpreter'
 from __future__ import annotations
 
 import faulthandler
+import functools
 import importlib.util
 import io
 import itertools
@@ -15,6 +16,7 @@ import os
 import sys
 import threading
 import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -73,9 +75,12 @@ def main() -> None:
     from latencygui.doctor.requirements import require_torch
     from latencygui.probes import PROBES
     from latencygui.protocol.ring import Ring
-    from latencygui.protocol.threads import start_plain_thread
+    from latencygui.protocol.watchdog import Pulse
     from latencygui.protocol.wire import read_messages, write_message
     from latencygui.records.errors import Failure
+    from latencygui.records.model import ModelRequest
+    from latencygui.records.plain import from_plain
+    from latencygui.records.source import names_line
 
     sending = threading.Lock()
 
@@ -86,9 +91,10 @@ def main() -> None:
     messages = read_messages(commands)
     first = next(messages)
     runs_script = first["type"] == "probe" and PROBES[first["kind"]].runs_script
+    is_line = first.get("request") and names_line(first["request"]["source"])
     try:
         require_torch(may_be_missing=runs_script)
-        if not runs_script:
+        if not (runs_script or (is_line and importlib.util.find_spec("numpy"))):
             import numpy  # noqa: F401 - here, so that its lack is not blamed on the model
     except Failure as failure:
         if first["type"] != "probe" or runs_script or not importlib.util.find_spec("numpy"):
@@ -100,12 +106,23 @@ def main() -> None:
 
         run_probe(first, messages, Ring(memory, ring_path), send)
         os._exit(0)
+    serve = functools.partial(serve_session, itertools.chain([first], messages), Ring(memory), send)
+    if first["type"] == "load" and is_line:
+        from latencygui.worker.line.search import run_to_line
+
+        request, pulse = from_plain(ModelRequest, first["request"]), Pulse(Ring(memory).counters)
+        run_to_line(request, first["timeout_s"], pulse, send, serve)
+    serve()
+
+
+def serve_session(commands: Iterator[Any], ring: Any, send: Callable[[Any], None]) -> None:
+    from latencygui.protocol.threads import start_plain_thread
     from latencygui.worker.session import Session
 
-    session = Session(Ring(memory), send)
+    session = Session(ring, send)
 
     def listen() -> None:
-        for command in itertools.chain([first], messages):
+        for command in commands:
             session.deliver(command)
         os._exit(0)
 

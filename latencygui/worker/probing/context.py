@@ -86,7 +86,9 @@ class ProbeContext:
         from latencygui.worker.timing.subject import Subject
 
         assert self.request is not None
-        return Subject.load(self.request, self.progress, self.pulse)
+        subject = Subject.load(self.request, self.progress, self.pulse)
+        self.settings = subject.with_defaults(self.settings)
+        return subject
 
     def prepare(self, subject: Subject, **changes: Any) -> Caller:
         """Prepares the model under our settings with `changes`, and sends its conditions."""
