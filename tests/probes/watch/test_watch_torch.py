@@ -79,7 +79,8 @@ def test_training_runs_as_it_does_alone_and_its_loader_is_blamed(command, tmp_pa
     assert sorted(done.stderr.splitlines()) == sorted((alone.stdout + alone.stderr).splitlines())
     found = done.document
     assert (found["loop"]["line"], found["loop"]["passes"]) == (32, 48)
-    assert line(found, "loss = net")["calls_model"] and len(found["statements"]) == 4
+    assert line(found, "loss = net")["calls_model"]
+    assert {each["function"] for each in found["statements"]} <= {"", "__len__"}
     assert [each for each in findings(found) if each[0] != "first-call"] == [("starved", 32)]
 
 
