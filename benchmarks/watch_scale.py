@@ -52,7 +52,7 @@ def write_project(folder: Path) -> Path:
 def watch(script: Path, loop: str | None) -> bool:
     view, own = InstrumentedWindow(Settings()), psutil.Process()
     before_mb, peaks_mb, began = own.memory_info().rss / 1e6, {}, time.monotonic()
-    view.window.tabs.hand_script(Script(str(script), ()), is_foreign=True)
+    view.window.tabs.watch_script(Script(str(script), ()), is_foreign=True)
     view.engine.probe("watch", WatchOptions(Script(str(script), ()), loop), None)
     view.until(lambda: view.engine.status.probe)
     pause_ms = 0.0
