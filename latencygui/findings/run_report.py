@@ -81,6 +81,9 @@ class RunReport:
         cost, knee, device = evidence.cost_ms, summary.knee, evidence.device_noun
         if summary.timer_ms is None:
             return "First calls are set apart, so there is no steady figure yet."
+        if conditions.is_script:  # The rest speaks of a model's calls, and of their findings.
+            unsteady = " They are not steady, so see the plot." if summary.levels else ""
+            return f"These are medians of whole passes.{unsteady}"
         if summary.levels:
             return f"{found['not-steady'].title}, so one figure would mislead. See the plot."
         if not conditions.device.queues_work:
