@@ -88,14 +88,20 @@ def write_runs(
     return len(table)
 
 
-def write_spans(path: Path, recording: Recording, decimal_comma: bool = False) -> int:
+def write_spans(
+    path: Path,
+    recording: Recording,
+    decimal_comma: bool = False,
+    progress: Callable[[float], None] = lambda share: None,
+) -> int:
     """Writes one row for each span of each sample, and returns their number."""
     runs = [(run, run.spans.view()) for run in list(recording.runs)]
+    total = sum(len(spans) for _, spans in runs)
 
     def lines() -> Iterator[str]:
         header = ("run", "iteration", "span", "host_ms", "cost_ms", "parent")
         yield _line(header, decimal_comma) + "\r\n"
-        separator = ";" if decimal_comma else ","
+        separator, written = ";" if decimal_comma else ",", 0
         for run, spans in runs:
             known = list(run.span_names)
             names = [_line([each], decimal_comma) for each in _span_paths(known)]
@@ -105,9 +111,11 @@ def write_spans(path: Path, recording: Recording, decimal_comma: bool = False) -
                     figures = (_cell(each, decimal_comma) for each in times)
                     cells = (str(run.number), str(sample), names[span], *figures, parents[span])
                     yield separator.join(cells) + "\r\n"
+                    written += 1
+                progress(written / total)
 
     _write(path, lines(), decimal_comma)
-    return sum(len(spans) for _, spans in runs)
+    return total
 
 
 def _span_paths(names: Sequence[SpanName]) -> list[str]:
