@@ -161,6 +161,12 @@ class Engine:
         self._measuring.stop()
 
     @command
+    def stop_probe(self) -> None:
+        """Asks the probe to stop. Unlike `stop`, it never hurries one that is stopping."""
+        if self._probing and not self._probing.is_stopping:
+            self._probing.cancel()
+
+    @command
     def clear(self) -> None:
         self._wants_clear = True
         self._measuring.restart()

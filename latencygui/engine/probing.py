@@ -46,6 +46,10 @@ class Probing:
     def is_over(self) -> bool:
         return self.result.outcome != "measuring"
 
+    @property
+    def is_stopping(self) -> bool:
+        return self._kill_at is not None
+
     def begin(self, host: Host) -> None:
         self.host, self.stage = host, "Starting"
         self._watchdog = Watchdog(host.progress)
