@@ -26,7 +26,9 @@ from latencygui.engine.hosts.process import ProcessHost
 from latencygui.probes import PROBES
 from latencygui.protocol.threads import StartThread, start_plain_thread
 from latencygui.records.errors import Failure, one_line
+from latencygui.records.model import ModelRequest
 from latencygui.records.recording import Recording
+from latencygui.records.settings import Limits
 from latencygui.storage import privacy
 
 
@@ -96,6 +98,8 @@ def _dispatch(arguments: argparse.Namespace, give_up: Callable[[Failure], NoRetu
         from latencygui.cli.launcher import launcher
 
         return launcher(arguments)
+    if vars(arguments).get("window"):
+        return _watch_in_window(arguments, give_up)
     if arguments.command in PROBES and PROBES[arguments.command].times_passes:
         # With --json, stdout is ours alone.
         terminal = [os.dup(each) for each in (0, 2 if arguments.json else 1, 2)]
@@ -107,9 +111,32 @@ def _dispatch(arguments: argparse.Namespace, give_up: Callable[[Failure], NoRetu
 
 
 def _open_window(arguments: argparse.Namespace, give_up: Callable[[Failure], NoReturn]) -> int:
-    settings, limits = settings_of(arguments), limits_of(arguments)
+    limits = limits_of(arguments)
     check_outputs(arguments, [arguments.model])
-    if arguments.in_process:
+    return _run_window(
+        arguments, limits, request_of(arguments) if arguments.model else None, give_up
+    )
+
+
+def _watch_in_window(arguments: argparse.Namespace, give_up: Callable[[Failure], NoReturn]) -> int:
+    if arguments.json:
+        raise Failure("usage", "--json is for the terminal, and --window leaves it. Drop one.")
+    command = PROBES[arguments.command].part("command").COMMAND
+    options = command.options(arguments)
+    check_outputs(arguments, command.sources(arguments))
+    # --iterations and --seconds end the script, and not a model that is measured after it.
+    limits = Limits(timeout_s=Limits.for_command(None, None, arguments.timeout).timeout_s)
+    return _run_window(arguments, limits, (arguments.command, options), give_up)
+
+
+def _run_window(
+    arguments: argparse.Namespace,
+    limits: Limits,
+    first: ModelRequest | tuple[str, object] | None,
+    give_up: Callable[[Failure], NoReturn],
+) -> int:
+    settings, in_process = settings_of(arguments), vars(arguments).get("in_process", False)
+    if in_process:
         import torch  # noqa: F401 - before Qt, which has broken its DLL loading on Windows
     from latencygui.ui.shell.startup import start_qt
 
@@ -118,15 +145,14 @@ def _open_window(arguments: argparse.Namespace, give_up: Callable[[Failure], NoR
     from latencygui.ui.shell.interpreter import hosts_in, remembered_interpreter
     from latencygui.ui.threads import loop_is_hung, start_qthread
 
-    if arguments.in_process:
+    if in_process:
         python, hosts = None, _host_factory(arguments, start_qthread)
     else:
         named = arguments.python
         python = remembered_interpreter() if named is None else find_interpreter(named)
         hosts = hosts_in(python)
-    request = request_of(arguments) if arguments.model else None
-    window = create_window(hosts, settings, limits, arguments.save, arguments.in_process, python)
-    status, was_interrupted = show_window(window, request)
+    window = create_window(hosts, settings, limits, arguments.save, in_process, python)
+    status, was_interrupted = show_window(window, first)
     failure = write_files(arguments, status.recording, status.reports)
     code = print_failure(failure) or (INTERRUPTED if was_interrupted else 0)
     if loop_is_hung():

@@ -9,6 +9,7 @@ from latencygui.ui.widgets.basic import column
 KINDS = {
     "iterations": "CSV, one row per &iteration",
     "runs": "CSV, one row per &run",
+    "spans": "CSV, one row per s&tatement of each pass",
     "html": "Report (&HTML)",
     "png": "The plot as &PNG",
     "svg": "The plot as &SVG",
@@ -16,7 +17,9 @@ KINDS = {
 
 
 class ExportDialog(Dialog):
-    def __init__(self, parent: QWidget, selected_runs: int, has_runs: bool) -> None:
+    def __init__(
+        self, parent: QWidget, selected_runs: int, has_runs: bool, has_spans: bool
+    ) -> None:
         super().__init__(parent, "Export")
         self.kinds = {kind: QRadioButton(text) for kind, text in KINDS.items()}
         which = "selected run" if selected_runs == 1 else "selected runs"
@@ -31,6 +34,7 @@ class ExportDialog(Dialog):
         for kind, choice in self.kinds.items():
             choice.setEnabled(has_runs or kind == "html")
             choice.toggled.connect(self._enable_options)
+        self.kinds["spans"].setVisible(has_spans)
         self.kinds["iterations" if has_runs else "html"].setChecked(True)
 
     @property
@@ -38,6 +42,6 @@ class ExportDialog(Dialog):
         return next((kind for kind, choice in self.kinds.items() if choice.isChecked()), "")
 
     def _enable_options(self) -> None:
-        is_table = self.kind in ("iterations", "runs")
+        is_table = self.kind in ("iterations", "runs", "spans")
         self.decimal_comma.setEnabled(is_table)
         self.selected_only.setEnabled(is_table and self._has_selection)

@@ -45,9 +45,9 @@ def is_program(path: Path) -> bool:
         body = _parse(path).body
     except Failure:
         return False
-    for node in body:
-        if isinstance(node, ast.For | ast.While | ast.With) or _is_main_guard(node):
-            return True
+    has_loop = any(isinstance(node, ast.For | ast.While | ast.With) for node in _top_level(body))
+    if has_loop or any(map(_is_main_guard, body)):
+        return True
     return bool(body) and isinstance(body[-1], ast.Expr) and isinstance(body[-1].value, ast.Call)
 
 

@@ -153,7 +153,7 @@ class ExplorerPage(QWidget):
 
     def show_status(self, status: Status) -> None:
         before, self._status = self._status, status
-        is_new_recording = not self.plots.timeline.is_of(status.recording)
+        is_new_recording = status.recording is not before.recording
         if is_new_recording or status.reports is not before.reports:
             self.table.show_reports(status.reports, is_new_recording)
         if is_new_recording:

@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
-from PySide6.QtCore import QBuffer, QRect, QRectF, QSize, Qt
+from PySide6.QtCore import QBuffer, QPoint, QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QFontMetrics, QImage, QPaintDevice, QPainter
 from PySide6.QtSvg import QSvgGenerator
+from PySide6.QtWidgets import QWidget
 
 from latencygui.storage.atomic import replacing
 from latencygui.storage.file_kinds import PNG, SVG
@@ -17,7 +18,7 @@ MARGIN = 10
 PNG_SCALE = 2
 
 
-def save_picture(view: PlotView, caption: str, path: Path, as_svg: bool) -> None:
+def save_picture(view: QWidget, caption: str, path: Path, as_svg: bool) -> None:
     caption = shareable(caption)
     text_area = QRect(MARGIN, MARGIN, view.width() - 2 * MARGIN, 10_000)
     text_box = QFontMetrics(font()).boundingRect(text_area, Qt.TextFlag.TextWordWrap, caption)
@@ -31,8 +32,12 @@ def save_picture(view: PlotView, caption: str, path: Path, as_svg: bool) -> None
             painter.setPen(QColor(current_theme().text))
             painter.drawText(text_box, Qt.TextFlag.TextWordWrap, caption)
             target = QRectF(0, text_box.bottom() + MARGIN, view.width(), view.height())
-            view.scene().prepareForPaint()
-            view.scene().render(painter, target, QRectF(view.rect()))
+            if isinstance(view, PlotView):
+                view.scene().prepareForPaint()
+                view.scene().render(painter, target, QRectF(view.rect()))
+            else:
+                painter.translate(target.topLeft())
+                view.render(painter, QPoint(), renderFlags=QWidget.RenderFlag.DrawChildren)
 
     buffer = QBuffer()  # Qt reports no failed write, so Python does the writing.
     if as_svg:

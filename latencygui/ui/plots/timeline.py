@@ -52,10 +52,6 @@ class Timeline:
     def __len__(self) -> int:
         return self._count
 
-    def is_of(self, recording: Recording) -> bool:
-        """Tells whether it can go on. A script's runs are replaced when its pass changes."""
-        return recording is self.recording and recording.runs[: len(self.runs)] == self.runs
-
     def pull(self) -> None:
         """Takes the samples that have come since the last time."""
         runs = list(self.recording.runs)  # Listed first, as a run is whole before the next exists.

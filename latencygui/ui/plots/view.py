@@ -139,7 +139,7 @@ class PlotView(pg.GraphicsLayoutWidget):
     def show_runs(
         self, recording: Recording, reports: Sequence[RunReport], focus: int | None
     ) -> None:
-        if not self.timeline.is_of(recording):
+        if recording is not self.timeline.recording:
             self.timeline = Timeline(recording)
             self.hovered.emit("")
         self.timeline.pull()

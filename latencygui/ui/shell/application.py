@@ -39,13 +39,20 @@ def create_window(
     return window
 
 
-def show_window(window: MainWindow, request: ModelRequest | None) -> tuple[Status, bool]:
-    """Returns the last status once the window has closed, and whether Ctrl-C closed it."""
+def show_window(
+    window: MainWindow, first: ModelRequest | tuple[str, object] | None
+) -> tuple[Status, bool]:
+    """Returns the last status once the window has closed, and whether Ctrl-C closed it.
+
+    It begins with `first`, which is a model, or a probe's kind with its options.
+    """
     engine = window.engine
     window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     window.show()
-    if request:
-        window.opener.open_request(request, {})
+    if isinstance(first, ModelRequest):
+        window.opener.open_request(first, {})
+    elif first and (tab := window.tabs.show_tab(first[0])):
+        tab.start_with(first[1])
     else:
         QTimer.singleShot(0, window, engine.warm_up)
     loop = QEventLoop()

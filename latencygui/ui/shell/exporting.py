@@ -1,5 +1,6 @@
 """Exports the recording or the plot: asks what and where, then writes in the background."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from PySide6.QtWidgets import QMainWindow
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
-from latencygui.export.csv_files import write_iterations, write_runs
+from latencygui.export.csv_files import write_iterations, write_runs, write_spans
 from latencygui.export.html_report import write_html
 from latencygui.records.errors import Failure
 from latencygui.text.wording import count
@@ -19,6 +20,7 @@ from latencygui.ui.explorer.page import ExplorerPage
 from latencygui.ui.plots.picture import save_picture
 from latencygui.ui.preferences import DECIMAL_COMMA
 from latencygui.ui.shell.export_progress import Cancelled, ExportJob, ExportProgress
+from latencygui.ui.shell.tabs import Tabs
 from latencygui.ui.threads import WorkThread
 
 Write = Callable[[Status, ExportJob], str]  # It returns what it wrote, in words.
@@ -29,9 +31,9 @@ class Exporter(QObject):
     failed = Signal(Failure)
     _refreshed = Signal(object, object, object, object)
 
-    def __init__(self, window: QMainWindow, engine: Engine, page: ExplorerPage) -> None:
+    def __init__(self, window: QMainWindow, engine: Engine, page: ExplorerPage, tabs: Tabs) -> None:
         super().__init__(window)
-        self._window, self._engine, self._page = window, engine, page
+        self._window, self._engine, self._page, self._tabs = window, engine, page, tabs
         self.progress = ExportProgress()
         window.statusBar().addPermanentWidget(self.progress)
         self._refreshed.connect(self._write_in_background)
@@ -39,7 +41,9 @@ class Exporter(QObject):
 
     def ask(self) -> None:
         rows = self._page.table.selected_rows()
-        dialog = ExportDialog(self._window, len(rows), bool(self._engine.status.reports))
+        status = self._engine.status
+        has_spans = any(len(run.spans) for run in status.recording.runs)
+        dialog = ExportDialog(self._window, len(rows), bool(status.reports), has_spans)
         dialog.accepted.connect(lambda: self._ask_where(dialog, rows))
         dialog.open()
 
@@ -60,7 +64,9 @@ class Exporter(QObject):
 
     def export_picture(self, path: Path, as_svg: bool) -> None:
         def write() -> str:
-            save_picture(self._page.plots, self._page.caption(), path, as_svg)
+            tab = self._tabs.current_probe
+            view, caption = (tab and tab.picture()) or (self._page.plots, self._page.caption())
+            save_picture(view, caption, path, as_svg)
             return "the plot"
 
         self._write_and_report(write, path)
@@ -70,6 +76,11 @@ class Exporter(QObject):
             reports = [r for index, r in enumerate(status.reports) if rows is None or index in rows]
             if kind == "runs":
                 return count(write_runs(path, status.recording, reports, comma), "row")
+            if kind == "spans":
+                numbers = {report.summary.number for report in reports}
+                runs = [run for run in status.recording.runs if run.number in numbers]
+                chosen = dataclasses.replace(status.recording, runs=runs)
+                return count(write_spans(path, chosen, comma, job.step), "row")
             return count(write_iterations(path, status.recording, reports, comma, job.step), "row")
 
         self._export(write, path)

@@ -105,7 +105,7 @@ class MainWindow(QMainWindow):
     def exporter(self) -> Exporter:
         from latencygui.ui.shell.exporting import Exporter
 
-        exporter = Exporter(self, self.engine, self.explorer)
+        exporter = Exporter(self, self.engine, self.explorer, self.tabs)
         exporter.finished.connect(self.status_line.announce)
         exporter.failed.connect(self.banner.show_failure)
         exporter.progress.may_close.connect(self._close_if_safe)

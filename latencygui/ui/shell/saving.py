@@ -76,7 +76,8 @@ class Saver(QObject):
         original = None if self._status.path else self._opened_from  # It lacks the new notes.
 
         def save(path: Path) -> None:
-            if self._engine.status.recording is recording:
+            # A watch that changes its pass goes on in a copy of its recording.
+            if self._engine.status.recording.created == recording.created:
                 self._engine.save(path)
 
         dialog = ask_to_save(self._window, "Save the recording", name, "latency", save)

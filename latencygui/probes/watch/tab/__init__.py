@@ -1,41 +1,197 @@
 """Runs a script of the user's, and shows which of its lines cost the time."""
 
+import dataclasses
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QPoint, QTimer
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QBoxLayout, QWidget
+
 from latencygui.engine.engine import Engine
-from latencygui.probes.watch.result import Watch
+from latencygui.engine.status import Status
+from latencygui.probes.watch import present
+from latencygui.probes.watch.result import Statement, Watch
 from latencygui.probes.watch.spec import WatchOptions
+from latencygui.probes.watch.tab.form import Form
+from latencygui.probes.watch.tab.line_menu import line_menu, line_request
+from latencygui.probes.watch.tab.panes import Panes
+from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
 from latencygui.records.script import Script
-from latencygui.text.wording import duration
-from latencygui.ui.widgets.basic import captioned
-from latencygui.ui.widgets.code_view import CodeView
+from latencygui.ui.dialogs.script import ConfirmScriptDialog
+from latencygui.ui.widgets.basic import Label, column, keep_units
 from latencygui.ui.widgets.probe_tab import ProbeTab
-from latencygui.ui.widgets.script_fields import ScriptFields
+
+# While the script runs, the tab rests so many times as long as its last update and paint took.
+REST = 15
+LONGEST_REST_MS = 1000
 
 
 class Tab(ProbeTab[Watch]):
     kind = "watch"
     run_text = "Watch"
-    purpose = "Which line of your script really costs the time? Choose it, and it runs unchanged."
+    purpose = (
+        "Which line of your script really costs the time?\n\n"
+        "Choose a camera loop, a server or a training loop, and it runs unchanged. Each pass is "
+        "plotted as it happens, and each line is charged with the GPU work that it caused."
+    )
     needs_model = False
 
     def __init__(self, engine: Engine) -> None:
-        fields, lines = ScriptFields(), CodeView("The statements of a pass")
-        controls = [
-            *captioned("Script", fields.script),
-            *captioned("Arguments", fields.arguments),
-            *captioned("Folder", fields.folder),
-        ]
-        super().__init__(engine, lines, controls)
-        self.fields, self.lines = fields, lines
+        content, form = QWidget(), Form()
+        super().__init__(engine, content, form.controls())
+        self.form, self.panes, self.toggles = form, Panes(), form.switches.toggles
+        self.cancel.setText("Stop")
+        self.cancel.setToolTip("End the script, as Ctrl-C would")
+        self.stage.hide()  # The status line has it.
+        self.headline = Label(scale=1.1, bold=True, wrap=True)
+        content.setLayout(column(self.headline, (self.panes, 1), spacing=5))
+        layout = self.layout()
+        assert isinstance(layout, QBoxLayout)
+        layout.insertWidget(1, form.switches)
+        self._options: WatchOptions | None = None  # of the latest watch that was started here
+        self._is_foreign = False  # A file filled in the form, and the user has not agreed to it.
+        self._when_ended: Callable[[], object] | None = None
+        self._updated_at = 0.0  # by this thread's CPU time
+        self._rest = QTimer(self, singleShot=True)
+        self._rest.timeout.connect(lambda: self.show_status(self._status))
+        for field in (form.script, form.arguments, form.folder, form.include):
+            field.returnPressed.connect(self.run.click)
+        form.fps.valueChanged.connect(lambda fps: self._adjust(fps=fps or None))
+        form.switches.changed.connect(lambda: self._adjust(toggles=form.switches.wanted))
+        self.panes.details.loops.picked.connect(self._pick_loop)
+        self.panes.source.menu_wanted.connect(self._show_menu)
 
-    def options(self) -> WatchOptions:
-        return WatchOptions(self.fields.read())
+    def start(self) -> None:
+        self._reporting(lambda: self._if_agreed(self._is_foreign, self.form.read(), self._watch))
 
     def take_script(self, script: Script, is_foreign: bool = False) -> None:
-        self.fields.show_script(script)
-        if not is_foreign:
-            self.start()
+        if not (self._options and self._options.script.script == script.script):
+            self.form.show_options(WatchOptions(script))
+        self.form.show_script(script)
+        self._is_foreign = is_foreign
+        self._if_agreed(is_foreign, script, self._watch)
+
+    def start_with(self, options: WatchOptions) -> None:
+        if options.script.folder is None:  # In the form, that would mean the script's own.
+            script = dataclasses.replace(options.script, folder=str(Path.cwd()))
+            options = dataclasses.replace(options, script=script)
+
+        def begin() -> None:
+            self._options, self._is_foreign = options, False
+            self.form.show_options(options)
+            self.script_started.emit(options.script)
+            self.engine.probe(self.kind, options, None)
+
+        self._after_ending(begin)
+
+    def show_status(self, status: Status) -> None:
+        before, is_running = self._status, self._runs(status)
+        goes_on = is_running and self._runs(before) and status.recording is before.recording
+        if goes_on and (self._rest.isActive() or not self.isVisible()):
+            self._status = status
+            return
+        shown = self.shown
+        super().show_status(status)
+        if self.shown is not shown:
+            spent_ms = (time.thread_time() - self._updated_at) * 1e3 if goes_on else 0
+            self._updated_at = time.thread_time()
+            self._rest.start(min(int(spent_ms * REST), LONGEST_REST_MS))
+        if status.is_opened and self.shown and status.recording is not before.recording:
+            self._show_recorded_options(self.shown.data)
+        if not self._runs(self.engine.status) and (action := self._when_ended):
+            self._when_ended = None
+            if not (status.is_opened or status.request):  # The user may have moved on.
+                action()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._rest.start(0)
 
     def show_result(self, result: Result[Watch]) -> None:
-        rows = (f"{duration(each.cost_ms):>9}  {each.source}" for each in result.data.statements)
-        self.lines.show_code("\n".join(rows))
+        watch, status = result.data, self._status
+        runs = [run for run in status.recording.runs if run.conditions.is_script]
+        self.headline.setText(keep_units(present.headline(watch)))
+        self.panes.show_watch(watch, runs, present.notes(result), self._runs(status))
+        self.form.switches.show_toggles(self.form.switches.wanted, watch.inert)
+
+    def describe(self, result: Result) -> str:
+        """Leaves out that it was stopped, which is how most watches end."""
+        if not self._status.is_opened:
+            return ""
+        device = f" on {result.conditions.device.name}" if result.conditions else ""
+        return f"Recorded {self._status.recording.created[:10]}{device}."
+
+    def picture(self) -> tuple[QWidget, str] | None:
+        return (self.panes.plot, self.headline.text()) if self.shown else None
+
+    def _runs(self, status: Status) -> bool:
+        return bool(status.probe and status.probe.kind == self.kind)
+
+    def _show_recorded_options(self, watch: Watch) -> None:
+        fps = watch.budget.fps if watch.budget else None
+        self.form.show_options(WatchOptions(_script_of(watch), fps=fps, toggles=watch.toggles))
+        self.form.switches.show_toggles(watch.toggles, watch.inert)
+        self._options, self._is_foreign = None, True
+
+    def _watch(self, script: Script, loop: str | None = None) -> None:
+        self.start_with(self.form.options_for(script, loop))
+
+    def _adjust(self, **changes: Any) -> None:
+        if self._options and self._runs(self._status):
+            self._options = dataclasses.replace(self._options, **changes)
+            self.engine.adjust_probe(self._options)
+        elif self.shown:
+            self.announced.emit("No script is running. This applies to the next watch.")
+
+    def _pick_loop(self, place: str) -> None:
+        if self._runs(self._status):
+            self._adjust(loop=place)
+        else:
+            self._with_watched_script(functools.partial(self._watch, loop=place))
+
+    def _show_menu(self, statement: Statement, where: QPoint) -> None:
+        def choose(kind: str) -> None:
+            def hand_over(script: Script) -> None:
+                request = line_request(script, statement)
+                self._after_ending(lambda: self.model_wanted.emit(request, kind))
+
+            self._with_watched_script(hand_over)
+
+        line_menu(self, statement, self._runs(self._status), choose).popup(where)
+
+    def _with_watched_script(self, action: Callable[[Script], object]) -> None:
+        if self.shown:
+            self._if_agreed(self._status.is_opened, _script_of(self.shown.data), action)
+
+    def _if_agreed(self, asks: bool, script: Script, action: Callable[[Script], object]) -> None:
+        def act(script: Script) -> None:
+            self._reporting(lambda: action(script))
+
+        if asks:
+            dialog = ConfirmScriptDialog(self.window(), script)
+            dialog.panel.chosen.connect(act)
+            dialog.open()
+        else:
+            act(script)
+
+    def _after_ending(self, action: Callable[[], object]) -> None:
+        """Lets a running script end first as at Ctrl-C, so that it can save and close its files."""
+        if not self._runs(self.engine.status):
+            action()
+            return
+        self.engine.stop_probe()
+        self._when_ended = action
+
+    def _reporting(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except Failure as failure:
+            self.failed.emit(failure)
+
+
+def _script_of(watch: Watch) -> Script:
+    return Script(watch.script, watch.arguments, watch.folder, watch.is_module)
