@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass, replace
 
 from latencygui.records.plain import Json, from_plain, to_plain
+from latencygui.records.script import LineFinding
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,9 @@ class Timer:
     overhead_share: float | None = None
     intervals: dict[str, int]  # how many there were of each kind
     wrong_count: int
+    clock: str | None = None
+    calls: int | None = None  # of timeit, in each reading
+    deferred: str | None = None  # what had not run at a stop, such as "generator"
     called_from: tuple[FileLine, ...]
     source: tuple[SourceLine, ...]
 
@@ -78,6 +82,9 @@ class Audit:
     devices: tuple[Gpu, ...]
     notes: tuple[str, ...]
     output: str
+    findings: tuple[LineFinding, ...] = ()
+    folder: str | None = None  # in which the script ran
+    python: str | None = None
 
 
 def from_json(values: Json) -> Audit:

@@ -27,3 +27,12 @@ def pairs(document):
 
 def verdicts(document):
     return [timer["verdict"] for timer in document["timers"]]
+
+
+def labelled(document):
+    """Gives each timer by the comment on the line of its stop."""
+    return {t["source"][-1]["text"].rpartition("# ")[2]: t for t in document["timers"]}
+
+
+def kinds(document):
+    return {label: timer["basis"]["kind"] for label, timer in labelled(document).items()}

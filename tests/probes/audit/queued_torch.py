@@ -9,6 +9,7 @@ from types import SimpleNamespace
 __version__ = "0+queued"
 version = SimpleNamespace(cuda=None)
 state = SimpleNamespace(is_used=False, synchronizes=0, events=0, streams=[], capturing=False)
+bool = "bool"
 clock = getattr(time.perf_counter, "real", time.perf_counter)  # torch reads no Python clock
 
 
@@ -23,7 +24,18 @@ def drain():
 
 
 class Tensor:
-    is_cuda = True
+    is_cuda, dtype = True, None
+
+    def __gt__(self, other):
+        mask = launch(0)
+        mask.dtype = bool
+        return mask
+
+    def __getitem__(self, index):
+        parts = index if isinstance(index, tuple) else (index,)
+        if any(getattr(each, "dtype", None) == bool for each in parts):
+            drain()
+        return launch(0.01)
 
     def cpu(self):
         launch(20)
@@ -41,6 +53,9 @@ class Stream:
         assert not state.capturing
         return clock() >= self.done_at
 
+    def wait_stream(self, other):
+        self.done_at = max(self.done_at, other.done_at)
+
 
 class CUDAGraph:
     def capture_begin(self):
@@ -54,8 +69,8 @@ class Event:
     def __init__(self, enable_timing):
         state.events += 1
 
-    def record(self, stream):
-        self.at = max(stream.done_at, clock())
+    def record(self, stream=None):
+        self.at = max((stream or state.stream).done_at, clock())
 
     def query(self):
         assert not state.capturing

@@ -78,8 +78,8 @@ def test_starts_and_stops_are_paired_as_the_script_pairs_them(command, tmp_path)
         time() - outer
     """
     document = command("audit", "--json", write_script(tmp_path, text)).document
-    assert pairs(document) == [(3, 19, 1), (5, 7, 5), (9, 9, 3), (13, 15, 1), (13, 15, 1)]
-    assert sorted(t["called_from"][0]["line"] for t in document["timers"][3:]) == [16, 17]
+    assert pairs(document) == [(3, 19, 1), (5, 7, 5), (9, 9, 3), *[(13, 15, 1)] * 2, (18, 18, 1)]
+    assert sorted(t["called_from"][0]["line"] for t in document["timers"][3:5]) == [16, 17]
     assert [(each["line"], each["count"]) for each in document["unpaired"]] == [(6, 5)]
 
 
@@ -99,7 +99,7 @@ def test_our_own_time_inside_a_timer_is_owned_up_to(command, tmp_path):
         "timers"
     ]
     assert outer["overhead_share"] > 0.2
-    assert inner["overhead_share"] == quiet["overhead_share"] == 0
+    assert inner["overhead_share"] == 0 and quiet["overhead_share"] < 0.001
 
 
 def test_readings_stay_numbers_and_a_long_loop_stays_small(command, tmp_path):

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from audit_scripts import labelled
 from conftest import ROOT
 
 pytestmark = pytest.mark.cuda
@@ -106,3 +107,20 @@ def test_cuda_is_left_to_the_script_and_a_device_assert_keeps_the_report(audit, 
     assert "initialised False" in document["output"]
     assert "device-side assert" in document["error"]["text"]
     assert [timer["verdict"] for timer in document["timers"]] == ["sound", "unknown"]
+
+
+def test_the_other_stopwatches(audit):
+    pytest.importorskip("cv2")
+    document = audit("other_stopwatches")
+    reference, timers = reference_ms(document), labelled(document)
+    for label, timer in timers.items():
+        print(label, timer["intervals"], timer["reads_ms"], timer["true_ms"])
+    assert len(timers) == 11
+    assert {
+        label: f"{t['verdict']}: {label.partition(': ')[2]}" for label, t in timers.items()
+    } == {label: label for label in timers}
+    for label, timer in timers.items():
+        if label.startswith("too-low"):
+            calls = timer["calls"] or 1
+            assert timer["true_ms"] / calls == pytest.approx(reference, rel=0.1), label
+    assert [each["id"] for each in document["findings"]] == ["first-call-in-mean"]

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from audit_scripts import pairs, write_script
 
-from latencygui.probes.audit.worker.reading_flow import ReadingFlow
+from latencygui.probes.audit.worker.rewriting.places import Place, PlaceFinder
 
 HELPERS = '''
     """A docstring."""
@@ -144,6 +144,16 @@ def test_torch_and_other_processes_take_readings_and_rewritten_functions(both_wa
             compiled = torch.compile(spent, backend=backend, fullgraph=True)
             print([compiled(x, x * n).tolist() for n in range(3)], graphs)
             print(torch.jit.script(spent)(1.0, 3.0), torch.fx.symbolic_trace(spent).code)
+            def block(x, is_timed=False):
+                began = time.time() if is_timed else 0
+                rows = [x.sin() for _ in range(2)]
+                for row in rows:
+                    x = x.add(row)
+                    x.relu_()
+                mask = 0
+                return x[mask] / (time.time() - began if is_timed else 2)
+            compiled = torch.compile(block, backend=backend, fullgraph=True)
+            print([compiled(x * n).tolist() for n in range(3)], graphs, block(x).tolist())
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 print(pool.apply(spent, (start, start)))
     """)
@@ -180,7 +190,9 @@ def test_only_arithmetic_that_a_reading_can_reach_is_rewritten(tmp_path):
     """
     script = write_script(tmp_path, text)
     marked = [n for n, line in enumerate(script.read_text().splitlines(), 1) if "# this" in line]
-    assert sorted(span[0] for span in ReadingFlow().arithmetic_in(script)) == marked
+    places = PlaceFinder().places_in(script).items()
+    assert sorted(span[0] for (_, span), kinds in places if Place.ARITHMETIC in kinds) == marked
+    assert not {span[0] for (_, span), _ in places} & {4, 7, 12}
 
 
 def test_a_tight_loop_that_holds_no_reading_is_soon_left_alone(command, tmp_path):
@@ -229,3 +241,47 @@ def test_a_clock_that_ticks_coarsely_is_not_called_sound(command, tmp_path):
     said = " ".join(command("report", saved).stdout.split())
     assert len(re.findall(r"steps of up to 15.6 ms.*?perf_counter", said)) == 1
     assert "GPU at the stop" not in said
+
+
+def test_datetimes_timeit_and_deferred_work_are_python_s_own(both_ways):
+    document = both_ways("""
+        import asyncio, datetime, inspect, pickle, timeit, traceback
+        start = datetime.datetime.now()
+        print(type(start), datetime.datetime.now.__name__, pickle.dumps(start)[:2], timeit.Timer)
+        datetime.datetime.utcnow()
+        def frames(count):
+            try:
+                yield from range(count)
+                return 1 / count
+            finally:
+                print("closed", count)
+        async def fetch():
+            raise KeyError("lost")
+        empty, one, many, waiting = frames(0), frames(1), frames(9), fetch()
+        a = frames(0)
+        b = frames(1)
+        c = frames(5)
+        d = fetch()
+        spent = datetime.datetime.now() - start
+        print(type(a), repr(a)[:25], inspect.isgenerator(b), type(d), type(spent))
+        for each in c:
+            break
+        print(next(c), inspect.getgeneratorstate(c))
+        del c
+        print("deleted")
+        for attempt in (
+            lambda: [each for each in a],
+            lambda: (next(b), next(b)),
+            lambda: asyncio.run(d),
+            lambda: datetime.datetime.now("UTC"),
+            lambda: datetime.datetime.now(datetime.timezone.utc) - start,
+            lambda: timeit.timeit("1 / 0", number=3),
+            lambda: round(start),
+        ):
+            try:
+                attempt()
+            except Exception:
+                traceback.print_exc()
+        waiting.close()
+    """)
+    assert "StopIteration: 1.0" in document["output"] and pairs(document) == [(2, 18, 1)]

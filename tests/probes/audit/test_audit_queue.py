@@ -123,3 +123,26 @@ def test_a_queue_that_cannot_be_seen_is_not_called_sound(command, tmp_path):
     script = write_script(tmp_path, "import time, jax\nt = time.time()\ntime.time() - t\n")
     (timer,) = command("audit", "--json", script).document["timers"]
     assert (timer["verdict"], timer["true_ms"]) == ("unknown", None)
+
+
+def test_a_mask_that_waits_for_the_model_is_too_high(command, tmp_path):
+    text = """
+        import time, torch
+        def pick(rows, chosen):
+            return rows[:, chosen]
+        for _ in range(3):
+            a = time.time()
+            scores = torch.launch(60)[0]
+            b = time.time()
+            kept = scores[scores > 0]
+            c = time.time()
+            scores = torch.launch(60)
+            d = time.time()
+            best = scores > 0
+            pick(scores, best)
+            print(b - a, c - b, time.time() - d)
+    """
+    document = command("audit", "--json", write_script(tmp_path, text, queued=True)).document
+    assert verdicts(document) == ["too-low", "too-high", "too-high"]
+    model, mask, _ = document["timers"]
+    assert model["true_ms"] > 59 and mask["basis"]["most_ms"] < mask["reads_ms"] / 2

@@ -53,3 +53,29 @@ def test_a_script_that_hangs_shows_its_timers_and_can_be_cancelled(open_window, 
     user.click(tab.cancel)
     user.until(lambda: user.status.phase == "idle")
     assert tab.result.outcome == "stopped" and cells(tab, 0) == ["✓ sound", "▼ too low"]
+
+
+def test_a_finding_shows_and_a_script_with_no_timer_goes_to_the_watch(open_window, tmp_path):
+    user = open_window()
+    tab = user.window.tabs.show_tab("audit")
+    text = """
+        import time
+        start = time.time()
+        for pause in (0.2, 0, 0):
+            time.sleep(pause)
+        print((time.time() - start) / 3)
+    """
+    user.type_into(tab.script, str(write_script(tmp_path, text)))
+    user.until(lambda: tab.result and tab.result.outcome == "finished")
+    assert "script.py:5: The mean is mostly the first call" in tab.findings.text()
+    assert tab.findings.isVisible() and not tab.watch.isVisible()
+
+    user.until(lambda: user.status.phase == "idle")
+    script = write_script(tmp_path, "print('untimed')")
+    user.type_into(tab.arguments, "'a b'")
+    user.until(lambda: tab.watch.isVisible() and user.status.phase == "idle")
+    assert "nothing was checked" in tab.summary.text() and not tab.findings.isVisible()
+    assert tab.diff.placeholderText() != "Nothing to correct."
+    user.click(tab.watch)
+    fields = user.window.tabs.show_tab("watch").fields
+    assert (fields.script.text(), fields.arguments.text()) == (str(script), "'a b'")

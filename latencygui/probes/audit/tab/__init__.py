@@ -1,7 +1,5 @@
 """Runs a script of the user's, and shows what its stopwatches got right and wrong."""
 
-import os
-import shlex
 from pathlib import Path, PurePath
 
 from PySide6.QtCore import QSignalBlocker
@@ -29,6 +27,7 @@ from latencygui.ui.widgets.basic import (
     row,
 )
 from latencygui.ui.widgets.probe_tab import ProbeTab
+from latencygui.ui.widgets.script_fields import split_arguments
 
 
 class Tab(ProbeTab[Audit]):
@@ -55,6 +54,9 @@ class Tab(ProbeTab[Audit]):
         self._picked: str | None = None  # the location that the user picked
         self.summary = Label(scale=1.15, bold=True, wrap=True)
         self.remarks = Label(role="muted", wrap=True)
+        self.findings = Label(wrap=True)
+        self.watch = button("Watch this script", self._watch_script)
+        self.watch.setToolTip(f"{words.WATCH_OFFER}.")
         self.timers = TimerTable()
         self.timers.itemSelectionChanged.connect(self._pick_timer)
         self.heading = ElidedLabel(bold=True)
@@ -75,25 +77,24 @@ class Tab(ProbeTab[Audit]):
         timer = column(self.heading, self.explanation, (self.source, 1), margin=8)
         left = column((self.timers, 2), (card(timer), 3))
         right = column((card(diff), 3), (card(output), 2))
-        content.setLayout(column(self.summary, self.remarks, (row((left, 1), (right, 1)), 1)))
+        top = (row((self.summary, 1), self.watch), self.findings, self.remarks)
+        content.setLayout(column(*top, (row((left, 1), (right, 1)), 1)))
 
     def options(self) -> Script:
         if not (script := self.script.text().strip()):
             raise Failure("usage", "There is no script to audit. Choose one first.")
-        text = self.arguments.text()
-        try:
-            # On Windows a backslash separates folders, and escapes nothing.
-            arguments = shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
-        except ValueError as error:
-            text = f"Could not read the arguments ({error}). Write them as in a terminal."
-            raise Failure("usage", text) from error
-        return checked_script(script, arguments, in_its_folder=True)
+        return checked_script(script, split_arguments(self.arguments.text()), in_its_folder=True)
 
     def show_result(self, result: Result[Audit]) -> None:
         audit = result.data
         self.summary.setText(words.summary(result))
-        self.remarks.setText(" ".join(words.notes(result)))
+        offer = [f"{words.WATCH_OFFER}."] if words.offers_watch(result) else []
+        self.watch.setVisible(bool(offer))
+        self.remarks.setText(" ".join(words.notes(result) + offer))
         self.remarks.setVisible(bool(self.remarks.text()))
+        found = (f"⚠ {words.finding_heading(each)}. {each.text}" for each in audit.findings)
+        self.findings.setText(keep_units("\n".join(found)))
+        self.findings.setVisible(bool(audit.findings))
         with QSignalBlocker(self.timers):  # Only the user's own choice counts as a pick.
             self.timers.show_timers(audit.timers)
             if audit.timers:
@@ -133,11 +134,17 @@ class Tab(ProbeTab[Audit]):
             for line in diff.splitlines()
         ]
         self.diff.show_lines(lines)
-        is_sound = all(timer.verdict == "sound" for timer in audit.timers)
+        verdicts = {timer.verdict for timer in audit.timers}
+        is_sound = verdicts == {"sound"} and not (audit.findings or audit.unpaired)
         self.diff.setPlaceholderText("Nothing to correct." if is_sound else "None is known.")
         self.diff_hint.setText(words.how_to_apply(audit) if diff else "")
         self.copy.setEnabled(bool(diff))
         self.save.setEnabled(bool(diff))
+
+    def _watch_script(self) -> None:
+        if self.shown:
+            audit = self.shown.data
+            self.watch_wanted.emit(Script(audit.script, audit.arguments, audit.folder))
 
     def _browse(self) -> None:
         filters = "Python scripts (*.py);;All files (*)"

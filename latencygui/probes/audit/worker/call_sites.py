@@ -3,15 +3,18 @@
 import ast
 import contextlib
 import itertools
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import TypeGuard
 
 from latencygui.worker.script.own_files import UNREADABLE, own_path, parse
 
 MOST_CALLERS = 3  # enough to tell the uses of a helper or a context manager apart
 MOST_FRAMES = 40
+_CLOCK_NAME = re.compile(
+    "time|perf_counter|monotonic|now$|getTickCount|^(record|repeat|autorange)$"
+)
 Span = tuple[int, int, int, int]  # first and last line, then first and last column
 
 
@@ -24,19 +27,18 @@ class SourceFile:
         self.tree = parse(self.content, str(path))
         self.lines = self.content.splitlines()
         nodes = list(ast.walk(self.tree))
-        self._calls = [node for node in nodes if _is_bare_call(node)]
+        self._calls = [node for node in nodes if isinstance(node, ast.Call)]
         self.likely_stops = _likely_stops(nodes)
 
     def text(self, line: int) -> str:
         return b"".join(self.lines[line - 1 : line]).decode(errors="replace").rstrip()
 
-    def call_at(self, line: int, span: Span | None) -> ast.expr | None:
+    def call_at(self, line: int, span: Span | None) -> ast.Call | None:
         calls = [call for call in self._calls if call.lineno <= line <= (call.end_lineno or 0)]
         if span:
             calls = [c for c in calls if (c.end_lineno, c.end_col_offset) == (span[1], span[3])]
         elif len(calls) > 1:
-            words = ("time", "perf_counter", "monotonic")
-            calls = [c for c in calls if any(word in last_name(c.func) for word in words)]
+            calls = [call for call in calls if _CLOCK_NAME.search(last_name(call.func))]
         return calls[0] if len(calls) == 1 else None
 
 
@@ -44,11 +46,10 @@ class SourceFile:
 class CallSite:
     source: SourceFile
     line: int
-    call: ast.expr | None
+    call: ast.Call | None
     is_stop: bool  # as far as is known, and never a start
     is_start: bool = False
     readings: int = 0
-    was_paired: bool = False
 
 
 Stack = tuple[CallSite, ...]  # innermost first
@@ -77,6 +78,12 @@ class CallSites:
                 break
             frame = frame.f_back
         return tuple(found)
+
+    def nearest(self, frame: FrameType | None) -> CallSite | None:
+        """Returns the innermost place in the user's code that led to `frame`."""
+        while frame and not (stack := self.stack(frame)):
+            frame = frame.f_back
+        return stack[0] if frame else None
 
     def _load(self, name: str) -> SourceFile | None:
         source = None
@@ -107,17 +114,26 @@ def _span(code: CodeType, offset: int) -> Span | None:
     return None if span is None or None in span else span  # type: ignore[return-value]
 
 
-def _is_bare_call(node: ast.AST) -> TypeGuard[ast.Call]:
-    return isinstance(node, ast.Call) and not node.args and not node.keywords
-
-
 def _likely_stops(nodes: list[ast.AST]) -> set[ast.expr]:
     """Guesses the readings that stop a timer. That only decides where our own time falls."""
     differences = [n for n in nodes if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Sub)]
     stops = {last_name(each.left) for each in differences} - {""}
     stops -= {last_name(each.right) for each in differences}
     assigned = [n for n in nodes if isinstance(n, ast.Assign) and last_name(n.targets[0]) in stops]
-    return {each.left for each in differences} | {each.value for each in assigned}
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    events = {_event(c.args[0]) for c in calls if last_name(c.func) == "elapsed_time" and c.args}
+    events -= {_event(c.func) for c in calls if last_name(c.func) == "elapsed_time"}
+    records = {c for c in calls if last_name(c.func) == "record" and _event(c.func) in events}
+    return {each.left for each in differences} | {each.value for each in assigned} | records
+
+
+def _event(node: ast.expr) -> str:
+    """Returns `stop` for `stop`, `self.stop.record` or `stop[i].record`."""
+    while isinstance(node, ast.Subscript) or last_name(node) in ("record", "elapsed_time"):
+        if not isinstance(node, ast.Subscript | ast.Attribute):
+            break
+        node = node.value
+    return last_name(node)
 
 
 def last_name(node: ast.AST) -> str:

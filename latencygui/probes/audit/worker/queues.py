@@ -93,6 +93,26 @@ def interval_between(start: QueueMark, stop: QueueMark, reads_ms: float) -> Inte
     return Interval(reads_ms, device_ms, backlog_ms, max(0.0, waited_ms))
 
 
+def beside_events(
+    start: QueueMark, stop: QueueMark, reads_ms: float, stream: Any
+) -> Interval | str:
+    """Returns what happened between two events of the script's, which see only their `stream`."""
+    if stop.doubt:
+        return stop.doubt
+    if stop.busy is None or _key(stop.busy) == _key(stream):
+        return Interval(reads_ms, reads_ms)
+    if start.doubt or start.device is None or start.event is not None or stop.event is not None:
+        return start.doubt or UNMARKED
+    was_another_busy = start.busy is not None and _key(start.busy) != _key(stream)
+    if was_another_busy or start.device != stop.device:
+        return STREAMS
+    return Interval(reads_ms, max(reads_ms, stop.reached_ms - start.reached_ms))
+
+
+def _key(stream: Any) -> tuple[int, int]:
+    return stream.device_index, stream.stream_id
+
+
 class DeviceQueues:
     """Marks the queues of the script's GPUs. Hold `lock` to call `mark` or `settle`."""
 
@@ -118,7 +138,7 @@ class DeviceQueues:
         return all(chain.offset.ms is not None for chain in self.chains.values())
 
     def note_stream(self, stream: Any) -> None:
-        self._streams.setdefault((stream.device_index, stream.stream_id), stream)
+        self._streams.setdefault(_key(stream), stream)
 
     def note_wait(self, began_ms: float) -> None:
         if wait := getattr(self._thread, "wait", None):
@@ -127,7 +147,8 @@ class DeviceQueues:
                 with self.lock:
                     self.mark()
 
-    def mark(self) -> QueueMark:
+    def mark(self, beside: Any = None) -> QueueMark:
+        """Marks the busy stream. With `beside`, it marks only a busy one other than that."""
         torch = self.torch
         if has_foreign_queue(torch):
             return QueueMark(doubt=FOREIGN)
@@ -136,7 +157,7 @@ class DeviceQueues:
         try:
             if self.captures or self._has_failed or torch.cuda.is_current_stream_capturing():
                 return QueueMark(doubt=UNMARKED)
-            return self._mark_cuda(torch)
+            return self._mark_cuda(torch, beside)
         except RuntimeError:  # The device's errors stick, so the script will meet this one too.
             self._give_up()
             return QueueMark(doubt=UNMARKED)
@@ -150,7 +171,7 @@ class DeviceQueues:
         except RuntimeError:
             self._give_up()
 
-    def _mark_cuda(self, torch: Any) -> QueueMark:
+    def _mark_cuda(self, torch: Any, beside: Any) -> QueueMark:
         self._find_streams(torch)
         streams = [
             each for each in list(self._streams.values()) if each.device_index in self.chains
@@ -158,6 +179,8 @@ class DeviceQueues:
         if not streams:
             return QueueMark()
         busy = [stream for stream in streams if not stream.query()]
+        if beside is not None and not (busy := [s for s in busy if _key(s) != _key(beside)]):
+            return QueueMark()
         if len(busy) > 1:
             return QueueMark(doubt=STREAMS)
         if self._is_full or len(self._unread) >= MOST_MARKS:

@@ -1,6 +1,8 @@
 """Builds the audit's result from what has been seen so far."""
 
 import contextlib
+import sys
+from collections import Counter
 from pathlib import Path
 
 from latencygui.probes.audit.result import (
@@ -14,7 +16,7 @@ from latencygui.probes.audit.result import (
 from latencygui.probes.audit.worker.call_sites import CallSite
 from latencygui.probes.audit.worker.correction import correcting_diff
 from latencygui.probes.audit.worker.timer_stats import TimerStats
-from latencygui.probes.audit.worker.verdict import SOUND, UNKNOWN, WRONG, conclude
+from latencygui.probes.audit.worker.verdict import SOUND, TOO_LOW, UNKNOWN, WRONG, conclude
 from latencygui.probes.audit.worker.watcher import MOST_TIMERS, ClockWatcher
 from latencygui.worker.script.output import CapturedOutput
 
@@ -35,6 +37,7 @@ class ResultBuilder:
     ) -> None:
         self.script, self.output = script, output
         self._watcher, self._arguments = watcher, arguments
+        self._folder = str(Path.cwd())
         self._timers: dict[TimerStats, Timer] = {}
         self._synchronizes: dict[CallSite, set[int]] = {}
         self._diff: tuple[str, str | None] = ("", None)  # with the folder where it applies
@@ -43,17 +46,13 @@ class ResultBuilder:
         watcher = self._watcher
         judged = [stats for stats in list(watcher.timers.values()) if stats.count]
         for stats in judged:
-            if stats not in self._timers or self._timers[stats].count != stats.count:
+            if stats.parts or stats not in self._timers or self._timers[stats].count != stats.count:
                 with watcher.queues.lock:
                     self._timers[stats] = _summarize(stats)
         timers = [self._timers[stats] for stats in judged]
         timers.sort(key=lambda timer: (timer.file, timer.start_line, timer.stop_line))
         self._update_diff([stats for stats in judged if self._timers[stats].verdict != SOUND])
-        unpaired = [
-            UnpairedReading(str(site.source.path), site.line, _text(site), site.readings)
-            for site in watcher.call_sites.all()
-            if site.readings and not site.was_paired
-        ]
+        output = self.output.tail()
         too_many = f"Only the first {MOST_TIMERS} timers are listed."
         return Audit(
             script=str(self.script),
@@ -61,13 +60,29 @@ class ResultBuilder:
             ending=ending,
             exit_status=exit_status,
             timers=tuple(timers),
-            unpaired=tuple(unpaired[:MOST_UNPAIRED]),
+            unpaired=tuple(self._unpaired()[:MOST_UNPAIRED]),
             diff=self._diff[0],
             diff_folder=self._diff[1],
             devices=self._gpus(),
             notes=(too_many,) if watcher.has_too_many_timers else (),
-            output=self.output.tail(),
+            output=output,
+            findings=watcher.first_calls.findings(output),
+            folder=self._folder,
+            python=sys.executable,
         )
+
+    def _unpaired(self) -> list[UnpairedReading]:
+        """Lists the clocks that were never paired. A helper's is listed at its unpaired callers."""
+        uses = self._watcher.readings.uses.copy()
+        paired = {site for stack, use in uses.items() if use.was_paired for site in stack}
+        counts: Counter[CallSite] = Counter()
+        for stack, use in uses.items():
+            if site := next((each for each in stack if each not in paired), None):
+                counts[site] += use.count
+        return [
+            UnpairedReading(str(site.source.path), site.line, _text(site), count)
+            for site, count in counts.items()
+        ]
 
     def _update_diff(self, unsound: list[TimerStats]) -> None:
         needed: dict[CallSite, set[int]] = {}
@@ -95,6 +110,10 @@ def _summarize(stats: TimerStats) -> Timer:
     true_ms = stats.sample.median(lambda each: each.true_ms)
     if true_ms is None and verdict != UNKNOWN:
         true_ms = basis.true_ms
+    reads_ms, intervals = stats.sample.median_reading(), stats.totals
+    wrong_count = sum(total.count for each, total in intervals.items() if each in WRONG)
+    if verdict in (SOUND, UNKNOWN) and (part := stats.lossy_part()):
+        verdict, basis, reads_ms, wrong_count = TOO_LOW, part, part.reads_ms, part.count
     total_ms = sum(total.reads_ms for total in stats.totals.values())
     callers = {(site.source, site.line): site for site in stats.start[1:] + stats.stop[1:]}
     return Timer(
@@ -103,14 +122,17 @@ def _summarize(stats: TimerStats) -> Timer:
         stop_file=str(stop.source.path),
         stop_line=stop.line,
         count=stats.count,
-        reads_ms=stats.sample.median_reading(),
+        reads_ms=reads_ms,
         true_ms=true_ms,
         verdict=verdict,
         basis=basis,
         tick_ms=stats.tick_ms,
         overhead_share=min(1.0, stats.overhead_ms / total_ms) if total_ms > 0 else None,
-        intervals={each: total.count for each, total in stats.totals.items()},
-        wrong_count=sum(total.count for each, total in stats.totals.items() if each in WRONG),
+        intervals={each: total.count for each, total in intervals.items()},
+        wrong_count=wrong_count,
+        clock=stats.clock,
+        calls=stats.calls,
+        deferred=stats.deferred,
         called_from=tuple(
             FileLine(str(site.source.path), site.line, _text(site)) for site in callers.values()
         ),

@@ -59,7 +59,7 @@ class Supervisor:
             # We stay silent while the script does, so that --timeout can tell a hang.
             state = (
                 sum(timer.count > 0 for timer in list(watcher.timers.values())),
-                watcher.readings,
+                watcher.readings.count,
                 watcher.intervals,
                 self._builder.output.size,
                 len(sys.modules),
@@ -72,7 +72,7 @@ class Supervisor:
 
     def _hand_in(self, ending: str, status: int | None, failure: Failure | None) -> NoReturn:
         with self._reporting:
-            self._watcher.switch_off()
+            self._watcher.readings.switch_off()
             self._drain()
             self._send_environment()
             self._context.conclude(to_json(self._builder.build(ending, status)), failure)

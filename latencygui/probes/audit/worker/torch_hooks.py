@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from latencygui.probes.audit.worker.handling import MISS, followed_by
 from latencygui.probes.audit.worker.queues import DeviceQueues, now_ms
 from latencygui.worker.script.torch_hooks import (
     hide_from_compiler,
@@ -13,6 +14,7 @@ from latencygui.worker.script.torch_hooks import (
 )
 
 _READS = ("cpu", "item", "tolist", "__bool__", "__float__", "__int__", "__repr__")
+_SIZED_BY_DATA = ("nonzero", "masked_select", "unique")
 _SYNCHRONIZES = ("_cuda_synchronize", "_cuda_emptyCache", "_accelerator_synchronizeDevice")
 DidWait = Callable[[tuple[Any, ...], dict[str, Any], Any], bool]  # from arguments and result
 
@@ -57,10 +59,26 @@ def watch_waits(torch: Any, queues: DeviceQueues) -> None:
         wrap(torch._C, name, lambda *_: True)
     for owner in (torch.cuda.Stream, torch.cuda.Event):
         wrap(owner, "synchronize", lambda *_: True)
-    for name in _READS:
+    for name in (*_READS, *_SIZED_BY_DATA):
         wrap(torch.Tensor, name, lambda args, *_: args[0].is_cuda)
     for name in ("to", "cuda"):
         wrap(torch.Tensor, name, _is_blocking_copy)
+
+
+def bind_masking(queues: DeviceQueues, getitem: Any, tensor: Any, index: Any) -> Any:
+    """Times `tensor[mask]`, which waits for the device to learn the size of its result.
+
+    A wrapper on `Tensor.__getitem__` would make every tensor pass for a sequence in C.
+    """
+    torch = queues.torch
+    if not (queues.was_busy and isinstance(tensor, torch.Tensor) and tensor.is_cuda):
+        return MISS
+    parts = index if type(index) is tuple else (index,)
+    if not any(isinstance(each, torch.Tensor) and each.dtype == torch.bool for each in parts):
+        return MISS
+    began_ms = now_ms()
+    call = functools.partial(getitem, tensor, index)
+    return followed_by(call, lambda _: queues.note_wait(began_ms))
 
 
 def _is_blocking_copy(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> bool:

@@ -6,14 +6,21 @@ from typing import NamedTuple
 
 SOUND, TOO_LOW, TOO_HIGH, UNKNOWN = "sound", "too-low", "too-high", "unknown"
 TICK_LOW, TICK_HIGH = "tick-low", "tick-high"  # the clock stepped too coarsely
+CPU_LOW, CPU_HIGH = "cpu-low", "cpu-high"  # the clock counts CPU time
+DEFERRED = "deferred"  # work that was made in the interval ran after it
+DISCARDED = "discarded"  # work that was made in the interval never ran
 # These kinds of interval are wrong, and each gives its verdict.
-WRONG = {TOO_LOW: TOO_LOW, TOO_HIGH: TOO_HIGH, TICK_LOW: TOO_LOW, TICK_HIGH: TOO_HIGH}
+WRONG = {
+    **dict.fromkeys((TOO_LOW, TICK_LOW, CPU_LOW, DEFERRED, DISCARDED), TOO_LOW),
+    **dict.fromkeys((TOO_HIGH, TICK_HIGH, CPU_HIGH), TOO_HIGH),
+}
 # These kinds of interval prove nothing.
 BALANCED = "balanced"  # about as much was queued at the stop as at the start
 OVERLAPPED = "overlapped"  # earlier work ran meanwhile, and we saw no wait for it
 STREAMS = "streams"  # several streams or devices were busy
 FOREIGN = "foreign"  # a queue that we cannot see may have been busy
 UNMARKED = "unmarked"  # no event could be recorded or read
+UNRUN = "unrun"  # work that was made in the interval had not run, and we did not see it run
 
 TOLERANCE = 0.05
 FLOOR_MS = 0.05  # Events and the host's clock disagree by tens of microseconds.
@@ -36,11 +43,16 @@ class JudgedInterval(NamedTuple):
     most_ms: float | None = None
     queued_at_start: bool = False
     queued_at_stop: bool = False
+    deferred: str | None = None  # what had not run, such as "generator"
+
+
+def margin_ms(ms: float) -> float:
+    return max(TOLERANCE * ms, FLOOR_MS)
 
 
 def judge(interval: Interval) -> JudgedInterval:
     reads, device, backlog, waited = interval
-    margin = max(TOLERANCE * reads, FLOOR_MS)
+    margin = margin_ms(reads)
     if backlog <= margin:
         if device > reads + margin:
             return JudgedInterval(TOO_LOW, reads, device, device, device + backlog, False, True)
@@ -65,15 +77,16 @@ def judge(interval: Interval) -> JudgedInterval:
     return JudgedInterval(OVERLAPPED, reads, None, *bounds)
 
 
-def misses_by_ticks(reads_ms: float, passed_ms: float) -> bool:
-    return abs(reads_ms - passed_ms) > max(TOLERANCE * passed_ms, FLOOR_MS)
+def misses(reads_ms: float, passed_ms: float) -> bool:
+    return abs(reads_ms - passed_ms) > margin_ms(passed_ms)
 
 
-def with_coarse_reading(judged: JudgedInterval, reads_ms: float) -> JudgedInterval:
-    """Puts a coarse clock's reading into an interval that was judged by a fine clock."""
+def with_reading(judged: JudgedInterval, reads_ms: float, is_cpu: bool) -> JudgedInterval:
+    """Puts a coarse or CPU clock's reading into an interval that was judged by a fine clock."""
     kind = judged.kind
-    if kind == SOUND and misses_by_ticks(reads_ms, judged.reads_ms):
-        kind = TICK_LOW if reads_ms < judged.reads_ms else TICK_HIGH
+    if kind == SOUND and misses(reads_ms, judged.reads_ms):
+        low, high = (CPU_LOW, CPU_HIGH) if is_cpu else (TICK_LOW, TICK_HIGH)
+        kind = low if reads_ms < judged.reads_ms else high
     return judged._replace(kind=kind, reads_ms=reads_ms)
 
 

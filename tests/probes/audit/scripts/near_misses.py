@@ -1,13 +1,12 @@
 """Each timer's stop is labelled with the verdicts that would be true of it."""
 
-from datetime import datetime
 from time import perf_counter as clock
 from time import sleep
 
 launched = clock()
 
 import torch  # noqa: E402
-from workload import model, print_reference, x  # noqa: E402
+from workload import model, print_reference, unseen, x  # noqa: E402
 
 model(x)
 total = clock() - launched  # sound: began before torch was imported
@@ -87,10 +86,10 @@ for _ in range(5):
     elapsed = clock() - start  # sound: compiled, and ends in a copy
 
 print_reference()
-began = datetime.now()
+began = unseen()
 for _ in range(100):
     clock()
-print("µs a reading", (datetime.now() - began).total_seconds() * 1e4)
+print("µs a reading", (unseen() - began) * 1e4)
 torch.cuda._sleep(1_000_000_000)
 for _ in range(5000):
     clock()

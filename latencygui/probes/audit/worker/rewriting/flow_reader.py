@@ -1,30 +1,37 @@
-"""Works out from the user's source which arithmetic a clock reading can reach.
+"""Works out from the user's source where a clock reading can go.
 
-Only that is rewritten, so that inner loops and models run as they were written. Values are
-followed by name, and a container counts as what it holds. A variable belongs to its scope, while
-an attribute or a function is known by its bare name in every file. A wrong guess costs only time.
+Values are followed by name, and a container counts as what it holds. A variable belongs to its
+scope, while an attribute or a function is known by its bare name in every file. A wrong guess
+costs only time.
 """
 
 import ast
 import re
 import sys
-from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from latencygui.probes.audit.worker.call_sites import Span, last_name, span_of
-from latencygui.probes.audit.worker.clocks import CLOCKS
-from latencygui.worker.script.own_files import UNREADABLE, imported_files, parse
+from latencygui.probes.audit.worker.call_sites import last_name, span_of
+from latencygui.probes.audit.worker.rewriting.name_graph import (
+    FIGURE,
+    TIMING_EVENT,
+    NameGraph,
+    figures_from,
+)
+from latencygui.worker.script.own_files import imported_files
 
-MOST_FILES_AHEAD = 300  # Further ones are read when they are imported.
 _ANY_CLOCK = "time"
-_SOURCES = (*CLOCKS, "default_timer")
+PARTS = ("seconds", "microseconds")  # of a timedelta
 # These library calls give a value back, keep it, or hand it to a function.
 _PASSING = re.compile(
     "zip|enumerate|sorted|reversed|list|tuple|set|dict|deque|iter|next|min|max|float|pairwise|chain"
     "|islice|map|partial|field|(deep)?copy|get(_nowait)?|.*pop.*|setdefault|items|values|result|recv"
-    "|submit|defaultdict|OrderedDict"
+    "|submit|defaultdict|OrderedDict|int|round|timestamp"
+)
+_SUMMING = re.compile(
+    "(f|nan|cum)?(sum|mean)|average|(as_?)?(array|tensor)|Series|DataFrame|stack|concatenate|abs"
+    "|total_seconds|item|tolist|astype"
 )
 _STORING = re.compile("append.*|put.*|add|insert|extend|update|setdefault|send|set(_result)?")
 _CALLING = re.compile(
@@ -35,57 +42,16 @@ _CLOCK_LIKE = re.compile("time|now|clock|tick|stamp|counter", re.IGNORECASE)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
-class ReadingFlow:
-    def __init__(self) -> None:
-        self._reached = set(_SOURCES)
-        self._leads_to: defaultdict[str, list[str]] = defaultdict(list)
-        self._operations: dict[Path, dict[Span, list[str]]] = {}
-
-    def arithmetic_in(self, path: Path) -> set[Span]:
-        """Returns where in this file a reading may be subtracted, or change its unit."""
-        waiting = deque([path])
-        while waiting and (
-            path not in self._operations or len(self._operations) < MOST_FILES_AHEAD
-        ):
-            if (each := waiting.popleft()) not in self._operations:
-                waiting += self._read(each)
-        operations = self._operations[path].items()
-        return {span for span, names in operations if not self._reached.isdisjoint(names)}
-
-    def connect(self, sources: Iterable[str], targets: Iterable[str]) -> None:
-        """Notes that each target may get the value of each source."""
-        targets, reached = list(targets), []
-        for source in sources if targets else ():
-            if source in self._reached:
-                reached = targets.copy()
-            else:
-                self._leads_to[source] += targets
-        while reached:
-            self._reached.add(name := reached.pop())
-            reached += self._leads_to.pop(name, ())
-
-    def _read(self, path: Path) -> list[Path]:
-        """Follows the values of one file, and returns the user's files that it imports."""
-        reader = _FileReader(self, path)
-        self._operations[path] = reader.operations
-        try:
-            reader.visit(parse(path.read_bytes(), str(path)))
-        except UNREADABLE:  # Python says so itself, if the file is ever imported.
-            reader.operations.clear()
-        return reader.imports
-
-
-class _FileReader(ast.NodeVisitor):
+class FlowReader(ast.NodeVisitor):
     """Connects the names of one file.
 
     `f(0)` and `f(key)` name one argument of every call of f, `f(*)` one whose place is unknown,
     and `f()` all of them. `import x` names every module's global x.
     """
 
-    def __init__(self, flow: ReadingFlow, path: Path) -> None:
-        self.operations: dict[Span, list[str]] = {}  # each with the names that an operand may be
+    def __init__(self, graph: NameGraph, path: Path) -> None:
         self.imports: list[Path] = []
-        self._connect, self._path = flow.connect, path
+        self._graph, self._connect, self._path = graph, graph.connect, path
         self._scopes: list[tuple[ast.AST, set[str]]] = []
         self._aliases: dict[str, str] = {}
         self._modules: set[str] = set()
@@ -108,6 +74,8 @@ class _FileReader(ast.NodeVisitor):
                 self._connect([alias.name, f"import {alias.name}"], [self._variable(name)])
             if not getattr(node, "level", 0) and not _can_find(getattr(node, "module", alias.name)):
                 self._unknown.add(name)
+            if "timeit" in (alias.name, getattr(node, "module", None)):
+                self._graph.give(["repeat"], FIGURE)  # Elsewhere it is a tensor's.
 
     visit_ImportFrom = visit_Import
 
@@ -183,22 +151,11 @@ class _FileReader(ast.NodeVisitor):
                 self._assign(target, given)
             case ast.Return(given) | ast.Yield(given) | ast.YieldFrom(given):
                 self._connect(self._value(given), [self._callee(self._scopes[-1][0])])
-            case ast.BinOp(left, operator, right) | ast.AugAssign(left, operator, right):
-                self._note_arithmetic(node, left, operator, right)
+            case ast.AugAssign(target, _, ast.List() | ast.Tuple() as given):
+                self._assign(target, given)
+            case ast.AugAssign(target, _, given):
+                self._connect(figures_from(self._value(given)), self._holders(target))
         super().generic_visit(node)
-
-    def _note_arithmetic(
-        self, node: ast.expr | ast.stmt, left: ast.expr, operator: ast.operator, right: ast.expr
-    ) -> None:
-        if isinstance(operator, ast.Sub):
-            operands = self._value(left), self._value(right)
-            names = [*operands[0], *operands[1]] if all(operands) else []
-        else:
-            names = self._value(_scaled(left, operator, right))
-        if names:
-            self.operations[span_of(node)] = names
-        if isinstance(node, ast.AugAssign) and isinstance(right, ast.List | ast.Tuple):
-            self._assign(left, right)
 
     def _assign(self, target: ast.expr, value: ast.expr | None) -> None:
         if isinstance(value, ast.Lambda):
@@ -244,6 +201,8 @@ class _FileReader(ast.NodeVisitor):
         match node:
             case ast.Name(name):
                 return [self._variable(name)]
+            case ast.Attribute(owner, name) if name in PARTS:
+                return [name, *figures_from(self._value(owner))]
             case ast.Attribute(owner, name):
                 is_module = last_name(owner) in self._modules or last_name(owner) in self._aliases
                 return [name, f"import {name}"] if is_module else [name]
@@ -254,9 +213,16 @@ class _FileReader(ast.NodeVisitor):
             case ast.Call((ast.Name(name) | ast.Attribute(ast.Name(name))) as function) if (
                 name in self._unknown and _CLOCK_LIKE.search(last_name(function))
             ):
-                return [_ANY_CLOCK]
+                return [_ANY_CLOCK, last_name(function)]
             case ast.Call(function, arguments, keywords) if _PASSING.fullmatch(last_name(function)):
                 parts = [getattr(function, "value", function), *arguments, *keywords]
+            case ast.Call(function, arguments) if _SUMMING.fullmatch(last_name(function)):
+                parts = [getattr(function, "value", function), *arguments]
+                summed = [name for part in parts for name in self._value(part)]
+                return [*self._value(function), *figures_from(summed)]
+            case ast.Call(function, arguments, keywords) if self._callee(function) == "Event":
+                is_timing = arguments or any(each.arg != "blocking" for each in keywords)
+                return [TIMING_EVENT] if is_timing else []
             case ast.Call(function):
                 parts = [function]
             case ast.Subscript(part) | ast.DictComp(value=part):
@@ -266,7 +232,9 @@ class _FileReader(ast.NodeVisitor):
             case ast.BinOp(left, ast.Add(), right) if ast.List in (type(left), type(right)):
                 parts = [left, right]
             case ast.BinOp(left, operator, right):
-                return self._value(_scaled(left, operator, right))
+                if kept := scaled(left, operator, right):
+                    return self._value(kept)
+                return figures_from(self._value(left) + self._value(right))
             case None | ast.Compare() | ast.UnaryOp() | ast.JoinedStr():
                 return []
             case _:
@@ -274,7 +242,7 @@ class _FileReader(ast.NodeVisitor):
         return [name for part in parts for name in self._value(part)]
 
 
-def _scaled(left: ast.expr, operator: ast.operator, right: ast.expr) -> ast.expr | None:
+def scaled(left: ast.expr, operator: ast.operator, right: ast.expr) -> ast.expr | None:
     """Returns the operand whose unit this arithmetic changes, as in `t * 1000` or `t / NS`."""
     if isinstance(operator, ast.Mult | ast.Div | ast.FloorDiv) and _is_constant(right):
         return left
@@ -284,6 +252,8 @@ def _scaled(left: ast.expr, operator: ast.operator, right: ast.expr) -> ast.expr
 def _is_constant(node: ast.expr) -> bool:
     if isinstance(node, ast.BinOp):
         return _is_constant(node.left) and _is_constant(node.right)
+    if isinstance(node, ast.Call):
+        return last_name(node.func) == "getTickFrequency"
     return isinstance(node, ast.Constant) or last_name(node).isupper()
 
 

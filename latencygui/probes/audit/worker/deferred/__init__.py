@@ -1,0 +1,1 @@
+"""Follows work that has not run when a clock stops: generators, coroutines and futures."""
