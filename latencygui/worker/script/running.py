@@ -81,7 +81,9 @@ def prepare_script(script: Script) -> types.CodeType | None:
 
 def _become_main(script: Script, path: str | None) -> types.ModuleType:
     module = sys.modules["__main__"] = types.ModuleType("__main__")
-    vars(module).update(__annotations__={}, __builtins__=builtins)
+    if sys.version_info < (3, 14):  # Later ones work annotations out when they are asked for.
+        vars(module)["__annotations__"] = {}
+    vars(module)["__builtins__"] = builtins
     if path:
         loader = SourceFileLoader("__main__", path)
         vars(module).update(__file__=path, __loader__=loader, __cached__=None)
