@@ -8,7 +8,7 @@ from conftest import ROOT
 
 from latencygui.probes import PROBES
 
-USES = {"compare": {"layers"}}  # the probes that truly use another
+USES = {"compare": {"layers", "watch"}}  # the probes that truly use another
 
 
 def test_no_modules_import_each_other():

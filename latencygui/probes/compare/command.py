@@ -6,9 +6,17 @@ from dataclasses import replace
 
 from latencygui.cli.arguments import request_of, settings_of
 from latencygui.cli.probe_command import ProbeCommand
-from latencygui.probes.compare.plan_side import KEYS, LOOP_KEYS, plan_side, split_change
+from latencygui.probes.compare.plan_side import (
+    KEYS,
+    LOOP_KEYS,
+    of_one_kind,
+    plan_side,
+    split_change,
+)
 from latencygui.probes.compare.present import budget_sentences
 from latencygui.probes.compare.result import CompareResult
+from latencygui.probes.compare.scripts.loops import are_other_loops
+from latencygui.probes.compare.scripts.wording import other_loops_text
 from latencygui.probes.compare.spec import CompareSpec
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
@@ -88,7 +96,18 @@ def _options(arguments: argparse.Namespace) -> CompareSpec:
             request = replace(request, script_arguments=())
         own = [change for side, change in changes if side == number]
         sides.append(plan_side(number, request, settings, own))
-    return replace(spec, sides=tuple(sides))
+    spec = replace(spec, sides=of_one_kind(sides))
+    if spec.fail_slower is not None:
+        _refuse_other_loops(spec)
+    return spec
+
+
+def _refuse_other_loops(spec: CompareSpec) -> None:
+    """Keeps a gate from passing or failing on passes that are not the same work."""
+    named = [replace(s.recorded, name=s.request.source) for s in spec.sides if s.recorded]
+    for side in named[1:]:
+        if named[0].script and side.script and are_other_loops(named[0].script, side.script):
+            raise Failure("usage", f"The gate cannot decide. {other_loops_text(named[0], side)}")
 
 
 def _sources(arguments: argparse.Namespace) -> list[str]:

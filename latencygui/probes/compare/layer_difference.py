@@ -21,7 +21,7 @@ class Change(NamedTuple):
 
     @property
     def cells(self) -> list[str]:
-        return [self.name, duration(self.first_ms), duration(self.other_ms), _signed(self.ms)]
+        return [self.name, duration(self.first_ms), duration(self.other_ms), signed(self.ms)]
 
 
 class Difference(NamedTuple):
@@ -29,7 +29,7 @@ class Difference(NamedTuple):
     rows: tuple[Change, ...] = ()  # largest first
 
 
-def _signed(ms: float) -> str:
+def signed(ms: float) -> str:
     return f"{'−' if ms < 0 else '+'}{duration(abs(ms))}" if ms else "0"
 
 
@@ -53,8 +53,8 @@ def layer_difference(first: SideResult, other: SideResult, verdict: Verdict) -> 
     profiled_ms, measured_ms = sum(row.ms for row in rows), other.latency_ms - first.latency_ms
     text = (
         f"{'Layers' if mine.by == 'module' else 'Operators'} matched {how}, from one profiled "
-        f"call of each side. The changes sum to {_signed(profiled_ms)}; without the profiler the "
-        f"medians differ by {_signed(measured_ms)}."
+        f"call of each side. The changes sum to {signed(profiled_ms)}; without the profiler the "
+        f"medians differ by {signed(measured_ms)}."
     )
     if verdict not in ("faster", "slower"):
         text += " No difference was established, so the changes may be noise."

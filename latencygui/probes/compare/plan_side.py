@@ -6,7 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from latencygui.probes.compare.result import Profile, RecordedRun, SideResult, thinned
+from latencygui.probes.compare.result import (
+    UNKNOWN_MARGIN,
+    Profile,
+    RecordedRun,
+    SideResult,
+    thinned,
+)
+from latencygui.probes.compare.scripts.reading import read_script
+from latencygui.probes.compare.scripts.wording import why_no_model
 from latencygui.probes.compare.spec import SideSpec
 from latencygui.probes.layers.result import LayersResult
 from latencygui.records.errors import Failure
@@ -24,7 +32,6 @@ LOOP_KEYS = ("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "vary_
 _OPTIONS = {each.flag.removeprefix("--"): each for each in OPTIONS if each.key in LOOP_KEYS}
 MODEL_KEYS = ("arch", "weights", "trust", "arg")  # part of the request, and not of the settings
 KEYS = ("device", "dtype", "input", "speedups", *_OPTIONS, *MODEL_KEYS, "run")
-UNKNOWN_MARGIN = 0.25  # for a run too short to have an interval
 _STATES = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
 
 
@@ -36,10 +43,27 @@ def plan_side(
     try:
         pairs = [split_change(change) for change in changes]
         if (path := parse_source(request.source).file) and is_recording(path):
-            return replace(side, recorded=_read_recorded(path, pairs))
+            return replace(side, recorded=_read_recorded(path, pairs), names_run=bool(pairs))
         return _with_changes(side, pairs)
     except Failure as failure:
         raise Failure(failure.id, f"{side.label}: {failure.text}") from failure
+
+
+def of_one_kind(sides: Sequence[SideSpec]) -> tuple[SideSpec, ...]:
+    """Returns sides that are all scripts or all models. A recording may hold runs of both."""
+    if all(side.recorded and side.recorded.script for side in sides):
+        return tuple(sides)
+    return tuple(map(_as_model, sides))
+
+
+def _as_model(side: SideSpec) -> SideSpec:
+    if not (side.recorded and side.recorded.script):
+        return side
+    path = Path(side.recorded.source)
+    recording = load_recording(path)
+    if side.names_run or all(run.conditions.is_script for run in recording.runs):
+        raise Failure("usage", f"{side.label}: {why_no_model(side.recorded)}")
+    return replace(side, recorded=_read_model(path, recording, ()))
 
 
 def split_change(change: str) -> tuple[str, str]:
@@ -95,11 +119,26 @@ def _number(key: str, text: str) -> float:
 
 
 def _read_recorded(path: Path, pairs: Sequence[tuple[str, str]]) -> SideResult:
-    """Reads the run that `pairs` name, or else the last one with a true cost."""
+    """Reads the run that `pairs` name, or else a script's passes if there are any."""
     if others := [key for key, _ in pairs if key != "run"]:
         raise Failure("usage", f"A recording's {others[0]} cannot be changed. Only run=N applies.")
     recording = load_recording(path)
-    known = {run.number: (run, s) for run in recording.runs if (s := summarize(run)).latency}
+    passes = {run.number: run for run in recording.runs if run.conditions.is_script}
+    if not passes:
+        return _read_model(path, recording, pairs)
+    number = _number(*pairs[-1]) if pairs else None
+    if number is None or number in passes:
+        return read_script(path, recording, passes[int(number)] if number else None)
+    if number not in (numbers := [run.number for run in recording.runs]):
+        choices = ", ".join(map(str, numbers))
+        raise Failure("usage", f"{path} has no run {number}. Choose {choices}.")
+    return _read_model(path, recording, pairs)
+
+
+def _read_model(path: Path, recording: Recording, pairs: Sequence[tuple[str, str]]) -> SideResult:
+    """Reads the run that `pairs` name, or else the last one with a true cost."""
+    runs = [run for run in recording.runs if not run.conditions.is_script]
+    known = {run.number: (run, s) for run in runs if (s := summarize(run)).latency}
     if not known:
         raise Failure(
             "usage",

@@ -12,6 +12,7 @@ from latencygui.probes.compare.result import (
     SideResult,
     are_too_few,
 )
+from latencygui.probes.compare.scripts import wording as scripts
 from latencygui.probes.compare.side_names import settings_in_words
 from latencygui.probes.presenter import Presenter, Rows
 from latencygui.records.plain import Json, from_plain, to_plain
@@ -43,16 +44,19 @@ def interval_text(comparison: Comparison) -> str:
 
 
 def verdict_sentences(data: CompareResult) -> list[str]:
+    subject = "a pass" if data.sides[0].script else "it"
     return [
-        _VERDICTS[each.verdict].format(side=each.name, first=data.sides[0].name)
-        + f": it takes {ratio_text(each.ratio)} times as long (95%: {interval_text(each)})."
+        f"{each.name} and {data.sides[0].name} time different loops, so there is no verdict."
+        if each.is_other_loop
+        else _VERDICTS[each.verdict].format(side=each.name, first=data.sides[0].name)
+        + f": {subject} takes {ratio_text(each.ratio)} times as long (95%: {interval_text(each)})."
         for each in data.comparisons
     ]
 
 
 def budget_sentences(data: CompareResult, percent: float) -> list[str]:
     broken, sentences = data.over_budget(percent), []
-    for each in data.comparisons:
+    for side, each in data.later_sides:
         text = (
             f"{each.name} {'breaks' if each in broken else 'is within'} the budget of {percent:g}%"
         )
@@ -64,6 +68,8 @@ def budget_sentences(data: CompareResult, percent: float) -> list[str]:
         elif each in broken:
             text += f": it is at least {each.low - 1:.1%} slower"
         sentences.append(f"{text}.")
+        if side.script and each in broken:
+            sentences.append(scripts.line_sentence(data.sides[0], side, each))
     return sentences
 
 
@@ -73,11 +79,21 @@ def side_by_side(data: CompareResult) -> list[list[str]]:
     def row(label: str, cell: Callable[[SideResult], str]) -> list[str]:
         return [label, *map(cell, data.sides)]
 
+    is_script = bool(data.sides[0].script)
     rows = [
-        row("Latency, median", lambda side: duration(side.latency_ms)),
+        row("Pass, mean" if is_script else "Latency, median", lambda s: duration(s.latency_ms)),
         ["Ratio", "1", *(ratio_text(each.ratio) for each in data.comparisons)],
         ["95% interval", "", *map(interval_text, data.comparisons)],
         ["Verdict", "", *(each.verdict for each in data.comparisons)],
+    ]
+    of_scripts = [
+        row("Pass, median", lambda side: duration(scripts.median_ms(side))),
+        row("Slow passes, p90", lambda side: duration(_p90_ms(side))),
+        row("Loop", scripts.loop_text),
+        row("Device", _device_text),
+        row("Steady passes", lambda side: f"{side.calls:,}"),
+    ]
+    of_models = [
         row("Slow calls, p90", lambda side: duration(_p90_ms(side))),
         row("First call", lambda side: duration(side.first_call_ms)),
         row("GPU busy", lambda side: duration(side.busy_ms)),
@@ -87,6 +103,7 @@ def side_by_side(data: CompareResult) -> list[list[str]]:
         row("Device", _device_text),
         row("Calls", lambda side: f"{side.calls:,}{' (recorded)' if side.recording else ''}"),
     ]
+    rows += of_scripts if is_script else of_models
     return [row("", lambda side: side.name), *(r for r in rows if set(r[1:]) != {UNKNOWN})]
 
 
@@ -117,8 +134,9 @@ def notes(data: CompareResult) -> list[str]:
         found.append("The ratio is taken round by round, so drift moves it less than the medians.")
     if are_too_few(data.rounds):
         found.append(f"A verdict needs {FEWEST_ROUNDS} rounds.")
+    found += scripts.notes(data)
     for side in sides:
-        if origin := side.recording:
+        if (origin := side.recording) and not side.script:
             found.append(
                 f"{side.name} is run {origin.run} of a recording from {origin.created[:10]}. It "
                 "was not interleaved, so the interval is widened for drift between runs."
@@ -155,7 +173,7 @@ def _facts(side: SideResult) -> dict[str, str]:
     facts = {
         **to_plain(side.environment),
         "hardware": conditions.device.name,
-        "model": conditions.model.name,
+        "script" if side.script else "model": conditions.model.name,
         "parameters": conditions.model.parameters,
         **settings_in_words(conditions),
         "threads": conditions.settings.threads,
@@ -174,6 +192,8 @@ def _facts(side: SideResult) -> dict[str, str]:
 def _terminal(result: Result[CompareResult]) -> str:
     data, first = result.data, result.data.sides[0]
     lines = wrapped(*verdict_sentences(data))
+    for side, comparison in data.later_sides if first.script else ():
+        lines += ["", *scripts.terminal_lines(first, side, comparison)]
     lines += ["", *columns(side_by_side(data), (0,)), "", *wrapped(*notes(data))]
     if not any(side.profile or side.first_call_ms for side in data.sides if not side.recording):
         return "\n".join(lines)
@@ -188,7 +208,7 @@ def _terminal(result: Result[CompareResult]) -> str:
 
 
 def _table(result: Result[CompareResult]) -> Rows:
-    """Returns a row for each side, then one for each layer of each side but the first."""
+    """Returns a row for each side, then one for each layer or line of each later side."""
     data, first = result.data, result.data.sides[0]
     records: list[Json] = [
         {
@@ -205,14 +225,14 @@ def _table(result: Result[CompareResult]) -> Rows:
             "first_call_ms": side.first_call_ms,
             "busy_ms": side.busy_ms,
             "peak_bytes": side.peak_bytes,
-            "parameters": side.conditions.model.parameters,
+            "parameters": None if side.script else side.conditions.model.parameters,
             "calls": side.calls,
             "layer": None,
             "first_side_ms": None,
             "this_side_ms": None,
             "source": side.source,
             "input": describe_inputs(side.conditions.workload.inputs),
-            "dtype": side.conditions.workload.dtype,
+            "dtype": None if side.script else side.conditions.workload.dtype,
             "device": side.conditions.device.id,
             "torch": side.environment.torch,
         }
@@ -224,16 +244,23 @@ def _table(result: Result[CompareResult]) -> Rows:
             records.append(
                 which | {"first_side_ms": change.first_ms, "this_side_ms": change.other_ms}
             )
-    header = list(records[0])
+        for line in comparison.lines:
+            which = {"kind": "line", "side": number, "name": side.name}
+            records.append(which | scripts.csv_record(line))
+    header = [*records[0], *(scripts.CSV_COLUMNS if first.script else ())]
     return [header, *([record.get(key) for key in header] for record in records)]
 
 
 def _blocks(result: Result[CompareResult]) -> Iterator[Block]:
     data, sides = result.data, result.data.sides
     yield from map(Paragraph, verdict_sentences(data))
-    yield Bars("Latency", [(s.name, 0, s.latency_ms, duration(s.latency_ms)) for s in sides])
+    title = "Mean pass" if sides[0].script else "Latency"
+    yield Bars(title, [(s.name, 0, s.latency_ms, duration(s.latency_ms)) for s in sides])
     yield Table(side_by_side(data), figures=range(1, len(sides) + 1))
     for side, comparison in data.later_sides:
+        if side.script:
+            yield from scripts.blocks(sides[0], side, comparison)
+            continue
         sentence, changes = layer_difference(sides[0], side, comparison.verdict)
         yield Paragraph(sentence)
         cells = [change.cells for change in changes[:MOST_REPORT_LAYERS]]

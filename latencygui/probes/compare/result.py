@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latencygui.probes.compare.scripts.result import LineChange, ScriptSide
 from latencygui.probes.layers.result import Clock, ProfiledCall, RowKind
 from latencygui.records.page_faults import Paging
 from latencygui.records.recording import Conditions, Environment
@@ -14,6 +15,7 @@ from latencygui.stats.ratio import MARGIN, Verdict
 
 FEWEST_ROUNDS = 10
 MOST_SAMPLES = 500  # of a side, for its distribution
+UNKNOWN_MARGIN = 0.25  # for a run too short to have an interval
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Profile:
 class SideResult:
     conditions: Conditions
     environment: Environment
-    latency_ms: float
+    latency_ms: float  # the median call, or a script's mean pass
     margin: float  # half the 95% interval of the latency's logarithm, within this run
     calls: int
     samples_ms: tuple[float, ...]
@@ -60,6 +62,7 @@ class SideResult:
     peak_bytes: int | None = None
     profile: Profile | None = None
     paging: Paging | None = None
+    script: ScriptSide | None = None  # set if the calls are passes of a script
 
     @property
     def source(self) -> str:
@@ -76,6 +79,10 @@ class Comparison:
     high: float
     verdict: Verdict
     interleaved: bool
+    # The rest are for scripts.
+    is_other_loop: bool = False
+    accounting_line: int | None = None  # an index into `lines`
+    lines: tuple[LineChange, ...] = ()
 
     def straddles(self, percent: float) -> bool:
         """Tells whether the interval leaves open on which side of a budget the ratio lies."""

@@ -15,6 +15,7 @@ class SideSpec:
     settings: Settings
     label: str  # as "Side 2"; empty where its messages need not name it
     recorded: SideResult | None = None  # set if it is a recording, and so is not measured
+    names_run: bool = False  # The user chose which run of the recording.
 
     def named(self, text: str) -> str:
         """Returns the text of a failure with this side's name before it."""

@@ -16,9 +16,11 @@ from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.probes.compare import present
 from latencygui.probes.compare.layer_difference import layer_difference
+from latencygui.probes.compare.plan_side import of_one_kind
 from latencygui.probes.compare.result import CompareResult
 from latencygui.probes.compare.spec import CompareSpec
 from latencygui.probes.compare.tab.charts import Distributions, Ratios
+from latencygui.probes.compare.tab.lines import LinesPage
 from latencygui.probes.compare.tab.sides import SideList
 from latencygui.records.recording import Result
 from latencygui.ui.theme import font
@@ -36,6 +38,7 @@ from latencygui.ui.widgets.tables import PlainTable
 
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 MOST_LAYERS = 300
+LAYERS_PAGE, LINES_PAGE = 1, 2
 MOST_SENTENCES = 3  # The chart of ratios has every verdict.
 
 
@@ -44,7 +47,8 @@ class Tab(ProbeTab[CompareResult]):
     run_text = "Compare"
     purpose = (
         "Is it really faster? The sides run in short rounds of random order, so that drift falls "
-        "on all alike. Name models or recordings above, or change a setting of one model."
+        "on all alike. Name models or recordings above, or change a setting of one model. "
+        "Recordings of a watched script are compared line by line."
     )
     needs_model = False
     describes_itself = True
@@ -82,8 +86,10 @@ class Tab(ProbeTab[CompareResult]):
         choice = row(caption, (self.against, 1))
         layers_page.setLayout(column(choice, self.layer_sentence, (self.layers, 1), margin=4))
         self.pages = QTabWidget(documentMode=True)
+        self.lines = LinesPage()
         self.pages.addTab(self.figures, "Side by side")
         self.pages.addTab(layers_page, "Layers")
+        self.pages.addTab(self.lines, "Lines")
         charts = card(column((self.distributions, 1), self.ratios, margin=4))
         right = column((self.pages, 1), self.remarks)
         self._halves = row((charts, 4), (right, 4))
@@ -91,7 +97,7 @@ class Tab(ProbeTab[CompareResult]):
 
     def options(self) -> CompareSpec:
         take_turns, details = self.take_turns.isChecked(), self.details.isChecked()
-        return CompareSpec(self.sides.specs(), take_turns=take_turns, details=details)
+        return CompareSpec(of_one_kind(self.sides.specs()), take_turns=take_turns, details=details)
 
     def show_status(self, status: Status) -> None:
         super().show_status(status)
@@ -104,6 +110,7 @@ class Tab(ProbeTab[CompareResult]):
         self.ratios.show_ratios(data.comparisons)
         self.remarks.setPlainText(keep_units(" ".join(present.notes(data))))
         self._halves.setStretch(1, min(max(4, len(sides) + 1), 6))  # a column for each side
+        self._show_lines(data)
         self._show_figures(present.side_by_side(data))
         with QSignalBlocker(self.against):
             chosen = self.against.currentIndex()
@@ -111,6 +118,17 @@ class Tab(ProbeTab[CompareResult]):
             self.against.addItems([f"{n}: {side.name}" for n, side in enumerate(sides[1:], 2)])
             self.against.setCurrentIndex(chosen if 0 <= chosen < self.against.count() else 0)
         self._show_layers()
+
+    def _show_lines(self, data: CompareResult) -> None:
+        """Offers Lines in place of Layers for scripts, and turns to them when they first come."""
+        is_script, had_lines = bool(data.sides[0].script), self.lines.data is not None
+        self.lines.show_data(data if is_script else None)
+        self.pages.setTabVisible(LAYERS_PAGE, not is_script)
+        self.pages.setTabVisible(LINES_PAGE, is_script)
+        if is_script:
+            self._halves.setStretch(1, 7)  # Source needs the width.
+        if is_script != had_lines:
+            self.pages.setCurrentIndex(LINES_PAGE if is_script else 0)
 
     def _show_figures(self, rows: list[list[str]]) -> None:
         names, table = rows[0][1:], self.figures

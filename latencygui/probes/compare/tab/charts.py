@@ -58,6 +58,7 @@ class Distributions(QWidget):
         series = [np.array(side.samples_ms or [side.latency_ms]) for side in self.sides]
         low = min(float(each.min()) for each in series)
         high = max(float(np.percentile(each, 98)) for each in series)
+        high = max(high, *(side.latency_ms for side in self.sides))  # A mean may lie further out.
         padding = max(1.005, (high / low) ** 0.05)
         low, high, line = low / padding, high * padding, self.fontMetrics().height()
         legend = line * math.ceil(len(series) / 2)

@@ -10,6 +10,8 @@ from latencygui.probes.compare.result import (
     SideResult,
     are_too_few,
 )
+from latencygui.probes.compare.scripts.changes import accounting_line, line_changes
+from latencygui.probes.compare.scripts.loops import are_other_loops
 from latencygui.probes.compare.side_names import names_of
 from latencygui.stats.ratio import BLOCKS, margin_of, paired_ratio, with_margins
 
@@ -56,10 +58,22 @@ def conclude(
             quotient = side.latency_ms / first.latency_ms
             ratio = with_margins(quotient, side.margin, first.margin, *spreads)
         verdict = "inconclusive" if are_too_few(rounds) else ratio.verdict
-        comparisons.append(
-            Comparison(side.name, ratio.value, ratio.low, ratio.high, verdict, interleaved)
-        )
+        found = Comparison(side.name, ratio.value, ratio.low, ratio.high, verdict, interleaved)
+        comparisons.append(_with_lines(found, first, side))
     return CompareResult(tuple(comparisons), rounds, took_turns, tuple(notes), tuple(sides))
+
+
+def _with_lines(comparison: Comparison, first: SideResult, side: SideResult) -> Comparison:
+    if not (first.script and side.script):
+        return comparison
+    if are_other_loops(first.script, side.script):
+        return replace(comparison, verdict="inconclusive", is_other_loop=True)
+    lines = line_changes(first.script.lines, side.script.lines, (_spread(first), _spread(side)))
+    sign = side.latency_ms - first.latency_ms
+    found = accounting_line(lines, sign)
+    if found is None and comparison.verdict == "inconclusive":
+        found = accounting_line(lines, -sign)
+    return replace(comparison, accounting_line=found, lines=lines)
 
 
 def _spread(side: SideResult) -> float:
