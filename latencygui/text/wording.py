@@ -76,6 +76,8 @@ def describe_inputs(inputs: Sequence[InputInfo]) -> str:
 
 def describe_subject(conditions: Conditions) -> str:
     """Says what was measured, and on which device."""
+    if conditions.is_script:
+        return f"{conditions.model.name}, on {conditions.device.label}"
     inputs = describe_inputs(conditions.workload.inputs) or "no input"
     return f"{conditions.model.name}, {inputs}, on {conditions.device.label}"
 
