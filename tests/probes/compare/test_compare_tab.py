@@ -46,6 +46,12 @@ def test_a_comparison_is_shown_exported_reopened_and_made_with_no_model(open_win
     assert float(ratio["ratio"]) == pytest.approx(4, rel=0.3)
     assert float(layer["this_side_ms"]) - float(layer["first_side_ms"]) == pytest.approx(12, abs=4)
 
+    user.click(tab.sides.replace_first)
+    tab.sides.typed_side.model.setText("other.py:net")
+    assert tab.options().sides[0].request.source == "other.py:net"
+    user.click(tab.sides.typed_side.remove)
+    assert tab.options().sides[0].request.source == f"{MODELS}:staged(2)"
+
     verdict = tab.verdict.text()
     user.window.close()
     again = open_window()

@@ -1,5 +1,6 @@
 """Makes a side of a comparison from the recording of a watched script."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from latencygui.stats.ratio import BLOCKS
 from latencygui.stats.steady import FEWEST_FOR_INTERVAL, TINY_MS, Series, margin_of_mean
 from latencygui.stats.summary import summarize, true_clock
 
+LOWEST_END = 0.01  # of the mean. One freak pass takes its interval below 0, which has no logarithm.
 _AGAIN = "Record it again with `latencygui watch --save FILE.latency SCRIPT`"
 _BEFORE_COMMENT = re.compile(r"""(?:[^#'"]|(['"])(?:\\.|(?!\1)[^\\])*\1)*(?=#)""")
 
@@ -50,7 +52,7 @@ def read_script(path: Path, recording: Recording, chosen: Run | None) -> SideRes
         run.conditions,
         recording.environment or Environment(),
         latency_ms=pass_ms,
-        margin=margin_ms / pass_ms,
+        margin=-math.log(max(1 - margin_ms / pass_ms, LOWEST_END)),
         calls=len(passes),
         samples_ms=thinned(costs_ms),
         recording=RecordedRun(str(path), run.number, recording.created),

@@ -109,10 +109,12 @@ class SideList(QWidget):
         self.first = ElidedLabel()
         self.add = button("Add a side", lambda: self.add_side().model.setFocus())
         self.open_side = QWidget()
-        self.open_side.setLayout(row(_number_label(1), (self.first, 1)))
-        self.typed_side = self._new_row()  # the first, while no model is open
+        self._wants_typed = False
+        self.replace_first = button("Replace", self._type_first)
+        self.replace_first.setToolTip("Name another model, or a recording, as the first side.")
+        self.open_side.setLayout(row(_number_label(1), (self.first, 1), self.replace_first))
+        self.typed_side = self._new_row()  # the first, unless that is the open model
         self.typed_side.set_number(1)
-        self.typed_side.remove.hide()
         self.typed_side.model.setPlaceholderText("A file, a recording, or torchvision:NAME")
         self._column = column(row((self.open_side, 1), (self.typed_side, 1), self.add), spacing=3)
         self.setLayout(self._column)
@@ -128,8 +130,9 @@ class SideList(QWidget):
         self._status = status
         if status.request:
             self.first.setText(f"{status.request.source}, with the settings of the Latency tab")
-        self.open_side.setVisible(status.request is not None)
-        self.typed_side.setVisible(status.request is None)
+        self.open_side.setVisible(self._open_request is not None)
+        self.typed_side.setVisible(self._open_request is None)
+        self.typed_side.remove.setVisible(status.request is not None)
         ids = [device.id for device in status.devices]
         self.typed_side.show_devices(ids)
         self.add.setEnabled(len(self.rows) + 1 < MOST_SIDES)
@@ -139,7 +142,7 @@ class SideList(QWidget):
             side.show_devices(ids)
 
     def specs(self) -> tuple[SideSpec, ...]:
-        request, settings = self._status.request, self._status.settings
+        request, settings = self._open_request, self._status.settings
         changes: list[str] = []
         if request is None:
             if not (source := self.typed_side.model.text().strip()):
@@ -156,6 +159,15 @@ class SideList(QWidget):
             specs.append(plan_side(number, own, settings, [*inherited, *side.changes]))
         return tuple(specs)
 
+    @property
+    def _open_request(self) -> ModelRequest | None:
+        return None if self._wants_typed else self._status.request
+
+    def _type_first(self) -> None:
+        self._wants_typed = True
+        self.show_status(self._status)
+        self.typed_side.model.setFocus()
+
     def _new_row(self) -> SideRow:
         side = SideRow()
         side.removed.connect(self._remove)
@@ -164,8 +176,11 @@ class SideList(QWidget):
         return side
 
     def _remove(self, side: SideRow) -> None:
-        self.rows.remove(side)
-        side.hide()
-        side.deleteLater()
+        if side is self.typed_side:
+            self._wants_typed = False
+        else:
+            self.rows.remove(side)
+            side.hide()
+            side.deleteLater()
         self.show_status(self._status)
         self.add.setFocus()
