@@ -162,6 +162,8 @@ def notes(data: CompareResult) -> list[str]:
 def _differences(first: SideResult, side: SideResult) -> str:
     """Says what differs in the environment and the settings of two sides."""
     before, after = _facts(first), _facts(side)
+    if side.script and "none" in (before["threads"], after["threads"]):
+        del before["threads"]  # A watch does not always learn the count.
     unlike = [f"{key} {text} → {after[key]}" for key, text in before.items() if text != after[key]]
     if not unlike:
         return f"{first.name} and {side.name} have the same environment and settings."

@@ -228,6 +228,8 @@ def test_a_stall_in_one_pass_of_twenty_counts_and_an_inspected_pass_does_not(com
     data, found, said = compare(PLAIN, stalling)
     assert found.ratio == pytest.approx(2) and data.over_budget(50) and "b.py:2" in said
     assert "a minority of passes" in " ".join(present.notes(data))
+    data, _, _ = compare({"f()": [1] * 19 + [99]}, {"f()": [9] * 19 + [891]}, threads=2)
+    assert "minority" not in (notes := " ".join(present.notes(data))) and "threads" not in notes
     data, found, _ = compare(PLAIN, stalling, flags=np.resize([0] * 19 + [INSPECTED], 201))
     assert (found.ratio, data.sides[1].margin, max(data.sides[1].samples_ms)) == (1, 0, 10)
 

@@ -90,7 +90,7 @@ def _merged(first: Sequence[Line], other: Sequence[Line]) -> list[_Row]:
         row = of_new[index] = _Row(None, line, "only-this")
         of_new[line.parent].children.append(row)
         if partner := partners.get(index):
-            row.old, row.edit, of_old[partner.index] = first[partner.index], partner.edit, row
+            row.old, row.edit, of_old[partner.old] = first[partner.old], partner.edit, row
     latest: dict[int | None, _Row] = {}
     for index, line in enumerate(first):
         siblings = of_old[line.parent].children

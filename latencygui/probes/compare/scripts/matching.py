@@ -18,7 +18,7 @@ _TOKEN, _WORD = re.compile(r"\w+|\S"), re.compile(r"\d[\d.]*|\w+")
 
 
 class Partner(NamedTuple):
-    index: int  # among the first side's lines
+    old: int  # an index into the first side's lines
     edit: Edit
 
 
@@ -80,7 +80,7 @@ class _Matcher:
         self._join_replaced(None, None)
         for new in range(len(other.lines)):
             if new in self._partners:
-                self._join_replaced(self._partners[new].index, new)
+                self._join_replaced(self._partners[new].old, new)
         return self._partners
 
     def _join(self, pairs: Sequence[tuple[int, int]], edit: Edit) -> None:
@@ -135,7 +135,7 @@ class _Matcher:
         """Joins two statements that each stand alone between the same neighbours."""
         first, other = self._first, self._other
         olds, news = first.children[old_parent], other.children[new_parent]
-        partners = [self._partners[new].index if new in self._partners else -1 for new in news]
+        partners = [self._partners[new].old if new in self._partners else -1 for new in news]
         steps = SequenceMatcher(None, olds, partners, autojunk=False).get_opcodes()
         for step, a, a_end, b, b_end in steps:
             if step == "replace" and a_end - a == b_end - b == 1 and len(steps) > 1:

@@ -1,5 +1,6 @@
 """Words a comparison of scripts for the terminal, the tab, the CSV and the report."""
 
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -192,9 +193,10 @@ def notes(data: CompareResult) -> Iterator[str]:
     for side in data.sides:
         yield from _side_notes(side)
     for side, comparison in data.later_sides:
-        change_ms = side.latency_ms - first.latency_ms
-        usual_ms = (median_ms(side) or 0) - (median_ms(first) or 0)
-        if comparison.verdict in ("faster", "slower") and usual_ms / change_ms < 1 - MOST:
+        before_ms, after_ms = (median_ms(each) or each.latency_ms for each in (first, side))
+        is_clear = comparison.verdict in ("faster", "slower")
+        if is_clear and math.log(after_ms / before_ms, comparison.ratio) < 1 - MOST:
+            usual_ms = after_ms - before_ms
             yield (
                 f"The median pass of {side.name} changes by only {signed(usual_ms)}, so most of "
                 "the difference lies in a minority of passes."
