@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
+import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
@@ -46,6 +47,10 @@ class LayerCounter(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if torch.is_inference_mode_enabled() and func._overloadpacket not in flop_registry:
+            with self:  # Without autograd, conv2d and linear arrive whole, and have no formula.
+                if (output := func.decompose(*args, **kwargs)) is not NotImplemented:
+                    return output
         output = func(*args, **kwargs)
         operator, label = func._overloadpacket, self._hooks.current.label
         if formula := flop_registry.get(operator):

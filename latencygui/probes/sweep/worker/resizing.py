@@ -135,7 +135,9 @@ class Resizing:
             return tensor
         fill = self.fills[place] if math.prod(shape) > tensor.numel() else REPEAT
         limits = [self.highest_ids.get(place)] if fill == "new_ids" else []
-        return FILLS[fill](tensor.detach(), shape, *limits).requires_grad_(tensor.requires_grad)
+        made = FILLS[fill](tensor.detach(), shape, *limits).requires_grad_(tensor.requires_grad)
+        with torch.enable_grad():  # A model may write to a computed tensor, and not to a leaf.
+            return made if tensor.is_leaf else made.clone()
 
 
 def _listed(parts: list[str], most: int = 4) -> str:
