@@ -15,6 +15,7 @@ from latencygui.worker.line.statement import Statement, has_loop_inside_autocast
 from latencygui.worker.runtimes.torch.caught_call import CaughtCall, Modes, Signature
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 from latencygui.worker.runtimes.torch.inputs.originals import OriginalInputs
+from latencygui.worker.runtimes.torch.placement import held_modules
 from latencygui.worker.runtimes.torch.weights import weights_of
 from latencygui.worker.script.own_files import own_path
 
@@ -27,6 +28,7 @@ class Choice:
         self._best: CaughtCall | None = None
         self._best_size = -1
         self._inputs: OriginalInputs | None = None
+        self._training: list[tuple[nn.Module, bool]] = []
         self._seen: dict[int, tuple[Any, str]] = {}  # each with its name, by its id
 
     def consider(self, call: Call, frame: FrameType | None) -> bool:
@@ -50,15 +52,19 @@ class Choice:
         if size and size >= _largest([m for m in gc.get_objects() if _is_module(m)]):
             return True
         self._inputs = OriginalInputs([(call.args, call.kwargs)])
+        parts = (part for root in held_modules(call.model).values() for part in root.modules())
+        self._training = [(part, part.training) for part in parts if hasattr(part, "training")]
         return False
 
     def outcome(self) -> CaughtCall:
-        """Returns the chosen call, with its inputs as they were when it was made."""
+        """Returns the chosen call, with its inputs and its mode as they were when it was made."""
         best = self._best
         assert best is not None
         if self._inputs:
             self._inputs.find_changes(compare_values=True, may_wait=True)
             self._inputs.restore()
+            for part, was_training in self._training:
+                part.training = was_training
             best.has_run = True
         others = {id(each): name for each, name in self._seen.values() if each is not best.module}
         best.passed_over = list(dict.fromkeys(others.values()))

@@ -27,6 +27,11 @@ class Call:
     is_outermost: bool
 
     @property
+    def checks_a_trace(self) -> bool:
+        """Tells whether torch.jit.trace makes this call, to compare its result with the model."""
+        return any(each.f_globals.get("__name__") == "torch.jit._trace" for each in self.frames)
+
+    @property
     def places(self) -> list[Place]:
         return [*map(place_of, self.frames), *self.handed_from]
 

@@ -156,6 +156,8 @@ class _Search:
                 import latencygui.worker.line.choosing  # noqa: F401
         from latencygui.worker.line.choosing import Choice, kind_of
 
+        if call.checks_a_trace:
+            return
         if any(map(self._is_at_line, call.places)):
             self._choice = self._choice or Choice(self._statement)
             at_line = (

@@ -3,6 +3,7 @@
 It reads a list of cases from stdin, and writes what each gave to `outcome.json` in its folder.
 """
 
+import atexit
 import dataclasses
 import gc
 import json
@@ -64,6 +65,7 @@ def run_code(case):
     if "code" in found:
         sys.argv = ["shown.py", *case["request"].get("script_arguments", ())]
         exec(found["code"], {})
+        atexit._run_exitfuncs()
         outcome.write_text(json.dumps({**found, "shown": sys.modules["seen"].calls[-2:]}))
 
 

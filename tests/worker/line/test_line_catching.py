@@ -90,10 +90,11 @@ CALLS = {
         """
         other = Net("other", 64)
         def step():
-            return net(x, [0])
+            net.eval()(x, [0])
+            net.train()
         step()  # here
         """,
-        {"cache": 1},
+        {"cache": 1, "training": False},
     ),
     "a pool": (
         """
@@ -205,6 +206,7 @@ OTHERS = {
         scripted = torch.jit.script(nn.Sequential(nn.Linear(4, 4), nn.ReLU()))
         scripted.forward(x)  # here
         """,
+    "traced": "torch.jit.trace(nn.Sequential(nn.Linear(4, 4)), x)(x)  # here",
     "overridden": "net(x)  # here",
     "imported": "import helper\nhelper.run(net, x * int(sys.argv[1]))\n# here",
     "never reached": "net(x)\nif not net:\n    net(x)  # here",
@@ -290,6 +292,7 @@ def test_compiled_code_is_timed_compiled(outcome):
         found = outcome(name)
         assert (found["model"]["name"], found["leftovers"]) == (kind, 3)  # a tick for each call
         assert "shown" in found
+    assert "'TopLevelTracedModule'" in outcome("traced")["code"]
     assert outcome("scripted")["model"]["parameters"] == 20 and "shown" in outcome("scripted")
 
 

@@ -3,19 +3,22 @@
 import sqlite3
 
 import pytest
+import torch
 from line_scripts import HEAD, write_script
 
 import latencygui
 from latencygui.cli.arguments import parse, request_of
 from latencygui.probes.compare.command import COMMAND
+from latencygui.probes.layers.worker.counting import LayerCounter
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.ui.shell.recent import note_recent, recent_entries
+from latencygui.worker.runtimes.torch.module_hooks import ModuleHooks
 
 TAKES_ROWS = """
     assert sys.argv[1:] == ["--key", "hunter2", "--json"]
     print("not JSON")
-    net(torch.ones(3, 4))  # here
+    nn.Sequential(nn.ReLU(inplace=True), net)(torch.ones(3, 4, requires_grad=True) * 2)  # here
     """
 ARGUMENTS = ("--", "--key", "hunter2", "--json")
 
@@ -47,6 +50,14 @@ def test_a_sweep_resizes_the_real_input_and_keeps_no_argument(command, tmp_path)
         stored = "".join(database.iterdump())
     database.close()
     assert "call_in_script" in stored and "hunter2" not in stored + done.stdout
+
+
+def test_flops_are_counted_in_inference_mode():
+    layer = torch.nn.Linear(4, 8)
+    counter = LayerCounter(ModuleHooks(layer, ""))
+    with torch.inference_mode(), counter:
+        layer(torch.ones(2, 4))
+    assert counter.flops.total() == 2 * 2 * 4 * 8 and not counter.uncounted
 
 
 def test_a_cold_start_runs_the_script_with_its_arguments(command, tmp_path):

@@ -10,7 +10,7 @@ from latencygui.worker.runtimes.torch.load_steps import Steps
 
 _START = """\
 # This runs your script as far as line {line}. Give it the arguments that the script takes.
-import atexit, contextlib, multiprocessing, os, queue, runpy, signal, sys, threading, traceback
+import contextlib, multiprocessing, os, queue, runpy, signal, sys, threading, traceback
 from unittest import mock
 
 def call_in_script():
@@ -34,12 +34,14 @@ def call_in_script():
     os.chdir({folder!r})
     sys.path.insert(0, {path})
     thread = threading.Thread(target=run, daemon=True)
-    # The script takes its thread for the main one.
-    no_signals = mock.patch.multiple(signal, signal=mock.DEFAULT, set_wakeup_fd=mock.DEFAULT)
-    with patch, no_signals, mock.patch("threading.main_thread", lambda: thread):
+    with (
+        patch,
+        mock.patch("threading.main_thread", lambda: thread),
+        mock.patch.multiple(signal, signal=mock.DEFAULT, set_wakeup_fd=mock.DEFAULT),
+        mock.patch("atexit.register", lambda function, *args, **kwargs: function),
+    ):
         thread.start()
         call = calls.get() or sys.exit("The script ended without that call.")
-    atexit._clear()
     for worker in multiprocessing.active_children():
         worker.kill()
     return call
