@@ -175,7 +175,7 @@ class ExplorerPage(QWidget):
         for name, each in self.buttons.items():
             each.setEnabled(self._commands[name].isEnabled())
             each.setText(self._commands[name].iconText())
-        if not self.side.isTabVisible(1):
+        if self.side.isHidden():
             self._commands["copy_code"].setEnabled(False)
 
     def change(self, key: str, value: Any) -> None:
@@ -203,12 +203,10 @@ class ExplorerPage(QWidget):
         has_figures = report is not None and report.summary.timer_ms is not None
         findings = report.findings if report and has_figures else None
         is_script = conditions is not None and conditions.is_script
-        if is_script and not findings:  # The Watch tab may well have some.
-            findings = None
-        self.findings.show_findings(findings, can_try=not (status.is_opened or is_script))
+        self.findings.show_findings(findings, can_try=not status.is_opened)
         self.side.setTabText(0, f"Findings ({len(findings)})" if findings else "Findings")
         self.code.show_loop(None if is_script else conditions)
-        self.side.setTabVisible(1, not is_script)
+        self.side.setVisible(not is_script)
         has_model = status.request is not None or not is_script
         for part in (self.model_bar, self.settings, self.buttons["start"], self.buttons["clear"]):
             part.setVisible(has_model)

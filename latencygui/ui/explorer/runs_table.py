@@ -40,6 +40,8 @@ def _loop(report: RunReport) -> str:
     conditions = report.summary.conditions
     threads = conditions.settings.threads if conditions.device.kind.startswith("cpu") else None
     settings = wording.describe_settings(conditions)
+    if conditions.is_script:
+        settings = f"passes of {conditions.model.name}, {settings}".removesuffix(", plain loop")
     return f"{settings}, {wording.count(threads, 'thread')}" if threads else settings
 
 

@@ -96,7 +96,7 @@ def test_from_an_opened_script_to_its_slow_line_and_on_to_its_model(open_window,
     user.click(tab.panes.means)
     tab.form.fps.setValue(1000)
     user.until(lambda: tab.shown.data.budget)
-    assert tab.shown.data.budget.missed == 1
+    assert tab.panes.budget.text() == "100% miss the 1.00 ms budget"
 
     click_loop(user, tab, "def fetch")
     user.until(lambda: row_of(tab, 12) is None and row_of(tab, 3) is not None)
@@ -114,7 +114,7 @@ def test_from_an_opened_script_to_its_slow_line_and_on_to_its_model(open_window,
     user.until(lambda: user.status.chosen and not user.summary.conditions.is_script)
     conditions = user.wait_for_calls(3).conditions
     assert (conditions.model.parameters, conditions.workload.inputs[0].shape) == (35, (3, 4))
-    assert user.status.recording is recording and user.page.side.isTabVisible(1)
+    assert user.status.recording is recording and user.page.side.isVisible()
     user.stop()
     saved = load_recording(tmp_path / "all.latency")
     assert saved.latest("watch") and len(saved.runs[0].spans) and len(saved.runs) == 2
@@ -166,7 +166,7 @@ def test_a_gpu_recording_reopens_on_its_lines_and_runs_nothing_unasked(open_wind
 
     user.window.tabs.show_tab("watch")
     user.window.exporter.export_picture(tmp_path / "plot.svg", as_svg=True)
-    assert "steady passes miss it" in (tmp_path / "plot.svg").read_text()
+    assert "line 10" in (tmp_path / "plot.svg").read_text()
     user.click(tab.run)
     dialog = user.dialog(ConfirmScriptDialog)
     dialog.panel.fields.arguments.setText("--token mine")

@@ -101,6 +101,9 @@ class Tab(ProbeTab[Watch]):
             spent_ms = (time.thread_time() - self._updated_at) * 1e3 if goes_on else 0
             self._updated_at = time.thread_time()
             self._rest.start(min(int(spent_ms * REST), LONGEST_REST_MS))
+        if shown and not self.shown:
+            self.panes.forget_passes()  # They may hold much memory.
+            self.form.switches.show_toggles(self.form.switches.wanted, {})
         if status.is_opened and self.shown and status.recording is not before.recording:
             self._show_recorded_options(self.shown.data)
         if not self._runs(self.engine.status) and (action := self._when_ended):
@@ -122,11 +125,16 @@ class Tab(ProbeTab[Watch]):
         """Leaves out that it was stopped, which is how most watches end."""
         if not self._status.is_opened:
             return ""
-        device = f" on {result.conditions.device.name}" if result.conditions else ""
-        return f"Recorded {self._status.recording.created[:10]}{device}."
+        recording = self._status.recording
+        device = f" on {recording.runs[0].conditions.device.name}" if recording.runs else ""
+        return f"Recorded {recording.created[:10]}{device}."
 
     def picture(self) -> tuple[QWidget, str] | None:
-        return (self.panes.plot, self.headline.text()) if self.shown else None
+        if self.shown is None:
+            return None
+        plot, watch = self.panes.plot, self.shown.data
+        clock = " The plot shows the host's clock." if plot.clock == "host_ms" else ""
+        return plot, f"{present.headline(watch)} {present.details(watch)}{clock}"
 
     def _runs(self, status: Status) -> bool:
         return bool(status.probe and status.probe.kind == self.kind)

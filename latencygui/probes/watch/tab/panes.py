@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QRadioButton, QSplitter
 
-from latencygui.probes.watch.result import Statement, Watch
+from latencygui.probes.watch.result import Budget, Statement, Watch
 from latencygui.probes.watch.tab.bands import Bands
 from latencygui.probes.watch.tab.details import Details, short_place
 from latencygui.probes.watch.tab.one_pass import examine_pass
@@ -14,7 +14,8 @@ from latencygui.probes.watch.tab.plot import PassPlot
 from latencygui.probes.watch.tab.source_table import COLUMNS
 from latencygui.probes.watch.tab.source_view import SourceView
 from latencygui.records.recording import Run
-from latencygui.ui.widgets.basic import STRETCH, Label, button, card, column, keep_units, row
+from latencygui.text.wording import duration, significant
+from latencygui.ui.widgets.basic import ElidedLabel, Label, button, card, column, keep_units, row
 
 
 class Panes(QSplitter):
@@ -29,6 +30,7 @@ class Panes(QSplitter):
             switch.setToolTip(meaning)
             switch.setChecked(clock == self.plot.clock)
             switch.clicked.connect(lambda _=False, clock=clock: self.plot.set_clock(clock))
+        self.budget = ElidedLabel(role="alert", scale=0.95)
         self.slowest = button("Slowest pass", self.plot.pick_slowest, "link")
         self.show_all = button("Show all", self.plot.show_all, "link")
         self.show_all.hide()
@@ -42,7 +44,7 @@ class Panes(QSplitter):
         self.details.line_wanted.connect(self.source.go_to)
 
     def _lay_out(self) -> None:
-        top = row(*self.clocks.values(), STRETCH, self.show_all, self.slowest, spacing=10)
+        top = row(*self.clocks.values(), (self.budget, 1), self.show_all, self.slowest, spacing=10)
         top.setContentsMargins(4, 0, 0, 0)
         down = QSplitter(Qt.Orientation.Vertical)
         down.addWidget(card(column(top, (self.plot, 1), spacing=0, margin=3)))
@@ -56,18 +58,22 @@ class Panes(QSplitter):
             for index, size in enumerate(sizes):
                 splitter.setStretchFactor(index, size // 100)
 
+    def forget_passes(self) -> None:
+        self._bands = Bands()
+        self.source.forget_outline()
+        self.plot.forget_passes()
+
     def show_watch(
         self, watch: Watch, runs: Sequence[Run], notes: Sequence[str], is_running: bool
     ) -> None:
         before, self._watch = self._watch, watch
         if _pass_of(watch) != (before and _pass_of(before)) or not self.plot.passes.leads_to(runs):
-            self._bands = Bands()
-            self.source.forget_outline()
-            self.plot.forget_passes()
+            self.forget_passes()
         self._bands.follow(watch)
         bands = self._bands.by_span
         legend = [(bands[s.span], _place(watch, s)) for s in watch.statements if s.span in bands]
         self.plot.show_passes(runs, bands, legend, watch.budget)
+        self.budget.setText(_describe_budget(watch.budget) if watch.budget else "")
         has_queue = any(run.conditions.device.queues_work for run in runs)
         for switch in self.clocks.values():
             switch.setVisible(has_queue)
@@ -106,6 +112,12 @@ def _pass_of(watch: Watch) -> object:
 def _place(watch: Watch, statement: Statement, word: str = "line") -> str:
     is_at_home = watch.loop is not None and statement.file == watch.loop.file
     return f"{word} {statement.line}" if is_at_home else short_place(statement.file, statement.line)
+
+
+def _describe_budget(budget: Budget) -> str:
+    if budget.missed is None:
+        return f"Budget: {duration(budget.ms)}"
+    return f"{significant(budget.missed * 100)}% miss the {duration(budget.ms)} budget"
 
 
 def _describe_means(watch: Watch, runs: int) -> str:

@@ -14,7 +14,7 @@ from latencygui.probes.watch.result import Budget
 from latencygui.probes.watch.tab.bands import band_colour
 from latencygui.probes.watch.tab.passes import Clock, Passes, Stacks, known_clock
 from latencygui.records.recording import Run
-from latencygui.text.wording import describe_change, duration, significant
+from latencygui.text.wording import describe_change, duration
 from latencygui.ui.plots.axes import multiples, round_duration, round_step
 from latencygui.ui.theme import current_theme, tinted
 
@@ -153,18 +153,13 @@ class PlotPainter:
                 self._write(x - half + 2, middle, text, self._theme.text)
 
     def _paint_budget(self) -> None:
-        if (budget := self._budget) is None:
-            return
-        area, y = self._area, float(self._y(budget.ms))
-        text = f"{budget.fps:g} fps, {duration(budget.ms)}"
-        if budget.ms > self._top_ms:
-            text, y = f"{text}, is off the scale", y + self._metrics.height() + 2
-        else:
-            self._painter.setPen(QPen(QColor(self._theme.alert), 1.5, Qt.PenStyle.DashLine))
-            self._painter.drawLine(QLineF(area.left(), y, area.right(), y))
-        if budget.missed is not None:
-            text += f": {significant(budget.missed * 100)}% of steady passes miss it"
-        self._write(area.right(), y - self._metrics.height() / 2 - 1, text, self._theme.alert, True)
+        if self._budget and self._budget.ms <= self._top_ms:
+            y = float(self._y(self._budget.ms))
+            line = QLineF(self._area.left(), y, self._area.right(), y)
+            self._painter.setPen(QPen(QColor(self._theme.card), 2))
+            self._painter.drawLine(line)
+            self._painter.setPen(QPen(QColor(self._theme.alert), 2, Qt.PenStyle.DashLine))
+            self._painter.drawLine(line)
 
     def _paint_runs(self, passes: Passes, clock: Clock) -> None:
         """Numbers the passes from 0 in each run, and says what changed where one begins."""
