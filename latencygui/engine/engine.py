@@ -46,6 +46,24 @@ def command(
     return post
 
 
+def after_script(
+    method: Callable[Concatenate[Engine, P], None],
+) -> Callable[Concatenate[Engine, P], None]:
+    """Makes a command wait while a watched script ends as at Ctrl-C, since it may save its work."""
+
+    @functools.wraps(method)
+    def wait(engine: Engine, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        job = functools.partial(method, engine, *args, **kwargs)
+        if not (engine._script_runs and engine._probing):
+            job()
+            return
+        engine._after_script = job
+        if not engine._probing.is_stopping:
+            engine._probing.cancel()
+
+    return wait
+
+
 class Engine:
     def __init__(
         self,
@@ -66,6 +84,7 @@ class Engine:
         self._measuring = Measuring(self._workers, self._current, settings, limits, park_every_s)
         self._probing: Probing | None = None
         self._script_runs: ScriptRuns | None = None  # of that probe, if it times passes
+        self._after_script: Callable[[], None] | None = None
         self._timeout_s = limits.timeout_s
         self._wants_clear = self._closed = False
         self._holds = 0
@@ -90,18 +109,21 @@ class Engine:
                 steps.callback(self._end_probe)
 
     @command
+    @after_script
     def open(self, request: ModelRequest, **changes: Any) -> None:
         """Loads a model afresh and measures it. If it cannot be loaded, the last one stays."""
         self._end_probe()
         self._measuring.open(request, changes)
 
     @command
+    @after_script
     def adopt(self, request: ModelRequest, **changes: Any) -> None:
         """Makes this the open model without loading it. What it gives joins the same recording."""
         self._end_probe()
         self._measuring.adopt(request, changes)
 
     @command
+    @after_script
     def use_hosts(self, make_host: HostFactory) -> None:
         """Switches to these worker processes, and loads the open model again in one."""
         measuring = self._measuring
@@ -117,6 +139,7 @@ class Engine:
             self._workers.warm_up()
 
     @command
+    @after_script
     def view(self, path: Path) -> None:
         recording = load_recording(path)
         self._end_probe()
@@ -129,6 +152,7 @@ class Engine:
         self._measuring.change(changes)
 
     @command
+    @after_script
     def probe(self, kind: str, options: Any, request: ModelRequest | None) -> None:
         """Ends the run, since one thing uses the device at a time, and runs a probe."""
         _refuse_live_object(request)
@@ -154,17 +178,11 @@ class Engine:
         self._measuring.pause()
 
     @command
-    def stop(self) -> None:
+    def stop(self, may_hurry: bool = True) -> None:
         """Stops, giving the call a while to finish. A second stop does not wait."""
-        if self._probing:
+        if self._probing and (may_hurry or not self._probing.is_stopping):
             self._probing.cancel()
         self._measuring.stop()
-
-    @command
-    def stop_probe(self) -> None:
-        """Asks the probe to stop. Unlike `stop`, it never hurries one that is stopping."""
-        if self._probing and not self._probing.is_stopping:
-            self._probing.cancel()
 
     @command
     def clear(self) -> None:
@@ -273,7 +291,12 @@ class Engine:
                     self._script_runs.refresh(probing.result)
                 return
             self._end_probe()
-        measuring.begin()
+        if job := self._after_script:
+            self._after_script = None
+            job()
+            self._advance()
+        else:
+            measuring.begin()
 
     def _collect(self) -> None:
         if self._measuring.activity:

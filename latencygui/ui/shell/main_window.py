@@ -19,6 +19,7 @@ from PySide6.QtWidgets import QMainWindow, QMessageBox, QStackedWidget, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
+from latencygui.probes import PROBES
 from latencygui.records.folders import resource
 from latencygui.records.version import VERSION
 from latencygui.storage import privacy
@@ -56,7 +57,7 @@ class MainWindow(QMainWindow):
         self.engine = engine
         self.status = Status()  # This is the one on screen. The engine's may be newer.
         self._theme: Theme | None = None
-        self._wants_start_page = False
+        self._wants_start_page = self._closes_after_script = False
         self.commands, self.submenus = build_menus(self)
         self.saver = Saver(self, engine)
         self.start_page = StartPage()
@@ -204,6 +205,9 @@ class MainWindow(QMainWindow):
         self.status_line.show_status(status)
         model = status.recording.model
         self.setWindowTitle(f"{model.name} – latencygui" if model else "latencygui")
+        if self._closes_after_script and not status.probe:
+            self._closes_after_script = False
+            QTimer.singleShot(0, self, self._close_if_safe)
 
     def _toggle_start_page(self) -> None:
         self._wants_start_page = not self._wants_start_page or self.tabs.current_kind != "latency"
@@ -241,6 +245,11 @@ class MainWindow(QMainWindow):
     def _may_close(self) -> bool:
         if self._is_exporting and not self.exporter.progress.is_closing:
             self.exporter.progress.close_afterwards()
+            return False
+        probe = self.engine.status.probe
+        if probe and PROBES[probe.kind].times_passes and not self._closes_after_script:
+            self._closes_after_script = True  # It may save its work. A second close does not wait.
+            self.engine.stop(may_hurry=False)
             return False
         return self.saver.confirm_closing(self.close)
 

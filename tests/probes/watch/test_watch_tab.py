@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import pytest
 from made_watches import MODEL, RESIZE, make_passes, make_recording, make_watch
 from PySide6.QtCore import QPoint, Qt, QTimer
 from PySide6.QtWidgets import QMenu
@@ -9,6 +10,7 @@ from window_driver import read_csv
 
 from latencygui.__main__ import main
 from latencygui.probes.watch.tab.source_table import COST, HOST, SOURCE
+from latencygui.records.folders import resource
 from latencygui.records.script import Script
 from latencygui.storage.recording_file import load_recording, save_recording
 from latencygui.ui.dialogs.script import ConfirmScriptDialog, PythonFileDialog
@@ -215,3 +217,22 @@ def test_the_command_opens_the_window_on_its_script(qapp, tmp_path, monkeypatch)
     timer.stop()
     assert len(read_csv(tmp_path / "passes.csv")) == 9 and (tmp_path / "here").exists()
     assert seen == [Script(str(tmp_path / "tools" / "loop.py"), ("a b",), str(tmp_path))]
+
+
+@pytest.mark.parametrize("leave", ["quit", "open"])
+def test_a_script_may_save_its_work_when_the_user_leaves(open_window, tmp_path, leave):
+    (tmp_path / "saves.py").write_text(
+        "import time\ntry:\n    while True:\n        time.sleep(0.01)\n"
+        "finally:\n    time.sleep(0.3)\n    open('saved', 'w').close()\n"
+    )
+    user = open_window()
+    tab = user.window.tabs.show_tab("watch")
+    user.type_into(tab.form.script, str(tmp_path / "saves.py"))
+    user.until(lambda: tab.shown and tab.shown.data.steady_passes)
+    user.click(tab.cancel)
+    if leave == "quit":
+        user.window.commands["quit"].trigger()
+    else:
+        user.window.opener.open(str(resource("lesson-queue.latency")))
+    user.until(lambda: user.status.is_opened or not user.window.isVisible())
+    assert (tmp_path / "saved").exists()

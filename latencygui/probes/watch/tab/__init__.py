@@ -55,7 +55,6 @@ class Tab(ProbeTab[Watch]):
         layout.insertWidget(1, form.switches)
         self._options: WatchOptions | None = None  # of the latest watch that was started here
         self._is_foreign = False  # A file filled in the form, and the user has not agreed to it.
-        self._when_ended: Callable[[], object] | None = None
         self._updated_at = 0.0  # by this thread's CPU time
         self._rest = QTimer(self, singleShot=True)
         self._rest.timeout.connect(lambda: self.show_status(self._status))
@@ -81,13 +80,10 @@ class Tab(ProbeTab[Watch]):
             script = dataclasses.replace(options.script, folder=str(Path.cwd()))
             options = dataclasses.replace(options, script=script)
 
-        def begin() -> None:
-            self._options, self._is_foreign = options, False
-            self.form.show_options(options)
-            self.script_started.emit(options.script)
-            self.engine.probe(self.kind, options, None)
-
-        self._after_ending(begin)
+        self._options, self._is_foreign = options, False
+        self.form.show_options(options)
+        self.script_started.emit(options.script)
+        super().start_with(options)
 
     def show_status(self, status: Status) -> None:
         before, is_running = self._status, self._runs(status)
@@ -106,10 +102,6 @@ class Tab(ProbeTab[Watch]):
             self.form.switches.show_toggles(self.form.switches.wanted, {})
         if status.is_opened and self.shown and status.recording is not before.recording:
             self._show_recorded_options(self.shown.data)
-        if not self._runs(self.engine.status) and (action := self._when_ended):
-            self._when_ended = None
-            if not (status.is_opened or status.request):  # The user may have moved on.
-                action()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._rest.start(0)
@@ -164,8 +156,7 @@ class Tab(ProbeTab[Watch]):
     def _show_menu(self, statement: Statement, where: QPoint) -> None:
         def choose(kind: str) -> None:
             def hand_over(script: Script) -> None:
-                request = line_request(script, statement)
-                self._after_ending(lambda: self.model_wanted.emit(request, kind))
+                self.model_wanted.emit(line_request(script, statement), kind)
 
             self._with_watched_script(hand_over)
 
@@ -185,14 +176,6 @@ class Tab(ProbeTab[Watch]):
             dialog.open()
         else:
             act(script)
-
-    def _after_ending(self, action: Callable[[], object]) -> None:
-        """Lets a running script end first as at Ctrl-C, so that it can save and close its files."""
-        if not self._runs(self.engine.status):
-            action()
-            return
-        self.engine.stop_probe()
-        self._when_ended = action
 
     def _reporting(self, action: Callable[[], object]) -> None:
         try:
