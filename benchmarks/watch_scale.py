@@ -1,6 +1,6 @@
 """Does the watch stay small, and the window responsive, with a million passes or 200 files?
 
-python benchmarks/watch_scale.py
+python -m benchmarks.watch_scale
 """
 
 import contextlib
@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 from PySide6.QtWidgets import QApplication
-from scale_window import InstrumentedWindow
 
+from benchmarks.scale_window import InstrumentedWindow
 from latencygui.probes.watch.spec import WatchOptions
 from latencygui.records.script import Script
 from latencygui.records.settings import Settings
@@ -22,10 +22,10 @@ PASSES, FILES, FUNCTIONS = 1_000_000, 200, 20
 LONGEST_PAUSE_MS, MOST_GROWTH_MB = 250, 300
 MILLION = f"""\
 for number in range({PASSES}):
-    numbers = range(1000)
+    numbers = range(200)
     total = sum(numbers)
     largest = max(numbers)
-    mean = total / 1000
+    mean = total / 200
 """
 FUNCTION = """\
 def step_{0}(x):
@@ -51,7 +51,8 @@ def write_project(folder: Path) -> Path:
 
 def watch(script: Path, loop: str | None) -> bool:
     view, own = InstrumentedWindow(Settings()), psutil.Process()
-    before_mb, peaks_mb, began = own.memory_info().rss / 1e6, {}, time.monotonic()
+    before_mb, began = own.memory_info().rss / 1e6, time.monotonic()
+    peaks_mb: dict[str, float] = {}
     view.window.tabs.watch_script(Script(str(script), ()), is_foreign=True)
     view.engine.probe("watch", WatchOptions(Script(str(script), ()), loop), None)
     view.until(lambda: view.engine.status.probe)

@@ -16,8 +16,11 @@ from latencygui.text.terminal import printable
 LONG_STEP_S = 5.0
 
 
-def drive(engine: Engine, progress: Callable[[Status], str]) -> bool:
-    """Runs the engine until it is idle. Returns whether the user interrupted it."""
+def drive(engine: Engine, progress: Callable[[Status], str], is_quiet: bool = False) -> bool:
+    """Runs the engine until it is idle. Returns whether the user interrupted it.
+
+    With `is_quiet`, progress shows only after that.
+    """
     was_interrupted = False
 
     def interrupt() -> None:
@@ -30,7 +33,7 @@ def drive(engine: Engine, progress: Callable[[Status], str]) -> bool:
         wait = serve_until_idle(engine)
         line = _ProgressLine()
         while not wait(0.25):
-            line.show(progress(engine.status))
+            line.show(progress(engine.status) if was_interrupted or not is_quiet else "")
         line.show("")
     return was_interrupted
 

@@ -32,7 +32,7 @@ def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> 
     engine = Engine(make_host, settings_of(arguments), limits, arguments.save)
     engine.probe(kind, options, request)
     times_passes = PROBES[kind].times_passes  # The script then has the terminal to itself.
-    interrupted = drive(engine, lambda status: "" if times_passes else f"{status.stage}…")
+    interrupted = drive(engine, lambda status: f"{status.stage}…", is_quiet=times_passes)
     status = engine.status
     result, failure = status.recording.latest(kind), status.failure or status.storage_failure
     if result:

@@ -33,7 +33,8 @@ def format_recording(recording: Recording, reports: Sequence[RunReport]) -> str:
             choices = ", ".join(model.weights_choices)
             rows.append(("Weights", f"{model.weights}, of {choices} (choose with --weights)"))
     if environment := recording.environment:
-        rows.append(("Software", f"torch {environment.torch}, Python {environment.python}"))
+        torch = f"torch {environment.torch}, " if environment.torch else ""
+        rows.append(("Software", f"{torch}Python {environment.python}"))
     notes = (note for report in reports for note in caveats(report.summary.conditions))
     rows += [("Note", note) for note in dict.fromkeys(notes)]
     for report in reports:

@@ -1,7 +1,5 @@
 """Carries the runs of a probe that records its own, such as a script's passes, to the engine."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Callable, Sequence
 
@@ -44,11 +42,13 @@ class RunSender:
 
 def grow_runs(runs: list[Run], message: Message) -> None:
     """Applies a `run-grown` message. Names come before spans, and spans before their samples."""
+    conditions = from_plain(Conditions, message["conditions"])
     if message["number"] > len(runs):
         if runs:
             runs[-1].outcome = "finished"
-        runs.append(Run(len(runs) + 1, from_plain(Conditions, message["conditions"])))
+        runs.append(Run(len(runs) + 1, conditions))
     run = runs[-1]
+    run.conditions = conditions  # Some are learnt only after a few passes.
     run.span_names += [from_plain(SpanName, each) for each in message["names"]]
     run.spans.extend(np.frombuffer(base64.b64decode(message["spans"]), SPAN))
     run.samples.extend(np.frombuffer(base64.b64decode(message["samples"]), SAMPLE))

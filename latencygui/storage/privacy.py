@@ -28,8 +28,17 @@ _ANY_HOME = re.compile(
 )
 
 
+# A recording has lines of a script's source, and these are how a secret usually stands in one.
+_SECRETS = re.compile(
+    r"""(?i)(?:(?<=://)[^\s/@'"{]+:[^\s/@'"{]+(?=@)"""
+    r"""|(?P<name>(?:token|secret|passw(?:or)?d|(?:api|access|auth)_?key)"""
+    r"""['"\]]*(?:: ?str)?\s*[=:]\s*[bfr]?['"]?)(?<=['"])[^'"\n<\[]{6,}"""
+    r"""|\b(?:hf_|sk-|ghp_)[\w-]{20,}|(?<=Bearer )[\w.~+/-]{12,})"""
+)
+
+
 def shareable(value: T) -> T:
-    """Copies text or records, leaving out home folders and a script's arguments and output."""
+    """Copies text or records, leaving out home folders, secrets and what a script saw or said."""
     if keep_private:
         return value
     return _without_private(value, _home_hider(os.path.expanduser("~")))  # noqa: PTH111
@@ -72,6 +81,7 @@ def _home_hider(home: str) -> Callable[[str], str]:
     def hide(text: str) -> str:
         if in_code.search(text) and _is_program(text):
             text = "import os\n" + in_code.sub(r"os.path.expanduser(\g<0>)", text)
+        text = _SECRETS.sub(lambda found: (found["name"] or "") + LEFT_OUT, text)
         text = _ANY_HOME.sub("<home>", in_text.sub("~", text))
         # This finds it inside a longer word, as in -I/home/me. A lone /root could be any folder.
         return text.replace(home, "/<home>") if home.strip("/").count("/") else text

@@ -8,7 +8,7 @@ from latencygui.probes.watch.annotated import annotated_lines
 from latencygui.probes.watch.result import Loop, Statement, Watch, from_json
 from latencygui.records.recording import Result
 from latencygui.records.script import LineFinding
-from latencygui.text.blocks import Block, Code, Paragraph, Source, SourceLine, Table, asides
+from latencygui.text.blocks import Block, Paragraph, Source, SourceLine, Table, asides
 from latencygui.text.terminal import WIDTH, columns, wrapped
 from latencygui.text.wording import duration
 
@@ -141,8 +141,6 @@ def blocks(result: Result[Watch]) -> Iterator[Block]:
     if others := _other_loops(watch):
         yield Table([["Other loops", "Passes", "In all", ""], *others], figures=(1, 2))
     yield from asides(notes(result))
-    if watch.output:
-        yield Code("What the script printed", watch.output)
 
 
 PRESENTER = Presenter(from_json, terminal, table, blocks)

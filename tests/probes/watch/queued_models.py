@@ -55,6 +55,14 @@ class Conv2d(Module):
     pass
 
 
+class Stream(queued_torch.Stream):
+    def __init__(self, index=0):
+        super().__init__()
+
+
+queued_torch.Stream.cuda_stream = property(lambda stream: stream.stream_id)
+
+
 def get_num_threads():
     return 1
 
@@ -66,4 +74,6 @@ cuda.memory_stats = lambda index: {"allocation.all.allocated": state.allocations
 cuda.memory_allocated = cuda.memory_reserved = lambda index: 1
 cuda.synchronize = lambda index=0: _C._cuda_synchronize()
 cuda.empty_cache = queued_torch.drain
+cuda.Stream = Stream
+_C._cuda_getCurrentRawStream = lambda index: state.stream.stream_id
 cuda.set_device = lambda index: None

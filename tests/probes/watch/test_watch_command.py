@@ -273,6 +273,21 @@ def test_bad_input_gets_its_cause_and_replaces_no_file(command, tmp_path):
     assert done.returncode == 2 and "Choose line 2, 6, 9, 11, 12." in done.stderr
 
 
+def test_secrets_in_the_source_and_the_output_stay_out_of_files(command, tmp_path):
+    text = """
+        camera = "rtsp://admin:hunter22@camera/1"
+        settings = {"api_key": "hunter22", "pad_token": "<pad>"}
+        PASSWORD = 'hunter22'
+        key = "hf_hunter22hunter22hunter22hunter22"
+        print(PASSWORD)
+    """
+    files = [tmp_path / name for name in ("a.latency", "a.html")]
+    done = command("watch", "--save", files[0], "--html", files[1], write(tmp_path, text))
+    assert done.stdout.count("hunter22") == 8
+    for content in (each.read_bytes() for each in files):
+        assert b"hunter22" not in content and b"@camera/1" in content and b"pad" in content
+
+
 def test_a_leak_and_the_collector_are_found(watch):
     text = """
         import gc, sys, time

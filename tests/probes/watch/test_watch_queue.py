@@ -49,6 +49,17 @@ def test_a_loop_that_never_waits_keeps_its_marks_and_gets_its_cost(watch):
     assert found["pass_ms"] == pytest.approx(2, rel=0.05) and not found["findings"]
 
 
+def test_the_first_line_on_the_gpu_gets_its_cost_too(watch):
+    found = watch("import torch\nout = torch.launch(200)\ntorch.drain()")
+    assert line(found, "launch")["cost_ms"] == pytest.approx(210, rel=0.15)
+
+
+def test_a_stream_that_is_set_behind_our_hook_is_followed(watch):
+    text = "import torch\ntorch.launch(0)\ntorch.state.stream = torch.cuda.Stream()\n"
+    found = watch(f"{text}for _ in range(PASSES):\n    torch.launch(10)")
+    assert found["pass_ms"] == pytest.approx(10, rel=0.05)
+
+
 def test_without_events_the_cost_is_unknown(watch):
     found = watch(MASK, "--no-events")
     assert found["pass_ms"] is line(found, "model(x)")["cost_ms"] is None

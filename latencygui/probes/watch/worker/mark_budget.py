@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
-
-from latencygui.probes.watch.worker.candidate import Candidate
+from latencygui.probes.watch.worker.candidate import FETCH, Candidate
 from latencygui.probes.watch.worker.notes import Site
 from latencygui.probes.watch.worker.tally import COST, COUNT, Means
 
@@ -24,19 +22,20 @@ def too_costly(chosen: Candidate, means: Means, sites: Sequence[Site], mark_ns: 
         return []
     marks: Counter[int] = Counter()
     costs_ms: Counter[int] = Counter()
-    for row, figures in zip(chosen.rows, np.asarray(means.rows).tolist(), strict=False):
+    for row, figures in zip(chosen.rows, means.rows.tolist(), strict=False):
         site = sites[row.site]
         owner = site.function if site.loop < 0 else site.loop
         if row.parent >= 0 and figures[COUNT]:
-            owner = row.site if row.part == "fetch" else owner
+            owner = row.site if row.part == FETCH else owner
             marks[owner] += figures[COUNT]
             costs_ms[owner] += figures[COST]
     marks.pop(chosen.number, None)
     found = []
     for owner in sorted(marks, key=lambda each: costs_ms[each] / marks[each]):
         own_share = marks[owner] * mark_ns / 1e6 / means.cost_ms
-        is_large = costs_ms[owner] > LARGE_SHARE * means.cost_ms
-        is_worth_it = own_share < (BUDGET_OF_LARGE if is_large else BUDGET / 10)
+        held = costs_ms[owner] / means.cost_ms
+        allowed = BUDGET_OF_LARGE if held > LARGE_SHARE else BUDGET / 10 if held > BUDGET else 0
+        is_worth_it = own_share < allowed
         if share > BUDGET and not is_worth_it:
             found.append(owner)
             share -= own_share

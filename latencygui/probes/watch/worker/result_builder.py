@@ -24,6 +24,7 @@ from latencygui.text.wording import count, duration
 
 MOST_LOOPS = 20
 MOST_LISTED = 8  # places in one sentence
+MANY_TURNS = 500
 NOTABLE_MARK_SHARE = 0.03
 
 
@@ -173,12 +174,26 @@ def _loops(watching: Watching) -> tuple[Loop, ...]:
     return tuple(_loop(each, watching.sources, each.passes) for each in listed[:MOST_LOOPS])
 
 
+def _dropped(watching: Watching) -> list[int]:
+    """Returns the places without marks that are in the pass, or that could have been it."""
+    rows = watching.tally.candidate.rows if watching.tally else []
+    inside = {row.site for row in rows} | {
+        watching.sources.sites[row.site].function for row in rows
+    }
+    return [
+        number
+        for number, each in watching.tracks.candidates.items()
+        if watching.channel.is_off[number]
+        and (number in inside or (each.outer is None and each.passes > MANY_TURNS))
+    ]
+
+
 def _notes(watching: Watching, means: Means | None, ending: Ending) -> Iterator[str]:
     yield from watching.remarks
     if ending == "running" and (text := missing_loop(watching, is_final=False)):
         yield text
     sources, tally, mode = watching.sources, watching.tally, watching.tracks.mode
-    if off := [each for each in watching.tracks.candidates if watching.channel.is_off[each]]:
+    if off := _dropped(watching):
         places = ", ".join(_place(sources, each) for each in off[:MOST_LISTED])
         more = f" and {len(off) - MOST_LISTED} more" if len(off) > MOST_LISTED else ""
         yield (

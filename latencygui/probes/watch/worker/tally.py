@@ -124,6 +124,7 @@ class Tally:
     def _add(self, heads: NDArray[np.int64], cells: NDArray[np.int64]) -> None:
         if not self.runs or heads[0, 2] != self._mode:
             self._begin_run(int(heads[0, 2]), int(heads[0, 0]))
+        self.runs[-1].conditions = self._conditions_of(self._mode)
         rows = self.candidate.rows
         figures = np.zeros((len(heads), len(rows), 3))
         figures[np.repeat(np.arange(len(heads)), heads[:, 3]), cells[:, 0]] = cells[:, 1:]

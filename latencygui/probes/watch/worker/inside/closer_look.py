@@ -137,7 +137,12 @@ class _Look:
 
     def _on_copy(self, tensor: Any, has_returned: bool) -> None:
         gpu, now_ns = self._marker.gpu, perf_counter_ns()
-        if not gpu.devices or not tensor.is_cpu or tensor.nbytes < SMALLEST_UPLOAD_BYTES:
+        if (
+            not gpu.devices
+            or gpu.captures
+            or not tensor.is_cpu
+            or tensor.nbytes < SMALLEST_UPLOAD_BYTES
+        ):
             return
         if not has_returned:
             is_idle = self._torch.cuda.current_stream(gpu.devices[0]).query()

@@ -3,16 +3,19 @@
 import contextlib
 import threading
 from collections import deque
+from time import monotonic
 from typing import Any
 
 from latencygui.probes.watch.worker import channel as layout
 from latencygui.worker.script.torch_hooks import has_foreign_queue, watch_captures, watch_streams
 
 ORIGIN_NS = 10**15  # Another stream may reach its event earlier, and no time may be negative.
+FIND_EVERY_S = 0.2  # with several contexts, where it is slow
 
 
 class _Streams(threading.local):
     current: Any = None
+    address = -1  # of that one
     left: tuple[Any, ...] = ()  # since the last mark; they may have been given work
 
 
@@ -31,6 +34,8 @@ class GpuClock:
         self._last_ms = 0.0
         self._reading = threading.RLock()
         self._is_reading = False
+        self._spoilt: list[Any] = []  # After a GPU's error, freeing an event prints a warning.
+        self._find_at = 0.0
 
     @property
     def backlog(self) -> int:
@@ -58,6 +63,9 @@ class GpuClock:
         # Touching a device that the script has not used would create a context there.
         found = list(filter(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count())))
         if len(found) > 1:  # A bare synchronize() leaves an empty context on the first one.
+            if monotonic() < self._find_at:
+                return
+            self._find_at = monotonic() + FIND_EVERY_S
             used = [each for each in found if torch.cuda.memory_reserved(each)]
             found = used or self.devices
         if found != self.devices:
@@ -65,15 +73,17 @@ class GpuClock:
                 self._give_up_on_unread()
                 self.devices, self._streams, self._free, self._last = found, _Streams(), [], None
 
-    def record(self, slot: int) -> None:
+    def record(self, slot: int, on_idle_stream: bool = False) -> None:
         if self.captures:  # An event would become part of the graph.
             self._times[slot] = layout.UNCHANGED
             return
         streams, free, events = self._streams, self._free, []
         try:
-            if streams.current is None:
-                streams.current = self.torch.cuda.current_stream(self.devices[0])
-            for stream in (*streams.left, streams.current):
+            # Some ways of changing the stream pass by our hook.
+            if self.torch._C._cuda_getCurrentRawStream(self.devices[0]) != streams.address:
+                self._note_new_stream()
+            busy = (*streams.left, streams.current)
+            for stream in (self.torch.cuda.Stream(self.devices[0]),) if on_idle_stream else busy:
                 event = free.pop() if free else self.torch.cuda.Event(enable_timing=True)
                 event.record(stream)
                 events.append(event)
@@ -118,15 +128,18 @@ class GpuClock:
 
     def _give_up_on_unread(self) -> None:
         while self._unread:
-            self._times[self._unread.popleft()[0]] = layout.LOST
+            slot, events = self._unread.popleft()
+            self._times[slot] = layout.LOST
+            self._spoilt += events
 
     def _note_new_stream(self) -> None:
         if self.devices and not self.captures:
             streams, stream = self._streams, self.torch.cuda.current_stream(self.devices[0])
-            others = {*streams.left, streams.current} - {stream, None}
-            streams.current, streams.left = stream, tuple(others)
-        else:
-            self._streams.current = None
+            used = (each for each in (*streams.left, streams.current) if each is not None)
+            others = {each.cuda_stream: each for each in used}
+            others.pop(stream.cuda_stream, None)
+            streams.current, streams.address = stream, stream.cuda_stream
+            streams.left = tuple(others.values())
 
     def _begin_capture(self) -> None:
         with self._reading:

@@ -174,12 +174,11 @@ class Hooks:
             self._dense_windows = 0
             return
         self._dense_windows += 1
-        entries = Counter(recent)
-        del entries[self._controls[layout.PINNED_SITE]]
+        entries, table, pinned = Counter(recent), self._table, self._controls[layout.PINNED_SITE]
+        for site in table.with_enclosing(pinned) if pinned >= 0 else ():
+            del entries[site]
         for site, count in entries.most_common(1):
-            is_outermost = self._table.sites[
-                site
-            ].kind == "loop" and not self._table.repeats_around(site, fewest_entries=1)
-            needed = WINDOWS_FOR_OUTERMOST if is_outermost else 1
-            if count >= FEWEST_ENTRIES and self._dense_windows >= needed:
+            is_inner = table.sites[site].kind != "loop" or table.repeats_around(site, 1)
+            has_had_time = is_inner or self._dense_windows >= WINDOWS_FOR_OUTERMOST
+            if count >= FEWEST_ENTRIES and has_had_time:
                 self._is_off[site] = 1

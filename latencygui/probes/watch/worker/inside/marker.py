@@ -91,13 +91,13 @@ class Marker:
 
             self._find_track = find_track
 
-    def _write(self, code: int, now_ns: int, with_event: bool) -> int:
+    def _write(self, code: int, now_ns: int, with_event: bool, on_idle_stream: bool = False) -> int:
         track, index = self._find_track(), next(self._indices)
         lap, slot = divmod(index, CAPACITY)
         gpu_ns = PENDING if with_event else NO_GPU
         MARK.pack_into(self._memory, MARKS_AT + slot * 32, track, now_ns, gpu_ns, code, lap + 1)
         if with_event:
-            self.gpu.record(slot)
+            self.gpu.record(slot, on_idle_stream)
         if not index % WINDOW:
             self._chores_at_ns = self._slow_at_ns = 0
         return index
@@ -134,9 +134,16 @@ class Marker:
         self.gpu.read_events()
         mode = self.gpu.mode(self._controls[layout.TOGGLES])
         if mode != self.mode:
+            if layout.has_events(mode) and not self.mode & layout.USES_GPU:
+                self._charge_first_backlog()
             self.mode, self._records_events = mode, layout.has_events(mode)
             self._write(mode << OPERATION_BITS | layout.MODE, 0, False)
         self.chores = [chore for chore in self.chores if self._try(chore)]
+
+    def _charge_first_backlog(self) -> None:
+        """Gives the first statement on the GPU what it left queued. No event came before it."""
+        self._write(layout.GO_ON, perf_counter_ns(), True, on_idle_stream=True)
+        self._write(layout.PAUSE, perf_counter_ns(), True)
 
     def _try(self, step: Callable[..., None], *arguments: int) -> bool:
         """Keeps an error out of the script, since these steps use names that torch may change."""

@@ -33,18 +33,25 @@ class SiteTable:
         A function counts too, from its second call.
         """
         for frame in frames():
+            line = frame.f_lineno or 0
             for number in self._repeatable.get(frame.f_code.co_filename, ()):
                 site = self.sites[number]
                 fewest = fewest_entries if site.kind == "loop" else 2
-                is_around = number != inner and site.line <= frame.f_lineno <= site.end_line
+                is_around = number != inner and site.line <= line <= site.end_line
                 if is_around and self.entries[number] >= fewest:
                     return True
         return False
+
+    def with_enclosing(self, site: int) -> Iterator[int]:
+        """Gives a site, the loops around it, and its function."""
+        function = self.sites[site].function
+        while site >= 0:
+            yield site
+            site = self.sites[site].loop
+        yield function
 
     def is_outside(self, site: int, loop: int) -> bool:
         """Tells whether a site of the loop's own function lies outside the loop."""
         if self.sites[site].function != self.sites[loop].function:
             return False
-        while site >= 0 and self.sites[site].loop != loop:
-            site = self.sites[site].loop
-        return site < 0
+        return site == loop or loop not in self.with_enclosing(site)
