@@ -1,13 +1,17 @@
 import builtins
+import functools
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
 import pytest
+
+from latencygui.probes import PROBES
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 # On a busy machine, OpenMP threads that spin for each other make a model a hundred times slower.
@@ -16,6 +20,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 ROOT = Path(__file__).resolve().parent.parent
+FORK_SERVER = ROOT / "tests" / "fork_server"
+HAS_GPU = bool(shutil.which("nvidia-smi"))
+CAN_PRELOAD = sys.platform == "linux" and not HAS_GPU  # CUDA does not survive a fork
 
 
 @pytest.fixture(autouse=True)
@@ -32,10 +39,43 @@ def imports_as_in_a_worker(request, monkeypatch):
         monkeypatch.setattr(builtins, "__import__", builtins.__orig_import__)
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    """`fork_server(*modules)` is the address of a server that has imported them."""
+    reading, writing = os.pipe()
+
+    @functools.cache
+    def start(*modules):
+        address = f"{folder}/{'+'.join(modules)}"
+        words = [sys.executable, FORK_SERVER / "server.py", address, *modules]
+        subprocess.check_call(words, stdin=reading, stdout=subprocess.DEVNULL)
+        return address
+
+    with tempfile.TemporaryDirectory() as folder:  # pytest's is too long for a socket's address
+        yield start
+    os.close(reading)
+    os.close(writing)
+
+
+@pytest.fixture(autouse=True)
+def preloaded_workers(request, fork_server, monkeypatch):
+    """Spares the workers of a test marked `preloaded("torch", ...)` those imports.
+
+    A test of how a worker starts, ends, imports or uses memory needs a fresh one: leave it
+    unmarked, or undo its file's mark with `preloaded()`.
+    """
+    marker = request.node.get_closest_marker("preloaded")
+    if marker and marker.args and CAN_PRELOAD:
+        monkeypatch.setenv("PYTHONPATH", str(FORK_SERVER), prepend=os.pathsep)
+        script_probes = [kind for kind, probe in PROBES.items() if probe.runs_script]
+        words = [fork_server(*marker.args), *script_probes]
+        monkeypatch.setenv("FORK_SERVER", os.pathsep.join(words))
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Most tests wait for a worker, so two can overlap. Those on a GPU must have it alone."""
-    return 0 if shutil.which("nvidia-smi") else 2
+    return 0 if HAS_GPU else 2
 
 
 def pytest_runtest_setup(item):

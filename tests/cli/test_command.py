@@ -14,12 +14,15 @@ from window_driver import own_findings, read_csv
 
 from latencygui.storage.recording_file import load_recording
 
+pytestmark = pytest.mark.preloaded("torch")
+
 COLUMNS = (
     "run iteration start_ms timer_ms call_ms wait_ms after_ms event_ms queued warmup "
     "synchronize cuda_events cudnn_benchmark empty_cache model input device torch"
 )
 
 
+@pytest.mark.preloaded()
 def test_json_csv_and_recording_tell_the_same_story(command, small, tmp_path):
     files = {name: tmp_path / name for name in ("a.csv", "s.csv", "r.latency", "again.csv")}
     done = command(
@@ -102,6 +105,7 @@ def test_a_fast_loop_loses_no_sample(command, small, tmp_path):
         ("raise", ("--in-process",), "model-failed"),
     ],
 )
+@pytest.mark.preloaded()
 def test_what_was_measured_before_a_failure_is_kept(command, small, tmp_path, how, options, error):
     words = ("--device", "cpu", "--json", "--csv", tmp_path / "a.csv", *options)
     done = command("run", small(f"faulty({how!r})"), *words)
@@ -117,6 +121,7 @@ def test_calls_skipped_after_a_queued_failure_get_no_time(command, small):
 
 
 @pytest.mark.parametrize("options", [(), ("--in-process",)])
+@pytest.mark.preloaded()
 def test_a_model_that_prints_and_reads_leaves_the_json_whole(command, small, options):
     words = ("--device", "cpu", "--iterations", 30, "--json", *options)
     done = command("run", small("faulty('chatter')"), *words, stdin=subprocess.DEVNULL)
@@ -178,6 +183,7 @@ def test_an_output_of_another_shape_cannot_be_fed_back(command, small):
     "words",
     ["run demo:rollout --device cpu --iterations 2", "report resources/lesson-queue.latency"],
 )
+@pytest.mark.preloaded()
 def test_the_commands_import_neither_qt_nor_torch(words):
     program = (
         f"import sys, latencygui.__main__ as m; assert m.main({words.split()}) == 0;"

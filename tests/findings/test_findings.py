@@ -88,6 +88,7 @@ def test_bad_weights(value, found):
 
 
 @pytest.mark.parametrize(("most", "grows"), [(1000, True), (40, False)])
+@pytest.mark.preloaded("torch")
 def test_memory_growth(command, most, grows):
     model = f"{models.__file__}:hoarding({most})"
     (run,) = command("run", model, "--device", "cpu", "--iterations", 256, "--json").document[

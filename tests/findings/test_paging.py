@@ -56,6 +56,7 @@ def test_the_finding_beside_its_near_misses(kept_bytes, from_call, in_process, f
     assert ("page-faults" in ids(report_of(run))) == fires
 
 
+@pytest.mark.preloaded("torch")
 def test_compare_names_only_the_side_that_pages(command):
     sides = (f"{MODELS}:scaling(1)", f"{MODELS}:paging")
     data = command("compare", *sides, "--no-details", "--seconds", 1, *ON_CPU).document
@@ -68,6 +69,7 @@ def test_compare_names_only_the_side_that_pages(command):
     assert f"Page faults slowed {large['name']}: " in notes
 
 
+@pytest.mark.preloaded("torch")
 def test_a_sweep_counts_each_points_own_faults(command):
     words = ("sweep", f"{MODELS}:paging", "--over", "batch=1,2", "--seconds", 3, *ON_CPU)
     data = command(*words).document
@@ -77,6 +79,7 @@ def test_a_sweep_counts_each_points_own_faults(command):
     assert "Page faults slowed batch 1, batch 2, and batch " in " ".join(details)
 
 
+@pytest.mark.preloaded("torch")
 def test_tune_says_that_the_original_paged_and_the_winner_did_not(command):
     words = ("tune", f"{MODELS}:paging_unless_inferring", "--no-compile", "--budget", 2, *ON_CPU)
     data = tune.PRESENTER.from_json(command(*words).document)

@@ -10,6 +10,8 @@ import torch
 import latencygui
 from latencygui.cli.arguments import parse
 
+pytestmark = pytest.mark.preloaded("torch")
+
 MODEL = """--device cpu --input 1x3 --input mask=1x3:int64 --dtype float16 --arch a.py:A
     --weights ema --trust"""
 WORKER = "--timeout 5 --python python3"

@@ -85,6 +85,7 @@ def test_an_audits_files_are_private_unless_asked(asked, command, home, tmp_path
     assert len(load_recording(saved).results[0].data["timers"]) == 1
 
 
+@pytest.mark.preloaded("torch")
 def test_the_code_in_a_recording_still_runs_without_the_home_folder(command, home, tmp_path):
     (home / "net.py").write_text(NET)
     saved, page, table = (tmp_path / f"a.{suffix}" for suffix in ("latency", "html", "csv"))

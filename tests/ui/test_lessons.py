@@ -7,6 +7,8 @@ import torch
 
 from latencygui.ui.lessons.catalogue import LESSONS
 
+pytestmark = pytest.mark.preloaded("torch", "torchvision")
+
 # What each step's text tells the reader to look for.
 EXPECTED = {
     "queue": [{"async-illusion", "queue-full"}, {"hidden-sync"}, set()],

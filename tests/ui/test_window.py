@@ -13,7 +13,10 @@ from window_driver import read_csv
 from latencygui.records.samples import AFTER_PAUSE
 from latencygui.storage.recording_file import load_recording
 
+pytestmark = pytest.mark.preloaded("torch")
 
+
+@pytest.mark.preloaded()
 def test_resnet50_state_dict_runs_and_the_csv_is_the_plot(open_window, tmp_path):
     import torch
     import torchvision
@@ -164,6 +167,7 @@ def test_exports_while_measuring(open_window, small, tmp_path):
     assert "Emulated" in "".join(ET.parse(tmp_path / "plot.svg").getroot().itertext())
 
 
+@pytest.mark.preloaded("torch", "torchvision")
 def test_the_first_screen_searches_torchvision_and_the_code_runs_alone(open_window):
     user = open_window()
     user.type_into(user.window.start_page.search, "squeeze 1_1")
@@ -175,6 +179,7 @@ def test_the_first_screen_searches_torchvision_and_the_code_runs_alone(open_wind
     assert printed.count("stopwatch") == 100
 
 
+@pytest.mark.preloaded("torch", "torchvision")
 def test_the_shipped_recording_shows_a_real_gpus_illusion(open_window):
     user = open_window()
     user.click(user.window.start_page.recorded)

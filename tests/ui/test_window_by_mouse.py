@@ -64,6 +64,7 @@ def display():
         server.terminate()
 
 
+@pytest.mark.preloaded("torch", "torchvision")
 def test_open_flip_and_export(display, tmp_path):
     import torch
     import torchvision

@@ -5,6 +5,7 @@ import hashlib
 import shutil
 from pathlib import Path
 
+import pytest
 from conftest import ROOT
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAccessible, QGuiApplication, QTextDocument
@@ -20,6 +21,8 @@ from latencygui.text.glossary import MEANINGS
 from latencygui.ui.dialogs.annotation import AnnotationDialog
 from latencygui.ui.explorer.runs_table import COLUMNS, NAME_COLUMN
 from latencygui.ui.shell.tabs import TABS
+
+pytestmark = pytest.mark.preloaded("torch")
 
 SAMPLE = ROOT / "tests" / "data" / "format-1.latency"
 Key, CONTROL = Qt.Key, Qt.KeyboardModifier.ControlModifier

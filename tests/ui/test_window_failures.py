@@ -11,13 +11,15 @@ from conftest import ROOT
 
 from latencygui.storage.recording_file import load_recording
 
+pytestmark = pytest.mark.preloaded("torch")
+
 
 @pytest.mark.parametrize(
     ("how", "said", "detail"),
     [
         ("raise", "ValueError: <b>planted</b> fault", "_misbehave"),
         ("memory", "ran out of memory", "torch.empty"),
-        ("segfault", "Segmentation fault", "_misbehave"),
+        pytest.param("segfault", "Segmentation fault", "_misbehave", marks=pytest.mark.preloaded()),
     ],
 )
 def test_a_failing_model(open_window, small, tmp_path, how, said, detail):
@@ -32,6 +34,7 @@ def test_a_failing_model(open_window, small, tmp_path, how, said, detail):
     assert not banner.isVisible()
 
 
+@pytest.mark.preloaded()
 def test_stop_ends_a_hung_model(open_window, small, tmp_path):
     user = open_window(small(f"faulty('hang', once={str(tmp_path / 'once')!r})"))
     user.until(lambda: "No call has returned" in user.window.status_line.text.text())
@@ -65,6 +68,7 @@ def test_a_bad_shape_or_file_is_named_and_nothing_is_lost(open_window, small, tm
     assert user.start().conditions.workload.inputs[0].shape == (1, 3, 8, 8)
 
 
+@pytest.mark.preloaded()
 def test_a_corrected_first_input_still_gets_the_first_call_and_clear_keeps_the_model(
     open_window, small
 ):
@@ -107,6 +111,7 @@ def test_a_failed_export_is_reported_in_the_page(open_window, small, tmp_path):
     user.wait_for_calls(user.summary.iterations + 20)
 
 
+@pytest.mark.preloaded()
 def test_a_hung_worker_does_not_outlive_a_killed_window(small, tmp_path):
     marker, saved = tmp_path / "pid", tmp_path / "r.latency"
     model = small(f"faulty('hang', at=1000, once={str(marker)!r})")

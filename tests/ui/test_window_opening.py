@@ -8,6 +8,8 @@ from latencygui.api import thread_hosts
 from latencygui.ui.dialogs.architecture import ArchitectureDialog
 from latencygui.ui.threads import start_qthread
 
+pytestmark = pytest.mark.preloaded("torch", "torchvision")
+
 
 def test_a_program_runs_only_once_trusted_and_consent_is_remembered(open_window, tmp_path):
     path = SAMPLES["torchscript_traced"](tmp_path).path

@@ -17,6 +17,8 @@ from latencygui.storage.recording_file import load_recording, save_recording
 from latencygui.storage.unsaved import unsaved_recordings
 from latencygui.ui.shell.recent import recent_entries
 
+pytestmark = pytest.mark.preloaded("torch")
+
 NOISE_S = 1.0  # for a busy machine, on top of the promised second
 LOGGING_MODEL = """
 import time, torch

@@ -6,6 +6,8 @@ from conftest import ROOT
 
 import latencygui
 
+pytestmark = pytest.mark.preloaded("torch")
+
 MODELS = ROOT / "tests" / "gpu_users.py"
 
 
@@ -16,6 +18,7 @@ def test_gpu_work_is_not_timed_as_a_cpu_s(command, words):
 
 
 @pytest.mark.parametrize(("share", "loads"), [(0.6, 2), (0.05, 1)])
+@pytest.mark.preloaded("torch", "torch._dynamo")
 def test_a_worker_that_holds_much_of_the_gpu_makes_room_for_a_probe(open_window, share, loads):
     user = open_window(f"{MODELS}:holding({share})", device=None)
     user.wait_for_calls(5)

@@ -18,6 +18,9 @@ from latencygui.__main__ import main
 from latencygui.storage.recording_file import load_recording
 from latencygui.text.loop_code import loop_code
 
+pytestmark = pytest.mark.preloaded("torch")
+PROFILES = pytest.mark.preloaded("torch", "torch._dynamo")  # which the profiler imports
+
 UNFINISHED, CHANGED = "returns before its work is done", "changes its input"
 # Each kind, with what the result has to say about it.
 KINDS = {
@@ -58,7 +61,9 @@ def is_planted(ms):
     return COST_MS * 0.97 < ms < COST_MS * 1.45  # a busy machine oversleeps
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=PROFILES if name == "layers" else ()) for name in COMMANDS]
+)
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_command_gives_the_planted_cost(name, kind, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
@@ -166,6 +171,7 @@ def test_a_second_call_on_a_changed_input_is_withheld(command):
     assert found["second_call_ms"] is None and found["total_ms"] > COST_MS
 
 
+@PROFILES
 def test_layers_finds_a_model_again_after_it_has_changed_folder(command):
     done = command("layers", source("changes_folder"), "--device", "cpu", "--json")
     assert done.document["first_call"]["total_ms"] > COST_MS

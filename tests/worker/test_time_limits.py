@@ -14,6 +14,8 @@ from latencygui.records.recording import DeviceInfo
 from latencygui.records.samples import AFTER_PAUSE
 from latencygui.worker.devices import cpu_queue
 
+pytestmark = pytest.mark.preloaded("torch")
+
 UNSYNCHRONIZED = {"sync": False, "events": False}
 
 
@@ -66,6 +68,7 @@ def test_a_device_without_events_is_held_back_only_when_it_is(ms, depth, is_held
     assert run["latency_ms"]["median"] == pytest.approx(ms, rel=0.2)
 
 
+@pytest.mark.preloaded("torch", "torch._dynamo")
 def test_layers_takes_the_cpu_where_the_default_device_cannot_be_profiled(command):
     found = command("layers", "tests/fake_mps.py:queued(1)", "--no-first-call", "--json").document
     assert found["environment"]["device"] == "cpu" or torch.cuda.is_available()
@@ -79,6 +82,7 @@ def test_a_long_step_is_named_in_a_log(small, capfd, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["layers", "compare"])
+@pytest.mark.preloaded()
 def test_our_own_work_does_not_count_towards_the_timeout(name, command, small):
     sides = [small("slow_to_profile")] * (2 if name == "compare" else 1)
     options = ["--seconds", 0.1] if name == "compare" else ["--no-first-call"]
@@ -87,6 +91,7 @@ def test_our_own_work_does_not_count_towards_the_timeout(name, command, small):
     assert "took over" not in " ".join(done.document["notes"])
 
 
+@pytest.mark.preloaded("torch", "torch._dynamo")
 def test_a_fault_in_our_probe_is_not_blamed_on_the_model(command, small):
     done = command("layers", small("breaks_our_probe"), "--device", "cpu", "--json")
     assert done.returncode == 3

@@ -1,35 +1,36 @@
 """What one side does to its process does not reach another, and the gate catches a regression."""
 
 import json
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT
 from made_runs import make_run
 from small_models import sleeper
 
 import latencygui
+from latencygui.__main__ import main
 from latencygui.records.model import ModelInfo
 from latencygui.records.recording import Recording
 from latencygui.storage.recording_file import save_recording
+
+pytestmark = pytest.mark.preloaded("torch")
 
 QUICK = ("--device", "cpu", "--no-details", "--seconds", 0.1, "--json")
 HEAD = "import os, time, torch\n"
 PAIR = "\npair = lambda x: time.sleep(({}) / 1e3), torch.ones(1)\n"
 
 
-def compare_in(folder, *words):
-    words = [sys.executable, "-m", "latencygui", "compare", *map(str, words)]
-    variables = {**os.environ, "PYTHONPATH": str(ROOT)}
-    done = subprocess.run(words, cwd=folder, env=variables, capture_output=True, text=True)
-    return done.returncode, json.loads(done.stdout)
+@pytest.fixture
+def compare_in(capfd, monkeypatch):
+    def compare(folder, *words):
+        monkeypatch.chdir(folder)
+        return main(["compare", *map(str, words)]), json.loads(capfd.readouterr().out)
+
+    return compare
 
 
-def test_a_side_that_changes_folder_does_not_choose_the_next_one_s_files(tmp_path):
+def test_a_side_that_changes_folder_does_not_choose_the_next_one_s_files(compare_in, tmp_path):
     (old := tmp_path / "old").mkdir()
     (old / "net.py").write_text(
         HEAD + "os.chdir(os.path.dirname(__file__))" + PAIR.format("int(x)")
@@ -43,7 +44,7 @@ def test_a_side_that_changes_folder_does_not_choose_the_next_one_s_files(tmp_pat
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs torch 2.9")
-def test_switches_and_variables_stay_with_their_side(tmp_path):
+def test_switches_and_variables_stay_with_their_side(compare_in, tmp_path):
     changes = (
         "torch.backends.cuda.matmul.fp32_precision = 'tf32'\n"
         "os.environ['PLANTED'] = '1'; torch.backends.mha.set_fastpath_enabled(False)\n"
@@ -60,7 +61,7 @@ def test_switches_and_variables_stay_with_their_side(tmp_path):
     assert not found["notes"]
 
 
-def test_a_side_that_patches_torch_gets_a_process_of_its_own(tmp_path):
+def test_a_side_that_patches_torch_gets_a_process_of_its_own(compare_in, tmp_path):
     patch = "import functools\ntorch.nn.functional.relu = functools.partial(torch.add, 15)"
     cost = PAIR.format("5 + torch.nn.functional.relu(-x).item()")
     (tmp_path / "a.py").write_text(HEAD + cost)
@@ -82,7 +83,7 @@ def test_the_gate_against_a_recording(ms, status, said, command, small, tmp_path
         assert done.document["rounds"] > 80
 
 
-def test_a_recording_of_several_networks_needs_its_run_named(tmp_path):
+def test_a_recording_of_several_networks_needs_its_run_named(compare_in, tmp_path):
     runs = [make_run({"call_ms": [1.0] * 50}, n, name=name) for n, name in ((1, "a"), (2, "b"))]
     recording = Recording(model=ModelInfo("a", "w.pth", fits=("a", "b")), runs=runs)
     save_recording(recording, saved := tmp_path / "base.latency")

@@ -9,6 +9,8 @@ from window_driver import read_csv
 import latencygui
 from latencygui.__main__ import main
 
+pytestmark = pytest.mark.preloaded("torch")
+
 QUICK = ("--device", "cpu", "--no-details", "--seconds", 0.1)
 
 MODEL = """

@@ -51,6 +51,7 @@ def as_text(data):
     return " ".join(result_text(Result("compare", to_plain(data))).split())
 
 
+@pytest.mark.preloaded("torch")
 def test_models_that_do_not_fit_together_take_turns():
     text = as_text(compared(f"{MODELS}:greedy(6)", f"{MODELS}:greedy(2)"))
     assert "greedy(2) is faster than compared_models.py:greedy(6)" in text

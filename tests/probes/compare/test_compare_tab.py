@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from window_driver import read_csv
 
+pytestmark = pytest.mark.preloaded("torch", "torch._dynamo")
+
 MODELS = Path(__file__).with_name("compared_models.py")
 
 

@@ -19,6 +19,8 @@ from latencygui.worker.runtimes.torch import adopt
 from latencygui.worker.runtimes.torch.demos import build_demo
 from latencygui.worker.timing.subject import Subject
 
+pytestmark = pytest.mark.preloaded("torch")
+
 MODELS = Path(__file__).with_name("layer_models.py")
 
 

@@ -7,6 +7,8 @@ import pytest
 from PySide6.QtCore import Qt
 from window_driver import read_csv
 
+pytestmark = pytest.mark.preloaded("torch", "torch._dynamo")
+
 MODELS = Path(__file__).with_name("layer_models.py")
 
 

@@ -9,6 +9,8 @@ from window_driver import read_csv
 
 from latencygui.storage.recording_file import load_recording, save_recording
 
+pytestmark = pytest.mark.preloaded("torch")
+
 MODELS = Path(__file__).with_name("sweep_models.py")
 
 

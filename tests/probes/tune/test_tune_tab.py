@@ -1,9 +1,12 @@
 from pathlib import Path
 
+import pytest
 from PySide6.QtGui import QGuiApplication
 
 from latencygui.storage.privacy import shareable
 from latencygui.storage.recording_file import load_recording
+
+pytestmark = pytest.mark.preloaded("torch")
 
 MODELS = Path(__file__).parent / "tune_models.py"
 

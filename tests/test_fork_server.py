@@ -1,0 +1,21 @@
+"""A mark of `preloaded` that had no effect would show only as a slower suite."""
+
+import psutil
+import pytest
+from conftest import CAN_PRELOAD
+
+
+@pytest.mark.preloaded("torch")
+@pytest.mark.skipif(not CAN_PRELOAD, reason="every worker is fresh here")
+def test_a_marked_test_s_worker_is_a_fork_that_ends_with_its_window(open_window, tmp_path):
+    (tmp_path / "net.py").write_text(
+        "import os, time, torch\n"
+        f"open({str(tmp_path / 'pid')!r}, 'w').write(str(os.getpid()))\n"
+        "pair = lambda x: time.sleep(0.01), torch.ones(1)"
+    )
+    user = open_window(f"{tmp_path / 'net.py'}:pair")
+    user.wait_for_calls(1)
+    worker = psutil.Process(int((tmp_path / "pid").read_text()))
+    assert worker.cmdline()[1].endswith("server.py")
+    user.window.close()
+    user.until(lambda: not worker.is_running())
