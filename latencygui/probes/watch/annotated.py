@@ -14,6 +14,7 @@ class AnnotatedLine:
     text: str
     depth: int  # how many calls it lies below the pass
     statement: int | None  # the one that begins here, as an index into `Watch.statements`
+    is_first: bool = False  # of its function, or of the pass
 
 
 def annotated_lines(watch: Watch) -> list[AnnotatedLine]:
@@ -47,7 +48,8 @@ def annotated_lines(watch: Watch) -> list[AnnotatedLine]:
             calling[own.last_line] += [each for each in children[index] if not is_inline(each)]
         for line, text in enumerate(_dedented(excerpt.lines), excerpt.first_line):
             here = [each for each in starting[line] if watch.statements[each].part != "empty_cache"]
-            yield AnnotatedLine(excerpt.file, line, text, depth, here[0] if here else None)
+            first = here[0] if here else None
+            yield AnnotatedLine(excerpt.file, line, text, depth, first, line == excerpt.first_line)
             indent = text[: len(text) - len(text.lstrip())]
             for index in (each for each in starting[line] if each not in here[:1]):
                 words = indent + _further_text(watch.statements[index])

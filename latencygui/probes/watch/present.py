@@ -15,7 +15,7 @@ from latencygui.text.wording import duration
 BAR_WIDTH = 10
 SMALLEST_OPENED_SHARE = 0.02  # A function that takes less stays closed, where one cannot click.
 LONGEST_GAP = 3  # lines with no figure
-MOST_LOOPS = 5
+MOST_LINES, MOST_LOOPS = 60, 5
 CSV_HEADER = "file line source parent count host_ms cost_ms p99_ms"
 
 
@@ -69,32 +69,35 @@ def notes(result: Result[Watch]) -> list[str]:
 
 
 def source_lines(watch: Watch) -> list[SourceLine]:
-    """Returns the annotated source, without small functions and long stretches that never ran."""
+    """Returns the annotated source. If it is long, called functions show only their main lines."""
+    lines = list(_source_lines(watch, is_brief=False))
+    return lines if len(lines) <= MOST_LINES else list(_source_lines(watch, is_brief=True))
+
+
+def _source_lines(watch: Watch, is_brief: bool) -> Iterator[SourceLine]:
     whole_ms = max(watch.pass_ms or 0, watch.pass_host_ms or 0, 1e-9)
-    shown: list[SourceLine] = []
-    closed_below, gap, files = None, 0, [watch.loop.file if watch.loop else ""]
+    closed_below, gap = None, 0
+    files = [watch.loop.file if watch.loop else ""]  # of the line, and of those that call it
     for each in annotated_lines(watch):
         if closed_below is not None and each.depth > closed_below:
             continue
-        closed_below, files = (
-            (closed_below if each.statement is None else None),
-            files[: each.depth + 1],
-        )
-        text = f"{'│ ' * each.depth}{each.text}"
-        if len(files) <= each.depth:
-            files.append(each.file)
+        text, is_heading = f"{'│ ' * each.depth}{each.text}", each.is_first and each.depth > 0
+        if is_heading:
+            files[each.depth :] = [each.file]
             text += "" if each.file == files[-2] else f"  # {PurePath(each.file).name}"
+        is_optional = is_brief and each.depth > 0 and not is_heading
         if each.statement is None:
-            if (gap := gap + 1) <= LONGEST_GAP:
-                shown.append(SourceLine(str(each.line), text))
+            gap = 0 if is_heading else gap + 1
+            if gap <= LONGEST_GAP and not is_optional:
+                yield SourceLine(str(each.line), text)
             continue
         own, gap = watch.statements[each.statement], 0
-        if max(own.host_ms, own.cost_ms or 0) < SMALLEST_OPENED_SHARE * whole_ms:
-            closed_below = each.depth
-        figures = (duration(own.cost_ms), duration(own.host_ms))
         shares = ((own.cost_ms or 0) / whole_ms, own.host_ms / whole_ms)
-        shown.append(SourceLine(str(each.line), text, figures, shares))
-    return shown
+        is_small = max(shares) < SMALLEST_OPENED_SHARE
+        closed_below = each.depth if is_small else None
+        if not (is_small and is_optional):
+            figures = (duration(own.cost_ms), duration(own.host_ms))
+            yield SourceLine(str(each.line), text, figures, shares)
 
 
 def _other_loops(watch: Watch) -> list[list[str]]:

@@ -69,7 +69,7 @@ class Watch:
     ending: Ending
     exit_status: int | None
     loop: Loop | None  # the pass; None until one has ended
-    loops: tuple[Loop, ...]  # the longest first
+    loops: tuple[Loop, ...]  # the longest first, but large loops before functions
     run: int | None  # whose steady passes the figures are of
     steady_passes: int
     pass_ms: float | None  # None if the cost is unknown

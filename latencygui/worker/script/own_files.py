@@ -27,7 +27,17 @@ def own_path(name: str) -> Path | None:
         return None
     path = Path(os.path.realpath(name))
     is_installed = _INSTALLED & {*path.parts, *Path(name).parts}
-    return None if is_installed or any(map(path.is_relative_to, _LIBRARIES)) else path
+    if is_installed or any(map(path.is_relative_to, _LIBRARIES)):
+        return None
+    return None if any(map(_is_install_target, path.parents)) else path
+
+
+@functools.cache
+def _is_install_target(folder: Path) -> bool:
+    """Tells whether `pip install --target` filled this folder, and the script is not in it."""
+    searched = [os.path.realpath(each) for each in sys.path if isinstance(each, str)]
+    is_library = str(folder) in searched[1:] and not Path(searched[0]).is_relative_to(folder)
+    return is_library and any(folder.glob("*.dist-info"))
 
 
 def compile_quietly(source: bytes | ast.Module, name: str, flags: int = 0) -> Any:

@@ -140,10 +140,11 @@ def test_a_loop_inside_a_package_needs_include(command, tmp_path):
                 yield item
                 time.sleep(0.004)
     """
-    write(tmp_path, library, "site-packages/engine/__init__.py")
-    write(tmp_path, "from . import predict\nlist(predict())", "site-packages/engine/__main__.py")
+    write(tmp_path, library, "target/engine/__init__.py")
+    (tmp_path / "target" / "engine-1.0.dist-info").mkdir()
+    write(tmp_path, "from . import predict\nlist(predict())", "target/engine/__main__.py")
     script = write(tmp_path, "import engine\nlist(engine.predict())")
-    options = {"env": os.environ | {"PYTHONPATH": str(tmp_path / "site-packages")}}
+    options = {"env": os.environ | {"PYTHONPATH": str(tmp_path / "target")}}
     whole = command("watch", "--json", script, **options).document
     assert (whole["loop"]["kind"], whole["runs"][0]["iterations"]) == ("script", 1)
     assert line(whole, "predict")["cost_ms"] == slept(112)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from latencygui.probes.watch.worker.notes import Sighting, Site
 
 MOST_ROWS = 2000
-MOST_DEPTH = 12
+MOST_DEPTH = 40
 MOST_CELLS = 100_000  # of one that is not the pass
 MOST_CELLS_IN_ALL = 2_000_000
 MOST_SIGHTINGS = 500  # of a kind

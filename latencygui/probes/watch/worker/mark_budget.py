@@ -16,10 +16,12 @@ def marks_share(means: Means, mark_ns: int) -> float:
     return float(means.rows[:, COUNT].sum()) * mark_ns / 1e6 / max(means.cost_ms, 1e-9)
 
 
-def too_costly(chosen: Candidate, means: Means, sites: Sequence[Site], mark_ns: int) -> list[int]:
-    """Returns the inner loops and functions to do without, those that show the least first."""
+def too_costly(
+    chosen: Candidate, means: Means, sites: Sequence[Site], mark_ns: int
+) -> dict[int, float]:
+    """Returns the inner loops and functions to do without, each with its marks' share of a pass."""
     if (share := marks_share(means, mark_ns)) <= BUDGET:
-        return []
+        return {}
     marks: Counter[int] = Counter()
     costs_ms: Counter[int] = Counter()
     for row, figures in zip(chosen.rows, means.rows.tolist(), strict=False):
@@ -30,13 +32,13 @@ def too_costly(chosen: Candidate, means: Means, sites: Sequence[Site], mark_ns: 
             marks[owner] += figures[COUNT]
             costs_ms[owner] += figures[COST]
     marks.pop(chosen.number, None)
-    found = []
+    found = {}
     for owner in sorted(marks, key=lambda each: costs_ms[each] / marks[each]):
         own_share = marks[owner] * mark_ns / 1e6 / means.cost_ms
         held = costs_ms[owner] / means.cost_ms
         allowed = BUDGET_OF_LARGE if held > LARGE_SHARE else BUDGET / 10 if held > BUDGET else 0
         is_worth_it = own_share < allowed
         if share > BUDGET and not is_worth_it:
-            found.append(owner)
+            found[owner] = own_share
             share -= own_share
     return found

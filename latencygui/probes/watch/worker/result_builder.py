@@ -170,7 +170,12 @@ def _loops(watching: Watching) -> tuple[Loop, ...]:
         and each.site.kind in CAN_BE_PASS
         and not watching.channel.is_off[each.number]
     ]
-    listed.sort(key=lambda each: -each.total_ns)
+    longest_ns = max((each.total_ns for each in listed), default=0)
+
+    def order(each: Candidate) -> tuple[bool, int]:
+        return each.site.kind != "loop" or each.total_ns < longest_ns / 100, -each.total_ns
+
+    listed.sort(key=order)
     return tuple(_loop(each, watching.sources, each.passes) for each in listed[:MOST_LOOPS])
 
 

@@ -115,11 +115,11 @@ class Watching:
         first = max(1, self._unsteady_before - tally.offset)
         if tally.passes_in_run >= first + FEWEST_TO_JUDGE:
             self._judge_at, mark_ns = tally.passes * 3 // 2, channel.controls[layout.MARK_NS]
-            for site in too_costly(
-                tally.candidate, tally.means(first), self.sources.sites, mark_ns
-            ):
-                if not channel.is_off[site]:
-                    channel.is_off[site], self._unsteady_before = 1, tally.passes + 1
+            costly = too_costly(tally.candidate, tally.means(first), self.sources.sites, mark_ns)
+            if sum(share for site, share in costly.items() if not channel.is_off[site]) > 0.01:
+                self._unsteady_before = tally.passes + 1
+            for site in costly:
+                channel.is_off[site] = 1
 
     def conditions(self, mode: int) -> Conditions:
         script, setup = self.options.script, self.setup

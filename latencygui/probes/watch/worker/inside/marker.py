@@ -44,6 +44,9 @@ class Marker:
         self._find_track: Callable[[], int] = get_ident
         self._records_events = False
         self._chores_at_ns = self._slow_at_ns = 0
+        self._costs_ns = [self.mark_ns] * 7
+        # A first touch of each page would otherwise fall in some statement.
+        self._memory[MARKS_AT : MARKS_AT + CAPACITY * MARK.size] = bytes(CAPACITY * MARK.size)
         self._doing_chores = threading.Lock()
 
     def mark(self, code: int) -> None:
@@ -124,8 +127,13 @@ class Marker:
         self._slow_at_ns = 0 if is_slow else self._chores_at_ns
         now_ns = perf_counter_ns()
         self._write(code, now_ns, self._records_events)
-        took_ns = min(perf_counter_ns() - now_ns, 2 * self.mark_ns)  # A full queue can block it.
-        self.mark_ns = self._controls[layout.MARK_NS] = (7 * self.mark_ns + took_ns) // 8
+        if not looker:
+            self._note_mark_cost(perf_counter_ns() - now_ns)
+
+    def _note_mark_cost(self, took_ns: int) -> None:
+        """Keeps a running median, since a full queue or another program can hold one mark up."""
+        self._costs_ns = costs_ns = [*self._costs_ns[1:], took_ns]
+        self.mark_ns = self._controls[layout.MARK_NS] = sorted(costs_ns)[len(costs_ns) // 2]
 
     def _do_chores(self, index: int) -> None:
         self.written, self._chores_at_ns = index, perf_counter_ns() + CHORES_EVERY_NS
