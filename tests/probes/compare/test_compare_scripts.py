@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from made_runs import GPU, make_run
-from made_watches import CPU, parents_of, record, script_run
+from made_script_runs import CPU, parents_of, record, script_run
 from window_driver import read_csv
 
 from latencygui.__main__ import main
