@@ -171,7 +171,7 @@ def _add_output_options(parser: ArgumentParser, command: str) -> None:
     add(
         "--keep-private",
         action="store_true",
-        help="leave your home folder, and a script's arguments and output, in what is written",
+        help="leave your home folder, secrets, and a script's arguments and output in files",
     )
     if command == "report":
         add("--markdown", action="store_true", help="print a summary to paste into a bug report")
