@@ -74,6 +74,8 @@ class ModelBar(QWidget):
         bar.addWidget(self.dtype)
         bar.addWidget(self.device)
         self.setLayout(bar)
+        for box in (self.architecture, self.weights):
+            box.hide()  # Even out of sight, they would keep the window wide.
         self.name.setMinimumWidth(self.fontMetrics().averageCharWidth() * 10)
         self.name.setMaximumWidth(self.fontMetrics().averageCharWidth() * 36)
 

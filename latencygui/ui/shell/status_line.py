@@ -56,7 +56,7 @@ class StatusLine(QStatusBar):
         if not self._announcement.isActive():
             self._show_activity()
         environment = status.recording.environment
-        parts = [f"torch {environment.torch}"] if environment else []
+        parts = [f"torch {environment.torch}"] if environment and environment.torch else []
         if status.reports or status.recording.results:
             parts.append(_describe_location(status.path, status.storage_failure is not None))
         self.where.setText(" · ".join(parts))

@@ -23,14 +23,14 @@ class CodeView(QPlainTextEdit):
             self.setPlainText(code)
         self.setExtraSelections([self._shade(line) for line in shaded])
 
-    def follow_text(self, text: str) -> None:
-        """Shows text that grows. It follows the end, unless the reader has scrolled away."""
+    def follow_text(self, text: str, follows_end: bool = True) -> None:
+        """Shows text that changes. It keeps the reader's place, which may be the end."""
         text = text.encode(errors="replace").decode()
         if text != self.toPlainText():
             bar = self.verticalScrollBar()
             position, was_at_end = bar.value(), bar.value() == bar.maximum()
             self.setPlainText(text)
-            bar.setValue(bar.maximum() if was_at_end else position)
+            bar.setValue(bar.maximum() if follows_end and was_at_end else position)
 
     def copy_all(self) -> None:
         QGuiApplication.clipboard().setText(shareable(self.toPlainText()))

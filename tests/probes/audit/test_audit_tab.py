@@ -77,5 +77,5 @@ def test_a_finding_shows_and_a_script_with_no_timer_goes_to_the_watch(open_windo
     assert "nothing was checked" in tab.summary.text() and not tab.findings.isVisible()
     assert tab.diff.placeholderText() != "Nothing to correct."
     user.click(tab.watch)
-    fields = user.window.tabs.show_tab("watch").fields
+    fields = user.window.tabs.show_tab("watch").form
     assert (fields.script.text(), fields.arguments.text()) == (str(script), "'a b'")

@@ -187,11 +187,13 @@ def test_toggles_and_their_keys_reach_a_script_on_a_gpu(open_window, monkeypatch
     monkeypatch.setattr(engine, "adjust_probe", adjusted.append)
     tab = user.window.tabs.show_tab("watch")
     user.type_into(tab.form.script, "-m app.main")
+    tab.form.fps.setValue(25)  # The window does not know yet that the script runs.
     monkeypatch.setattr(engine, "_publish", lambda: None)
     engine.status = status
     user.window.refresh()
     user.window.commands["synchronize"].trigger()
-    assert adjusted[0].toggles.synchronize and adjusted[0].script.is_module
+    assert [(each.fps, each.toggles.synchronize) for each in adjusted] == [(25, False), (25, True)]
+    assert adjusted[0].script.is_module
     assert tab.toggles["empty_cache"].reason == "It is capturing a graph"
     assert not user.window.commands["empty_cache"].isEnabled()
 

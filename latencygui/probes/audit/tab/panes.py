@@ -78,12 +78,7 @@ class CodePane(CodeView):
 
     def show_lines(self, lines: Sequence[tuple[str, str | None]]) -> None:
         """Shows each line, shaded in its colour. A live update keeps the reader's place."""
-        text = "\n".join(line for line, _ in lines).encode(errors="replace").decode()
-        if text != self.toPlainText():
-            bar = self.verticalScrollBar()
-            position, was_at_end = bar.value(), bar.value() == bar.maximum()
-            self.setPlainText(text)
-            bar.setValue(bar.maximum() if self._follows_end and was_at_end else position)
+        self.follow_text("\n".join(line for line, _ in lines), self._follows_end)
         shaded = [
             self._shade_in(index, colour) for index, (_, colour) in enumerate(lines) if colour
         ]

@@ -4,21 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import (
     QColor,
-    QHelpEvent,
     QKeyEvent,
     QMouseEvent,
     QPainter,
     QPaintEvent,
     QPen,
-    QWheelEvent,
 )
-from PySide6.QtWidgets import QToolTip, QWidget
 
 from latencygui.ui.theme import current_theme, font, tinted
-from latencygui.ui.widgets.basic import plain_tooltip
+from latencygui.ui.widgets.zoomable import Zoomable
 
 MARGIN = 8
 MIDDLE = Qt.AlignmentFlag.AlignVCenter
@@ -52,7 +49,7 @@ class Link(NamedTuple):
     to_row: float
 
 
-class SpanChart(QWidget):
+class SpanChart(Zoomable):
     picked = Signal(int)
 
     def __init__(self, name: str, tallest_row: int, has_axis: bool) -> None:
@@ -67,7 +64,6 @@ class SpanChart(QWidget):
         self._links: Sequence[Link] = ()
         self._rows, self._total_ms = 1.0, 1.0
         self._selected: set[int] = set()
-        self._pressed_x = self._dragged_x = 0.0
 
     def show_boxes(
         self,
@@ -181,27 +177,13 @@ class SpanChart(QWidget):
         self.view_ms = (start, start + length)
         self.update()
 
-    def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
-            box = self._box_at(QPointF(event.pos()))
-            QToolTip.showText(event.globalPos(), plain_tooltip(box.tip if box else ""), self)
-            return True
-        return super().event(event)
+    def _tip(self, point: QPointF) -> str:
+        box = self._box_at(point)
+        return box.tip if box else ""
 
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        turn = event.angleDelta()
-        self._move_view(1.002 ** turn.y(), event.position().x(), -turn.x())
-
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._pressed_x = self._dragged_x = event.position().x()
-
-    def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        self._move_view(shift_x=self._dragged_x - event.position().x())
-        self._dragged_x = event.position().x()
-
-    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        box = self._box_at(event.position())
-        if abs(event.position().x() - self._pressed_x) < 4 and box and box.owner is not None:
+    def _click(self, point: QPointF) -> None:
+        box = self._box_at(point)
+        if box and box.owner is not None:
             self.picked.emit(box.owner)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:

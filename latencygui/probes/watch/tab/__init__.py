@@ -54,6 +54,7 @@ class Tab(ProbeTab[Watch]):
         assert isinstance(layout, QBoxLayout)
         layout.insertWidget(1, form.switches)
         self._options: WatchOptions | None = None  # of the latest watch that was started here
+        self._sent_options = self._options
         self._is_foreign = False  # A file filled in the form, and the user has not agreed to it.
         self._updated_at = 0.0  # by this thread's CPU time
         self._rest = QTimer(self, singleShot=True)
@@ -80,7 +81,8 @@ class Tab(ProbeTab[Watch]):
             script = dataclasses.replace(options.script, folder=str(Path.cwd()))
             options = dataclasses.replace(options, script=script)
 
-        self._options, self._is_foreign = options, False
+        self._options = self._sent_options = options
+        self._is_foreign = False
         self.form.show_options(options)
         self.script_started.emit(options.script)
         super().start_with(options)
@@ -91,6 +93,8 @@ class Tab(ProbeTab[Watch]):
         if goes_on and (self._rest.isActive() or not self.isVisible()):
             self._status = status
             return
+        if is_running:
+            self._send_options()  # They may have changed while it was starting.
         shown = self.shown
         super().show_status(status)
         if self.shown is not shown:
@@ -141,11 +145,17 @@ class Tab(ProbeTab[Watch]):
         self.start_with(self.form.options_for(script, loop))
 
     def _adjust(self, **changes: Any) -> None:
-        if self._options and self._runs(self._status):
+        if self._options:
             self._options = dataclasses.replace(self._options, **changes)
-            self.engine.adjust_probe(self._options)
+        if self._runs(self._status):
+            self._send_options()
         elif self.shown:
             self.announced.emit("No script is running. This applies to the next watch.")
+
+    def _send_options(self) -> None:
+        if self._options and self._options != self._sent_options:
+            self._sent_options = self._options
+            self.engine.adjust_probe(self._options)
 
     def _pick_loop(self, place: str) -> None:
         if self._runs(self._status):
@@ -154,9 +164,13 @@ class Tab(ProbeTab[Watch]):
             self._with_watched_script(functools.partial(self._watch, loop=place))
 
     def _show_menu(self, statement: Statement, where: QPoint) -> None:
+        is_in_script = bool(self.shown and statement.file == self.shown.data.script)
+
         def choose(kind: str) -> None:
             def hand_over(script: Script) -> None:
-                self.model_wanted.emit(line_request(script, statement), kind)
+                # The user may have said where a recording's script is on this machine.
+                file = script.script if is_in_script else statement.file
+                self.model_wanted.emit(line_request(script, file, statement.line), kind)
 
             self._with_watched_script(hand_over)
 

@@ -1,5 +1,6 @@
 """Shows what goes with the plot: the findings, the other loops, the notes and the output."""
 
+import re
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
@@ -25,6 +26,7 @@ from latencygui.ui.widgets.tables import PlainTable
 
 MOST_LOOPS = 30
 MOST_FINDINGS = 30
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # for colours and the cursor
 
 
 def short_place(file: str, line: int) -> str:
@@ -158,7 +160,7 @@ class Details(QTabWidget):
                 self._findings.verticalScrollBar().setValue(card.y())
 
     def _show_findings(self, findings: Sequence[LineFinding], has_passes: bool) -> None:
-        self._nothing.setText("Nothing surprising in these passes." if has_passes else "")
+        self._nothing.setText("None in these passes." if has_passes else "")
         self._nothing.setVisible(not findings)
         while len(self.cards) < len(findings):
             card = FindingCard()
@@ -172,4 +174,4 @@ class Details(QTabWidget):
 
     def _show_output(self) -> None:
         if self._watch and self.currentWidget() is self.output:  # Laying out text costs.
-            self.output.follow_text(self._watch.output)
+            self.output.follow_text(_TERMINAL_CODES.sub("", self._watch.output))

@@ -32,11 +32,11 @@ def line_menu(
     return menu
 
 
-def line_request(script: Script, statement: Statement) -> ModelRequest:
-    """Returns the request that runs this script, and no other, as far as the statement."""
-    source = Source("code", statement.file, str(statement.line)).absolute(script.folder)
+def line_request(script: Script, file: str, line: int) -> ModelRequest:
+    """Returns the request that runs this script, and no other, as far as that line."""
+    source = Source("code", file, str(line)).absolute(script.folder)
     if parse_source(str(source)) != source:
-        text = f"Only a line of a .py file can be a model, and {statement.file[-200:]} is none."
+        text = f"Only a line of a .py file can be a model, and {file[-200:]} is none."
         raise Failure("usage", text)
     is_in_script = not script.is_module and source.path == script.script
     return ModelRequest(

@@ -14,7 +14,7 @@ from latencygui.probes.watch.tab.passes import (
     spans_between,
 )
 from latencygui.records.recording import Run
-from latencygui.records.samples import GC_RAN, INSPECTED
+from latencygui.records.samples import GC_RAN, INSPECTED, Rows
 from latencygui.text.wording import duration
 
 NEIGHBOURS = 500  # on each side
@@ -53,6 +53,8 @@ def examine_pass(
         sentence += " The garbage collector ran in it."
     if not len(spans) and len(run.spans):
         sentence += " In a run this long, only slow passes and a regular few keep their lines."
+    elif _top_host_ms(run, spans) < 0.9 * rows["call_ms"][0]:
+        sentence += " Only its largest lines were kept."
     has_cost = known_clock(run, "cost_ms") == "cost_ms"
     return OnePass(
         float(rows["call_ms"][0]),
@@ -61,6 +63,10 @@ def examine_pass(
         culprit,
         sentence,
     )
+
+
+def _top_host_ms(run: Run, spans: Rows) -> float:
+    return sum(ms for _, span, ms, _ in spans.tolist() if run.span_names[span].parent is None)
 
 
 def _usual(run: Run, number: int, clock: Clock) -> tuple[float, dict[int, float]]:
@@ -85,9 +91,9 @@ def _culprit(run: Run, excess: Mapping[int, float]) -> int | None:
     """Follows the largest excess inwards, for as long as one part holds most of it."""
     names, culprit = run.span_names, None
     while True:
-        parts = [span for span in excess if span < len(names) and names[span].parent == culprit]
+        parts = [span for span in excess if names[span].parent == culprit]
         worst = max(parts, key=excess.__getitem__, default=None)
         least_ms = 0 if culprit is None else excess[culprit] / 2
-        if worst is None or worst == culprit or excess[worst] <= least_ms:
+        if worst is None or excess[worst] <= least_ms:
             return culprit
         culprit = worst

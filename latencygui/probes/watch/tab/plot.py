@@ -3,9 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from PySide6.QtCore import QEvent, Qt, QTimer, Signal
-from PySide6.QtGui import QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
-from PySide6.QtWidgets import QToolTip, QWidget
+from PySide6.QtCore import QPointF, Qt, QTimer, Signal
+from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent
 
 from latencygui.probes.watch.result import Budget
 from latencygui.probes.watch.tab.passes import Clock, Passes, is_inspected, pass_ms
@@ -13,7 +12,7 @@ from latencygui.probes.watch.tab.plot_painter import Legend, PlotPainter, plot_a
 from latencygui.records.recording import Run
 from latencygui.text.wording import duration
 from latencygui.ui.theme import font
-from latencygui.ui.widgets.basic import plain_tooltip
+from latencygui.ui.widgets.zoomable import Zoomable
 
 FEWEST_SHOWN = 20
 COLUMN_PIXELS = 2
@@ -23,7 +22,7 @@ _ZOOM_KEYS = {Qt.Key.Key_Plus: 2, Qt.Key.Key_Equal: 2, Qt.Key.Key_Minus: 0.5}
 _STEP_KEYS = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1}
 
 
-class PassPlot(QWidget):
+class PassPlot(Zoomable):
     picked_changed = Signal()
     zoom_changed = Signal()
 
@@ -41,7 +40,6 @@ class PassPlot(QWidget):
         self._budget: Budget | None = None
         self._length: float | None = None  # of the view; None shows all
         self._end: float | None = None  # of the view; None follows the newest pass
-        self._pressed_x = self._dragged_x = 0.0
         self._catching_up = QTimer(self, singleShot=True, interval=CATCH_UP_MS)
         self._catching_up.timeout.connect(self._redraw)
 
@@ -137,14 +135,8 @@ class PassPlot(QWidget):
         self.zoom_changed.emit()
         self.update()
 
-    def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
-            QToolTip.showText(event.globalPos(), plain_tooltip(self._tip(event.x())), self)
-            return True
-        return super().event(event)
-
-    def _tip(self, x: float) -> str:
-        if (position := self._pass_near(x)) is None:
+    def _tip(self, point: QPointF) -> str:
+        if (position := self._pass_near(point.x())) is None:
             return ""
         run, number = self.passes.locate(position)
         rows = run.samples.view(number, number + 1)
@@ -153,20 +145,8 @@ class PassPlot(QWidget):
         hint = "Click to see its lines. Scroll to zoom, and drag to pan."
         return f"{self.name_pass(position)}: {took}{slowed}\n{hint}"
 
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        turn = event.angleDelta()
-        self._move_view(1.003 ** turn.y(), event.position().x(), -turn.x())
-
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._pressed_x = self._dragged_x = event.position().x()
-
-    def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        self._move_view(shift_x=self._dragged_x - event.position().x())
-        self._dragged_x = event.position().x()
-
-    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        if abs(event.position().x() - self._pressed_x) < REACH_PIXELS:
-            self.pick(self._pass_near(event.position().x()))
+    def _click(self, point: QPointF) -> None:
+        self.pick(self._pass_near(point.x()))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key, last = Qt.Key(event.key()), len(self.passes) - 1

@@ -21,6 +21,7 @@ from latencygui.ui.theme import current_theme, tinted
 Legend = Sequence[tuple[int, str]]  # each band with its name, from the bottom up
 TALLEST = 4  # times the usual column; above that a spike is cut off, and gets a mark
 SPIKE_TINT = 0.6
+MANY_SPIKES = 40  # More would make a wall, so they are paler and only the largest get a mark.
 _LEFT = Qt.AlignmentFlag.AlignVCenter | Qt.AlignmentFlag.AlignLeft
 
 
@@ -124,8 +125,10 @@ class PlotPainter:
         spikes = np.stack(
             [self._lefts + self._widths // 2, self._y(mean), self._y(stacks.slowest_ms)], 1
         )
-        self._painter.setPen(tinted(theme.text, SPIKE_TINT))
-        if lines := [QLineF(x, foot, x, tip) for x, foot, tip in spikes.tolist() if tip < foot]:
+        lines = [QLineF(x, foot, x, tip) for x, foot, tip in spikes.tolist() if tip < foot]
+        is_crowded = sum(line.length() > self._area.height() / 4 for line in lines) > MANY_SPIKES
+        self._painter.setPen(tinted(theme.text, SPIKE_TINT / 4 if is_crowded else SPIKE_TINT))
+        if lines:
             self._painter.drawLines(lines)
         for band in [*(band for band, _ in legend), None]:
             high = mean if band is None else np.minimum(low + stacks.bands_ms[:, band], mean)
@@ -139,7 +142,7 @@ class PlotPainter:
         slowest, painter = np.nan_to_num(self._stacks.slowest_ms), self._painter
         cut, top = np.flatnonzero(slowest > self._top_ms), self._area.top()
         taken: list[tuple[float, float]] = []
-        for index in cut[np.argsort(-slowest[cut])]:
+        for index in cut[np.argsort(-slowest[cut])][:MANY_SPIKES]:
             x = float(self._lefts[index] + self._widths[index] / 2)
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(QColor(self._theme.text))

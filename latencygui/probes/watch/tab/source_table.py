@@ -84,6 +84,11 @@ def _describe(row: Row) -> str:
     return "\n".join(lines)
 
 
+def _indent(depth: int) -> float:
+    """Returns an indent in digits. Its steps shrink, so that a library's depths leave room."""
+    return min(2 * depth, 3 + depth / 2)
+
+
 class SourceDelegate(QStyledItemDelegate):
     def __init__(self, view: QWidget, model: SourceModel) -> None:
         super().__init__(view)
@@ -98,6 +103,7 @@ class SourceDelegate(QStyledItemDelegate):
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         theme, row, cell = current_theme(), self._model.rows[index.row()], option.rect
+        painter.fillRect(cell, QColor(theme.card))  # The style has filled a selected row.
         if self._model.is_culprit(row):
             painter.fillRect(cell, tinted(HIGHLIGHT, 0.3))
         elif row.finding:
@@ -113,9 +119,9 @@ class SourceDelegate(QStyledItemDelegate):
 
     def _paint_source(self, painter: QPainter, cell: QRect, row: Row) -> None:
         theme, digit = current_theme(), self._digit
-        left = cell.left() + digit * (4.5 + 2 * min(row.depth, 8))
-        for level in range(min(row.depth, 8)):
-            guide = QRectF(cell.left() + digit * (5.3 + 2 * level), cell.top(), 1, cell.height())
+        left = cell.left() + digit * (4.5 + _indent(row.depth))
+        for level in range(row.depth):
+            guide = QRectF(cell.left() + digit * (5.3 + _indent(level)), cell.top(), 1, cell.height())
             painter.fillRect(guide, QColor(theme.line))
         text_area = QRectF(cell)
         text_area.setLeft(left + digit * 1.8)

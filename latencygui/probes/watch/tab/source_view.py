@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtCore import QPoint, Qt, Signal
+from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QFrame, QHeaderView, QTableView
 
 from latencygui.probes.watch.result import Statement, Watch
+from latencygui.probes.watch.tab.bands import weight_ms
 from latencygui.probes.watch.tab.one_pass import OnePass
 from latencygui.probes.watch.tab.source_rows import Outline, Row
 from latencygui.probes.watch.tab.source_table import COST, HOST, SOURCE, SourceDelegate, SourceModel
@@ -22,6 +23,7 @@ class SourceView(QTableView):
         self.source = SourceModel(self)
         self.delegate = SourceDelegate(self, self.source)
         self._outline = Outline()
+        self._has_scrolled = False
         self._watch: Watch | None = None
         self._bands: Mapping[int, int] = {}
         self.setModel(self.source)
@@ -48,7 +50,7 @@ class SourceView(QTableView):
         return self.source.rows[index.row()] if index.isValid() else None
 
     def forget_outline(self) -> None:
-        self._outline = Outline()
+        self._outline, self._has_scrolled = Outline(), False
 
     def show_watch(self, watch: Watch, bands: Mapping[int, int], has_queue: bool) -> None:
         """Shows the means. Without a queue the host's clock is the cost, and needs no column."""
@@ -57,6 +59,20 @@ class SourceView(QTableView):
             self.setColumnHidden(HOST, not has_queue)
             self._fit_columns()
         self._lay_out_rows()
+        if watch.steady_passes and not self._has_scrolled:
+            self._has_scrolled = True
+            QTimer.singleShot(0, self, self._scroll_to_heaviest)  # By then it has its size.
+
+    def _scroll_to_heaviest(self) -> None:
+        """Brings the heaviest line into view, of those that are not opened into others."""
+        statements = self._watch.statements if self._watch else ()
+        shown = {row.statement.span: n for n, row in enumerate(self.source.rows) if row.statement}
+        opened = {each.parent for each in statements if each.span in shown}
+        leaves = [s for i, s in enumerate(statements) if s.span in shown and i not in opened]
+        if leaves:
+            index = self.source.index(shown[max(leaves, key=weight_ms).span], SOURCE)
+            if not self.viewport().rect().contains(self.visualRect(index).center()):
+                self.scrollTo(index, QTableView.ScrollHint.PositionAtCenter)
 
     def show_pass(self, one_pass: OnePass | None) -> None:
         """Shows one pass's figures on the lines, or with None the means again."""
