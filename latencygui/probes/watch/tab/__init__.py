@@ -54,7 +54,7 @@ class Tab(ProbeTab[Watch]):
         assert isinstance(layout, QBoxLayout)
         layout.insertWidget(1, form.switches)
         self._options: WatchOptions | None = None  # of the latest watch that was started here
-        self._sent_options = self._options
+        self._sent_options: WatchOptions | None = None
         self._is_foreign = False  # A file filled in the form, and the user has not agreed to it.
         self._updated_at = 0.0  # by this thread's CPU time
         self._rest = QTimer(self, singleShot=True)

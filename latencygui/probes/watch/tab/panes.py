@@ -29,7 +29,9 @@ class Panes(QSplitter):
             switch.setText(title)
             switch.setToolTip(meaning)
             switch.setChecked(clock == self.plot.clock)
-            switch.toggled.connect(lambda on, clock=clock: on and self.plot.set_clock(clock))
+            switch.toggled.connect(
+                lambda on, clock=clock: self.plot.set_clock(clock) if on else None
+            )
         self.budget = ElidedLabel(role="alert", scale=0.95)
         self.slowest = button("Slowest pass", self.plot.pick_slowest, "link")
         self.show_all = button("Show all", self.plot.show_all, "link")

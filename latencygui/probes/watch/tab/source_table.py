@@ -121,7 +121,9 @@ class SourceDelegate(QStyledItemDelegate):
         theme, digit = current_theme(), self._digit
         left = cell.left() + digit * (4.5 + _indent(row.depth))
         for level in range(row.depth):
-            guide = QRectF(cell.left() + digit * (5.3 + _indent(level)), cell.top(), 1, cell.height())
+            guide = QRectF(
+                cell.left() + digit * (5.3 + _indent(level)), cell.top(), 1, cell.height()
+            )
             painter.fillRect(guide, QColor(theme.line))
         text_area = QRectF(cell)
         text_area.setLeft(left + digit * 1.8)
