@@ -1,5 +1,6 @@
 import builtins
 import functools
+import gc
 import json
 import os
 import shutil
@@ -70,6 +71,11 @@ def preloaded_workers(request, fork_server, monkeypatch):
         script_probes = [kind for kind, probe in PROBES.items() if probe.runs_script]
         words = [fork_server(*marker.args), *script_probes]
         monkeypatch.setenv("FORK_SERVER", os.pathsep.join(words))
+
+
+def pytest_collection_finish():
+    """Torch and its kin are imported by now, and each collection would take half a second."""
+    gc.freeze()
 
 
 @pytest.hookimpl(optionalhook=True)

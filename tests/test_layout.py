@@ -3,7 +3,7 @@
 import ast
 import graphlib
 
-import grimp
+import pytest
 from conftest import ROOT
 
 from latencygui.probes import PROBES
@@ -12,6 +12,7 @@ USES = {"compare": {"layers", "watch"}}  # the probes that truly use another
 
 
 def test_no_modules_import_each_other():
+    grimp = pytest.importorskip("grimp")
     graph = grimp.build_graph("latencygui", cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) > 300

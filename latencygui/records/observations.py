@@ -48,7 +48,7 @@ class Inspection:
 
 @dataclass(frozen=True)
 class Interruption:
-    kind: str  # gc or recompile
+    kind: str  # gc, recompile, or a hold that lasted until the run's end
     iteration: int
     ms: float
 

@@ -97,7 +97,8 @@ def summarize(run: Run) -> Summary:
         pace_ms=float(np.diff(rows["start_ms"][-17:]).mean()) if len(rows) > 20 else None,
         latency=latency,
         knee=None if conditions.stopwatch_is_true else find_knee(calls, stretches),
-        holds=calls.count_flagged(AFTER_HOLD),
+        holds=calls.count_flagged(AFTER_HOLD)
+        + sum(each.kind == "hold" for each in observations.interruptions),
         early_ms=early_ms,
         levels=levels,
         name=run.name,

@@ -50,6 +50,13 @@ def test_a_run_that_is_out_of_time_still_gets_the_calls_that_its_cost_rests_on(m
     assert run["latency_ms"]["median"] == pytest.approx(20, rel=0.3)
 
 
+@pytest.mark.parametrize(("ms", "is_held"), [(100, True), (2, False)])
+def test_a_hold_that_lasts_until_the_end_is_named(ms, is_held):
+    settings = {"device": "cpu-queue", "seconds": 1.5, **UNSYNCHRONIZED}
+    _, found, _ = timed(lambda x: time.sleep(ms / 1e3), torch.ones(1), **settings)
+    assert ("held-back" in found) == is_held
+
+
 def test_the_separate_pass_stays_within_the_time_given():
     calls = []
     run, _, _ = timed(lambda: calls.append(time.sleep(0.25)), (), seconds=2, idle_ms=1)

@@ -60,6 +60,10 @@ class RunObserver:
         elif (ms := (time.perf_counter() - self._collection_began) * 1e3) > SHORTEST_COLLECTION_MS:
             self._interrupted(Interruption("gc", iteration, ms))
 
+    def note_last_hold(self, calls: int, ms: float) -> None:
+        """Notes a hold after which no call follows to carry its flag."""
+        self._unsent.append(Interruption("hold", calls, ms))
+
     def between_calls(self, calls: int, last_call_ms: float) -> None:
         """Notes a compilation, without waiting. It follows every call long enough to hold one."""
         self._first_call_ms = self._first_call_ms or last_call_ms

@@ -257,6 +257,8 @@ class TimedLoop:
             if self._events:
                 self._events.settle()
             if (now := time.perf_counter_ns()) >= last_part_ns:
+                if now - began > backlog.end_ns - last_part_ns:
+                    self._observer.note_last_hold(calls, (now - began) / 1e6)
                 return False
         backlog.resume(calls)
         self._flags |= AFTER_HOLD if now - began > backlog.shortest_hold_ns else AFTER_PAUSE

@@ -94,7 +94,7 @@ def test_the_usual_winners_pass_the_check(name):
     """Without compiling, which takes minutes."""
     torchvision = pytest.importorskip("torchvision")
     torch.manual_seed(0)
-    subjects = runpy.run_path(str(MODELS.parents[2] / "benchmarks" / "tune_subjects.py"))
+    subjects = runpy.run_path(str(MODELS.parents[3] / "benchmarks" / "tune_subjects.py"))
     model = subjects[name]()[0] if name in subjects else torchvision.models.resnet50()
     model, x = model.cuda().eval(), torch.randn(1, 3, 224, 224, device="cuda")
     steps = [*([] if name == "vit" else ["fold-bn"]), "fp16", "channels-last", "cuda-graph"]
