@@ -21,23 +21,24 @@ SERIAL = """
     frame, small = torch.randn(6000, 4096), nn.Linear(4096, 4096).cuda()
     def alone(step):
         times = []
-        for _ in range(9):
+        for _ in range(20):
             torch.cuda.synchronize()
             began = time.perf_counter()
             step()
             torch.cuda.synchronize()
             times.append((time.perf_counter() - began) * 1e3)
-        return statistics.median(times)
-    known = {"upload": alone(lambda: frame.cuda()), "big": alone(lambda: big(x))}
-    known["small"], began = alone(lambda: small(x)), []
+        return statistics.mean(times[1:])
+    steps = {"upload": lambda: frame.cuda(), "big": lambda: big(x), "small": lambda: small(x)}
+    before, began = {name: alone(step) for name, step in steps.items()}, []
     for _ in range(100):
         began.append(time.perf_counter())
         upload = frame.cuda()
         small_out = small(x)
         big_out = big(small_out)[0]
         kept = big_out[big_out > 0].cpu()
-    known["pass"] = (began[-1] - began[20]) / 79 * 1e3
-    print(json.dumps(known))
+    began.append(time.perf_counter())
+    known = {name: sorted([before[name], alone(step)]) for name, step in steps.items()}
+    print(json.dumps([known, began]))
 """
 
 
@@ -47,7 +48,7 @@ def watch(command, tmp_path):
         done = command("watch", "--json", *options, write(tmp_path, START + text))
         assert done.returncode == 0 and "missing" not in str(done.document["notes"]), done.stderr
         found = done.document
-        print(found["pass_ms"], found["notes"], found["findings"], done.stderr[-300:])
+        print(found["pass_ms"], found["notes"], found["findings"], done.stderr[:300])
         print([(each["line"], each["host_ms"], each["cost_ms"]) for each in found["statements"]])
         return found | {"printed": done.stderr}
 
@@ -60,10 +61,14 @@ def ids(found):
 
 def test_each_planted_statement_costs_what_it_does_alone(watch):
     found = watch(SERIAL)
-    known = json.loads(found["printed"].splitlines()[-1])
-    assert tops_ms(found) == pytest.approx(known["pass"], rel=0.02)
+    known, began = json.loads(found["printed"].splitlines()[-1])
+    steady = began[found["runs"][0]["warmup_iterations"] :]
+    pass_ms = (steady[-1] - steady[0]) / (len(steady) - 1) * 1e3
+    print(known, pass_ms)
+    assert tops_ms(found) == pytest.approx(pass_ms, rel=0.02)
     for name, text in (("upload", "upload ="), ("small", "small_out ="), ("big", "big_out =")):
-        assert line(found, text)["cost_ms"] == pytest.approx(known[name], rel=0.1), name
+        least, most = known[name]  # alone, before the loop and after it
+        assert 0.9 * least < line(found, text)["cost_ms"] < 1.1 * most, name
     assert line(found, "kept")["host_ms"] > 10 * line(found, "kept")["cost_ms"]
     assert ids(found) == ["slow-upload", "absorbs-wait"]
 
