@@ -27,7 +27,7 @@ SERIAL = """
             step()
             torch.cuda.synchronize()
             times.append((time.perf_counter() - began) * 1e3)
-        return statistics.mean(times[1:])
+        return statistics.median(times)
     steps = {"upload": lambda: frame.cuda(), "big": lambda: big(x), "small": lambda: small(x)}
     before, began = {name: alone(step) for name, step in steps.items()}, []
     for _ in range(100):
