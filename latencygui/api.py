@@ -28,6 +28,7 @@ from latencygui.records.model import LIVE_SOURCE, ModelRequest
 from latencygui.records.settings import Limits, Settings
 from latencygui.records.source import names_line
 from latencygui.records.speedups import split_names
+from latencygui.storage.atomic import typed_path
 from latencygui.storage.recording_file import save_recording
 
 if TYPE_CHECKING:
@@ -184,6 +185,8 @@ def _settings(given: dict[str, Any], shapes: str | Sequence[str] | None = None) 
     for name in ("device", "dtype"):  # torch's own objects are welcome
         if values.get(name) is not None:
             values[name] = str(values[name]).removeprefix("torch.")
+    if isinstance(file := values.get("prompt_file"), str | os.PathLike) and file:
+        values["prompt_file"] = str(typed_path(os.fspath(file)).absolute())
     if not isinstance(speedups := values.get("speedups", ""), str):
         raise Failure("usage", 'speedups is text, such as "fp16+cuda-graph".')
     values["speedups"] = split_names(speedups)

@@ -12,7 +12,7 @@ from latencygui.cli.probe_command import ProbeCommand
 from latencygui.probes import PROBES
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
-from latencygui.records.settings import DTYPES, OPTIONS, Limits, Settings
+from latencygui.records.settings import DTYPES, OPTIONS, TOKEN_OPTIONS, Limits, Option, Settings
 from latencygui.records.source import names_line
 from latencygui.records.speedups import SPEEDUPS, split_names
 from latencygui.records.version import VERSION
@@ -116,17 +116,27 @@ def _add_model_options(parser: ArgumentParser) -> None:
 def _add_setting_options(parser: ArgumentParser, keys: Collection[str]) -> None:
     add = parser.add_argument_group("loop").add_argument
     for option in (each for each in OPTIONS if each.key in keys):
-        key, default = option.key, getattr(Settings, option.key)
-        if option.kind == "switch":
-            text = f"{option.help} On by default." if default else option.help
-            add(option.flag, dest=key, action=BooleanOptionalAction, default=default, help=text)
-        else:
-            kind = int if option.kind == "int" else float
-            add(option.flag, dest=key, type=kind, default=default, metavar="N", help=option.help)
+        _add_option(add, option)
+    if "generate" in keys:
+        add = parser.add_argument_group("language and speech models").add_argument
+        for option in (each for each in TOKEN_OPTIONS if each.key in {*keys, "prompt_tokens"}):
+            _add_option(add, option)
+        add("--prompt", metavar="TEXT", help="generate from this text")
+        add("--prompt-file", type=_input_path, metavar="FILE", help="a UTF-8 text, or a WAV")
     if "speedups" in keys:
         add = parser.add_argument_group("speed-ups").add_argument
         text = f"as `latencygui tune` finds them: {', '.join(SPEEDUPS)}"
         add("--speedups", type=split_names, default=(), metavar="NAME+NAME", help=text)
+
+
+def _add_option(add: Callable[..., object], option: Option) -> None:
+    key, default = option.key, getattr(Settings, option.key)
+    if option.kind == "switch":
+        text = f"{option.help} On by default." if default else option.help
+        add(option.flag, dest=key, action=BooleanOptionalAction, default=default, help=text)
+    else:
+        kind = int if option.kind == "int" else float
+        add(option.flag, dest=key, type=kind, default=default, metavar="N", help=option.help)
 
 
 def _add_measuring_options(parser: ArgumentParser, command: str) -> None:
@@ -164,8 +174,7 @@ def _add_output_options(parser: ArgumentParser, command: str) -> None:
     else:
         add_file("--csv", help="write one row per iteration")
         add_file("--summary-csv", help="write one row per run")
-        if command != "run":
-            add_file("--spans-csv", help="write one row per statement of each pass of a script")
+        add_file("--spans-csv", help="write one row per token, or per statement of a script")
     add_file("--html", help="write a self-contained report")
     add("--decimal-comma", action="store_true", help="use semicolons and decimal commas in CSV")
     add(
@@ -183,6 +192,10 @@ def _add_output_options(parser: ArgumentParser, command: str) -> None:
 
 def _output_path(text: str) -> Path:
     return typed_path(text).absolute()  # A model in this process may change the working folder.
+
+
+def _input_path(text: str) -> str:
+    return str(_output_path(text))
 
 
 def settings_of(arguments: Namespace) -> Settings:

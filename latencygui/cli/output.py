@@ -75,7 +75,7 @@ def _write_file(
         write_html(path, recording, reports)
     elif flag == "spans_csv":
         if not any(len(run.spans) for run in recording.runs):
-            text = f"{path} was not written: the recording has no spans. A script's passes do."
+            text = f"{path} was not written: the recording has no tokens, and no script's passes."
             raise Failure("usage", text)
         write_spans(path, recording, decimal_comma)
     elif recording.sample_count:

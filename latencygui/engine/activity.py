@@ -1,10 +1,12 @@
 """Follows the load or run in progress: its samples, and how long it has been silent."""
 
 import time
+from collections import deque
 from dataclasses import dataclass, field
 
 from latencygui.engine.hosts.base import Host
 from latencygui.engine.machine_watch import MachineWatch
+from latencygui.protocol.run_messages import add_tokens
 from latencygui.protocol.watchdog import Watchdog
 from latencygui.protocol.wire import Message
 from latencygui.records.observations import Observations
@@ -28,6 +30,7 @@ class Activity:
     kill_at: float | None = None
     standing_still: bool = False
     is_inspecting: bool = False
+    _requests: deque[Message] = field(default_factory=deque)  # whose samples are still to come
     _gathered_at: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
@@ -43,6 +46,8 @@ class Activity:
             self.run.stretches.append(from_plain(Stretch, message["stretch"]))
         elif message["type"] == "observed":
             self._observe(from_plain(Observations, message["observations"]))
+        elif message["type"] == "tokens":
+            self._requests.append(message)
         elif message["type"] == "resumed":
             self.standing_still = False
         elif message["type"] == "inspecting":
@@ -57,6 +62,8 @@ class Activity:
     def collect(self, unsettled_too: bool = False) -> None:
         if self.run:
             self.run.samples.extend(self.host.take(self.origin_ns, unsettled_too))
+            while self._requests and self._requests[0]["sample"] < len(self.run.samples):
+                add_tokens(self.run, self._requests.popleft())
 
     def _observe(self, new: Observations) -> None:
         if self.run:

@@ -44,6 +44,10 @@ FIGURES = (
     *("provisional", "source", "busy_ms", "outcome", "findings", "name", "note"),
 )
 RESULT = ("result", "result_kind", "result_outcome")
+TOKENS = (
+    *("prompt_tokens", "new_tokens", "first_token_ms", "token_ms", "token_p90_ms", "token_p99_ms"),
+    *("tokens_per_s", "floor_ms", "cache_bytes", "real_time_factor"),
+)
 
 
 def write_iterations(
@@ -81,10 +85,14 @@ def write_runs(
     path: Path, recording: Recording, reports: Sequence[RunReport], decimal_comma: bool = False
 ) -> int:
     table = [
-        [*_figure_values(report), *_condition_values(recording, report.summary.conditions)]
+        [
+            *_figure_values(report),
+            *_condition_values(recording, report.summary.conditions),
+            *_token_values(report.summary),
+        ]
         for report in reports
     ]
-    _write_table(path, [[*FIGURES, *CONDITIONS], *table], decimal_comma)
+    _write_table(path, [[*FIGURES, *CONDITIONS, *TOKENS], *table], decimal_comma)
     return len(table)
 
 
@@ -176,6 +184,16 @@ def _sample_lines(
         endings[kind] = separator.join([_cell(bool(kind & 1)), settings, *flags]) + "\r\n"
     lines = zip(numbers.split("\n"), kinds.tolist(), strict=True)
     return "".join(line + endings[kind] for line, kind in lines)
+
+
+def _token_values(summary: Summary) -> list[Any]:
+    if (tokens := summary.tokens) is None:
+        return [None] * len(TOKENS)
+    return [
+        *(tokens.decoding.prompt_tokens, tokens.new_tokens, tokens.first_token_ms),
+        *(tokens.median_ms, tokens.p90_ms, tokens.p99_ms, tokens.per_s, tokens.floor_ms),
+        *(tokens.decoding.cache_bytes, summary.real_time_factor),
+    ]
 
 
 def _condition_values(recording: Recording, conditions: Conditions) -> list[Any]:

@@ -4,6 +4,9 @@ from latencygui.findings.run_report import RunReport
 from latencygui.records.errors import Failure
 from latencygui.records.plain import Json, to_plain
 from latencygui.records.recording import Recording, Result
+from latencygui.stats.summary import Summary
+from latencygui.stats.tokens import Tokens
+from latencygui.text.tokens import token_notes
 from latencygui.text.wording import caveats
 
 FORMAT = 1
@@ -85,5 +88,31 @@ def run_values(report: RunReport) -> Json:
         "latency_ms": summary.latency and to_plain(summary.latency),
         "busy_ms": summary.busy_ms,
         "findings": [{"id": finding.id, "text": finding.text} for finding in report.findings],
-        "notes": caveats(conditions),
+        "notes": [*caveats(conditions), *token_notes(summary)],
+        "generation": generation_values(summary),
+    }
+
+
+def generation_values(summary: Summary) -> Json | None:
+    tokens, seen = summary.tokens, summary.observations
+    if tokens is None:
+        return None
+    return {
+        **token_values(tokens),
+        "real_time_factor": summary.real_time_factor,
+        "fresh_lengths": seen.fresh_lengths and to_plain(seen.fresh_lengths),
+        "text": seen.text and seen.text.text,
+    }
+
+
+def token_values(tokens: Tokens) -> Json:
+    return {
+        "prompt_tokens": tokens.decoding.prompt_tokens,
+        "new_tokens": tokens.new_tokens,
+        "batch": tokens.decoding.batch,
+        "first_token_ms": tokens.first_token_ms,
+        "token_ms": {"median": tokens.median_ms, "p90": tokens.p90_ms, "p99": tokens.p99_ms},
+        "tokens_per_s": tokens.per_s,
+        "floor_ms": tokens.floor_ms,
+        "cache_bytes": tokens.decoding.cache_bytes,
     }

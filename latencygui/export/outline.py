@@ -6,8 +6,10 @@ from latencygui.findings.run_report import RunReport
 from latencygui.probes.presenter import result_blocks
 from latencygui.records.recording import Recording
 from latencygui.records.samples import Rows
+from latencygui.storage.privacy import shareable
 from latencygui.text.blocks import Block, Code, Figures, Heading, Paragraph, RunPlot, Table
 from latencygui.text.loop_code import loop_code
+from latencygui.text.tokens import run_figures, token_notes
 from latencygui.text.wording import (
     caveats,
     count,
@@ -82,13 +84,17 @@ def _run_blocks(report: RunReport, rows: Rows) -> Iterator[Block]:
         return
     cards = [("Your stopwatch", report.stopwatch, report.stopwatch_note)]
     cards.append(("True cost", report.cost, report.cost_note))
-    if device.kind == "cuda":
+    if device.kind == "cuda" and not summary.tokens:
         cards.append(("GPU busy", report.busy, report.busy_note))
     if (latency := summary.latency) and latency.p90 is not None:
         p99 = "" if latency.p99 is None else f"; p99 {duration(latency.p99)}"
         cards.append(("Slow calls", duration(latency.p90), f"p90{p99}"))
     yield Figures(cards)
-    yield Paragraph(report.sentence)
+    if summary.tokens:
+        yield Figures(list(run_figures(summary)))
+    yield Paragraph(" ".join([report.sentence, *token_notes(summary)]))
+    if generated := summary.observations.text:
+        yield Paragraph(shareable(generated).text, "Generated:")
     yield RunPlot(summary, rows)
     yield from (Paragraph(each.text, f"{each.title}.") for each in report.findings)
     yield Code("The loop as code", loop_code(conditions))

@@ -8,6 +8,7 @@ from latencygui.findings.run_report import RunReport
 from latencygui.records.recording import Recording
 from latencygui.records.settings import TOGGLES, Settings
 from latencygui.text.terminal import printable
+from latencygui.text.tokens import run_figures, token_notes
 from latencygui.text.wording import (
     caveats,
     count,
@@ -51,7 +52,7 @@ def _run_rows(report: RunReport) -> list[tuple[str, str]]:
     if conditions.device.computes_on_cpu and conditions.settings.threads:
         device += f", {count(conditions.settings.threads or 0, 'thread')}"
     calls = f"{summary.iterations:,}, {summary.warmup_iterations:,} of them warm-up"
-    counted = "  Passes" if conditions.is_script else "  Calls"
+    counted = "  Passes" if conditions.is_script else "  Requests" if summary.tokens else "  Calls"
     rows = [
         (f"Run {summary.number}", describe_settings(conditions)),
         *(each for each in (("  Name", summary.name), ("  Note", summary.note)) if each[1]),
@@ -71,7 +72,11 @@ def _run_rows(report: RunReport) -> list[tuple[str, str]]:
         ("  Your stopwatch", report.stopwatch_note if summary.knee else report.stopwatch),
         ("  True cost", report.cost + (f" ({report.cost_note})" if report.cost_note else "")),
     ]
-    if conditions.device.kind == "cuda":
+    rows += [(f"  {title}", f"{value} ({note})") for title, value, note in run_figures(summary)]
+    rows += [("  Note", note) for note in token_notes(summary)]
+    if generated := summary.observations.text:
+        rows.append(("  Text", generated.text.strip() or "(only white space)"))
+    if conditions.device.kind == "cuda" and not summary.tokens:
         rows.append(("  GPU busy", f"{report.busy} ({report.busy_note})"))
     if latency and latency.p90 is not None:
         p99 = "" if latency.p99 is None else f", p99 {duration(latency.p99)}"
@@ -87,4 +92,4 @@ def _run_rows(report: RunReport) -> list[tuple[str, str]]:
 
 def _wrap(label: str, text: str, width: int) -> str:
     lines = textwrap.wrap(printable(text), width - LABEL_WIDTH, break_on_hyphens=False)
-    return (label.ljust(LABEL_WIDTH) + f"\n{' ' * LABEL_WIDTH}".join(lines)).rstrip()
+    return (f"{label} ".ljust(LABEL_WIDTH) + f"\n{' ' * LABEL_WIDTH}".join(lines)).rstrip()

@@ -6,7 +6,7 @@ function in one of these modules, a line in `RULES`, and a row in docs/findings.
 
 from collections.abc import Callable
 
-from latencygui.findings import device, first_calls, host, queueing, values
+from latencygui.findings import device, first_calls, generation, host, queueing, values
 from latencygui.findings.finding import Evidence, Finding
 
 __all__ = ["RULES", "Evidence", "Finding"]
@@ -25,6 +25,9 @@ RULES: tuple[Callable[[Evidence], Finding | None], ...] = (
     host.oversubscribed,
     host.memory_growth,
     host.not_steady,
+    *map(generation.for_run, generation.TOKEN_RULES),
+    values.padding,
+    values.slow_dtype,
     device.sync_in_model,
     device.idle_penalty,
     first_calls.autotune,

@@ -86,6 +86,8 @@ class RunReport:
             return f"These are medians of whole passes.{unsteady}"
         if summary.levels:
             return f"{found['not-steady'].title}, so one figure would mislead. See the plot."
+        if summary.tokens and "async-illusion" not in found:
+            return "They agree: generate() waits for each token before it starts the next."
         if not conditions.device.queues_work:
             return "They agree: a CPU finishes the work before the call returns."
         if conditions.stopwatch_is_true and "launch-bound" in found:

@@ -2,6 +2,7 @@
 
 from latencygui.findings.finding import Evidence, Finding
 from latencygui.records.observations import BadValues
+from latencygui.text.wording import times
 
 
 def input_changed(evidence: Evidence) -> Finding | None:
@@ -70,3 +71,33 @@ def _share(bad: BadValues) -> str:
     if bad.share >= 0.01:
         return f"{bad.share:.0%}"
     return "Under 1%" if bad.where == "weights" else "some"
+
+
+def padding(evidence: Evidence) -> Finding | None:
+    found = evidence.summary.observations.padding
+    if found is None or found.tokens > found.positions / 2:
+        return None
+    advice = "Put texts of like length in one batch."
+    if found.longest < found.length:
+        advice = f'Pad only to the longest text ({found.longest:,}), with padding="longest".'
+    return Finding(
+        "padding",
+        "The input is mostly padding",
+        f"The attention mask shows {found.tokens:,} tokens in {found.positions:,} positions. The "
+        f"other {1 - found.tokens / found.positions:.0%} go through every layer all the same.",
+        advice,
+    )
+
+
+def slow_dtype(evidence: Evidence) -> Finding | None:
+    speed, own = evidence.summary.observations.dtype_speed, evidence.conditions.workload.dtype
+    if speed is None or speed.ratio < 1.5 or speed.share < 0.3:
+        return None
+    return Finding(
+        "slow-dtype",
+        f"{own} is slow on this device",
+        f"Replayed here, its linear and convolution layers took {times(speed.ratio)} as long in "
+        f"{own} as in {speed.other}. They are about {speed.share:.0%} of a call.",
+        f"Run it in {speed.other} on this device.",
+        {"dtype": speed.other},
+    )

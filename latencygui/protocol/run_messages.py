@@ -1,4 +1,4 @@
-"""Carries the runs of a probe that records its own, such as a script's passes, to the engine."""
+"""Carries to the engine what is not in the ring: a script's passes, and a request's tokens."""
 
 import base64
 from collections.abc import Callable, Sequence
@@ -52,6 +52,16 @@ def grow_runs(runs: list[Run], message: Message) -> None:
     run.span_names += [from_plain(SpanName, each) for each in message["names"]]
     run.spans.extend(np.frombuffer(base64.b64decode(message["spans"]), SPAN))
     run.samples.extend(np.frombuffer(base64.b64decode(message["samples"]), SAMPLE))
+
+
+def add_tokens(run: Run, message: Message) -> None:
+    """Applies a `tokens` message, which has the times of one request."""
+    rows = np.empty(len(message["cost_ms"]), SPAN)
+    rows["sample"], rows["span"] = message["sample"], np.arange(len(rows))
+    rows["host_ms"], rows["cost_ms"] = message["host_ms"], message["cost_ms"]
+    for position in range(len(run.span_names), len(rows)):
+        run.span_names.append(SpanName(f"token {position + 1}" if position else "prefill"))
+    run.spans.extend(rows)
 
 
 def _encode(parts: Sequence[Rows]) -> str:

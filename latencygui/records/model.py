@@ -37,6 +37,7 @@ class ModelInfo:
     weights: str | None = None
     weights_choices: tuple[str, ...] = ()
     cpu_only: bool = False  # quantized models have no other kernels
+    can_generate: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Workload:
     next_input_code: str = ""  # first line of the loop over `i`, when the shapes vary
     arguments_code: str = "x"  # what stands between the brackets of `model(...)`
     feedback_target_code: str = "x"  # what a fed-back output is assigned to
+    new_tokens: int = 0  # set if `model` is a model's own `generate`
+    audio_s: float | None = None  # how much sound a speech model is given
     # The first calls show these two.
     returns_unfinished: bool = False  # as a generator, a coroutine or a future
     changed_inputs: tuple[str, ...] = ()  # the arguments that a call changes

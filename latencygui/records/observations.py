@@ -3,6 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
+from latencygui.records.generation import Decoding, FreshLengths, GeneratedText
 from latencygui.records.page_faults import Usage
 
 
@@ -70,6 +71,25 @@ class BadValues:
 
 
 @dataclass(frozen=True)
+class Padding:
+    """Counts what an attention mask shows."""
+
+    positions: int
+    tokens: int  # among those positions
+    length: int  # of a row
+    longest: int  # the most tokens in a row
+
+
+@dataclass(frozen=True)
+class DtypeSpeed:
+    """Compares a call's linear and convolution layers in their own dtype with `other`."""
+
+    other: str
+    ratio: float  # their time over that in the other dtype
+    share: float  # of the call that they take, estimated from those that were replayed
+
+
+@dataclass(frozen=True)
 class Machine:
     """Sums up the readings of the machine, its `looks`, which are taken about twice a second."""
 
@@ -89,6 +109,13 @@ class Observations:
     memory: tuple[MemoryPoint, ...] = ()
     bad_values: tuple[BadValues, ...] = ()
     machine: Machine = Machine()
+    padding: Padding | None = None
+    dtype_speed: DtypeSpeed | None = None
+    # These four are of a run that generates.
+    decoding: Decoding | None = None
+    copy_rate: float | None = None  # of the device, in bytes read and written a second
+    text: GeneratedText | None = None
+    fresh_lengths: FreshLengths | None = None
 
     def merged(self, new: "Observations") -> "Observations":
         return Observations(
@@ -97,4 +124,10 @@ class Observations:
             self.memory + new.memory,
             self.bad_values + new.bad_values,
             new.machine if new.machine.looks else self.machine,
+            new.padding or self.padding,
+            new.dtype_speed or self.dtype_speed,
+            new.decoding or self.decoding,
+            new.copy_rate or self.copy_rate,
+            new.text or self.text,
+            new.fresh_lengths or self.fresh_lengths,
         )

@@ -77,7 +77,8 @@ class Conditions:
         settings, workload = self.settings, self.workload
         model = (self.load, self.device.id, settings.dtype, settings.speedups)
         inputs = (workload.inputs, workload.input_specs, settings.vary_shapes, settings.feedback)
-        return model, inputs, self.is_on("cudnn_benchmark"), settings.threads, settings.grad
+        switches = (self.is_on("cudnn_benchmark"), settings.threads, settings.grad)
+        return model, inputs, switches, settings.request
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,8 @@ SAMPLE = _RowLayout(
     ]
 )
 
-# A span is a part of a sample, such as a statement of a pass. Rows are in the order of their
-# samples. A sample may lack its smallest spans, and in a long run all of them.
+# A span is a part of a sample, such as a statement of a pass or a token of a request. Rows are in
+# the order of their samples. A sample may lack its smallest spans, and in a long run all of them.
 SPAN = _RowLayout(
     [
         ("sample", "<u4"),

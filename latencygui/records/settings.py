@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from latencygui.records.errors import Failure
+from latencygui.records.generation import MOST_PROMPT_TOKENS, MOST_TOKENS, Request
 from latencygui.records.inputs import FLOATING_DTYPES, parse_input
 from latencygui.records.speedups import ordered_speedups
 
@@ -97,6 +98,32 @@ OPTIONS = (
     ),
 )
 TOGGLES = tuple(option for option in OPTIONS if option.shortcut)
+TOKEN_OPTIONS = (
+    Option(
+        "generate",
+        "--generate",
+        "new tokens",
+        "Time the model's own generate() for exactly this many tokens.",
+        kind="int",
+        highest=MOST_TOKENS,
+    ),
+    Option(
+        "prompt_tokens",
+        "--prompt-tokens",
+        "prompt tokens",
+        "Generate from this many random tokens.",
+        kind="int",
+        lowest=1,
+        highest=MOST_PROMPT_TOKENS,
+    ),
+    Option(
+        "fresh_lengths",
+        "--fresh-lengths",
+        "fresh lengths",
+        "Also time prompt lengths that the model has not met, as real traffic has.",
+    ),
+)
+PROMPTS = ("prompt", "prompt_file", "prompt_tokens")
 
 
 @dataclass(frozen=True)
@@ -117,6 +144,17 @@ class Settings:
     threads: int | None = None
     grad: bool | None = None
     speedups: tuple[str, ...] = ()  # keys of SPEEDUPS
+    generate: int = 0  # new tokens; with none, a call is one forward pass
+    prompt: str | None = None
+    prompt_file: str | None = None
+    prompt_tokens: int | None = None
+    fresh_lengths: bool = False
+
+    @property
+    def request(self) -> Request | None:
+        if not self.generate:
+            return None
+        return Request(self.generate, self.prompt, self.prompt_file, self.prompt_tokens)
 
     def check(self) -> Settings:
         """Returns the settings with their speed-ups in order, or raises `Failure`."""
@@ -126,13 +164,27 @@ class Settings:
         if self.dtype is not None and self.dtype not in DTYPES:
             cure = f"Choose {', '.join(DTYPES)}."
             raise Failure("usage", f"A model cannot run as {self.dtype!r}. {cure}")
-        for option in OPTIONS:
+        for option in (*OPTIONS, *TOKEN_OPTIONS):
             value = getattr(self, option.key)
             if value is not None or getattr(Settings, option.key) is not None:
                 _check_option(option, value)
         for text in self.inputs:
             parse_input(text)
+        self._check_request()
         return dataclasses.replace(self, speedups=ordered_speedups(self.speedups))
+
+    def _check_request(self) -> None:
+        for key in ("prompt", "prompt_file"):
+            if (text := getattr(self, key)) is not None and not (isinstance(text, str) and text):
+                raise Failure("usage", f"{key} must be text that is not empty, not {text!r}.")
+        given = [key for key in (*PROMPTS, "inputs") if getattr(self, key)]
+        if set(given) - {"inputs"} and not self.generate:
+            raise Failure("usage", "A prompt is for generating. Add --generate N.")
+        if len(given) > 1:
+            raise Failure("usage", f"{given[0]} and {given[1]} both give the prompt. Drop one.")
+        if self.generate and (self.feedback or self.vary_shapes > 1):
+            text = "A request takes neither feedback nor several shapes."
+            raise Failure("usage", f"{text} Turn those off; fresh lengths try other prompts.")
 
 
 @dataclass(frozen=True)

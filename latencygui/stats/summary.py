@@ -14,6 +14,7 @@ from latencygui.stats.drain import drain_cost, is_plain_loop
 from latencygui.stats.knee import Knee, find_knee
 from latencygui.stats.levels import Levels, find_levels
 from latencygui.stats.steady import Latency, Source, estimate, find_warmup, median_of
+from latencygui.stats.tokens import Tokens, summarize_tokens
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,13 @@ class Summary:
     slowed: tuple[tuple[Interruption, float], ...] = ()
     name: str = ""
     note: str = ""
+    tokens: Tokens | None = None
+
+    @property
+    def real_time_factor(self) -> float | None:
+        """Returns a request's time over that of its sound."""
+        audio_s = self.conditions.workload.audio_s
+        return self.latency.median / 1e3 / audio_s if audio_s and self.latency else None
 
     @property
     def busy_ms(self) -> float | None:
@@ -50,6 +58,7 @@ class Summary:
 
 def summarize(run: Run) -> Summary:
     outcome, wall_ms = run.outcome, run.wall_ms  # These are written after the samples: read first.
+    spans = run.spans.view()
     calls, conditions, stretches = Calls(run), run.conditions, list(run.stretches)
     rows = calls.rows
     if not len(rows):
@@ -104,6 +113,7 @@ def summarize(run: Run) -> Summary:
         name=run.name,
         note=run.note,
         observations=observations,
+        tokens=None if conditions.is_script else summarize_tokens(spans, warmup, observations),
         slowed=_slowed_calls(observations.interruptions, calls),
         elapsed_s=float(rows["start_ms"][-1] - rows["start_ms"][min(1, len(rows) - 1)]) / 1e3,
     )

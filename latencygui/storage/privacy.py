@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from latencygui.records.generation import GeneratedText
 from latencygui.records.plain import Json
 from latencygui.records.recording import Result
 
@@ -53,6 +54,8 @@ def _without_private(value: Any, hide: Callable[[str], str]) -> Any:
         return {key: _without_private(item, hide) for key, item in value.items()}
     if isinstance(value, Result) and "script" in value.data:
         value = dataclasses.replace(value, data=_without_script(value.data))
+    if isinstance(value, GeneratedText) and value.is_private:
+        return GeneratedText(_OUTPUT_LEFT_OUT)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return dataclasses.replace(value, **_without_private(fields, hide))

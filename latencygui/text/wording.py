@@ -94,6 +94,8 @@ def describe_settings(conditions: Conditions) -> str:
         parts.append(f"idle {settings.idle_ms:g} ms")
     if settings.vary_shapes > 1:
         parts.append(f"{settings.vary_shapes} shapes")
+    if settings.generate:
+        parts.insert(0, count(settings.generate, "new token"))
     return ", ".join([*parts, *settings.speedups]) or "plain loop"
 
 
@@ -116,6 +118,10 @@ def describe_change(before: Conditions | None, after: Conditions) -> str:
         value = getattr(after.settings, option.key)
         if value != getattr(before.settings, option.key):
             parts.append(describe_setting(option.key, value))
+    if (tokens := after.settings.generate) != before.settings.generate:
+        parts.append(count(tokens, "new token") if tokens else "one forward pass")
+    if after.settings.fresh_lengths != before.settings.fresh_lengths:
+        parts.append(f"fresh lengths {'on' if after.settings.fresh_lengths else 'off'}")
     if after.settings.speedups != before.settings.speedups:
         parts.append(" + ".join(after.settings.speedups) or "speed-ups off")
     if after.settings.dtype != before.settings.dtype:
@@ -131,6 +137,8 @@ def caveats(conditions: Conditions) -> list[str]:
     workload, stored = conditions.workload, conditions.model.stored_dtype
     if stored not in (None, workload.dtype):
         notes.append(f"The weights are {stored}, and were converted to {workload.dtype}.")
+    if conditions.model.can_generate and not workload.new_tokens:
+        notes.append("A call is one forward pass, not a whole generation: --generate N times that.")
     if workload.returns_unfinished:
         notes.append(
             "The call returns before its work is done, as a generator, a coroutine or a future "

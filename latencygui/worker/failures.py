@@ -39,7 +39,9 @@ def is_our_fault(error: BaseException) -> bool:
     return not (is_out_of_memory(error) or "CUDA error" in str(error))
 
 
-def explain(error: BaseException, calls: int | None, inputs: str = "") -> Failure:
+def explain(
+    error: BaseException, calls: int | None, inputs: str = "", generates: bool = False
+) -> Failure:
     """Words an error. `calls` is how many had returned in this run, or None before it began."""
     if isinstance(error, Failure):
         return error
@@ -51,9 +53,12 @@ def explain(error: BaseException, calls: int | None, inputs: str = "") -> Failur
         text = f"latencygui itself failed with {said}. Please report that, with the details."
         return Failure("worker-died", text, detail)
     if is_out_of_memory(error):
-        text = (
-            f"The model ran out of memory {when}. Try a smaller input or float16, or gradients off."
-        )
+        cure = "a smaller input or float16, or gradients off"
+        if generates:
+            cure = (
+                "a shorter prompt, fewer tokens or rows, since the cache holds them all; or float16"
+            )
+        text = f"The model ran out of memory {when}. Try {cure}."
     elif "device-side assert" in lowered:
         text = (
             f"The model tripped a device-side assert, noticed {when}. The usual cause is an index "

@@ -146,7 +146,7 @@ class Session:
                     "origin_ns": time.perf_counter_ns(),
                 }
             )
-            known = self._known[conditions.work, settings.idle_ms > 0]
+            known = self._known[conditions.work, settings.idle_ms > 0, settings.fresh_lengths]
             loop = TimedLoop(
                 caller,
                 Link(self._ring, self._send, self._park),
@@ -166,7 +166,8 @@ class Session:
                 self._fail(explain(error, None))
             else:
                 calls = self._ring.counters[slots.WRITTEN]
-                self._fail(explain(error, calls, describe_inputs(conditions.workload.inputs)))
+                inputs = describe_inputs(conditions.workload.inputs)
+                self._fail(explain(error, calls, inputs, bool(conditions.workload.new_tokens)))
         else:
             ended = {"outcome": outcome, "wall_ms": wall_ms, "gpu_share": held_share()}
             self._send({"type": "ended", **ended})

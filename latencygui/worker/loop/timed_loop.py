@@ -25,6 +25,7 @@ from latencygui.worker.timing.outputs import as_next_input, fed_back, read_value
 CHECK_EVERY_NS = 20_000_000  # the ring holds over 100 ms of the fastest loop
 LOOK_EVERY_NS = 1_000_000_000
 LOOK_AFTER_CALLS = 20  # a look may call the model, and must not use up its warm-up
+LOOK_AFTER_REQUESTS = 3  # each of which runs the model many times
 POLL_S = 0.01
 SHORT_RUN_S = 2.0  # a shorter one cannot spare the time for a look, which gets SHORT_LOOK_S on top
 SHORT_LOOK_S = 1.0
@@ -88,6 +89,7 @@ class TimedLoop:
             self._look(output)
         finally:
             gc.callbacks.remove(self._note_collection)
+            self._observer.tokens.close()
             with contextlib.suppress(RuntimeError):  # the device has failed
                 caller.review(1)
                 caller.restore_all_inputs()
@@ -98,7 +100,7 @@ class TimedLoop:
         # One flat function over locals: each lookup or call here would be charged to the model.
         device, caller = self._device, self._caller
         is_on, settings = caller.conditions.is_on, caller.conditions.settings
-        model, may_wait = device.launcher(caller.call), self._backlog is None
+        model, may_wait = self._launcher(0), self._backlog is None
         restore_inputs = device.launcher(caller.restore_inputs, is_call=False)
         review = device.launcher(caller.review, is_call=False)
         feed = device.launcher(as_next_input, is_call=False) if settings.feedback else None
@@ -154,7 +156,7 @@ class TimedLoop:
             if calls == doubled:
                 doubled *= 2
                 review(calls, may_wait)
-                model = device.launcher(caller.call)
+                model = self._launcher(calls)
                 if calls > 1:
                     self._observer.note_memory(calls)
             if calls >= last:
@@ -168,6 +170,9 @@ class TimedLoop:
                     return output
                 if calls >= variant_count:  # until then each new shape may compile, however fast
                     check_ns = min(clock() + CHECK_EVERY_NS, self._end_ns)
+
+    def _launcher(self, calls: int) -> Callable[..., Any]:
+        return self._device.launcher(self._observer.tokens.timed(self._caller.call, calls))
 
     def _may_continue(self, calls: int, output: Any) -> bool:
         counters, now = self._counters, time.perf_counter_ns()
@@ -186,9 +191,11 @@ class TimedLoop:
             else:  # the device has work to get on with, so painting costs it nothing
                 self._link.send({"type": "parked"})
                 self._parks.plan(calls, now, now)
-        if now >= self._look_ns and calls >= LOOK_AFTER_CALLS and self._observer.wants_to_look:
+        fewest = LOOK_AFTER_REQUESTS if self._observer.tokens.generates else LOOK_AFTER_CALLS
+        if now >= self._look_ns and calls >= fewest and self._observer.wants_to_look:
             # With work queued, the look waits for the run's end: a drain would undo the illusion.
-            if self._backlog is None or self._device.is_idle():
+            is_caught_up = self._observer.tokens.generates or self._device.is_idle()
+            if self._backlog is None or is_caught_up:
                 deadline_ns = self._deadline_ns
                 self._stand_still(lambda: self._look(output))
                 self._deadline_ns = deadline_ns

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from torch import device as TorchDevice
 
+from latencygui.records.generation import Request
 from latencygui.records.model import ModelInfo, ModelRequest, Workload
 from latencygui.worker.runtimes.torch import Prepared
 from latencygui.worker.runtimes.torch import load as load_with_torch
@@ -18,9 +19,17 @@ class Model(Protocol):
     script: ScriptState | None  # set if it was caught at a line of a script
 
     def prepare(
-        self, device: TorchDevice, dtype: str | None, input_specs: Sequence[str], vary_shapes: int
+        self,
+        device: TorchDevice,
+        dtype: str | None,
+        input_specs: Sequence[str],
+        vary_shapes: int,
+        request: Request | None = None,
     ) -> Prepared:
-        """Returns a callable on that device, with its inputs and the code that makes both."""
+        """Returns a callable on that device, with its inputs and the code that makes both.
+
+        With a `request`, the callable generates.
+        """
 
     def sped_up(self, prepared: Prepared, device: TorchDevice, names: Sequence[str]) -> Prepared:
         """Applies the speed-ups of those names."""

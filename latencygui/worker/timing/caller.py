@@ -51,6 +51,7 @@ class Caller:
         self.calls = 0  # that `count_call` was told of
         self.changes_inputs = True  # until the first call has shown otherwise
         self.variants = variants
+        self.decode: Callable[[Any], str | None] | None = None  # an output's text, if it has one
         self._call: Callable[..., Any] | None = None
         self._originals: OriginalInputs | None = None
         self._stray: StrayWork | None = None

@@ -80,7 +80,7 @@ class Subject:
         inputs = [self._anchored(text) for text in settings.inputs]
         with self._pulse.step():
             prepared = model.prepare(
-                device.torch_device, settings.dtype, inputs, settings.vary_shapes
+                device.torch_device, settings.dtype, inputs, settings.vary_shapes, settings.request
             )
             prepared = model.sped_up(prepared, device.torch_device, settings.speedups)
         chosen = dataclasses.replace(
@@ -94,7 +94,9 @@ class Subject:
             model.info, notes=(*model.info.notes, *self._departures(chosen, device))
         )
         conditions = Conditions(chosen, device.info, info, prepared.workload, cores=usable_cores())
-        return Caller(prepared.call, prepared.variants, device, conditions, self._pulse)
+        caller = Caller(prepared.call, prepared.variants, device, conditions, self._pulse)
+        caller.decode = prepared.decode
+        return caller
 
     def close(self) -> None:
         if self._device:

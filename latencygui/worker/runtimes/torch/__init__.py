@@ -16,8 +16,9 @@ from latencygui.worker.runtimes.torch.built import Built, Progress
 from latencygui.worker.runtimes.torch.demos import build_demo
 from latencygui.worker.runtimes.torch.formats.dispatch import open_checkpoint
 from latencygui.worker.runtimes.torch.formats.hub import download
-from latencygui.worker.runtimes.torch.loaded import LoadedModel, Prepared
+from latencygui.worker.runtimes.torch.loaded import LoadedModel
 from latencygui.worker.runtimes.torch.placement import held_modules
+from latencygui.worker.runtimes.torch.prepared import Prepared
 from latencygui.worker.runtimes.torch.script_line import build_caught
 from latencygui.worker.runtimes.torch.user_code import UserSource, build_user_model
 

@@ -56,6 +56,7 @@ class Built:
 
     steps: Steps | None = None  # None where `code` does nothing but construct the model
     script: ScriptState | None = None
+    folder: str = ""  # where its tokenizer would be
 
 
 @contextlib.contextmanager

@@ -8,26 +8,23 @@ from typing import Any
 import torch
 
 from latencygui.records.errors import Failure
+from latencygui.records.generation import Request
 from latencygui.records.model import ModelInfo, Workload
 from latencygui.worker.runtimes.torch import placement
 from latencygui.worker.runtimes.torch.apply_speedups import speed_up
 from latencygui.worker.runtimes.torch.built import Built
 from latencygui.worker.runtimes.torch.find_tensors import constants_of
+from latencygui.worker.runtimes.torch.generating import as_request, can_generate, refuse_to_generate
 from latencygui.worker.runtimes.torch.inputs import code as input_code
 from latencygui.worker.runtimes.torch.inputs import given
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, dtype_name, make_arguments
 from latencygui.worker.runtimes.torch.inputs.guessing import guess
+from latencygui.worker.runtimes.torch.inputs.prompts import Prompt, Prompter
 from latencygui.worker.runtimes.torch.inputs.varying import vary
 from latencygui.worker.runtimes.torch.load_steps import Steps
 from latencygui.worker.runtimes.torch.placement import CONVERTERS, Placement, main_dtype
+from latencygui.worker.runtimes.torch.prepared import Prepared
 from latencygui.worker.runtimes.torch.quantized import mark_if_quantized
-
-
-@dataclass
-class Prepared:
-    call: Callable[..., Any]  # the module or function itself: a wrapper would be timed with it
-    variants: list[tuple[tuple[Any, ...], dict[str, Any]]]
-    workload: Workload
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,7 @@ class _CachedInputs:
     key: tuple[Any, ...]
     calls: list[Arguments]
     workload: Workload
+    prompt: Prompt | None
 
 
 class LoadedModel:
@@ -52,6 +50,9 @@ class LoadedModel:
         self._inputs: _CachedInputs | None = None
         self._faster: tuple[object, Callable[..., Any], str] | None = None  # key, call and code
         self._benchmark_when_recorded: bool | None = None  # by reduce-overhead's graphs
+        self._prompter = None
+        if can_generate(built.model):
+            self._prompter = Prompter(built.model, built.folder or built.model.name_or_path)
 
         weights = self._placement.weights
         self._dtypes = {weight.dtype for weight in weights if weight.is_floating_point()}
@@ -77,26 +78,40 @@ class LoadedModel:
             weights=built.weights,
             weights_choices=built.weights_choices,
             cpu_only=built.cpu_only,
+            can_generate=self._prompter is not None,
         )
 
     def prepare(
-        self, device: torch.device, dtype: str | None, input_specs: Sequence[str], vary_shapes: int
+        self,
+        device: torch.device,
+        dtype: str | None,
+        input_specs: Sequence[str],
+        vary_shapes: int,
+        request: Request | None = None,
     ) -> Prepared:
         if self._built.cpu_only and device.type != "cpu":
             raise Failure("usage", "A quantized model runs on the CPU only. Choose --device cpu.")
         converted = self._target_dtype(device, dtype)
-        key = (device, converted, tuple(input_specs), max(vary_shapes, 1))
+        key = (device, converted, tuple(input_specs), max(vary_shapes, 1), request)
         if self._inputs is None or self._inputs.key != key:
             self._inputs = None  # This frees the old tensors first.
-            plans, origin = self._plan_inputs(device, input_specs, vary_shapes)
+            prompt = self._plan_prompt(request, input_specs) if request else None
+            if prompt:
+                plans, origin = [prompt.plan], prompt.origin
+            else:
+                plans, origin = self._plan_inputs(device, input_specs, vary_shapes)
             self._place(device, converted)
-            calls, workload = self._make_inputs(plans, device, converted)
-            specs = tuple(input_specs) or input_code.input_specs(plans[0])
+            calls, workload = self._make_inputs(plans, device, converted, prompt)
+            specs = tuple(input_specs) or (() if prompt else input_code.input_specs(plans[0]))
             workload = dataclasses.replace(workload, input_specs=specs, input_origin=origin)
-            self._inputs = _CachedInputs(key, calls, workload)
+            self._inputs = _CachedInputs(key, calls, workload, prompt)
         # Each run gets containers of its own around the same tensors.
         copies = (call.map(lambda tensor: tensor) for call in self._inputs.calls)
-        return Prepared(self._model, [(c.args, c.kwargs) for c in copies], self._inputs.workload)
+        variants = [(call.args, call.kwargs) for call in copies]
+        prepared = Prepared(self._model, variants, self._inputs.workload)
+        if request and self._inputs.prompt and self._prompter:
+            return as_request(prepared, request, self._inputs.prompt, self._prompter)
+        return prepared
 
     def sped_up(self, prepared: Prepared, device: torch.device, names: Sequence[str]) -> Prepared:
         """Applies speed-ups, and keeps the result so that a toggle does not compile again."""
@@ -110,17 +125,17 @@ class LoadedModel:
                 )
             self._benchmark_when_recorded = torch.backends.cudnn.benchmark
         tuning = "cuda-graph" in names and torch.backends.cudnn.benchmark
-        key = (device, prepared.workload.dtype, tuple(names), tuning)
+        key = (device, prepared.workload.dtype, tuple(names), tuning, prepared.workload.new_tokens)
         if self._faster and self._faster[0] != key:
             self._faster = None
         if not names:
             return prepared
         if self._faster is None:
-            self._faster = (key, *speed_up(self._model, names, device, prepared.workload.dtype))
+            self._faster = (key, *speed_up(prepared.call, names, device, prepared.workload.dtype))
         _, call, code = self._faster
         setup_code = f"{prepared.workload.setup_code}\n\n{code}"
         workload = dataclasses.replace(prepared.workload, setup_code=setup_code)
-        return Prepared(call, prepared.variants, workload)
+        return dataclasses.replace(prepared, call=call, workload=workload)
 
     def steps(self, workload: Workload) -> Steps:
         """Splits the `setup_code` of a prepared workload into the steps that a cold start times."""
@@ -200,12 +215,26 @@ class LoadedModel:
             given.check_size(sum(plan.count_elements() for plan in plans))
         return plans, origin
 
+    def _plan_prompt(self, request: Request, specs: Sequence[str]) -> Prompt:
+        if self._prompter is None:
+            raise refuse_to_generate(self._model, self.info.name)
+        prompt = self._prompter.plan(request, self._own, self._built.input_origin)
+        if specs:
+            prompt = Prompt(given.plan_from_specs(specs, self._model, prompt.plan), "as given")
+        self._prompter.check_context(prompt.plan, request.new_tokens)
+        return prompt
+
     def _make_inputs(
-        self, plans: list[Arguments], device: torch.device, converted: torch.dtype | None
+        self,
+        plans: list[Arguments],
+        device: torch.device,
+        converted: torch.dtype | None,
+        prompt: Prompt | None,
     ) -> tuple[list[Arguments], Workload]:
         own_dtype = main_dtype(self._own.leaves()) if self._own else None
         floating = converted or self._stored_dtype or own_dtype or torch.float32
         lines = [self._built.code.rstrip(), *self._placement_code(device, converted)]
+        lines += [prompt.code] if prompt and prompt.code else []
         is_own = plans[0] is self._own
         wanted, generator = converted if is_own else floating, torch.Generator().manual_seed(0)
         stays = is_own and not self._moves_to(device)
@@ -227,5 +256,5 @@ class LoadedModel:
         return [
             f"{path}{calls}{'.eval()' if placement.can_eval(module) and not self.script else ''}"
             for path, module in self._placement.modules.items()
-            if calls
+            if calls and not placement.is_dispatched(module)
         ]

@@ -102,7 +102,7 @@ class Placement:
         for module in self.modules.values():
             if dtype is not None:
                 getattr(module, CONVERTERS[dtype])()
-            if moves:
+            if moves and not is_dispatched(module):
                 module.to(device)
             if evaluates and can_eval(module):
                 module.eval()
@@ -131,6 +131,11 @@ class Placement:
 
 def is_same_device(one: torch.device, other: torch.device) -> bool:
     return (one.type, one.index or 0) == (other.type, other.index or 0)
+
+
+def is_dispatched(module: nn.Module) -> bool:
+    """Tells whether accelerate fetches its layers as they are needed, and so forbids a move."""
+    return any(getattr(vars(part).get("_hf_hook"), "offload", False) for part in module.modules())
 
 
 def can_eval(module: nn.Module) -> bool:

@@ -26,6 +26,12 @@ def weights_of(model: Any) -> Iterator[Any]:
             yield value
 
 
+def modules_of(model: Any) -> list[Any]:
+    """Lists every module and submodule, also inside wrapping functions."""
+    roots = (each for each in _held(model, DEEPEST_WRAPPER) if isinstance(each, torch.nn.Module))
+    return list(dict.fromkeys(part for root in roots for part in root.modules()))
+
+
 def _held(model: Any, depth: int) -> Iterator[Any]:
     for value in held_values(model).values():
         if depth and getattr(value, "__closure__", None):

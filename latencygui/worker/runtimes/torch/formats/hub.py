@@ -1,4 +1,4 @@
-"""Downloads the configuration and one set of weights for `hf:REPO`."""
+"""Downloads the configuration, the tokenizer and one set of weights for `hf:REPO`."""
 
 import glob
 from pathlib import Path
@@ -7,6 +7,11 @@ from latencygui.records.errors import Failure
 from latencygui.worker.runtimes.torch.built import Progress
 from latencygui.worker.runtimes.torch.failures import reported_as, require
 from latencygui.worker.runtimes.torch.formats.folders import INDEX_PATTERNS, indexed_files
+
+_FOR_PROMPTS = (
+    *("generation_config.json", "tokenizer*.json", "*tokens*.json", "normalizer.json"),
+    *("vocab.json", "vocab.txt", "merges.txt", "*.model", "*.spm"),
+)
 
 
 def download(repo: str, progress: Progress) -> Path:
@@ -18,7 +23,7 @@ def download(repo: str, progress: Progress) -> Path:
         with reported_as("unreadable", f"Cannot fetch {repo}", cure):
             return Path(hub.snapshot_download(repo, allow_patterns=patterns, ignore_patterns="*/*"))
 
-    folder = fetch(["config.json", "preprocessor_config.json", *INDEX_PATTERNS])
+    folder = fetch(["config.json", "preprocessor_config.json", *_FOR_PROMPTS, *INDEX_PATTERNS])
     for variant in ("", ".fp16", ".bf16"):
         for stem, suffix in (("model", ".safetensors"), ("pytorch_model", ".bin")):
             # Shards may have any names, which only their index gives.

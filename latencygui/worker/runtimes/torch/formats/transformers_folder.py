@@ -46,6 +46,10 @@ def build_transformers(
             ignore_mismatched_sizes=True,  # They are reported below, by name.
             **{dtype_option: "auto"},
         )
+    has_settings = model.can_generate() and (folder / "generation_config.json").is_file()
+    if has_settings:
+        with reported_as("unreadable", f"Cannot read {folder.name}'s generation_config.json", cure):
+            model.generation_config = transformers.GenerationConfig.from_pretrained(str(folder))
     code = imports = f"import transformers\nkind = transformers.{kind.__name__}\n"
     if content.steps.formats == {"safetensors"} and shards == _default_files(folder, config):
         code += f"model = kind.from_pretrained({str(folder)!r}, {dtype_option}='auto')"
@@ -54,16 +58,17 @@ def build_transformers(
         build = f"config = kind.config_class.from_pretrained({str(folder)!r})\n"
         arguments = f"None, config=config, state_dict={weights.stored_code}, {dtype_option}='auto'"
         build += f"model = kind.from_pretrained({arguments})"
+        if has_settings:
+            reading = f"transformers.GenerationConfig.from_pretrained({str(folder)!r})"
+            build += f"\nmodel.generation_config = {reading}"
         code += content.code + build
         steps = replace(content.steps, imports=imports + content.steps.imports, construct=build)
-    built = Built(model, kind.__name__, code, steps=steps)
+    built = Built(model, kind.__name__, code, steps=steps, folder=str(folder))
     _check_report(built, folder, report)
     if "auto_map" in config:
         built.notes.append("This is transformers' own class: the folder's code is never run.")
     if plan := transformers_input(model, read_json(folder / "preprocessor_config.json")):
         built.usual_inputs, built.input_origin = plan, "from the model's configuration"
-    if model.can_generate():
-        built.notes.append("A call is one forward pass, not a whole generation.")
     return built
 
 

@@ -1,0 +1,56 @@
+"""Turns a prepared model into a call of its own `generate()`, for an exact number of tokens."""
+
+import dataclasses
+import functools
+from typing import Any
+
+from latencygui.records.errors import Failure
+from latencygui.records.generation import Request
+from latencygui.worker.runtimes.torch.inputs.prompts import Prompt, Prompter, context_of
+from latencygui.worker.runtimes.torch.prepared import Prepared
+
+
+def can_generate(model: Any) -> bool:
+    check = getattr(type(model), "can_generate", None)
+    return bool(check and hasattr(model, "generate") and hasattr(model, "config") and check())
+
+
+def refuse_to_generate(model: Any, name: str) -> Failure:
+    if hasattr(model, "main_input_name"):
+        cause = "has no head that predicts a next token"
+        cure = "Open a class such as ...ForCausalLM, or turn generating off."
+    else:
+        cause = "is not a transformers model with generate()"
+        cure = "Turn generating off: if it calls generate() itself, its tokens are timed anyway."
+    return Failure("usage", f"{name} cannot generate, since it {cause}. {cure}")
+
+
+def as_request(
+    prepared: Prepared, request: Request, prompt: Prompt, prompter: Prompter
+) -> Prepared:
+    model: Any = prepared.call
+    options = {"min_new_tokens": request.new_tokens, "max_new_tokens": request.new_tokens}
+    settings = model.generation_config
+    if settings.pad_token_id is None and settings.eos_token_id is not None:
+        # This is the library's own choice, which it would announce in every request.
+        end = settings.eos_token_id
+        options["pad_token_id"] = end[0] if isinstance(end, list) else end
+    variants = [(args, {**kwargs, **options}) for args, kwargs in prepared.variants]
+    workload = prepared.workload
+    passed = [workload.arguments_code, *(f"{key}={value}" for key, value in options.items())]
+    workload = dataclasses.replace(
+        workload,
+        setup_code=f"{workload.setup_code}\nmodel = model.generate",
+        arguments_code=", ".join(filter(None, passed)),
+        new_tokens=request.new_tokens,
+        audio_s=prompt.audio_s,
+    )
+    length = workload.inputs[0].shape[-1] if workload.inputs else 0
+    decode = functools.partial(prompter.decode, prompt_tokens=length)
+    return Prepared(model.generate, variants, workload, decode)
+
+
+def room_for_prompt(model: Any, new_tokens: int) -> int | None:
+    """Returns the longest prompt that leaves room for the new tokens, if there is a limit."""
+    context = context_of(model)
+    return context and context - (0 if model.config.is_encoder_decoder else new_tokens)

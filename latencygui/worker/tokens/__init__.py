@@ -1,0 +1,1 @@
+"""Times the tokens of transformers' own `generate()`. Nothing here imports torch."""

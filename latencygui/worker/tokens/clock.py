@@ -1,0 +1,161 @@
+"""Stamps each token where `generate()` asks whether to stop, which it does once a step.
+
+A stamp is a host time and, on a GPU, an event that is read later. Nothing waits for the device.
+"""
+
+import contextlib
+import itertools
+import statistics
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from time import perf_counter_ns
+from typing import Any, NamedTuple
+
+from latencygui.records.generation import MOST_TOKENS
+
+_CRITERIA, _UTILS = "transformers.generation.stopping_criteria", "transformers.generation.utils"
+_AFTER_FORWARD = "_update_model_kwargs_for_generation"
+
+Stamp = tuple[int, Any]  # the host's time, and an event or None
+
+
+class Step(NamedTuple):
+    model: Any
+    outputs: Any
+    arguments: dict[str, Any]  # of the prefill
+
+
+@dataclass
+class TimedRequest:
+    """Holds a request's times. The first of each list is the prefill, with the first token."""
+
+    number: int
+    host_ms: list[float]
+    cost_ms: list[float]
+    first_length: int  # of the decoder's text, with the first new token
+    is_irregular: bool
+    lag_ms: float | None
+    step: Step | None  # the last one, if the request was looked at closely
+
+
+@dataclass
+class _Stamps:
+    number: int
+    tokens: list[Stamp]  # after one for the request's start
+    is_close: bool
+    forwards: list[Stamp] = field(default_factory=list)
+    first_length: int = 0
+    is_irregular: bool = False
+    step: Step | None = None
+
+
+def can_generate_here() -> bool:
+    """Tells whether the code that generates has been imported, and all of it."""
+    return hasattr(sys.modules.get(_UTILS), "GenerationMixin")
+
+
+class TokenClock:
+    def __init__(
+        self,
+        new_event: Callable[[], Any] = lambda: None,
+        record: Callable[[Any], None] = lambda event: None,
+        after_prefill: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`after_prefill` waits for a device that queues work and has no events."""
+        self._new_event, self._record, self._after_prefill = new_event, record, after_prefill
+        self._free: list[Any] = []
+        self._open: _Stamps | None = None
+        self._unread: deque[_Stamps] = deque()
+        self._undo = contextlib.ExitStack()
+        self.is_installed = False
+
+    def install(self) -> None:
+        if self.is_installed or not can_generate_here():
+            return
+        self.is_installed = True
+        self._tap(sys.modules[_CRITERIA].StoppingCriteriaList, "__call__", self._on_token)
+        if hasattr(mixin := sys.modules[_UTILS].GenerationMixin, _AFTER_FORWARD):
+            self._tap(mixin, _AFTER_FORWARD, self._on_forward)
+
+    def remove(self) -> None:
+        self._undo.close()
+        self.is_installed = False
+
+    def begin(self, number: int, is_close: bool = False) -> None:
+        """Starts a request. A close look costs one more stamp a token, and keeps its cache."""
+        self._open = _Stamps(number, [self._stamp()], is_close)
+
+    def end(self) -> bool:
+        """Ends the request, and tells whether it made a token."""
+        stamps, self._open = self._open, None
+        if stamps is None or len(stamps.tokens) < 2:
+            return False
+        self._unread.append(stamps)
+        return True
+
+    def take(self) -> Iterator[TimedRequest]:
+        """Yields the requests that the device has finished."""
+        while self._unread:
+            last = self._unread[0].tokens[-1][1]
+            if last is not None and not last.query():
+                return
+            yield self._read(self._unread.popleft())
+
+    def _tap(self, owner: type, name: str, listener: Callable[..., None]) -> None:
+        method = vars(owner)[name]
+
+        def tapped(*args: Any, **kwargs: Any) -> Any:
+            if self._open is not None:
+                listener(self._open, *args, **kwargs)
+            return method(*args, **kwargs)
+
+        setattr(owner, name, tapped)
+        self._undo.callback(setattr, owner, name, method)
+
+    def _on_token(self, stamps: _Stamps, criteria: Any, input_ids: Any, *_: Any, **__: Any) -> None:
+        length = input_ids.shape[-1]
+        if not (made := len(stamps.tokens) - 1):
+            stamps.first_length = length
+            self._after_prefill()
+        elif length != stamps.first_length + made or made >= MOST_TOKENS:
+            stamps.is_irregular = True
+        if not stamps.is_irregular:
+            stamps.tokens.append(self._stamp())
+
+    def _on_forward(
+        self, stamps: _Stamps, model: Any, outputs: Any, model_kwargs: Any, *_: Any, **__: Any
+    ) -> None:
+        if stamps.is_close and not stamps.is_irregular:
+            stamps.forwards.append(self._stamp())
+            first = stamps.step
+            stamps.step = Step(model, outputs, first.arguments if first else dict(model_kwargs))
+
+    def _stamp(self) -> Stamp:
+        event = self._free.pop() if self._free else self._new_event()
+        if event is not None:
+            self._record(event)
+        return perf_counter_ns(), event
+
+    def _read(self, stamps: _Stamps) -> TimedRequest:
+        steps = list(itertools.pairwise(stamps.tokens))
+        host_ms = cost_ms = [(after[0] - before[0]) / 1e6 for before, after in steps]
+        (began_ns, start), lag_ms = stamps.tokens[0], None
+        if start is not None:
+            cost_ms = [max(0.0, before[1].elapsed_time(after[1])) for before, after in steps]
+            lags_ms = [
+                start.elapsed_time(event) - (now_ns - began_ns) / 1e6
+                for now_ns, event in stamps.forwards[1 : len(steps)]
+            ]
+            lag_ms = max(0.0, statistics.median(lags_ms)) if lags_ms else None
+            self._free += [event for _, event in (*stamps.tokens, *stamps.forwards)]
+        return TimedRequest(
+            stamps.number,
+            host_ms,
+            cost_ms,
+            stamps.first_length,
+            stamps.is_irregular,
+            lag_ms,
+            stamps.step,
+        )
