@@ -104,7 +104,7 @@ def _pass_blocks(report: RunReport, rows: Rows) -> Iterator[Block]:
     """Describes a run of a script's passes. Its statements and findings are in the result."""
     summary = report.summary
     yield Heading(f"Run {summary.number}: {summary.name or describe_settings(summary.conditions)}")
-    passes = f"Passes: {summary.iterations:,}, of which {summary.warmup_iterations:,} are warm-up"
+    passes = f"Passes: {summary.iterations:,}, {summary.warmup_iterations:,} of them warm-up"
     yield Paragraph(f"{passes}. The median pass costs {report.cost}.", is_aside=True)
     if summary.note:
         yield Paragraph(summary.note, "Note:")

@@ -85,7 +85,7 @@ def quantile(ranked: Series, share: float) -> float:
     return below + (above - below) * (rank % 1)
 
 
-def find_warmup(times_ms: Series) -> tuple[int, bool]:
+def find_warmup(times_ms: Series, is_script: bool = False) -> tuple[int, bool]:
     """Returns how many leading samples are warm-up, and whether the rest is steady."""
     logs = _logs(times_ms)
     cut = _leading_outliers(logs)
@@ -93,7 +93,9 @@ def find_warmup(times_ms: Series) -> tuple[int, bool]:
         return cut, False
     size = max(5, len(logs) // 2000)
     settled = _mser_cut(block_medians(logs[cut:], (len(logs) - cut) // size)) * size
-    if settled and _levels_differ(logs[cut : cut + settled], logs[cut + settled :]):
+    # A script's figures are means, and a needless cut would lose the stalls that belong in them.
+    least = 0.05 if is_script else 0.005
+    if settled and _levels_differ(logs[cut : cut + settled], logs[cut + settled :], least):
         cut += settled + (len(logs) - cut) % size
     if cut > len(logs) // 2:
         return len(logs) // 2, False
@@ -122,7 +124,7 @@ def _mser_cut(values: Series) -> int:
     return int(np.argmin(errors[: len(errors) * 3 // 4]))
 
 
-def _levels_differ(early: Series, late: Series, least: float = 0.005) -> bool:
+def _levels_differ(early: Series, late: Series, least: float) -> bool:
     """Tells whether `early` lies further from `late` than parts of `late` from each other."""
     blocks = min(10, max(4, len(late) // len(early)), len(late))
     spread = _deviation(block_medians(late, blocks))

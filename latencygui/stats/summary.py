@@ -80,7 +80,9 @@ def summarize(run: Run) -> Summary:
         early_ms = tuple(timed.times(clock, slice(50)).tolist())
         first_true_ms = early_ms[0] if early_ms else None
         if len(timed) > warmup:
-            latency, warmup, steady, levels = _steady_state(timed, clock, source, warmup)
+            latency, warmup, steady, levels = _steady_state(
+                timed, clock, source, warmup, conditions.is_script
+            )
     else:
         first_alone = (item.ms for item in stretches if (item.first, item.calls) == (0, 1))
         first_true_ms = next(first_alone, None)
@@ -128,11 +130,11 @@ def _needs_synchronized_calls(conditions: Conditions, inspection: Inspection) ->
 
 
 def _steady_state(
-    calls: Calls, clock: Clock, source: Source, first_calls: int
+    calls: Calls, clock: Clock, source: Source, first_calls: int, is_script: bool
 ) -> tuple[Latency, int, bool, Levels | None]:
     """Returns the cost, the calls of warm-up, whether the rest is steady, and any levels."""
     times_ms, positions = calls.times_in_order(clock, first_calls)
-    cut, steady = find_warmup(times_ms)
+    cut, steady = find_warmup(times_ms, is_script)
     warmup = int(positions[cut])
     times_ms, thinned = calls.counted_times(clock, warmup), calls.thinned(clock, warmup)
     latency = estimate(times_ms, source, steady, thinned)

@@ -20,7 +20,7 @@ def paging_notes(by_name: Mapping[str, Paging | None]) -> list[str]:
     if not paged:
         return []
     worst = max(paged, key=lambda name: paged[name].system_share)
-    which = f", and {worst} most" if len(paged) > 1 else ""
+    which = f" ({worst} most)" if len(paged) > 1 else ""
     return [
         f"Page faults slowed {', '.join(paged)}{which}: {paging_text(paged[worst])}. "
         "That is part of the cost, and can differ from one process to the next. "

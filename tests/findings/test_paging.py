@@ -76,7 +76,7 @@ def test_a_sweep_counts_each_points_own_faults(command):
     faults = [point["paging"]["faults"] for point in data["points"]]
     assert faults == pytest.approx([PAGES, 2 * PAGES], rel=0.05)
     details = sweep.details(sweep.PRESENTER.from_json(data))
-    assert "Page faults slowed batch 1, batch 2, and batch " in " ".join(details)
+    assert "Page faults slowed batch 1, batch 2 (batch " in " ".join(details)
 
 
 @pytest.mark.preloaded("torch")

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from latencygui.probes.watch.own_time import children_of
 from latencygui.probes.watch.result import Excerpt, Statement, Watch
+from latencygui.text.wording import count
 
 
 @dataclass(frozen=True)
@@ -15,13 +17,17 @@ class AnnotatedLine:
     depth: int  # how many calls it lies below the pass
     statement: int | None  # the one that begins here, as an index into `Watch.statements`
     is_first: bool = False  # of its function, or of the pass
+    skipped: int = 0  # calls between this function and the line above it, which are left out
+
+    def origin(self, file_name: str) -> str:
+        """Says where a function stands, given its file's name if that is another."""
+        way = f"through {count(self.skipped, 'call')}" if self.skipped else ""
+        return ", ".join(filter(None, (file_name, way)))
 
 
 def annotated_lines(watch: Watch) -> list[AnnotatedLine]:
     """Returns the pass's lines, with each function's lines under the line that calls it."""
-    children: dict[int | None, list[int]] = defaultdict(list)
-    for index, statement in enumerate(watch.statements):
-        children[statement.parent].append(index)
+    children = children_of(watch.statements)
 
     def is_inline(index: int) -> bool:
         """Tells whether a statement stands in the body of its parent, which is then a loop."""
@@ -45,15 +51,23 @@ def annotated_lines(watch: Watch) -> list[AnnotatedLine]:
         for index in with_bodies(tops):
             own = watch.statements[index]
             starting[last if own.part == "empty_cache" else own.line].append(index)
+
+        def begin(index: int) -> None:
+            own = watch.statements[index]
             calling[own.last_line] += [each for each in children[index] if not is_inline(each)]
+
         for line, text in enumerate(_dedented(excerpt.lines), excerpt.first_line):
             here = [each for each in starting[line] if watch.statements[each].part != "empty_cache"]
             first = here[0] if here else None
             yield AnnotatedLine(excerpt.file, line, text, depth, first, line == excerpt.first_line)
+            if first is not None:
+                begin(first)
             indent = text[: len(text) - len(text.lstrip())]
-            for index in (each for each in starting[line] if each not in here[:1]):
+            for index in (each for each in starting[line] if each != first):
+                yield from show_calls(calling.pop(line, []), depth + 1)
                 words = indent + _further_text(watch.statements[index])
                 yield AnnotatedLine(excerpt.file, line, words, depth, index)
+                begin(index)
             yield from show_calls(calling[line], depth + 1)
 
     def show_calls(called: list[int], depth: int) -> Iterator[AnnotatedLine]:

@@ -1,10 +1,13 @@
 """Words a watch's result for the terminal, the tab, the CSV and the report."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from latencygui.probes.presenter import Presenter, Rows
-from latencygui.probes.watch.annotated import annotated_lines
+from latencygui.probes.watch.annotated import AnnotatedLine, annotated_lines
+from latencygui.probes.watch.main_lines import SMALLEST_SHARE, main_lines
+from latencygui.probes.watch.own_time import with_own_times
 from latencygui.probes.watch.result import Loop, Statement, Watch, from_json
 from latencygui.records.recording import Result
 from latencygui.records.script import LineFinding
@@ -13,9 +16,9 @@ from latencygui.text.terminal import WIDTH, columns, wrapped
 from latencygui.text.wording import duration
 
 BAR_WIDTH = 10
-SMALLEST_OPENED_SHARE = 0.02  # A function that takes less stays closed, where one cannot click.
 LONGEST_GAP = 3  # lines with no figure
 MOST_LINES, MOST_LOOPS = 60, 5
+LONGEST_HEADING = 40
 CSV_HEADER = "file line source parent count host_ms cost_ms p99_ms"
 
 
@@ -37,15 +40,27 @@ def headline(watch: Watch) -> str:
         took = duration(watch.pass_host_ms)
         return f"{subject} takes {took} by a host clock. Its true cost is unknown."
     text = f"{subject} takes {duration(watch.pass_ms)}"
-    parents = {each.parent for each in watch.statements}
-    if not (leaves := [each for i, each in enumerate(watch.statements) if i not in parents]):
+    costs_ms: dict[tuple[str, int], float] = defaultdict(float)
+    hosts_ms: dict[tuple[str, int], float] = defaultdict(float)
+    names = {}
+    for each in with_own_times(watch.statements):  # A function may be called from several lines.
+        costs_ms[each.file, each.line] += each.cost_ms or 0
+        hosts_ms[each.file, each.line] += each.host_ms
+        names[each.file, each.line] = place(each)
+    if not names:
         return f"{text}."
-    costliest = max(leaves, key=lambda each: each.cost_ms or 0)
-    blamed = max(leaves, key=lambda each: each.host_ms)
-    text += f", and {place(costliest)} costs {(costliest.cost_ms or 0) / watch.pass_ms:.0%} of it."
-    if blamed is not costliest and blamed.host_ms > 2 * (blamed.cost_ms or 0):
-        text += f" A host clock blames {place(blamed)} instead."
+    costliest, blamed = (max(each, key=each.__getitem__) for each in (costs_ms, hosts_ms))
+    text += f", and {names[costliest]} costs {costs_ms[costliest] / watch.pass_ms:.0%} of it."
+    if blamed != costliest and hosts_ms[blamed] > 2 * costs_ms[blamed]:
+        text += f" A host clock blames {names[blamed]} instead."
     return text
+
+
+def missed_share(share: float) -> str:
+    """Words the share of passes that miss the budget, and never rounds a few to none or all."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "Under 0.1%" if share < 0.5 else "Over 99.9%"
+    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
 
 
 def details(watch: Watch) -> str:
@@ -54,7 +69,7 @@ def details(watch: Watch) -> str:
         return ""
     text = f"Figures are means of {watch.steady_passes:,} steady passes, of {watch.loop.passes:,}."
     if (budget := watch.budget) and budget.missed is not None:
-        share = f"{budget.missed:.1%}" if 0 < budget.missed < 0.1 else f"{budget.missed:.0%}"
+        share = missed_share(budget.missed)
         text += f" {share} miss the {duration(budget.ms)} that {budget.fps:g} fps allows."
     return text
 
@@ -68,36 +83,44 @@ def notes(result: Result[Watch]) -> list[str]:
     return found
 
 
-def source_lines(watch: Watch) -> list[SourceLine]:
+def source(watch: Watch) -> Source:
     """Returns the annotated source. If it is long, called functions show only their main lines."""
-    lines = list(_source_lines(watch, is_brief=False))
-    return lines if len(lines) <= MOST_LINES else list(_source_lines(watch, is_brief=True))
+    has_queue = any(each.cost_ms != each.host_ms for each in watch.statements)
+    titles = ("True cost", "Host clock") if has_queue else ("True cost",)
+    annotated = annotated_lines(watch)
+    lines = list(_source_lines(watch, annotated, len(titles)))
+    if len(lines) > MOST_LINES:
+        lines = list(_source_lines(watch, main_lines(watch, annotated), len(titles)))
+    return Source(titles, lines)
 
 
-def _source_lines(watch: Watch, is_brief: bool) -> Iterator[SourceLine]:
+def _source_lines(
+    watch: Watch, annotated: Sequence[AnnotatedLine], clocks: int
+) -> Iterator[SourceLine]:
     whole_ms = max(watch.pass_ms or 0, watch.pass_host_ms or 0, 1e-9)
     closed_below, gap = None, 0
     files = [watch.loop.file if watch.loop else ""]  # of the line, and of those that call it
-    for each in annotated_lines(watch):
+    for each in annotated:
         if closed_below is not None and each.depth > closed_below:
             continue
-        text, is_heading = f"{'│ ' * each.depth}{each.text}", each.is_first and each.depth > 0
+        text, is_heading = each.text, each.is_first and each.depth > 0
         if is_heading:
             files[each.depth :] = [each.file]
-            text += "" if each.file == files[-2] else f"  # {PurePath(each.file).name}"
-        is_optional = is_brief and each.depth > 0 and not is_heading
+            if origin := each.origin("" if each.file == files[-2] else PurePath(each.file).name):
+                is_long = len(text) > LONGEST_HEADING or text.endswith("(")
+                text = f"{text.partition('(')[0]}(…):" if is_long else text
+                text += f"  # {origin}"
+        text = f"{'│ ' * each.depth}{text}"
         if each.statement is None:
             gap = 0 if is_heading else gap + 1
-            if gap <= LONGEST_GAP and not is_optional:
+            if gap <= LONGEST_GAP:
                 yield SourceLine(str(each.line), text)
             continue
         own, gap = watch.statements[each.statement], 0
         shares = ((own.cost_ms or 0) / whole_ms, own.host_ms / whole_ms)
-        is_small = max(shares) < SMALLEST_OPENED_SHARE
-        closed_below = each.depth if is_small else None
-        if not (is_small and is_optional):
-            figures = (duration(own.cost_ms), duration(own.host_ms))
-            yield SourceLine(str(each.line), text, figures, shares)
+        closed_below = each.depth if max(shares) < SMALLEST_SHARE else None
+        figures = (duration(own.cost_ms), duration(own.host_ms))
+        yield SourceLine(str(each.line), text, figures[:clocks], shares[:clocks])
 
 
 def _other_loops(watch: Watch) -> list[list[str]]:
@@ -112,13 +135,14 @@ def _other_loops(watch: Watch) -> list[list[str]]:
 def terminal(result: Result[Watch]) -> str:
     watch = result.data
     lines = wrapped(headline(watch), details(watch))
-    cells = [["True cost", "", "Host clock", "Line", ""]]
-    for each in source_lines(watch):
-        cost, host = each.figures or ("", "")
+    annotated = source(watch)
+    cells = [[annotated.titles[0], "", *annotated.titles[1:], "Line", ""]]
+    for each in annotated.lines:
+        cost, *host = each.figures or [""] * len(annotated.titles)
         bar = "#" * round(BAR_WIDTH * each.shares[0]) if each.shares else ""
-        cells.append([cost, bar, host, each.number, each.text.replace("│", "|")])
+        cells.append([cost, bar, *host, each.number, each.text.replace("│", "|")])
     if len(cells) > 1:
-        table = columns(cells, left=(1, 4))
+        table = columns(cells, left=(1, len(cells[0]) - 1))
         lines += ["", *(line if len(line) <= WIDTH else f"{line[: WIDTH - 1]}…" for line in table)]
     for finding in watch.findings:
         lines += ["", *wrapped(f"{place(finding)}: {finding.title} ({finding.id}). {finding.text}")]
@@ -137,8 +161,8 @@ def table(result: Result[Watch]) -> Rows:
 def blocks(result: Result[Watch]) -> Iterator[Block]:
     watch = result.data
     yield Paragraph(f"{headline(watch)} {details(watch)}".strip())
-    if lines := source_lines(watch):
-        yield Source(("True cost", "Host clock"), lines)
+    if (annotated := source(watch)).lines:
+        yield annotated
     for finding in watch.findings:
         yield Paragraph(finding.text, f"{place(finding)}: {finding.title}.")
     if others := _other_loops(watch):

@@ -116,6 +116,42 @@ def test_a_handler_is_the_pass_and_each_call_keeps_its_own_time(watch, kind):
     assert "at the same time" in found["notes"][0]
 
 
+def test_a_line_is_blamed_for_its_own_time_and_a_stall_that_returns_is_no_first_call(
+    command, tmp_path
+):
+    text = """
+        import time
+        def seconds(turn):
+            time.sleep(0.001)
+            return 0 if turn % 20 else 0.2
+        for turn in range(21):
+            time.sleep(seconds(turn))
+            time.sleep(0.002)
+    """
+    printed = command("watch", write(tmp_path, text)).stdout
+    assert "script.py:6 costs" in printed
+    assert "first-call" not in printed and "Host clock" not in printed
+
+
+def test_a_loop_that_only_prints_the_result_is_not_the_pass(watch):
+    found = watch("import time\ntime.sleep(0.5)\nfor label in 'abc':\n    label.upper()").document
+    assert found["loop"]["kind"] == "script" and found["loops"][0]["line"] == 3
+
+
+def test_a_callback_says_how_much_time_passes_between_its_calls(watch):
+    text = """
+        import sched, time
+        def step():
+            time.sleep(0.002)
+        library = sched.scheduler()
+        for turn in range(12):
+            library.enter(0.02 * turn, 0, step)
+        library.run()
+    """
+    found = watch(text).document
+    assert found["loop"]["line"] == 2 and "The rest passes between them" in found["notes"][0]
+
+
 def test_leaving_a_with_block_and_a_last_short_turn_are_not_charged_to_other_lines(watch):
     text = """
         import contextlib, itertools, time

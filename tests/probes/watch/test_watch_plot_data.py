@@ -9,6 +9,7 @@ from made_watches import MASK, MODEL, PASS_MS, RESIZE, SAVE, make_passes, make_w
 from latencygui.probes.watch.tab.bands import Bands
 from latencygui.probes.watch.tab.one_pass import examine_pass
 from latencygui.probes.watch.tab.passes import Passes
+from latencygui.stats.summary import summarize
 
 BANDS = {MODEL: 0, MASK: 1, SAVE: 2}
 
@@ -72,6 +73,12 @@ def test_a_slow_pass_is_blamed_on_the_line_that_grew_and_not_on_the_largest():
     assert examine(11).culprit is None
     assert examine(20).culprit is None and "slowed it" in examine(20).sentence
     assert not examine(30).figures and "keep their lines" in examine(30).sentence
+
+
+def test_a_slight_change_of_level_does_not_cut_a_stall_from_the_means():
+    slight, real = (dict.fromkeys(range(40), (MODEL, ms)) | {30: (SAVE, 500)} for ms in (0.5, 10))
+    assert summarize(make_passes(100, slight)).warmup_iterations == 1
+    assert summarize(make_passes(100, real)).warmup_iterations == 40
 
 
 def test_a_call_that_is_the_whole_pass_is_stacked_by_its_own_lines():

@@ -8,8 +8,10 @@ from watch_scripts import findings, line, slept, tops_ms, with_queue, write
 from latencygui.engine.engine import Engine
 from latencygui.engine.hosts.process import ProcessHost
 from latencygui.probes.watch.spec import Toggles, WatchOptions
+from latencygui.records.samples import INSPECTED
 from latencygui.records.script import Script
 from latencygui.records.settings import Limits, Settings
+from latencygui.storage.recording_file import load_recording
 
 MASK = """
     import time, torch
@@ -26,9 +28,13 @@ MASK = """
 def watch(command, tmp_path):
     def run(text, *options):
         script = write(tmp_path, text.replace("PASSES", "16"))
-        done = command("watch", "--json", *options, script, env=with_queue(tmp_path))
+        saved = tmp_path / "saved.latency"
+        done = command(
+            "watch", "--json", "--save", saved, *options, script, env=with_queue(tmp_path)
+        )
         assert done.returncode == 0 and "missing" not in str(done.document["notes"]), done
-        return done.document | {"printed": done.stderr}
+        flags = load_recording(saved).runs[0].samples.view()["flags"]
+        return done.document | {"printed": done.stderr, "inspected": sum(flags & INSPECTED > 0)}
 
     return run
 
@@ -41,6 +47,33 @@ def test_the_cost_goes_to_the_line_that_queued_the_work(watch):
     assert wait["host_ms"] > 15 and wait["cost_ms"] < 5
     assert tops_ms(found) == pytest.approx(found["pass_ms"]) and model["calls_model"]
     assert findings(found) == [("absorbs-wait", 6)] and found["printed"] == "16\n"
+
+
+def test_lines_that_call_the_scripts_own_functions_are_still_named(watch):
+    text = """
+        import time, torch
+        model = torch.nn.Conv2d(30)
+        def prepare():
+            time.sleep(0.03)
+            return torch.Tensor(1)
+        for _ in range(PASSES):
+            y = model(prepare())
+            torch.drain()
+    """
+    found = watch(text)
+    assert sorted(findings(found)) == [("absorbs-wait", 8), ("starved", 4)]
+    assert "to finish script.py:7" in str(found["findings"])
+
+
+def test_a_look_at_an_epoch_does_not_slow_its_steps(watch):
+    text = """
+        import time, torch
+        for epoch in range(4):
+            for step in range(30):
+                time.sleep(0.005)
+    """
+    found = watch(text)
+    assert found["loop"]["passes"] == 120 and found["inspected"] == 3
 
 
 def test_a_loop_that_never_waits_keeps_its_marks_and_gets_its_cost(watch):

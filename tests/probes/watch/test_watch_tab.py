@@ -177,6 +177,23 @@ def test_a_gpu_recording_reopens_on_its_lines_and_runs_nothing_unasked(open_wind
     assert (tmp_path / "ran").read_text() == "--token mine"
 
 
+def test_a_long_source_shows_its_main_lines_until_all_are_asked_for(open_window, tmp_path):
+    layers = (
+        f"def layer{n}():\n" + "    # a remark\n" * 20 + f"    layer{n + 1}()\n" for n in range(5)
+    )
+    last = "def layer5():\n    time.sleep(0.01)\nimport time\nfor _ in range(9):\n    layer0()\n"
+    (tmp_path / "deep.py").write_text("".join(layers) + last)
+    user = open_window()
+    tab = user.window.tabs.show_tab("watch")
+    user.type_into(tab.form.script, str(tmp_path / "deep.py"))
+    user.until(lambda: tab.shown and user.status.phase == "idle")
+    source = tab.panes.source.source
+    assert [row.line for row in source.rows] == [114, 115, 111, 112]
+    assert source.rows[2].origin == "through 5 calls"
+    user.click(tab.panes.length)
+    assert len(source.rows) == 114 and tab.panes.length.text() == "Main lines"
+
+
 def test_toggles_and_their_keys_reach_a_script_on_a_gpu(open_window, monkeypatch):
     user, adjusted = open_window(), []
     engine, run = user.window.engine, make_passes(30)

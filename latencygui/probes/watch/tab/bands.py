@@ -1,10 +1,10 @@
 """Chooses the statements that get a band in the plot, and a colour that they keep."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from PySide6.QtGui import QColor
 
+from latencygui.probes.watch.own_time import children_of, weight_ms
 from latencygui.probes.watch.result import Statement, Watch
 from latencygui.probes.watch.tab.passes import MOST_BANDS
 from latencygui.ui.theme import DARK, current_theme
@@ -23,11 +23,6 @@ def band_colour(band: int | None) -> QColor:
     if band is None:
         return QColor("#6b747e" if is_dark else "#aab2bb")
     return QColor((_DARK_COLOURS if is_dark else _LIGHT_COLOURS)[band])
-
-
-def weight_ms(statement: Statement) -> float:
-    """Returns the larger of the two times, since a line that only waits matters too."""
-    return max(statement.cost_ms or 0, statement.host_ms)
 
 
 class Bands:
@@ -55,9 +50,7 @@ class Bands:
 
 def _largest(statements: Sequence[Statement]) -> list[Statement]:
     """Returns the largest top statements. One that is most of the pass gives way to its parts."""
-    children: dict[int | None, list[int]] = defaultdict(list)
-    for index, each in enumerate(statements):
-        children[each.parent].append(index)
+    children = children_of(statements)
     weights = [weight_ms(each) for each in statements]
 
     def total(indices: list[int]) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QRadioButton, QSplitter
 
+from latencygui.probes.watch.present import missed_share
 from latencygui.probes.watch.result import Budget, Statement, Watch
 from latencygui.probes.watch.tab.bands import Bands
 from latencygui.probes.watch.tab.details import Details, short_place
@@ -14,7 +15,7 @@ from latencygui.probes.watch.tab.plot import PassPlot
 from latencygui.probes.watch.tab.source_table import COLUMNS
 from latencygui.probes.watch.tab.source_view import SourceView
 from latencygui.records.recording import Run
-from latencygui.text.wording import duration, significant
+from latencygui.text.wording import duration
 from latencygui.ui.widgets.basic import ElidedLabel, Label, button, card, column, keep_units, row
 
 
@@ -39,9 +40,12 @@ class Panes(QSplitter):
         self.caption = Label(wrap=True, scale=0.95)
         self.means = button("Back to the means", lambda: self.plot.pick(None), "link")
         self.means.hide()
+        self.length = button("", self.source.flip_length, "link")
+        self.length.hide()
         self._lay_out()
         self.plot.zoom_changed.connect(lambda: self.show_all.setVisible(self.plot.is_zoomed))
         self.plot.picked_changed.connect(self._show_picked)
+        self.source.length_changed.connect(self._show_length)
         self.source.finding_wanted.connect(self.details.show_finding)
         self.details.line_wanted.connect(self.source.go_to)
 
@@ -52,7 +56,7 @@ class Panes(QSplitter):
         down.addWidget(card(column(top, (self.plot, 1), spacing=0, margin=3)))
         down.addWidget(self.details)
         self.addWidget(down)
-        title = row((self.caption, 1), self.means, margin=3)
+        title = row((self.caption, 1), self.means, self.length, spacing=10, margin=3)
         self.addWidget(card(column(title, (self.source, 1), spacing=0, margin=2)))
         for splitter, sizes in ((down, [340, 150]), (self, [560, 700])):
             splitter.setChildrenCollapsible(False)
@@ -84,6 +88,10 @@ class Panes(QSplitter):
         self.details.show_watch(watch, notes, is_running)
         if self.plot.picked is None:
             self.caption.setText(_describe_means(watch, len(runs)))
+
+    def _show_length(self) -> None:
+        self.length.setVisible(self.source.is_short is not None)
+        self.length.setText("All lines" if self.source.is_short else "Main lines")
 
     def _show_picked(self) -> None:
         plot, watch = self.plot, self._watch
@@ -119,7 +127,7 @@ def _place(watch: Watch, statement: Statement, word: str = "line") -> str:
 def _describe_budget(budget: Budget) -> str:
     if budget.missed is None:
         return f"Budget: {duration(budget.ms)}"
-    return f"{significant(budget.missed * 100)}% miss the {duration(budget.ms)} budget"
+    return f"{missed_share(budget.missed)} miss the {duration(budget.ms)} budget"
 
 
 def _describe_means(watch: Watch, runs: int) -> str:

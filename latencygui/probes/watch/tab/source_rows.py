@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from latencygui.probes.watch.annotated import AnnotatedLine, annotated_lines
+from latencygui.probes.watch.main_lines import main_lines
+from latencygui.probes.watch.own_time import weight_ms
 from latencygui.probes.watch.result import Statement, Watch
-from latencygui.probes.watch.tab.bands import weight_ms
 from latencygui.records.script import LineFinding
 
 Place = tuple[str, int]  # a file and a line
 OPENS_AT = 0.2  # A call that is this share of the pass opens by itself.
+MOST_ROWS = 100  # If more open by themselves, only the main lines show.
 
 
 class Row(NamedTuple):
@@ -21,7 +24,7 @@ class Row(NamedTuple):
     depth: int
     statement: Statement | None
     band: int | None = None
-    is_new_file: bool = False
+    origin: str = ""  # the file of a function that stands elsewhere
     is_open: bool | None = None  # None if it calls no function of the user's
     finding: LineFinding | None = None  # If set, the row is this note on the line above.
 
@@ -31,16 +34,28 @@ class Outline:
 
     def __init__(self) -> None:
         self._is_open: dict[Place, bool] = {}
+        self.is_short: bool | None = None
+        self._has_flipped = False
+        self._wanted: int | None = None  # the span that was last revealed
         self._lines: list[AnnotatedLine] = []
         self._lines_of: object = None
 
     def flip(self, row: Row) -> None:
         self._is_open[row.file, row.line] = not row.is_open
+        self._has_flipped = True
 
     def reveal(self, watch: Watch, wanted: Statement) -> None:
         self._is_open.update(dict.fromkeys(_ancestors(watch, [wanted]), True))
+        self._wanted = wanted.span
 
     def rows(self, watch: Watch, bands: Mapping[int, int]) -> list[Row]:
+        rows = self._rows(watch, bands)
+        if self.is_short is None and len(rows) > MOST_ROWS and not self._has_flipped:
+            self.is_short = True if any(row.depth for row in rows) else None
+            return self._rows(watch, bands)
+        return rows
+
+    def _rows(self, watch: Watch, bands: Mapping[int, int]) -> list[Row]:
         findings: dict[Place, list[LineFinding]] = defaultdict(list)
         for finding in watch.findings:
             findings[finding.file, finding.line].append(finding)
@@ -58,7 +73,7 @@ class Outline:
             closed_at, caller, is_new_file = None, None, not rows
             if (number := callers.get(line.depth - 1)) is not None:
                 caller = rows[number]
-                is_open = self._is_open.get((caller.file, caller.line), False)
+                is_open = self._is_open.get((caller.file, caller.line), bool(self.is_short))
                 rows[number] = caller._replace(is_open=is_open)
                 if not is_open:
                     closed_at = caller.depth
@@ -71,15 +86,22 @@ class Outline:
                 statement, band = watch.statements[line.statement], band_of[line.statement]
                 key, callers[line.depth] = (statement.span,), len(rows)
             is_repeated = bool(rows) and (rows[-1].file, rows[-1].line) == place
-            rows.append(Row(key, *place, line.text, line.depth, statement, band, is_new_file))
+            name = PureWindowsPath(line.file).name[:40]  # This knows both kinds of slash.
+            origin = line.origin(name if is_new_file else "")
+            rows.append(Row(key, *place, line.text, line.depth, statement, band, origin))
             for note in () if is_repeated else findings.get(place, ()):
                 rows.append(Row((key, note.id), *place, line.text, line.depth, None, finding=note))
         return rows
 
     def _annotated(self, watch: Watch) -> list[AnnotatedLine]:
-        shape = watch.excerpts, [each.span for each in watch.statements]
+        shape: tuple[object, ...] = (watch.excerpts, [each.span for each in watch.statements])
+        if self.is_short:  # It is chosen anew ever more rarely, so that the rows hold still.
+            shape += (watch.steady_passes.bit_length(), watch.ending, len(watch.findings))
+            shape += (self._wanted,)
         if shape != self._lines_of:
             self._lines_of, self._lines = shape, annotated_lines(watch)
+            if self.is_short:
+                self._lines = main_lines(watch, self._lines, self._wanted)
         return self._lines
 
     def _open_what_matters(self, watch: Watch, findings: Mapping[Place, object]) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import PureWindowsPath
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPointF, QRect, QRectF, Qt
@@ -137,13 +136,11 @@ class SourceDelegate(QStyledItemDelegate):
         painter.setFont(self._small_font)
         if row.statement and row.statement.calls_model:
             text_area.setRight(self._paint_chip(painter, cell) - 4)
-        elif row.is_new_file:
-            name = PureWindowsPath(row.file).name[:40]  # This knows both kinds of slash.
-            text_area.setRight(cell.right() - self._small.horizontalAdvance(name) - 12)
+        elif row.origin:
+            text_area.setRight(cell.right() - self._small.horizontalAdvance(row.origin) - 12)
             painter.setPen(QColor(theme.muted))
-            painter.drawText(
-                cell.adjusted(0, 0, -4, 0), _MIDDLE | Qt.AlignmentFlag.AlignRight, name
-            )
+            right = _MIDDLE | Qt.AlignmentFlag.AlignRight
+            painter.drawText(cell.adjusted(0, 0, -4, 0), right, row.origin)
         painter.setFont(self._code_font)
         painter.setPen(QColor(theme.muted))
         number_area = QRectF(cell.left(), cell.top(), digit * 4.2, cell.height())

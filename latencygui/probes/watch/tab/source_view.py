@@ -6,8 +6,8 @@ from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QFrame, QHeaderView, QTableView
 
+from latencygui.probes.watch.own_time import weight_ms, with_own_times
 from latencygui.probes.watch.result import Statement, Watch
-from latencygui.probes.watch.tab.bands import weight_ms
 from latencygui.probes.watch.tab.one_pass import OnePass
 from latencygui.probes.watch.tab.source_rows import Outline, Row
 from latencygui.probes.watch.tab.source_table import COST, HOST, SOURCE, SourceDelegate, SourceModel
@@ -17,6 +17,7 @@ from latencygui.records.script import LineFinding
 class SourceView(QTableView):
     menu_wanted = Signal(Statement, QPoint)
     finding_wanted = Signal(LineFinding)
+    length_changed = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -49,6 +50,17 @@ class SourceView(QTableView):
         index = self.currentIndex()
         return self.source.rows[index.row()] if index.isValid() else None
 
+    @property
+    def is_short(self) -> bool | None:
+        """Tells whether only the main lines show. It is None if the source was never long."""
+        return self._outline.is_short
+
+    def flip_length(self) -> None:
+        self._outline.is_short = not self._outline.is_short
+        self._lay_out_rows()
+        self.length_changed.emit()
+        self._scroll_to_heaviest()
+
     def forget_outline(self) -> None:
         self._outline, self._has_scrolled = Outline(), False
 
@@ -59,18 +71,17 @@ class SourceView(QTableView):
             self.setColumnHidden(HOST, not has_queue)
             self._fit_columns()
         self._lay_out_rows()
+        self.length_changed.emit()
         if watch.steady_passes and not self._has_scrolled:
             self._has_scrolled = True
             QTimer.singleShot(0, self, self._scroll_to_heaviest)  # By then it has its size.
 
     def _scroll_to_heaviest(self) -> None:
-        """Brings the heaviest line into view, of those that are not opened into others."""
+        """Brings the line into view that takes the most by itself."""
         statements = self._watch.statements if self._watch else ()
         shown = {row.statement.span: n for n, row in enumerate(self.source.rows) if row.statement}
-        opened = {each.parent for each in statements if each.span in shown}
-        leaves = [s for i, s in enumerate(statements) if s.span in shown and i not in opened]
-        if leaves:
-            index = self.source.index(shown[max(leaves, key=weight_ms).span], SOURCE)
+        if own := [each for each in with_own_times(statements) if each.span in shown]:
+            index = self.source.index(shown[max(own, key=weight_ms).span], SOURCE)
             if not self.viewport().rect().contains(self.visualRect(index).center()):
                 self.scrollTo(index, QTableView.ScrollHint.PositionAtCenter)
 

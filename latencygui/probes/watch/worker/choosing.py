@@ -6,6 +6,8 @@ from latencygui.probes.watch.worker.candidate import Candidate
 
 SHORTEST_INNER_PASS_NS = 200_000
 MODEL_WEIGHT = 20  # A loop that calls a model beats one that reads a camera or sleeps beside it.
+LEAST_SHARE_OF_SCRIPT = 0.01
+SURE_AFTER_NS = 1_000_000_000  # A shorter loop with no model may be only the script's set-up.
 STICKINESS = 1.2  # Two loops that take turns to lead would start the plot again each time.
 
 
@@ -48,6 +50,12 @@ def choose_pass(
 def whole_script(candidates: Collection[Candidate]) -> Candidate | None:
     modules = (each for each in candidates if each.site.kind == "module" and each.passes)
     return max(modules, key=lambda each: each.total_ns, default=None)
+
+
+def is_incidental(chosen: Candidate, script: Candidate) -> bool:
+    """Tells whether this is beside the point of the script, as a loop that prints a result is."""
+    is_brief = chosen.total_ns < min(LEAST_SHARE_OF_SCRIPT * script.total_ns, SURE_AFTER_NS)
+    return is_brief and not chosen.calls_model
 
 
 def _is_quick(candidate: Candidate) -> bool:

@@ -26,6 +26,8 @@ MOST_LOOPS = 20
 MOST_LISTED = 8  # places in one sentence
 MANY_TURNS = 500
 NOTABLE_MARK_SHARE = 0.03
+LONG_WARMUP = 20  # passes
+MOST_OF_THE_TIME = 0.8
 
 
 def build_result(watching: Watching, output: str, ending: Ending, status: int | None) -> Watch:
@@ -223,6 +225,18 @@ def _notes(watching: Watching, means: Means | None, ending: Ending) -> Iterator[
         yield from _pass_notes(watching, tally, means)
 
 
+def _time_between_calls(chosen: Candidate) -> str:
+    """Says how much a function's calls leave out, as a `training_step` does the backward pass."""
+    is_called_from_outside = chosen.site.kind == "function" and chosen.outer is None
+    share = chosen.steady_ns / max(1, chosen.ended_ns - chosen.first_ended_ns)
+    if not is_called_from_outside or chosen.passes < 10 or share > MOST_OF_THE_TIME:
+        return ""
+    return (
+        f"These calls hold {share:.0%} of the time from the first to the last. The rest passes "
+        "between them. If a package calls this function, --include it to see its whole loop."
+    )
+
+
 def _pass_notes(watching: Watching, tally: Tally, means: Means) -> Iterator[str]:
     mark_ns = watching.channel.controls[layout.MARK_NS]
     if tally.passes_in_run == 1:
@@ -235,6 +249,14 @@ def _pass_notes(watching: Watching, tally: Tally, means: Means) -> Iterator[str]
         yield f"About {min(share, 1):.0%} of this short pass is its {marks}, at {each} each."
     if tally.candidate.had_overlap:
         yield "Passes ran at the same time, so each includes its waits for the others."
+    if text := _time_between_calls(tally.candidate):
+        yield text
+    if means.first > LONG_WARMUP and tally.passes <= MOST_PASSES:
+        early_ms = float(tally.runs[-1].samples.view(0, means.first)["call_ms"].mean())
+        yield (
+            f"The first {means.first:,} passes are left out as warm-up. By a host clock they took "
+            f"{duration(early_ms)} each, and the rest {duration(means.host_ms)}."
+        )
     if tally.missed:
         missed = count(tally.missed, "turn")
         yield f"{missed} came before this was the pass, and only the first ones were kept."

@@ -8,7 +8,12 @@ from pathlib import PurePath
 from latencygui.probes.watch.spec import WatchOptions
 from latencygui.probes.watch.worker import channel as layout
 from latencygui.probes.watch.worker.candidate import Candidate
-from latencygui.probes.watch.worker.choosing import choose_pass, whole_script
+from latencygui.probes.watch.worker.choosing import (
+    SURE_AFTER_NS,
+    choose_pass,
+    is_incidental,
+    whole_script,
+)
 from latencygui.probes.watch.worker.mark_budget import too_costly
 from latencygui.probes.watch.worker.notes import (
     Ended,
@@ -32,7 +37,6 @@ from latencygui.stats.summary import summarize
 from latencygui.worker.machine import cpu_name, usable_cores
 
 FEWEST_TO_JUDGE = 8  # passes, for what their marks cost
-SURE_AFTER_NS = 1_000_000_000  # A shorter loop with no model may be only the script's set-up.
 
 
 class Watching:
@@ -92,8 +96,11 @@ class Watching:
         chosen = None if self.pinned is None else candidates[self.pinned]
         if chosen is None or (has_ended and not chosen.passes):
             chosen = choose_pass(candidates.values(), self.channel.is_off, before)
-        if chosen is None and has_ended:
-            chosen = whole_script(candidates.values())
+        script = whole_script(candidates.values()) if has_ended else None
+        if script and (
+            not chosen or (chosen.number != self.pinned and is_incidental(chosen, script))
+        ):
+            chosen = script
         if chosen is not before:
             self._choose(chosen)
         if self.tally:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TypeVar
 
+from latencygui.probes.watch.own_time import with_own_times
 from latencygui.probes.watch.result import Statement
 from latencygui.probes.watch.worker.notes import ModelCall
 from latencygui.probes.watch.worker.tally import Means, Tally
@@ -31,10 +32,9 @@ class Evidence:
         return self.tally.runs[-1].conditions.device.kind == "cuda"
 
     @functools.cached_property
-    def leaves(self) -> list[Statement]:
-        """Returns the statements that do not open into others, in the order of the source."""
-        parents = {each.parent for each in self.statements}
-        return [each for index, each in enumerate(self.statements) if index not in parents]
+    def own_times(self) -> list[Statement]:
+        """Returns the statements less their children's times, in the order in which they end."""
+        return with_own_times(self.statements)
 
     @functools.cached_property
     def model_calls(self) -> list[tuple[Statement, ModelCall]]:

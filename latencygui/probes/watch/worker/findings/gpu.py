@@ -24,13 +24,13 @@ _PACING = re.compile(r"\b(sleep|waitKey|input|wait)\(")
 
 
 def absorbs_wait(evidence: Evidence) -> Iterator[LineFinding]:
-    if not (evidence.is_on_gpu and evidence.has_costs and (leaves := evidence.leaves)):
+    if not (evidence.is_on_gpu and evidence.has_costs and (lines := evidence.own_times)):
         return
     pass_ms = evidence.means.cost_ms
     # This is how far the GPU is behind after each line, up to a constant.
-    behind_ms = list(itertools.accumulate(evidence.ms(each) - each.host_ms for each in leaves))
-    cause = max(leaves, key=lambda each: evidence.ms(each) - each.host_ms)
-    for line, after_ms in zip(leaves, behind_ms, strict=True):
+    behind_ms = list(itertools.accumulate(evidence.ms(each) - each.host_ms for each in lines))
+    cause = max(lines, key=lambda each: evidence.ms(each) - each.host_ms)
+    for line, after_ms in zip(lines, behind_ms, strict=True):
         waited_ms = line.host_ms - evidence.ms(line)
         # Python that merely overlaps the GPU's work ends before that does, or well after.
         ends_with_gpu = after_ms - min(behind_ms) < 0.05 * pass_ms
@@ -76,15 +76,13 @@ def starved(evidence: Evidence) -> Iterator[LineFinding]:
     if not (on_gpu and evidence.has_costs):
         return
     kinds = (GpuWork, ModelCall, ModelMade)
-    others = {line for kind in kinds for line, _ in evidence.sightings(kind)}
-    others |= {line for line, seen in evidence.sightings(WorkersStarted) if len(seen) > 1}
-    before = evidence.statements[: evidence.statements.index(on_gpu[0])]
+    others = {line.span for kind in kinds for line, _ in evidence.sightings(kind)}
+    others |= {line.span for line, seen in evidence.sightings(WorkersStarted) if len(seen) > 1}
+    before = itertools.takewhile(lambda each: each.span != on_gpu[0].span, evidence.own_times)
     feeding = [
         each
         for each in before
-        if each in evidence.leaves
-        and each not in others
-        and not (each.parent is None and _PACING.search(each.source))
+        if each.span not in others and not (each.parent is None and _PACING.search(each.source))
     ]
     if evidence.share(*feeding) > STARVING_SHARE:
         worst = max(feeding, key=evidence.ms)

@@ -97,15 +97,24 @@ def first_call(evidence: Evidence) -> Iterator[LineFinding]:
     tally, steady_ms = evidence.tally, evidence.means.cost_ms
     first_ms = tally.candidate.first_ns / 1e6
     is_slow = first_ms > max(10 * steady_ms, steady_ms + SLOW_FIRST_PASS_MS)
-    if is_slow and evidence.has_costs and tally.first_costs_ms is not None and evidence.leaves:
-        costs_ms = tally.first_costs_ms
-        known = [each for each in evidence.leaves if each.span < len(costs_ms)]
-        for line in sorted(known, key=lambda each: evidence.ms(each) - costs_ms[each.span])[:1]:
+    if not (is_slow and evidence.has_costs and (costs_ms := tally.first_costs_ms) is not None):
+        return
+    known = [each for each in evidence.statements if each.span < len(costs_ms)]
+    extra_ms = {each: float(costs_ms[each.span]) - evidence.ms(each) for each in known}
+    own_extra_ms = dict(extra_ms)
+    for each in known:
+        if each.parent is not None:
+            own_extra_ms[evidence.statements[each.parent]] -= extra_ms[each]
+    for line in sorted(known, key=own_extra_ms.__getitem__)[-1:]:
+        took_ms = float(costs_ms[line.span])
+        later_ms = tally.recent_costs_ms(line.span)[-evidence.means.passes :]
+        # A line that is as slow again now and then, as when it saves, has no first-call cost.
+        if later_ms.max(initial=0) < took_ms / 2:
             yield at(
                 line,
                 "first-call",
                 f"The first pass took {duration(first_ms)}",
                 f"That is {times(first_ms / steady_ms)} a steady pass. This line took "
-                f"{duration(float(costs_ms[line.span]))} of it, and {duration(line.cost_ms)} later "
-                "on. Leave it out of a benchmark; in a service, make one call at start-up.",
+                f"{duration(took_ms)} of it, and {duration(line.cost_ms)} later on. Leave it out "
+                "of a benchmark; in a service, make one call at start-up.",
             )

@@ -6,6 +6,8 @@ those passes are flagged, and it rests from a model's call to the next mark.
 
 import contextlib
 import sys
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from threading import get_ident
 from time import perf_counter_ns
@@ -22,6 +24,7 @@ LOOK_AT = frozenset((3, 6, 11))  # turns or calls, counted from 1
 MOST_EVENTS = 30_000  # in one statement
 MOST_MARKS = 500  # in one look
 MOST_LOOKS = 300
+ENOUGH_LOOKS = 2  # at one place, for every finding
 SMALLEST_UPLOAD_BYTES = 250_000
 _CALLS = ("_call_impl", "forward", "__call__")
 _MAKING: dict[str, Literal["built", "loaded", "moved"]] = {
@@ -42,19 +45,19 @@ def _is_inside_model() -> bool:
 
 
 class Looks:
-    def __init__(self, marker: Marker, table: SiteTable) -> None:
-        self._marker, self._table = marker, table
-        self._count = 0
+    def __init__(self, marker: Marker, table: SiteTable, controls: memoryview) -> None:
+        self._marker, self._table, self._controls = marker, table, controls
+        self._counts: Counter[int] = Counter()
 
     def begin(self, site: int) -> None:
         marker = self._marker
         is_busy = get_ident() in marker.lookers or sys.getprofile() is not None
-        if marker.gpu.torch is None or is_busy or self._count >= MOST_LOOKS:
+        if marker.gpu.torch is None or is_busy or self._counts.total() >= MOST_LOOKS:
             return
         # Whatever repeats around this place has looks of its own, which cover it.
         if not (self._table.repeats_around(site, fewest_entries=2) or _is_inside_model()):
-            self._count += 1
-            marker.lookers[get_ident()] = _Look(marker, self._table, site)
+            self._counts[site] += 1
+            marker.lookers[get_ident()] = _Look(marker, self._table, site, self._needs_no_look)
             marker.slow_down()
 
     def rest(self) -> None:
@@ -66,11 +69,18 @@ class Looks:
         self.rest()
         self._marker.lookers.clear()
 
+    def _needs_no_look(self, loop: int) -> bool:
+        """Spares the pass once it has had its own, or a look at an epoch would slow each step."""
+        return loop == self._controls[layout.PASS_SITE] and self._counts[loop] >= ENOUGH_LOOKS
+
 
 class _Look:
     """Follows one turn of a loop, or one call of a function."""
 
-    def __init__(self, marker: Marker, table: SiteTable, site: int) -> None:
+    def __init__(
+        self, marker: Marker, table: SiteTable, site: int, needs_no_look: Callable[[int], bool]
+    ) -> None:
+        self._needs_no_look = needs_no_look
         self._marker, self._table, self._site = marker, table, site
         self._torch = marker.gpu.torch
         self._marks = self._events = self._allocations = self._graph_nodes = 0
@@ -105,6 +115,8 @@ class _Look:
         site, operation = divmod(code, 1 << layout.OPERATION_BITS)
         own = self._table.sites[self._site]
         if self._marks > MOST_MARKS or (operation, site) == (layout.TURN, self._site):
+            return True
+        if operation == layout.TURN and self._needs_no_look(site):
             return True
         if operation in (layout.LEAVE, layout.SUSPEND):
             return self._table.sites[site].function == own.function

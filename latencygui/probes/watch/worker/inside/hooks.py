@@ -42,7 +42,7 @@ class Hooks:
         self.iter = iter
         self._marker, self._mark, self._table = marker, marker.mark, table
         self._controls, self._is_off = channel.controls, channel.is_off
-        self._looks = Looks(marker, table)
+        self._looks = Looks(marker, table, channel.controls)
         self._thread = _ThreadState()
         self._thread.is_known = True
         self._new_threads = 0
