@@ -5,7 +5,12 @@ import time
 import torch
 import transformers
 
-WORDS = ["<pad>", "<end>", "<unk>", *"the a gpu is fast slow and waits for python today".split()]
+WORDS = [
+    "<pad>",
+    "<end>",
+    "<unk>",
+    *["the", "a", "gpu", "is", "fast", "slow", "and", "waits", "for", "python", "today"],
+]
 SPECIAL = {"pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 1}
 
 

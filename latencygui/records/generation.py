@@ -22,6 +22,7 @@ class Decoding:
 
     batch: int = 1
     prompt_tokens: int | None = None  # None for sound or a picture
+    context: int | None = None  # the most positions that the model takes
     uses_cache: bool = True
     cache_bytes: int | None = None  # after the last token
     step_bytes: int | None = None  # of the weights that are read for one token

@@ -1,23 +1,21 @@
 """Times the tokens of a run's calls, if they turn out to generate, and reports them as spans."""
 
-import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from latencygui.protocol.wire import Message
 from latencygui.records.generation import Decoding, GeneratedText
 from latencygui.records.observations import Observations
-from latencygui.worker.devices.copy_rate import copy_rate
 from latencygui.worker.loop.fresh_lengths import note_lengths, time_fresh_lengths
-from latencygui.worker.runtimes.torch.generating import room_for_prompt
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.token_timer import token_clock
 from latencygui.worker.tokens.clock import TimedRequest
-from latencygui.worker.tokens.describing import describe, find_padding
+from latencygui.worker.tokens.copy_rate import copy_rate
 
-CLOSE_REQUESTS = 3
 MOST_SPANS = 1_000_000
 
 
@@ -32,7 +30,7 @@ class TokenObserver:
         self._clock = token_clock(caller.device)
         self._spans = self._new_tokens = 0
         self._decoding: Decoding | None = None
-        self._longest_prompt: int | None = None
+        self._first_timed: int | None = None
         self._has_asked = self.generates = False
 
     def timed(self, call: Callable[..., Any], calls: int) -> Callable[..., Any]:
@@ -44,10 +42,11 @@ class TokenObserver:
             clock.install()
         if not clock.is_installed:
             return call
+        first = self._first_timed = calls if self._first_timed is None else self._first_timed
 
         def request(*args: Any, **kwargs: Any) -> Any:
             number = next(numbers)
-            clock.begin(number, number < CLOSE_REQUESTS)
+            clock.begin(number, earlier=number - first)
             output = call(*args, **kwargs)
             self.generates |= clock.end()
             self._has_asked = True
@@ -68,32 +67,29 @@ class TokenObserver:
                 self._spans += self._new_tokens
                 times = {"host_ms": request.host_ms, "cost_ms": request.cost_ms}
                 self._send({"type": "tokens", "sample": request.number, **times})
-            with contextlib.suppress(Exception):  # These facts rest on a library's private names.
-                self._describe(request)
+            self._describe(request)
 
     def look(self, output: Any, known: Observations) -> Observations:
         """Adds what takes time to learn to what is `known`. The loop must be standing still."""
         caller, decoding = self._caller, self._decoding
         settings = caller.conditions.settings
         if known.copy_rate is None:
-            with contextlib.suppress(RuntimeError, MemoryError):
-                known = dataclasses.replace(known, copy_rate=copy_rate(caller.device))
+            rate = copy_rate(torch, caller.device.torch_device, caller.device.synchronize)
+            known = dataclasses.replace(known, copy_rate=rate)
         if caller.decode and (text := caller.decode(caller.device.result(output))) is not None:
             known = dataclasses.replace(known, text=GeneratedText(text, bool(settings.prompt_file)))
         if settings.fresh_lengths and decoding and decoding.prompt_tokens:
-            fresh = time_fresh_lengths(
-                caller, decoding.prompt_tokens, self._new_tokens, self._longest_prompt
-            )
+            longest = decoding.context and decoding.context - self._new_tokens
+            fresh = time_fresh_lengths(caller, decoding.prompt_tokens, self._new_tokens, longest)
             known = dataclasses.replace(known, fresh_lengths=fresh)
         return known
 
     def _describe(self, request: TimedRequest) -> None:
-        if (step := request.step) is None:
-            return
-        self._decoding = decoding = describe(request)
-        padding = None
-        if decoding.prompt_tokens:
-            note_lengths(decoding.prompt_tokens, self._new_tokens)
-            self._longest_prompt = room_for_prompt(step.model, self._new_tokens)
-            padding = find_padding(step.arguments.get("attention_mask"))
-        self._report(Observations(decoding=decoding, padding=padding))
+        if decoding := request.decoding:
+            if decoding.prompt_tokens:
+                note_lengths(decoding.prompt_tokens, self._new_tokens)
+        elif self._decoding and request.lag_ms is not None:
+            decoding = dataclasses.replace(self._decoding, lag_ms=request.lag_ms)
+        if decoding:
+            self._decoding = decoding
+            self._report(Observations(decoding=decoding, padding=request.padding))

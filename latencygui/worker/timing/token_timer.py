@@ -5,7 +5,7 @@ from typing import Any
 from latencygui.worker.devices.base import Device
 from latencygui.worker.timing.call_timer import CallTimer
 from latencygui.worker.timing.caller import Caller, Variant
-from latencygui.worker.tokens.clock import TimedRequest, TokenClock
+from latencygui.worker.tokens.clock import CLOSE_REQUESTS, TimedRequest, TokenClock
 
 
 def token_clock(device: Device) -> TokenClock:
@@ -19,11 +19,14 @@ def token_clock(device: Device) -> TokenClock:
 
 
 def time_request(caller: Caller, variant: Variant, is_close: bool = False) -> TimedRequest | None:
-    """Makes one synchronized call, and returns its tokens' times if it made any."""
+    """Makes one synchronized call, and returns its tokens' times if it made any.
+
+    A close look also describes the request, which slows each token by tens of microseconds.
+    """
     clock, model = token_clock(caller.device), caller.model
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        clock.begin(0, is_close)
+        clock.begin(0, 0 if is_close else CLOSE_REQUESTS)
         return model(*args, **kwargs)
 
     other = caller.with_settings(call)

@@ -11,20 +11,17 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from time import perf_counter_ns
-from typing import Any, NamedTuple
+from typing import Any
 
-from latencygui.records.generation import MOST_TOKENS
+from latencygui.records.generation import MOST_TOKENS, Decoding
+from latencygui.records.observations import Padding
+from latencygui.worker.tokens.describing import Description
 
 _CRITERIA, _UTILS = "transformers.generation.stopping_criteria", "transformers.generation.utils"
 _AFTER_FORWARD = "_update_model_kwargs_for_generation"
+CLOSE_REQUESTS = 3
 
 Stamp = tuple[int, Any]  # the host's time, and an event or None
-
-
-class Step(NamedTuple):
-    model: Any
-    outputs: Any
-    arguments: dict[str, Any]  # of the prefill
 
 
 @dataclass
@@ -34,21 +31,21 @@ class TimedRequest:
     number: int
     host_ms: list[float]
     cost_ms: list[float]
-    first_length: int  # of the decoder's text, with the first new token
     is_irregular: bool
-    lag_ms: float | None
-    step: Step | None  # the last one, if the request was looked at closely
+    lag_ms: float | None  # only of the second and third request
+    decoding: Decoding | None  # only of the first, as is the padding
+    padding: Padding | None
 
 
 @dataclass
 class _Stamps:
     number: int
     tokens: list[Stamp]  # after one for the request's start
-    is_close: bool
+    earlier: int
     forwards: list[Stamp] = field(default_factory=list)
     first_length: int = 0
     is_irregular: bool = False
-    step: Step | None = None
+    description: Description | None = None
 
 
 def can_generate_here() -> bool:
@@ -83,17 +80,20 @@ class TokenClock:
         self._undo.close()
         self.is_installed = False
 
-    def begin(self, number: int, is_close: bool = False) -> None:
-        """Starts a request. A close look costs one more stamp a token, and keeps its cache."""
-        self._open = _Stamps(number, [self._stamp()], is_close)
+    def begin(self, number: int, earlier: int = CLOSE_REQUESTS) -> None:
+        """Starts a request, after so many `earlier` ones. The first few are looked at closely."""
+        self._open = _Stamps(number, [self._stamp()], earlier)
+
+    @property
+    def has_tokens(self) -> bool:
+        return self._open is not None and len(self._open.tokens) > 1
 
     def end(self) -> bool:
         """Ends the request, and tells whether it made a token."""
-        stamps, self._open = self._open, None
-        if stamps is None or len(stamps.tokens) < 2:
-            return False
-        self._unread.append(stamps)
-        return True
+        has_tokens, stamps, self._open = self.has_tokens, self._open, None
+        if stamps and has_tokens:
+            self._unread.append(stamps)
+        return has_tokens
 
     def take(self) -> Iterator[TimedRequest]:
         """Yields the requests that the device has finished."""
@@ -108,7 +108,10 @@ class TokenClock:
 
         def tapped(*args: Any, **kwargs: Any) -> Any:
             if self._open is not None:
-                listener(self._open, *args, **kwargs)
+                try:
+                    listener(self._open, *args, **kwargs)
+                except Exception:  # The library has changed, or the device has failed.
+                    self._open = None
             return method(*args, **kwargs)
 
         setattr(owner, name, tapped)
@@ -127,10 +130,11 @@ class TokenClock:
     def _on_forward(
         self, stamps: _Stamps, model: Any, outputs: Any, model_kwargs: Any, *_: Any, **__: Any
     ) -> None:
-        if stamps.is_close and not stamps.is_irregular:
+        if not stamps.earlier:
+            stamps.description = stamps.description or Description(model, outputs, model_kwargs)
+            stamps.description.follow(outputs)
+        elif stamps.earlier < CLOSE_REQUESTS and not stamps.is_irregular:
             stamps.forwards.append(self._stamp())
-            first = stamps.step
-            stamps.step = Step(model, outputs, first.arguments if first else dict(model_kwargs))
 
     def _stamp(self) -> Stamp:
         event = self._free.pop() if self._free else self._new_event()
@@ -150,12 +154,11 @@ class TokenClock:
             ]
             lag_ms = max(0.0, statistics.median(lags_ms)) if lags_ms else None
             self._free += [event for _, event in (*stamps.tokens, *stamps.forwards)]
+        decoding = padding = None
+        if stamps.description:
+            with contextlib.suppress(Exception):  # These facts rest on the library's inner names.
+                decoding = stamps.description.decoding(stamps.first_length - 1)
+                padding = stamps.description.padding()
         return TimedRequest(
-            stamps.number,
-            host_ms,
-            cost_ms,
-            stamps.first_length,
-            stamps.is_irregular,
-            lag_ms,
-            stamps.step,
+            stamps.number, host_ms, cost_ms, stamps.is_irregular, lag_ms, decoding, padding
         )

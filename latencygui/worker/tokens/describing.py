@@ -1,4 +1,4 @@
-"""Reads a request's size, its cache and the weights that a token needs from a decoding step."""
+"""Reads a request's size, its cache and the weights that a token needs from its steps."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from typing import Any
 
 from latencygui.records.generation import Decoding
 from latencygui.records.observations import Padding
-from latencygui.worker.tokens.clock import TimedRequest
 
 # Cross-attention's keys and values are worked out once, in the prefill.
 _USED_ONCE = re.compile(r"(encoder_attn|EncDecAttention|cross_attn)\.[kv](_proj)?\.")
@@ -14,29 +13,44 @@ _OTHER_TOWERS = re.compile(r"(^|\.)(vision_\w+|visual|audio_\w+|multi_modal_proj
 _DEEPEST_CACHE = 6
 
 
-def describe(request: TimedRequest) -> Decoding:
-    """Takes a request that was looked at closely."""
-    assert request.step is not None
-    step = request.step
-    model, arguments = step.model, step.arguments
-    cache = next(filter(None, map(step.outputs.get, ("past_key_values", "cache_params"))), None)
-    tensors = {id(each): each for each in _tensors_in(cache, _DEEPEST_CACHE)}
-    beams = getattr(model.generation_config, "num_beams", None) or 1
-    encoded = arguments.get("encoder_outputs")
-    length = request.first_length - 1 if encoded is None else encoded[0].shape[1]
-    waiting = [each for each in model.parameters() if each.is_meta]
-    places = {str(place) for place in (getattr(model, "hf_device_map", None) or {}).values()}
-    return Decoding(
-        batch=max(1, len(step.outputs["logits"]) // beams),
-        prompt_tokens=length if model.main_input_name == "input_ids" and length else None,
-        uses_cache=arguments.get("use_cache") is not False,
-        cache_bytes=sum(each.nbytes for each in tensors.values()) if tensors else None,
-        step_bytes=step_bytes(model),
-        offloaded=tuple(sorted(places & {"cpu", "disk"}) or ["cpu or disk"]) if waiting else (),
-        offloaded_bytes=sum(each.nbytes for each in waiting),
-        # A first request also plans each shape, which says nothing of who waits for whom.
-        lag_ms=request.lag_ms if request.number else None,
-    )
+class Description:
+    """Keeps no large tensor of the request, which would then outlive it."""
+
+    def __init__(self, model: Any, outputs: Any, arguments: dict[str, Any]) -> None:
+        """Takes what the prefill was given, and what it gave."""
+        self._model, self._rows = model, len(outputs["logits"])
+        self._mask, self._uses_cache = arguments.get("attention_mask"), arguments.get("use_cache")
+        encoded = arguments.get("encoder_outputs")
+        self._encoded_length = None if encoded is None else encoded[0].shape[1]
+        self._cache_bytes = 0
+
+    def follow(self, outputs: Any) -> None:
+        caches = [outputs.get(name) for name in ("past_key_values", "cache_params")]
+        tensors = {id(each): each for each in _tensors_in(caches, _DEEPEST_CACHE)}
+        self._cache_bytes = sum(each.nbytes for each in tensors.values())
+
+    def decoding(self, decoder_prompt_tokens: int) -> Decoding:
+        model, length = self._model, self._encoded_length or decoder_prompt_tokens or None
+        waiting = [each for each in model.parameters() if each.is_meta]
+        places = {str(place) for place in (getattr(model, "hf_device_map", None) or {}).values()}
+        return Decoding(
+            batch=max(1, self._rows // (model.generation_config.num_beams or 1)),
+            prompt_tokens=length if model.main_input_name == "input_ids" else None,
+            context=context_of(model),
+            uses_cache=self._uses_cache is not False,
+            cache_bytes=self._cache_bytes or None,
+            step_bytes=step_bytes(model),
+            offloaded=tuple(sorted(places & {"cpu", "disk"}) or ["cpu or disk"]) if waiting else (),
+            offloaded_bytes=sum(each.nbytes for each in waiting),
+        )
+
+    def padding(self) -> Padding | None:
+        return find_padding(self._mask) if self._model.main_input_name == "input_ids" else None
+
+
+def context_of(model: Any) -> int | None:
+    """Returns how many positions the model is made for, if it has a limit."""
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or None
 
 
 def step_bytes(model: Any) -> int:

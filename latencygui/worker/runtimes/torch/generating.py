@@ -6,7 +6,7 @@ from typing import Any
 
 from latencygui.records.errors import Failure
 from latencygui.records.generation import Request
-from latencygui.worker.runtimes.torch.inputs.prompts import Prompt, Prompter, context_of
+from latencygui.worker.runtimes.torch.inputs.prompts import Prompt, Prompter
 from latencygui.worker.runtimes.torch.prepared import Prepared
 
 
@@ -29,12 +29,19 @@ def as_request(
     prepared: Prepared, request: Request, prompt: Prompt, prompter: Prompter
 ) -> Prepared:
     model: Any = prepared.call
-    options = {"min_new_tokens": request.new_tokens, "max_new_tokens": request.new_tokens}
+    options: dict[str, int | None] = {
+        "min_new_tokens": request.new_tokens,
+        "max_new_tokens": request.new_tokens,
+    }
     settings = model.generation_config
     if settings.pad_token_id is None and settings.eos_token_id is not None:
         # This is the library's own choice, which it would announce in every request.
         end = settings.eos_token_id
         options["pad_token_id"] = end[0] if isinstance(end, list) else end
+    # The library would also announce in every request that ours take precedence over these.
+    options |= {
+        key: None for key in ("min_length", "max_length") if getattr(settings, key) is not None
+    }
     variants = [(args, {**kwargs, **options}) for args, kwargs in prepared.variants]
     workload = prepared.workload
     passed = [workload.arguments_code, *(f"{key}={value}" for key, value in options.items())]
@@ -48,9 +55,3 @@ def as_request(
     length = workload.inputs[0].shape[-1] if workload.inputs else 0
     decode = functools.partial(prompter.decode, prompt_tokens=length)
     return Prepared(model.generate, variants, workload, decode)
-
-
-def room_for_prompt(model: Any, new_tokens: int) -> int | None:
-    """Returns the longest prompt that leaves room for the new tokens, if there is a limit."""
-    context = context_of(model)
-    return context and context - (0 if model.config.is_encoder_decoder else new_tokens)

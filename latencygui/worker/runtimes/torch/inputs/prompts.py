@@ -12,6 +12,7 @@ from latencygui.worker.runtimes.torch.failures import no_warnings, reported_as, 
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Stored, Synthetic
 from latencygui.worker.runtimes.torch.inputs.configured import TOKENS, transformers_input
 from latencygui.worker.runtimes.torch.inputs.sound import READ_WAV_CODE
+from latencygui.worker.tokens.describing import context_of
 
 MOST_TEXT_BYTES, MOST_WAV_BYTES = 8_000_000, 200_000_000
 _START_TOKENS = 4  # Whisper's decoder begins with that many.
@@ -169,11 +170,6 @@ class Prompter:
             raise ValueError("it was not loaded from a folder")
         maker = getattr(require("transformers", "A prompt"), kind)
         return maker.from_pretrained(self._folder, local_files_only=True, trust_remote_code=False)
-
-
-def context_of(model: Any) -> int | None:
-    """Returns how many positions the model is made for, if it has a limit."""
-    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or None
 
 
 def _check_file(path: Path, most_bytes: int) -> None:

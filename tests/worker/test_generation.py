@@ -1,0 +1,298 @@
+"""Times generate() through the real loop, on tiny models with planted costs."""
+
+import csv
+import struct
+
+import generating_models as models
+import numpy as np
+import pytest
+import torch
+import transformers
+from conftest import ROOT
+
+import latencygui
+from latencygui.export.html_report import write_html
+from latencygui.export.json_document import document
+from latencygui.findings.generation import launch_bound
+from latencygui.findings.run_report import report_recording
+from latencygui.records.generation import Decoding
+from latencygui.records.model import ModelRequest
+from latencygui.records.observations import Observations
+from latencygui.records.settings import Settings
+from latencygui.stats.tokens import Tokens
+from latencygui.storage.recording_file import load_recording
+from latencygui.text.loop_code import loop_code
+from latencygui.worker.runtimes.torch import adopt, load
+from latencygui.worker.runtimes.torch.inputs.sound import READ_WAV_CODE
+from latencygui.worker.timing.subject import Subject
+from latencygui.worker.timing.token_timer import time_request
+
+MODELS = ROOT / "tests" / "generating_models.py"
+
+
+def timed(model, inputs=None, iterations=5, **settings):
+    recording = latencygui.measure(
+        model, inputs, iterations=iterations, **{"device": "cpu"} | settings
+    )
+    (run,) = recording.runs
+    found = [each["id"] for each in run["findings"]]
+    return run["generation"], [id for id in found if id not in NOISE], recording
+
+
+NOISE = ("first-call", "device-shared", "slow-warmup", "gc-pause", "not-steady", "page-faults")
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    def save(name):
+        folder = tmp_path_factory.getbasetemp() / f"it's {name}"
+        if not folder.exists():
+            models.save(getattr(models, name)(), folder)
+        return folder
+
+    return save
+
+
+def opened(folder):
+    return Subject(load(ModelRequest(str(folder)), print))
+
+
+def wav(path, samples, rate=16_000, kind=1, width=2, channels=1, extensible=False):
+    values = np.repeat(samples, channels)
+    if kind == 3:
+        data = values.astype(f"<f{width}").tobytes()
+    elif width == 1:
+        data = (values * 128 + 128).astype("u1").tobytes()
+    else:
+        data = (values * 2**31).astype("<i4").view("u1").reshape(-1, 4)[:, 4 - width :].tobytes()
+    frame = width * channels
+    form = struct.pack(
+        "<HHIIHH", 0xFFFE if extensible else kind, channels, rate, rate * frame, frame, 8 * width
+    )
+    form += struct.pack("<HHIH14x", 22, 8 * width, 0, kind) if extensible else b""
+    chunks = ((b"LIST", b"odd"), (b"fmt ", form), (b"data", data))
+    body = b"".join(n + struct.pack("<I", len(c)) + c + b"\0" * (len(c) % 2) for n, c in chunks)
+    path.write_bytes(b"RIFF" + struct.pack("<I", len(body) + 4) + b"WAVE" + body)
+    return path
+
+
+def tone(seconds, rate):
+    return 0.5 * np.sin(np.arange(int(seconds * rate)) * 2 * np.pi * 200 / rate)
+
+
+@pytest.mark.preloaded("torch", "transformers.models.gpt2.modeling_gpt2")
+def test_planted_times_reach_every_file(command, tmp_path):
+    spans, runs, file = (tmp_path / name for name in ("spans.csv", "runs.csv", "r.latency"))
+    words = ("--generate", 6, "--prompt-tokens", 20, "--iterations", 5, "--device", "cpu", "--json")
+    outputs = ("--spans-csv", spans, "--summary-csv", runs, "--save", file)
+    done = command("run", f"{MODELS}:planted(80, 30)", *words, *outputs)
+    (run,) = done.document["runs"]
+    found = run["generation"]
+    assert (found["prompt_tokens"], found["new_tokens"]) == (20, 6)
+    assert 80 < found["first_token_ms"] < 110 and 30 < found["token_ms"]["median"] < 45
+    assert found["tokens_per_s"] == pytest.approx(1000 / found["token_ms"]["median"], rel=0.2)
+    assert found["cache_bytes"] == 2 * 2 * 25 * 32 * 4  # The last token is never fed back.
+    assert 0 < found["floor_ms"] < 1 and found["text"] is None
+    rows = list(csv.DictReader(spans.open()))
+    assert [row["span"] for row in rows[6:9]] == ["prefill", "token 2", "token 3"]
+    assert [int(row["iteration"]) for row in rows] == [n // 6 for n in range(30)]
+    assert float(next(csv.DictReader(runs.open()))["token_ms"]) == pytest.approx(
+        found["token_ms"]["median"], rel=1e-3
+    )
+    recording = load_recording(file)
+    assert document(recording, report_recording(recording))["runs"][0]["generation"] == found
+
+
+@pytest.mark.parametrize("settings", [{}, {"device": "cpu-queue", "sync": False}])
+def test_the_tokens_are_those_of_a_plain_request_and_the_library_is_left_alone(settings):
+    model, ids = models.gpt2(), torch.randint(3, 14, (2, 9))
+    call, made = transformers.StoppingCriteriaList.__call__, []
+    expected = model.generate(ids, min_new_tokens=7, max_new_tokens=7)
+    hook = model.transformer.wte.register_forward_pre_hook(lambda _, given: made.append(given[0]))
+    found, _, _ = timed(model, ids, generate=7, **settings)
+    hook.remove()
+    assert (found["batch"], found["prompt_tokens"], found["new_tokens"]) == (2, 9, 7)
+    assert torch.equal(torch.cat(made[7:14], 1), expected[:, :-1])
+    assert transformers.StoppingCriteriaList.__call__ is call
+
+
+@pytest.mark.parametrize("name", ["gpt2", "t5", "whisper"])
+def test_the_shown_code_makes_the_same_request(name, saved, tmp_path):
+    file = tmp_path / "prompt.txt"
+    file.write_bytes("﻿the gpu\r\nwaits".encode())
+    file = wav(tmp_path / "a.wav", tone(1, 8000), 8000) if name == "whisper" else file
+    caller = opened(saved(name)).prepare(Settings("cpu", generate=5, prompt_file=str(file)))
+    args, kwargs = caller.variants[0]
+    output, variables = caller.run(*args, **kwargs), {}
+    exec(loop_code(caller.conditions, iterations=1), variables)
+    assert torch.equal(variables["y"], output)
+    assert name == "whisper" or kwargs["input_ids"].tolist() == [[3, 5, 10]]
+    assert len(time_request(caller, caller.variants[0]).cost_ms) == 5
+    assert set(caller.decode(output).split()) <= set(models.WORDS)
+
+
+def test_speech_gets_its_real_time_factor_and_its_text_stays_out_of_files(saved, tmp_path):
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(saved("whisper"))
+    model.generation_config.suppress_tokens = [0, 1, 2]
+    found, _, recording = timed(
+        model, generate=4, prompt_file=wav(tmp_path / "a.wav", tone(3, 16e3))
+    )
+    run = recording.runs[0]
+    assert found["real_time_factor"] == pytest.approx(run["latency_ms"]["median"] / 2000)
+    assert "the first 2 s of a.wav" in str(recording) and len(found["text"].split()) == 4
+    recording.save(tmp_path / "r.latency")
+    assert found["text"].encode() not in (tmp_path / "r.latency").read_bytes()
+    write_html(tmp_path / "r.html", recording._recording, recording._reports)
+    page = (tmp_path / "r.html").read_text()
+    assert "Real-time factor" in page and found["text"] not in page
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"width": 1},
+        {"width": 3, "channels": 2, "extensible": True},
+        {"kind": 3, "width": 4, "rate": 44_100},
+        {"kind": 3, "width": 8, "extensible": True},
+        {"width": 4, "rate": 8000},
+    ],
+)
+def test_every_usual_wav_gives_the_same_sound(form, tmp_path):
+    exec(READ_WAV_CODE, variables := {})
+    file = wav(tmp_path / "a.wav", tone(1, form.get("rate", 16_000)), **form)
+    assert variables["read_wav"](file, 16_000) == pytest.approx(tone(1, 16_000), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "content", "cause"),
+    [
+        ("gpt2", {"prompt_tokens": 250}, None, "context of 256. Shorten the prompt to 248"),
+        ("gpt2", {"inputs": ("input_ids=1x256:int64",)}, None, "context of 256"),
+        ("gpt2", {}, "the gpu".encode("utf-16"), "not UTF-8"),
+        ("gpt2", {}, b" \n", "prompt is empty"),
+        ("gpt2", {"prompt_file": "missing.txt"}, None, "no prompt file"),
+        ("whisper", {"prompt": "the gpu"}, None, "Give a speech model a WAV"),
+        ("whisper", {"generate": 61}, None, "room for 60 tokens"),
+        ("whisper", {}, b"ID3 and so on", "is not a WAV. Convert it"),
+        ("whisper", {}, b"RIFF\0\0\0\0WAVEfmt ", "cannot be read"),
+    ],
+)
+def test_a_bad_prompt_gets_its_cause(name, settings, content, cause, saved, tmp_path):
+    if content is not None:
+        (tmp_path / "prompt").write_bytes(content)
+        settings = {"prompt_file": str(tmp_path / "prompt")}
+    with pytest.raises(latencygui.Failure, match=cause):
+        opened(saved(name)).prepare(Settings("cpu", **{"generate": 8} | settings))
+
+
+def test_a_request_that_cannot_be_made_gets_its_cause(tmp_path):
+    models.gpt2().save_pretrained(tmp_path)
+    bare = transformers.GPT2LMHeadModel.from_pretrained(tmp_path)
+    for model, settings, cause in [
+        (bare, {"generate": 3, "prompt": "hi"}, "no tokenizer beside it. Give a length"),
+        (models.gpt2(), {"generate": 3, "prompt": "hi"}, "no tokenizer"),
+        (bare.transformer, {"generate": 3}, "no head that predicts a next token"),
+        (models.wrapped()[0], {"generate": 3}, "its tokens are timed anyway"),
+        (bare, {"prompt": "hi"}, "Add --generate N"),
+        (bare, {"generate": 3, "prompt": "hi", "prompt_tokens": 4}, "Drop one"),
+    ]:
+        with pytest.raises(latencygui.Failure, match=cause):
+            timed(model, **settings)
+
+
+def test_running_out_of_memory_keeps_the_requests_before_it():
+    model, steps = models.gpt2(), iter(range(10))
+
+    def fail(*_):
+        if next(steps, None) is None:
+            torch.empty(2**60)
+
+    model.register_forward_pre_hook(fail)
+    with pytest.raises(latencygui.Failure, match=r"out of memory.*shorter prompt") as caught:
+        timed(model, generate=3)
+    (run,) = caught.value.recording.runs
+    assert run["iterations"] == 3 and run["generation"]["token_ms"]["median"] > 0
+
+
+def test_the_folder_s_own_settings_are_used(saved, tmp_path):
+    model = models.gpt2()
+    model.generation_config.num_beams = 3
+    caller = opened(models.save(model, tmp_path)).prepare(Settings("cpu", generate=4))
+    assert caller.model.__self__.generation_config.num_beams == 3
+    found, _, _ = timed(caller.model.__self__, generate=4)
+    assert (found["batch"], found["prompt_tokens"], found["new_tokens"]) == (1, 128, 4)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, []), ({"use_cache": False}, ["no-kv-cache"]), ({"padding": 30}, ["padding"])],
+)
+def test_a_function_that_wraps_generate_gets_its_tokens_and_findings(options, expected):
+    found, ids, _ = timed(*models.wrapped(**options))
+    assert (found["prompt_tokens"], found["new_tokens"], ids) == (40, 6, expected)
+
+
+def test_several_requests_in_a_call_get_no_token_times():
+    found, _, recording = timed(*models.wrapped(requests=2))
+    assert found is None and "Tokens are not timed" in str(recording)
+
+
+@pytest.mark.parametrize(("new_length_ms", "fresh_lengths"), [(0, True), (30, True), (30, False)])
+def test_new_lengths_are_named_when_they_cost_more(new_length_ms, fresh_lengths):
+    model = models.planted(5, 5, new_length_ms)
+    found, ids, _ = timed(model, iterations=3, generate=8, fresh_lengths=fresh_lengths)
+    assert ids == (["new-shapes"] if new_length_ms else [])
+    if fresh := found["fresh_lengths"]:
+        assert fresh["token_ms"] - fresh["repeated_token_ms"] == pytest.approx(new_length_ms, abs=6)
+    assert bool(fresh) == fresh_lengths
+
+
+@pytest.mark.parametrize(("tokens", "expected"), [(5, ["padding"]), (30, [])])
+def test_an_encoder_s_padding_is_named(tokens, expected):
+    mask = (torch.arange(40) < tokens)[None].long()
+    assert timed(models.llama().model, (mask, mask))[:2] == (None, expected)
+
+
+@pytest.mark.parametrize(
+    ("slow", "expected"), [(torch.bfloat16, ["slow-dtype"]), (torch.float32, [])]
+)
+def test_a_dtype_is_blamed_only_where_it_is_slower(slow, expected):
+    class Layer(torch.nn.Linear):
+        def forward(self, x):
+            models.time.sleep(0.005 if x.dtype == slow else 0.001)
+            return super().forward(x)
+
+    model = torch.nn.Sequential(Layer(4, 4), Layer(4, 4)).bfloat16()
+    assert timed(model, torch.ones(1, 4).bfloat16())[1] == expected
+    assert model[0].weight.dtype == torch.bfloat16 and not model[0]._forward_pre_hooks
+
+
+def test_offloaded_layers_are_named(saved, tmp_path):
+    pytest.importorskip("accelerate")
+    places = {f"transformer.{name}": "cpu" for name in ("wte", "wpe", "h.0", "ln_f")}
+    places |= {"transformer.h.1": "disk", "lm_head": "cpu"}
+    kind = transformers.GPT2LMHeadModel
+    model = kind.from_pretrained(saved("gpt2"), device_map=places, offload_folder=tmp_path)
+    _, ids, recording = timed(model, generate=4)
+    assert ids == ["offloaded"] and "50.8 kB" in str(recording)
+
+
+def test_the_floor_counts_what_one_token_reads():
+    def read(model):
+        caller = Subject(adopt(model, None)).prepare(Settings("cpu", generate=2))
+        return time_request(caller, caller.variants[0], is_close=True).decoding.step_bytes / 4
+
+    layer = 2 * 32 * 32 + 2 * 32 * 16 + 3 * 32 * 64 + 2 * 32
+    assert read(models.llama()) == 2 * layer + 32 + 200 * 32
+    layer = 6 * 32 * 16 + 2 * 32 * 64 + 3 * 32  # Cross-attention's keys and values are cached.
+    assert read(models.t5()) == 2 * layer + 32 + 14 * 32
+
+
+@pytest.mark.parametrize(
+    ("lag_ms", "floor_ms", "is_named"), [(0.2, 1, True), (6, 1, False), (0.2, 5, False)]
+)
+def test_decoding_is_launch_bound_if_the_gpu_keeps_up_far_above_the_floor(
+    lag_ms, floor_ms, is_named
+):
+    tokens = Tokens(8, Decoding(lag_ms=lag_ms), floor_ms, median_ms=10)
+    assert bool(launch_bound(tokens, Observations())) == is_named
