@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -24,6 +25,13 @@ ROOT = Path(__file__).resolve().parent.parent
 FORK_SERVER = ROOT / "tests" / "fork_server"
 HAS_GPU = bool(shutil.which("nvidia-smi"))
 CAN_PRELOAD = sys.platform == "linux" and not HAS_GPU  # CUDA does not survive a fork
+
+
+@pytest.fixture(autouse=True)
+def same_environment():
+    """A side of a comparison that is loaded in this process sets the variables that it first saw."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(autouse=True)

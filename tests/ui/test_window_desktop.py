@@ -120,7 +120,8 @@ def test_the_layout_and_recent_files_are_remembered(open_window, tmp_path):
     user.until(lambda: user.status.path == kept)
     assert not user.page.plots.latency_scale.log and user.page.settings.further.isVisible()
     splitter = user.page.side.parent()
-    user.until(lambda: abs(splitter.sizes()[0] - sizes[0]) < 0.05 * sum(sizes))
+    share = sizes[0] / sum(sizes)  # The screen may be narrower than the window was.
+    user.until(lambda: abs(splitter.sizes()[0] / sum(splitter.sizes()) - share) < 0.05)
 
 
 def test_keys_help_names_and_tab_order(open_window, small):
