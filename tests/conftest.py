@@ -29,7 +29,7 @@ CAN_PRELOAD = sys.platform == "linux" and not HAS_GPU  # CUDA does not survive a
 
 @pytest.fixture(autouse=True)
 def same_environment():
-    """A side of a comparison that is loaded in this process sets the variables that it first saw."""
+    """A comparison in this process sets the variables that the first one saw."""
     with mock.patch.dict(os.environ):
         yield
 

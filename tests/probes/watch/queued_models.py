@@ -76,4 +76,5 @@ cuda.synchronize = lambda index=0: _C._cuda_synchronize()
 cuda.empty_cache = queued_torch.drain
 cuda.Stream = Stream
 _C._cuda_getCurrentRawStream = lambda index: state.stream.stream_id
+_C._CudaEventBase = cuda.Event
 cuda.set_device = lambda index: None

@@ -28,7 +28,8 @@ class GpuClock:
         self.captures = 0
         self._times = times
         self._streams = _Streams()
-        self._unread: deque[tuple[int, list[Any]]] = deque()
+        self._unread: deque[tuple[int, Any, tuple[Any, ...]]] = deque()
+        self._raw_stream: Any = None
         self._free: list[Any] = []
         self._last: Any = None
         self._last_ms = 0.0
@@ -45,6 +46,7 @@ class GpuClock:
     def attach(self, torch: Any) -> None:
         watch_streams(torch, self._note_new_stream)
         watch_captures(torch, self._begin_capture, self._end_capture)
+        self._raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
         self.torch = torch
 
     def mode(self, toggles: int) -> int:
@@ -77,32 +79,34 @@ class GpuClock:
         if self.captures:  # An event would become part of the graph.
             self._times[slot] = layout.UNCHANGED
             return
-        streams, free, events = self._streams, self._free, []
+        streams, free = self._streams, self._free
         try:
             # Some ways of changing the stream pass by our hook.
-            if self.torch._C._cuda_getCurrentRawStream(self.devices[0]) != streams.address:
+            if self._raw_stream(self.devices[0]) != streams.address:
                 self._note_new_stream()
-            busy = (*streams.left, streams.current)
-            for stream in (self.torch.cuda.Stream(self.devices[0]),) if on_idle_stream else busy:
-                event = free.pop() if free else self.torch.cuda.Event(enable_timing=True)
-                event.record(stream)
-                events.append(event)
+            others = self._record_on_left_streams() if streams.left else ()
+            event = free.pop() if free else self._new_event()
+            event.record(self._new_stream() if on_idle_stream else streams.current)
         except (RuntimeError, IndexError):  # A GPU's errors stick, so the script meets them too.
             self._times[slot] = layout.LOST
             return
-        streams.left = ()
-        self._unread.append((slot, events))
+        self._unread.append((slot, event, others))
 
     def read_events(self) -> None:
         """Writes the time of each mark that the GPU has reached."""
         with self._reading:
             if self._is_reading:  # A signal handler or a finalizer has run under us.
                 return
-            self._is_reading, unread = True, self._unread
+            self._is_reading, unread, times = True, self._unread, self._times
             try:
-                while unread and not self.captures and all(each.query() for each in unread[0][1]):
-                    slot, events = unread[0]
-                    self._times[slot] = ORIGIN_NS + round(max(map(self._time_ms, events)) * 1e6)
+                while unread and not self.captures:
+                    slot, event, others = unread[0]
+                    if not event.query() or (others and not all(e.query() for e in others)):
+                        break
+                    ms = self._time_ms(event)
+                    for other in others:
+                        ms = max(ms, self._time_ms(other))
+                    times[slot] = ORIGIN_NS + round(ms * 1e6)
                     unread.popleft()
             except RuntimeError:
                 self._give_up_on_unread()
@@ -119,6 +123,20 @@ class GpuClock:
             if not self.captures:
                 self.torch.cuda.empty_cache()
 
+    def _new_event(self) -> Any:
+        # torch.cuda.Event adds only a Python frame to each method, which a mark cannot spare.
+        return self.torch._C._CudaEventBase(enable_timing=True)
+
+    def _new_stream(self) -> Any:
+        return self.torch.cuda.Stream(self.devices[0])
+
+    def _record_on_left_streams(self) -> tuple[Any, ...]:
+        left, self._streams.left = self._streams.left, ()
+        events = tuple(self._free.pop() if self._free else self._new_event() for _ in left)
+        for event, stream in zip(events, left, strict=True):
+            event.record(stream)
+        return events
+
     def _time_ms(self, event: Any) -> float:
         if self._last is not None:
             self._last_ms += self._last.elapsed_time(event)
@@ -128,9 +146,9 @@ class GpuClock:
 
     def _give_up_on_unread(self) -> None:
         while self._unread:
-            slot, events = self._unread.popleft()
+            slot, event, others = self._unread.popleft()
             self._times[slot] = layout.LOST
-            self._spoilt += events
+            self._spoilt += (event, *others)
 
     def _note_new_stream(self) -> None:
         if self.devices and not self.captures:

@@ -23,9 +23,12 @@ from latencygui.probes.watch.worker.inside.gpu_clock import GpuClock
 from latencygui.probes.watch.worker.notes import Note, Remark, Sighting, encode
 from latencygui.records.errors import one_line
 
-CHORES_EVERY_NS = 5_000_000
+# Their code has left the caches by then, so chores cost tens of microseconds each time.
+CHORES_EVERY_NS = 25_000_000
+LONG_STATEMENT_NS = 5_000_000  # Chores follow one, as it may have compiled or begun to use a GPU.
 WINDOW = 256  # Chores also come after this many marks.
 SPARE_MARKS = 4096
+_pack = MARK.pack_into
 
 
 class Marker:
@@ -43,7 +46,7 @@ class Marker:
         self._indices, self._note_numbers = itertools.count(), itertools.count()
         self._find_track: Callable[[], int] = get_ident
         self._records_events = False
-        self._chores_at_ns = self._slow_at_ns = 0
+        self._chores_at_ns = self._slow_at_ns = self._latest_ns = 0
         self._costs_ns = [self.mark_ns] * 7
         # A first touch of each page would otherwise fall in some statement.
         self._memory[MARKS_AT : MARKS_AT + CAPACITY * MARK.size] = bytes(CAPACITY * MARK.size)
@@ -51,6 +54,9 @@ class Marker:
 
     def mark(self, code: int) -> None:
         now_ns = perf_counter_ns()
+        if now_ns - self._latest_ns > LONG_STATEMENT_NS:
+            self._chores_at_ns = self._slow_at_ns = 0
+        self._latest_ns = now_ns
         if now_ns < self._slow_at_ns:
             self._write(code, now_ns, self._records_events)
         elif self.is_on:
@@ -96,9 +102,9 @@ class Marker:
 
     def _write(self, code: int, now_ns: int, with_event: bool, on_idle_stream: bool = False) -> int:
         track, index = self._find_track(), next(self._indices)
-        lap, slot = divmod(index, CAPACITY)
+        lap, slot = index // CAPACITY + 1, index % CAPACITY
         gpu_ns = PENDING if with_event else NO_GPU
-        MARK.pack_into(self._memory, MARKS_AT + slot * 32, track, now_ns, gpu_ns, code, lap + 1)
+        _pack(self._memory, MARKS_AT + slot * 32, track, now_ns, gpu_ns, code, lap)
         if with_event:
             self.gpu.record(slot, on_idle_stream)
         if not index % WINDOW:
@@ -125,7 +131,7 @@ class Marker:
             self.lookers.pop(get_ident(), None)
         is_slow = self.lookers or self.mode & layout.SYNCHRONIZES
         self._slow_at_ns = 0 if is_slow else self._chores_at_ns
-        now_ns = perf_counter_ns()
+        now_ns = self._latest_ns = perf_counter_ns()
         self._write(code, now_ns, self._records_events)
         if not looker:
             self._note_mark_cost(perf_counter_ns() - now_ns)
