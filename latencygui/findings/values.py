@@ -1,7 +1,7 @@
 """Finds values that make timings unlike those of real data."""
 
 from latencygui.findings.finding import Evidence, Finding
-from latencygui.records.observations import BadValues
+from latencygui.records.observations import BadValues, Padding
 from latencygui.text.wording import times
 
 
@@ -74,7 +74,10 @@ def _share(bad: BadValues) -> str:
 
 
 def padding(evidence: Evidence) -> Finding | None:
-    found = evidence.summary.observations.padding
+    return mostly_padding(evidence.summary.observations.padding)
+
+
+def mostly_padding(found: Padding | None) -> Finding | None:
     if found is None or found.tokens > found.positions / 2:
         return None
     advice = "Put texts of like length in one batch."

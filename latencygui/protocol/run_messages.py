@@ -56,12 +56,17 @@ def grow_runs(runs: list[Run], message: Message) -> None:
 
 def add_tokens(run: Run, message: Message) -> None:
     """Applies a `tokens` message, which has the times of one request."""
-    rows = np.empty(len(message["cost_ms"]), SPAN)
-    rows["sample"], rows["span"] = message["sample"], np.arange(len(rows))
-    rows["host_ms"], rows["cost_ms"] = message["host_ms"], message["cost_ms"]
+    rows = token_spans(message["sample"], message["host_ms"], message["cost_ms"])
     for position in range(len(run.span_names), len(rows)):
         run.span_names.append(SpanName(f"token {position + 1}" if position else "prefill"))
     run.spans.extend(rows)
+
+
+def token_spans(sample: int, host_ms: Sequence[float], cost_ms: Sequence[float]) -> Rows:
+    rows = np.empty(len(cost_ms), SPAN)
+    rows["sample"], rows["span"] = sample, np.arange(len(rows))
+    rows["host_ms"], rows["cost_ms"] = host_ms, cost_ms
+    return rows
 
 
 def _encode(parts: Sequence[Rows]) -> str:

@@ -296,3 +296,25 @@ def test_decoding_is_launch_bound_if_the_gpu_keeps_up_far_above_the_floor(
 ):
     tokens = Tokens(8, Decoding(lag_ms=lag_ms), floor_ms, median_ms=10)
     assert bool(launch_bound(tokens, Observations())) == is_named
+
+
+def test_a_watched_line_that_generates_gets_the_same_figures(command, tmp_path):
+    (tmp_path / "serve.py").write_text(
+        f"import sys; sys.path.append({str(MODELS.parent)!r})\n"
+        "import torch, generating_models\n"
+        "model, other = generating_models.planted(60, 20), generating_models.gpt2()\n"
+        "for length in range(5, 9):\n"
+        "    model.generate(torch.full((1, 9), 3), min_new_tokens=4, max_new_tokens=4)\n"
+        "    other.generate(torch.full((1, length), 3), max_new_tokens=2, use_cache=False)\n"
+    )
+    saved = tmp_path / "r.latency"
+    found = command("watch", "--json", "--save", saved, tmp_path / "serve.py").document
+    planted, other = found["generations"]
+    assert (planted["line"], planted["requests"], planted["tokens"]["new_tokens"]) == (5, 4, 4)
+    assert (
+        60 < planted["tokens"]["first_token_ms"] < 90 and 20 < planted["tokens"]["median_ms"] < 35
+    )
+    assert planted["tokens"]["floor_ms"] > 0 and planted["tokens"]["decoding"]["prompt_tokens"] == 9
+    assert other["tokens"]["decoding"]["prompt_tokens"] is None  # It varies.
+    assert [each["line"] for each in found["findings"] if each["id"] == "no-kv-cache"] == [6]
+    assert "serve.py:5: The tokens of 4 requests" in command("report", saved).stdout

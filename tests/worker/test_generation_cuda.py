@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -48,3 +49,20 @@ def test_a_small_model_is_launch_bound():
     found = {each["id"] for each in run["findings"]}
     assert "launch-bound" in found and "sync-in-model" not in found
     assert 0 < run["generation"]["floor_ms"] < 0.01
+
+
+def test_a_watched_line_gets_the_prefill_that_its_host_never_sees(command, tmp_path):
+    (tmp_path / "serve.py").write_text(
+        f"import sys; sys.path.append({str(Path(__file__).parents[1])!r})\n"
+        "import torch, generating_models\n"
+        "model, ids = generating_models.llama().cuda(), torch.full((1, 9), 3).cuda()\n"
+        "def spin(layer, given):\n"
+        "    torch.cuda._sleep(200_000_000 if given[0].shape[1] > 1 else 20_000_000)\n"
+        "model.model.layers[1].register_forward_pre_hook(spin)\n"
+        "for _ in range(5):\n"
+        "    model.generate(ids, min_new_tokens=4, max_new_tokens=4)\n"
+    )
+    (line,) = command("watch", "--json", tmp_path / "serve.py").document["generations"]
+    print(line)
+    assert 7 < line["tokens"]["first_token_ms"] / line["tokens"]["median_ms"] < 10.5
+    assert line["tokens"]["floor_ms"] > 0

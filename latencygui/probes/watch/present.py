@@ -8,12 +8,14 @@ from latencygui.probes.presenter import Presenter, Rows
 from latencygui.probes.watch.annotated import AnnotatedLine, annotated_lines
 from latencygui.probes.watch.main_lines import SMALLEST_SHARE, main_lines
 from latencygui.probes.watch.own_time import with_own_times
-from latencygui.probes.watch.result import Loop, Statement, Watch, from_json
+from latencygui.probes.watch.result import Generation, Loop, Statement, Watch, from_json
+from latencygui.records.observations import Observations
 from latencygui.records.recording import Result
 from latencygui.records.script import LineFinding
 from latencygui.text.blocks import Block, Paragraph, Source, SourceLine, Table, asides
 from latencygui.text.terminal import WIDTH, columns, wrapped
-from latencygui.text.wording import duration
+from latencygui.text.tokens import token_figures
+from latencygui.text.wording import count, duration
 
 BAR_WIDTH = 10
 LONGEST_GAP = 3  # lines with no figure
@@ -22,7 +24,7 @@ LONGEST_HEADING = 40
 CSV_HEADER = "file line source parent count host_ms cost_ms p99_ms"
 
 
-def place(where: Statement | Loop | LineFinding) -> str:
+def place(where: Statement | Loop | LineFinding | Generation) -> str:
     return f"{PurePath(where.file).name}:{where.line}"
 
 
@@ -81,6 +83,18 @@ def notes(result: Result[Watch]) -> list[str]:
     elif watch.ending == "running" and result.outcome != "measuring":
         found.append("The watch was cut short, so its last second may be missing.")
     return found
+
+
+def token_cards(watch: Watch) -> list[LineFinding]:
+    """Words the figures of each line that generates, to stand before the findings."""
+    cards = []
+    for each in watch.generations:
+        figures = token_figures(each.tokens, Observations(copy_rate=each.copy_rate))
+        text = " ".join(f"{title}: {value} ({note})." for title, value, note in figures)
+        title = f"The tokens of {count(each.requests, 'request')}"
+        title += ", but for the first" if each.requests > 1 else ", with its warm-up"
+        cards.append(LineFinding("tokens", title, text, each.file, each.line))
+    return cards
 
 
 def source(watch: Watch) -> Source:
@@ -144,6 +158,8 @@ def terminal(result: Result[Watch]) -> str:
     if len(cells) > 1:
         table = columns(cells, left=(1, len(cells[0]) - 1))
         lines += ["", *(line if len(line) <= WIDTH else f"{line[: WIDTH - 1]}…" for line in table)]
+    for card in token_cards(watch):
+        lines += ["", *wrapped(f"{place(card)}: {card.title}. {card.text}")]
     for finding in watch.findings:
         lines += ["", *wrapped(f"{place(finding)}: {finding.title} ({finding.id}). {finding.text}")]
     if others := _other_loops(watch):
@@ -163,7 +179,7 @@ def blocks(result: Result[Watch]) -> Iterator[Block]:
     yield Paragraph(f"{headline(watch)} {details(watch)}".strip())
     if (annotated := source(watch)).lines:
         yield annotated
-    for finding in watch.findings:
+    for finding in (*token_cards(watch), *watch.findings):
         yield Paragraph(finding.text, f"{place(finding)}: {finding.title}.")
     if others := _other_loops(watch):
         yield Table([["Other loops", "Passes", "In all", ""], *others], figures=(1, 2))

@@ -9,6 +9,7 @@ from typing import Literal
 from latencygui.probes.watch.spec import Toggles
 from latencygui.records.plain import Json, from_plain
 from latencygui.records.script import LineFinding
+from latencygui.stats.tokens import Tokens
 
 Ending = Literal["running", "finished", "failed", "stopped"]
 
@@ -60,6 +61,17 @@ class Budget:
     missed: float | None  # the share of steady passes that took longer
 
 
+@dataclass(frozen=True)
+class Generation:
+    """Holds the token figures of a line that calls `generate()`, but for its first request."""
+
+    file: str
+    line: int
+    requests: int
+    tokens: Tokens
+    copy_rate: float | None  # known once the script has ended
+
+
 @dataclass(frozen=True, kw_only=True)
 class Watch:
     script: str
@@ -78,6 +90,7 @@ class Watch:
     statements: tuple[Statement, ...]  # each after its parent, in the order of the source
     excerpts: tuple[Excerpt, ...]  # of the pass, and of each function that it opens into
     findings: tuple[LineFinding, ...]
+    generations: tuple[Generation, ...] = ()
     budget: Budget | None
     toggles: Toggles
     inert: dict[str, str]  # the card's toggles that cannot work now, each with its reason

@@ -17,7 +17,8 @@ from latencygui.records.generation import MOST_TOKENS, Decoding
 from latencygui.records.observations import Padding
 from latencygui.worker.tokens.describing import Description
 
-_CRITERIA, _UTILS = "transformers.generation.stopping_criteria", "transformers.generation.utils"
+GENERATION_MODULE = "transformers.generation.utils"
+_CRITERIA = "transformers.generation.stopping_criteria"
 _AFTER_FORWARD = "_update_model_kwargs_for_generation"
 CLOSE_REQUESTS = 3
 
@@ -31,6 +32,7 @@ class TimedRequest:
     number: int
     host_ms: list[float]
     cost_ms: list[float]
+    shape: tuple[int, int]  # of the decoder's text, with the first new token
     is_irregular: bool
     lag_ms: float | None  # only of the second and third request
     decoding: Decoding | None  # only of the first, as is the padding
@@ -43,14 +45,14 @@ class _Stamps:
     tokens: list[Stamp]  # after one for the request's start
     earlier: int
     forwards: list[Stamp] = field(default_factory=list)
-    first_length: int = 0
+    shape: tuple[int, int] = (0, 0)
     is_irregular: bool = False
     description: Description | None = None
 
 
 def can_generate_here() -> bool:
     """Tells whether the code that generates has been imported, and all of it."""
-    return hasattr(sys.modules.get(_UTILS), "GenerationMixin")
+    return hasattr(sys.modules.get(GENERATION_MODULE), "GenerationMixin")
 
 
 class TokenClock:
@@ -67,13 +69,14 @@ class TokenClock:
         self._unread: deque[_Stamps] = deque()
         self._undo = contextlib.ExitStack()
         self.is_installed = False
+        self.has_events = True  # A script may have a model on the CPU beside one on the GPU.
 
     def install(self) -> None:
         if self.is_installed or not can_generate_here():
             return
         self.is_installed = True
         self._tap(sys.modules[_CRITERIA].StoppingCriteriaList, "__call__", self._on_token)
-        if hasattr(mixin := sys.modules[_UTILS].GenerationMixin, _AFTER_FORWARD):
+        if hasattr(mixin := sys.modules[GENERATION_MODULE].GenerationMixin, _AFTER_FORWARD):
             self._tap(mixin, _AFTER_FORWARD, self._on_forward)
 
     def remove(self) -> None:
@@ -83,6 +86,10 @@ class TokenClock:
     def begin(self, number: int, earlier: int = CLOSE_REQUESTS) -> None:
         """Starts a request, after so many `earlier` ones. The first few are looked at closely."""
         self._open = _Stamps(number, [self._stamp()], earlier)
+
+    @property
+    def is_open(self) -> bool:
+        return self._open is not None
 
     @property
     def has_tokens(self) -> bool:
@@ -118,11 +125,11 @@ class TokenClock:
         self._undo.callback(setattr, owner, name, method)
 
     def _on_token(self, stamps: _Stamps, criteria: Any, input_ids: Any, *_: Any, **__: Any) -> None:
-        length = input_ids.shape[-1]
+        rows, length = input_ids.shape
         if not (made := len(stamps.tokens) - 1):
-            stamps.first_length = length
+            stamps.shape = (rows, length)
             self._after_prefill()
-        elif length != stamps.first_length + made or made >= MOST_TOKENS:
+        elif length != stamps.shape[1] + made or made >= MOST_TOKENS:
             stamps.is_irregular = True
         if not stamps.is_irregular:
             stamps.tokens.append(self._stamp())
@@ -137,6 +144,8 @@ class TokenClock:
             stamps.forwards.append(self._stamp())
 
     def _stamp(self) -> Stamp:
+        if not self.has_events:
+            return perf_counter_ns(), None
         event = self._free.pop() if self._free else self._new_event()
         if event is not None:
             self._record(event)
@@ -157,8 +166,7 @@ class TokenClock:
         decoding = padding = None
         if stamps.description:
             with contextlib.suppress(Exception):  # These facts rest on the library's inner names.
-                decoding = stamps.description.decoding(stamps.first_length - 1)
+                decoding = stamps.description.decoding(stamps.shape[1] - 1)
                 padding = stamps.description.padding()
-        return TimedRequest(
-            stamps.number, host_ms, cost_ms, stamps.is_irregular, lag_ms, decoding, padding
-        )
+        facts = (stamps.shape, stamps.is_irregular, lag_ms, decoding, padding)
+        return TimedRequest(stamps.number, host_ms, cost_ms, *facts)

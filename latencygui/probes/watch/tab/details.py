@@ -8,6 +8,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QPalette
 from PySide6.QtWidgets import QFrame, QScrollArea, QTabWidget, QWidget
 
+from latencygui.probes.watch.present import token_cards
 from latencygui.probes.watch.result import Loop, Watch
 from latencygui.records.script import LineFinding
 from latencygui.text.wording import duration
@@ -137,7 +138,8 @@ class Details(QTabWidget):
 
     def show_watch(self, watch: Watch, notes: Sequence[str], is_running: bool) -> None:
         before, self._watch = self._watch, watch
-        self._show_findings(watch.findings[:MOST_FINDINGS], watch.steady_passes > 0)
+        cards = [*token_cards(watch), *watch.findings]
+        self._show_findings(cards[:MOST_FINDINGS], watch.steady_passes > 0)
         self.loops.show_loops(watch.loops, watch.loop, is_running)
         self.notes.setText(keep_units("\n\n".join(notes)) or "There are none.")
         counts = {

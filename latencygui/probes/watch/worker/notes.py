@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
+from latencygui.records.generation import Decoding
+from latencygui.records.observations import Padding
 from latencygui.records.plain import from_plain
 
 SiteKind = Literal["statement", "loop", "function", "generator", "module"]
@@ -54,6 +56,26 @@ class Memory:
     at_ns: int
     host_bytes: int | None
     gpu_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Generated:
+    """Holds one request's times, and what `TimedRequest` knows of it."""
+
+    file: str
+    line: int
+    device: str
+    cost_ms: tuple[float, ...]
+    shape: tuple[int, int]
+    lag_ms: float | None
+    decoding: Decoding | None
+    padding: Padding | None
+
+
+@dataclass(frozen=True)
+class CopyRate:
+    device: str
+    bytes_per_s: float
 
 
 # The rest belong to the statement that was running.
@@ -127,12 +149,12 @@ Sighting = (
     | WorkersStarted
     | NewThread
 )
-Note = MarkedFile | Setup | Remark | Ended | Memory | Sighting
+Note = MarkedFile | Setup | Remark | Ended | Memory | Generated | CopyRate | Sighting
 _KINDS = {kind.__name__: kind for kind in get_args(Note)}
 
 
 def encode(number: int, note: Note) -> bytes:
-    return json.dumps([number, type(note).__name__, vars(note)]).encode() + b"\n"
+    return json.dumps([number, type(note).__name__, note], default=vars).encode() + b"\n"
 
 
 def decode(line: bytes) -> tuple[int, Note]:

@@ -40,6 +40,8 @@ def build_result(watching: Watching, output: str, ending: Ending, status: int | 
     budget = options.fps and Budget(options.fps, 1e3 / options.fps, None)
     if budget and tally and means and is_known and len(costs_ms := tally.costs_ms(means.first)):
         budget = Budget(budget.fps, budget.ms, float((costs_ms > budget.ms).mean()))
+    generations = tuple(watching.generations.results())
+    findings = find_all(Evidence(watching, tally, means, statements)) if tally and means else ()
     return Watch(
         script=script.script,
         is_module=script.is_module,
@@ -58,7 +60,8 @@ def build_result(watching: Watching, output: str, ending: Ending, status: int | 
         else None,
         statements=statements,
         excerpts=_excerpts(tally.candidate, statements, sources) if tally else (),
-        findings=find_all(Evidence(watching, tally, means, statements)) if tally and means else (),
+        findings=(*watching.generations.findings(generations), *findings),
+        generations=generations,
         budget=budget or None,
         toggles=options.toggles,
         inert=why_inert(watching.tracks.mode),

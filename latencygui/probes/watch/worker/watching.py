@@ -14,9 +14,12 @@ from latencygui.probes.watch.worker.choosing import (
     is_incidental,
     whole_script,
 )
+from latencygui.probes.watch.worker.generations import Generations
 from latencygui.probes.watch.worker.mark_budget import too_costly
 from latencygui.probes.watch.worker.notes import (
+    CopyRate,
     Ended,
+    Generated,
     MarkedFile,
     Memory,
     Note,
@@ -46,6 +49,7 @@ class Watching:
         self.ended: Ended | None = None
         self.remarks: dict[str, None] = {}
         self.memory: list[Memory] = []
+        self.generations = Generations()
         self.tally: Tally | None = None
         self.pinned: int | None = None
         self.cores = usable_cores()
@@ -87,6 +91,10 @@ class Watching:
                 self.ended = note
             elif isinstance(note, Memory):
                 self.memory.append(note)
+            elif isinstance(note, Generated):
+                self.generations.add(note)
+            elif isinstance(note, CopyRate):
+                self.generations.copy_rates[note.device] = note.bytes_per_s
             else:
                 self._sightings[number] = note
         self.tracks.follow(marks)

@@ -38,6 +38,7 @@ class Marker:
         self.mode = 0
         self.written = 0  # as of the last chores
         self.mark_ns = 500
+        self.latest_ns = 0  # when the last mark was made
         self.chores: list[Callable[[], None]] = []
         # While a thread is looked at closely, this is called with the code of each of its marks.
         self.lookers: dict[int, Callable[[int], None]] = {}
@@ -46,7 +47,7 @@ class Marker:
         self._indices, self._note_numbers = itertools.count(), itertools.count()
         self._find_track: Callable[[], int] = get_ident
         self._records_events = False
-        self._chores_at_ns = self._slow_at_ns = self._latest_ns = 0
+        self._chores_at_ns = self._slow_at_ns = 0
         self._costs_ns = [self.mark_ns] * 7
         # A first touch of each page would otherwise fall in some statement.
         self._memory[MARKS_AT : MARKS_AT + CAPACITY * MARK.size] = bytes(CAPACITY * MARK.size)
@@ -54,9 +55,9 @@ class Marker:
 
     def mark(self, code: int) -> None:
         now_ns = perf_counter_ns()
-        if now_ns - self._latest_ns > LONG_STATEMENT_NS:
+        if now_ns - self.latest_ns > LONG_STATEMENT_NS:
             self._chores_at_ns = self._slow_at_ns = 0
-        self._latest_ns = now_ns
+        self.latest_ns = now_ns
         if now_ns < self._slow_at_ns:
             self._write(code, now_ns, self._records_events)
         elif self.is_on:
@@ -131,7 +132,7 @@ class Marker:
             self.lookers.pop(get_ident(), None)
         is_slow = self.lookers or self.mode & layout.SYNCHRONIZES
         self._slow_at_ns = 0 if is_slow else self._chores_at_ns
-        now_ns = self._latest_ns = perf_counter_ns()
+        now_ns = self.latest_ns = perf_counter_ns()
         self._write(code, now_ns, self._records_events)
         if not looker:
             self._note_mark_cost(perf_counter_ns() - now_ns)

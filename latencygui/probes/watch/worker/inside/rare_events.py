@@ -39,7 +39,7 @@ class RareEvents:
 
     def attach(self, torch: Any) -> None:
         loader = torch.utils.data.dataloader._MultiProcessingDataLoaderIter
-        loader._get_data = _OnLookup(loader._get_data, self._on_loader_wait)
+        loader._get_data = OnLookup(loader._get_data, self._on_loader_wait)
         # backward() and grad() both call this helper, which returns before the work begins.
         helper = torch.autograd._tensor_or_tensors_to_tuple
 
@@ -103,7 +103,7 @@ class RareEvents:
             self._marker.tell(Memory(now_ns, process_bytes(), on_gpu))
 
 
-class _OnLookup:
+class OnLookup:
     """Stands for a method, and reports each use of it without a frame of ours around the call."""
 
     def __init__(self, method: Any, report: Callable[[Any], None]) -> None:

@@ -20,6 +20,7 @@ from latencygui.probes.watch.worker import channel as layout
 from latencygui.probes.watch.worker.inside.hooks import Hooks
 from latencygui.probes.watch.worker.inside.marker import Marker
 from latencygui.probes.watch.worker.inside.rare_events import RareEvents
+from latencygui.probes.watch.worker.inside.requests import Requests
 from latencygui.probes.watch.worker.inside.rewriter import HOOKS, Rewriter
 from latencygui.probes.watch.worker.inside.site_table import SiteTable
 from latencygui.probes.watch.worker.notes import Ended, MarkedFile, Remark
@@ -51,6 +52,7 @@ class _MarkedScript:
         self._marker, self._table = Marker(channel), SiteTable()
         self._hooks = Hooks(channel, self._marker, self._table)
         self._events = RareEvents(channel, self._marker)
+        self._requests = Requests(self._marker)
         self._rewriting = threading.RLock()
         self._exit = os._exit
 
@@ -109,6 +111,7 @@ class _MarkedScript:
             self._marker.tell(Remark(text))
             return plain
         self._hooks.add_switches(self._table.add(path, rewriter.sites))
+        self._requests.files.add(path)
         self._marker.tell(MarkedFile(path, importlib.util.decode_source(content), rewriter.sites))
         # The worker would learn of it too late for a loop that is quick.
         pinned = self._options.loop and find_site(self._options, path, rewriter.sites)
@@ -147,6 +150,9 @@ class _MarkedScript:
         marker, give_up_at = self._marker, monotonic() + LONGEST_DRAIN_S
         if marker.is_on:  # A forked child may come this far too.
             self._events.tell_setup()
+            marker.pause()
+            with contextlib.suppress(Exception):  # The device may have failed.
+                self._requests.finish()
             marker.tell(ended)
             marker.switch_off()
             while marker.gpu.backlog and not marker.gpu.captures and monotonic() < give_up_at:
