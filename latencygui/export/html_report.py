@@ -5,14 +5,24 @@ from html import escape
 from pathlib import Path
 
 from latencygui.export.outline import outline
-from latencygui.export.svg_plot import run_plot
+from latencygui.export.svg_plot import run_plot, token_plot
 from latencygui.findings.run_report import RunReport
 from latencygui.records.folders import resource
 from latencygui.records.recording import Recording
 from latencygui.storage.atomic import replacing
 from latencygui.storage.file_kinds import HTML
 from latencygui.storage.privacy import shareable
-from latencygui.text.blocks import Bars, Block, Code, Figures, Heading, Paragraph, Source, Table
+from latencygui.text.blocks import (
+    Bars,
+    Block,
+    Code,
+    Figures,
+    Heading,
+    Paragraph,
+    Source,
+    Table,
+    TokenPlot,
+)
 
 MOST_RUNS = 50
 _PAGE = """\
@@ -62,6 +72,8 @@ def _render(block: Block) -> str:
             return _bars(block)
         case Source():
             return _source(block)
+        case TokenPlot(summary, spans):
+            return token_plot(summary, spans)
         case _:
             return run_plot(block.summary, block.rows)
 

@@ -4,10 +4,19 @@ from collections.abc import Iterator, Sequence
 
 from latencygui.findings.run_report import RunReport
 from latencygui.probes.presenter import result_blocks
-from latencygui.records.recording import Recording
+from latencygui.records.recording import Recording, Run
 from latencygui.records.samples import Rows
 from latencygui.storage.privacy import shareable
-from latencygui.text.blocks import Block, Code, Figures, Heading, Paragraph, RunPlot, Table
+from latencygui.text.blocks import (
+    Block,
+    Code,
+    Figures,
+    Heading,
+    Paragraph,
+    RunPlot,
+    Table,
+    TokenPlot,
+)
 from latencygui.text.loop_code import loop_code
 from latencygui.text.tokens import run_figures, token_notes
 from latencygui.text.wording import (
@@ -37,8 +46,7 @@ def outline(recording: Recording, reports: Sequence[RunReport], most_runs: int) 
         blocks.append(Paragraph(f"The last {count(most_runs, 'run')} follow.", is_aside=True))
     runs = {run.number: run for run in list(recording.runs)}
     for report in reports[-most_runs:]:
-        summary = report.summary
-        blocks += _run_blocks(report, runs[summary.number].samples.view(0, summary.iterations))
+        blocks += _run_blocks(report, runs[report.summary.number])
     for result in results:
         blocks += result_blocks(result)
     return [*blocks, *_environment_blocks(recording)]
@@ -63,8 +71,9 @@ def _runs_table(reports: Sequence[RunReport]) -> Table:
     return Table(rows, figures=(2, 3, 4))
 
 
-def _run_blocks(report: RunReport, rows: Rows) -> Iterator[Block]:
+def _run_blocks(report: RunReport, run: Run) -> Iterator[Block]:
     summary, conditions = report.summary, report.summary.conditions
+    rows = run.samples.view(0, summary.iterations)
     device, settings = conditions.device, describe_settings(conditions)
     if conditions.is_script:
         yield from _pass_blocks(report, rows)
@@ -84,7 +93,7 @@ def _run_blocks(report: RunReport, rows: Rows) -> Iterator[Block]:
         return
     cards = [("Your stopwatch", report.stopwatch, report.stopwatch_note)]
     cards.append(("True cost", report.cost, report.cost_note))
-    if device.kind == "cuda" and not summary.tokens:
+    if device.kind == "cuda" and not (summary.tokens or summary.observations.decoding):
         cards.append(("GPU busy", report.busy, report.busy_note))
     if (latency := summary.latency) and latency.p90 is not None:
         p99 = "" if latency.p99 is None else f"; p99 {duration(latency.p99)}"
@@ -95,6 +104,8 @@ def _run_blocks(report: RunReport, rows: Rows) -> Iterator[Block]:
     yield Paragraph(" ".join([report.sentence, *token_notes(summary)]))
     if generated := summary.observations.text:
         yield Paragraph(shareable(generated).text, "Generated:")
+    if summary.tokens:
+        yield TokenPlot(summary, run.spans.view())
     yield RunPlot(summary, rows)
     yield from (Paragraph(each.text, f"{each.title}.") for each in report.findings)
     yield Code("The loop as code", loop_code(conditions))

@@ -1,4 +1,4 @@
-"""Draws one run as SVG: its start, all of its calls, and their spread, on one log axis."""
+"""Draws one run as SVG: its start, all of its calls and their spread; or its tokens by position."""
 
 import math
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from latencygui.records.samples import Rows, stopwatch_ms
 from latencygui.stats.summary import Summary
+from latencygui.stats.token_curves import Curve, token_curves
 from latencygui.text.wording import duration
 
 WIDTH, HEIGHT, TOP, BOTTOM = 960, 250, 26, 222
@@ -16,6 +17,7 @@ START, WHOLE, SPREAD = (64, 274), (298, 826), (842, 956)  # left and right of ea
 FIRST_CALLS, BINS, MOST_DOTS = 40, 49, 60
 FLOOR_MS = 1e-5
 DIAMOND, CIRCLE = "m-3.5 0l3.5 3.5l3.5 -3.5l-3.5 -3.5z", "m-2 0a2 2 0 1 0 0 -.01z"
+TRIANGLE = "m-4 3h8l-4 -7z"
 
 Series = NDArray[np.floating]
 
@@ -63,7 +65,63 @@ def run_plot(summary: Summary, rows: Rows) -> str:
     parts.append(_text(WHOLE[1], TOP - 10, "● your stopwatch", "end", "stopwatch"))
     if stamped:
         parts.append(_text(WHOLE[1] - 130, TOP - 10, "◆ events", "end", "events"))
-    label = f"Latency of each call of run {summary.number}"
+    return _svg(f"Latency of each call of run {summary.number}", parts)
+
+
+def token_plot(summary: Summary, spans: Rows) -> str:
+    curves = token_curves(spans, summary.warmup_iterations)
+    if curves is None:
+        return ""
+    floor_ms = summary.tokens.floor_ms if summary.tokens else None
+    low, high = (max(ms, FLOOR_MS) for ms in curves.extent_ms(floor_ms))
+    scale, left, right = _LogScale(low / 1.3, high * 1.5), START[0], SPREAD[1]
+    step = (right - left - 8) / curves.new_tokens
+    origin = left + 4 - step / 2  # of position 0
+    parts = [*_axis(scale), f'<path class="frame" d="M{left} {TOP}V{BOTTOM}H{right}"/>']
+    parts.append(_text(left, TOP - 10, "Time of each token, by position"))
+    for position in np.unique(np.linspace(1, curves.new_tokens, 4).round()):
+        anchor = "end" if position == curves.new_tokens > MOST_DOTS else "middle"
+        parts.append(_text(origin + position * step, BOTTOM + 16, f"{position:,.0f}", anchor))
+    if floor_ms:
+        y = float(scale.y(floor_ms))
+        parts.append(f'<path class="floor line" d="M{left} {y:.1f}H{right}"/>')
+        parts.append(_text(right, y - 5, f"floor {duration(floor_ms)}", "end", "floor"))
+    steady, note_y = curves.steady, TOP + 12
+    if len(x := origin + steady.positions[1:] * step):
+        outline = [
+            *_points(x, steady.high_ms[1:], scale),
+            *_points(x, steady.low_ms[1:], scale)[::-1],
+        ]
+        parts.append(f'<path class="tokens range" d="M{"L".join(outline)}z"/>')
+    for kind, curve, name in (
+        ("cold", curves.first, "first request's"),
+        ("tokens", steady, "first token"),
+    ):
+        parts += _token_trace(kind, curve, origin + curve.positions * step, scale)
+        if len(curve.positions) and (ms := curve.median_ms[0]) > scale.high:
+            parts.append(_text(left + 4, note_y, f"↑ {name} {duration(ms)}", kind=kind))
+            note_y += 15
+    parts.append(_text(right, TOP - 10, "● median, p10 to p90", "end", "tokens"))
+    parts.append(_text(right - 150, TOP - 10, "▲ first request", "end", "cold"))
+    return _svg(f"Time of each token of run {summary.number}", parts)
+
+
+def _token_trace(kind: str, curve: Curve, x: Series, scale: _LogScale) -> Iterator[str]:
+    """Joins the later tokens. The prefill is other work, so it stands alone."""
+    points = _points(x, curve.median_ms, scale)
+    if len(points) > 1:
+        yield f'<path class="{kind} line" d="M{"L".join(points[1:])}"/>'
+    shape, most = (TRIANGLE, 2) if kind == "cold" else (CIRCLE, MOST_DOTS)
+    dotted = zip(points if len(points) <= most else points[:1], curve.median_ms, strict=False)
+    dots = "".join(f"M{point}{shape}" for point, ms in dotted if ms <= scale.high)
+    yield f'<path class="{kind} dots" d="{dots}"/>'
+
+
+def _points(x: Series, ms: Series, scale: _LogScale) -> list[str]:
+    return [f"{a:.1f} {b:.1f}" for a, b in zip(x, scale.y(ms), strict=True)]
+
+
+def _svg(label: str, parts: list[str]) -> str:
     frame = f'viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{label}"'
     return f"<svg {frame}>{''.join(parts)}</svg>"
 
@@ -93,12 +151,11 @@ def _trace(name: str, values: Series, left: int, step: float, scale: _LogScale) 
     starts = np.arange(0, len(values), math.ceil(1 / step))
     sizes = np.diff(starts, append=len(values))
     x = left + (starts + sizes / 2) * step
-    y = scale.y(np.add.reduceat(values, starts, dtype=np.float64) / sizes)
     if len(starts) < len(values):
         tops, bottoms = (scale.y(f.reduceat(values, starts)) for f in (np.maximum, np.minimum))
         strokes = (f"M{a:.1f} {b:.1f}V{c:.1f}" for a, b, c in zip(x, tops, bottoms, strict=True))
         yield f'<path class="{name} band" d="{"".join(strokes)}"/>'
-    points = [f"{a:.1f} {b:.1f}" for a, b in zip(x, y, strict=True)]
+    points = _points(x, np.add.reduceat(values, starts, dtype=np.float64) / sizes, scale)
     yield f'<path class="{name} line" d="M{"L".join(points)}"/>'
     if len(points) <= MOST_DOTS:
         shape = DIAMOND if name == "events" else CIRCLE

@@ -38,6 +38,7 @@ class ModelInfo:
     weights_choices: tuple[str, ...] = ()
     cpu_only: bool = False  # quantized models have no other kernels
     can_generate: bool = False
+    takes_text: bool = False  # Its prompt is tokens, and not sound or a picture.
 
 
 @dataclass(frozen=True)

@@ -124,6 +124,7 @@ TOKEN_OPTIONS = (
     ),
 )
 PROMPTS = ("prompt", "prompt_file", "prompt_tokens")
+NO_REQUEST: dict[str, Any] = {"generate": 0, **dict.fromkeys(PROMPTS), "fresh_lengths": False}
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,11 @@ class Summary:
         return self.latency.median / 1e3 / audio_s if audio_s and self.latency else None
 
     @property
+    def times_tokens(self) -> bool:
+        """Tells whether the run has tokens' times, or will once its first request is over."""
+        return bool(self.tokens or (self.conditions.settings.generate and not self.iterations))
+
+    @property
     def busy_ms(self) -> float | None:
         inspection = self.observations.inspection
         return inspection.busy_ms if inspection and not inspection.events_miss_work else None

@@ -63,7 +63,13 @@ class RunPlot:
     rows: Rows
 
 
-Block = Heading | Paragraph | Table | Code | Figures | Bars | Source | RunPlot
+@dataclass(frozen=True)
+class TokenPlot:
+    summary: Summary
+    spans: Rows
+
+
+Block = Heading | Paragraph | Table | Code | Figures | Bars | Source | RunPlot | TokenPlot
 
 
 def asides(notes: Sequence[str]) -> list[Block]:

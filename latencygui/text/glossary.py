@@ -15,7 +15,22 @@ FIGURES = {
     "pays for loading kernels, allocating and tuning.",
     "Calls": "Every call of the run, the first and the warm-up included.",
 }
+FIGURES_OF_TOKENS = {
+    "First token": "The median time from calling generate() to its first token. It includes the "
+    "prefill, which reads the whole prompt, and any encoder.",
+    "Each token": "The time of every later token, over the requests after warm-up.",
+    "Tokens a second": "The later tokens of the whole batch, over the time that they took.",
+    "Floor": "The weights that one token reads, over the rate at which this device copies memory. "
+    "Only weights that fit in a processor's cache can be read faster.",
+    "Cache": "The memory that the keys and values take at the end of a request.",
+    "Real-time factor": "A request's time over the length of its sound. Below 1, it keeps up.",
+    "Fresh lengths": "A token's time after prompt lengths that the process had not met, as in real "
+    "traffic, beside its time when each is repeated. It comes from a short separate pass.",
+    "A request": "The true cost of a whole call: the median after warm-up.",
+}
 FIGURES_OF_PLOTS = {
+    "Time of each token": "The median at each position of a request after warm-up, in a band from "
+    "p10 to p90. The run's first request is drawn apart, since it meets each length first.",
     "Warm-up": "The shaded calls at the start of a run, before its time settles. They are kept "
     "and drawn, but not counted.",
     "Queue depth": "Calls that were launched and have not yet finished. It needs CUDA events.",
@@ -30,4 +45,4 @@ FACTS_OF_RUNS = {
     "Device": "Where the model ran. emulated is the CPU behind a queue, and no GPU.",
     "State": "measuring, finished, stopped or failed; interrupted if it was cut off.",
 }
-MEANINGS = {**FIGURES, **FIGURES_OF_PLOTS, **FACTS_OF_RUNS}
+MEANINGS = {**FIGURES, **FIGURES_OF_TOKENS, **FIGURES_OF_PLOTS, **FACTS_OF_RUNS}

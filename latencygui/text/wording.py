@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from latencygui.records.model import InputInfo
 from latencygui.records.recording import Conditions
-from latencygui.records.settings import OPTIONS
+from latencygui.records.settings import OPTIONS, PROMPTS, TOKEN_OPTIONS
 
 UNKNOWN = "–"
 
@@ -99,8 +99,10 @@ def describe_settings(conditions: Conditions) -> str:
     return ", ".join([*parts, *settings.speedups]) or "plain loop"
 
 
-def describe_setting(key: str, value: float) -> str:
-    option = next(option for option in OPTIONS if option.key == key)
+def describe_setting(key: str, value: float | str) -> str:
+    if isinstance(value, str):  # A dtype or a device names itself.
+        return value
+    option = next(option for option in (*OPTIONS, *TOKEN_OPTIONS) if option.key == key)
     state = ("on" if value else "off") if option.kind == "switch" else f"{value:g}"
     return f"{option.label} {state}"
 
@@ -121,13 +123,16 @@ def describe_change(before: Conditions | None, after: Conditions) -> str:
     if (tokens := after.settings.generate) != before.settings.generate:
         parts.append(count(tokens, "new token") if tokens else "one forward pass")
     if after.settings.fresh_lengths != before.settings.fresh_lengths:
-        parts.append(f"fresh lengths {'on' if after.settings.fresh_lengths else 'off'}")
+        parts.append(describe_setting("fresh_lengths", after.settings.fresh_lengths))
     if after.settings.speedups != before.settings.speedups:
         parts.append(" + ".join(after.settings.speedups) or "speed-ups off")
     if after.settings.dtype != before.settings.dtype:
         parts.append(str(after.settings.dtype))
-    elif after.workload.inputs != before.workload.inputs:
-        parts.append(describe_inputs(after.workload.inputs))
+    elif bool(tokens) == bool(before.settings.generate):  # Otherwise new inputs are no news.
+        if any(getattr(after.settings, key) != getattr(before.settings, key) for key in PROMPTS):
+            parts.append("another prompt")
+        elif after.workload.inputs != before.workload.inputs:
+            parts.append(describe_inputs(after.workload.inputs))
     return ", ".join(parts) or "started again"
 
 

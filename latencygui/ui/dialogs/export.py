@@ -1,7 +1,10 @@
 """Asks what to export, and in which form."""
 
+from collections.abc import Sequence
+
 from PySide6.QtWidgets import QCheckBox, QRadioButton, QWidget
 
+from latencygui.records.recording import Run
 from latencygui.ui.dialogs.base import Dialog
 from latencygui.ui.preferences import DECIMAL_COMMA
 from latencygui.ui.widgets.basic import column
@@ -9,16 +12,17 @@ from latencygui.ui.widgets.basic import column
 KINDS = {
     "iterations": "CSV, one row per &iteration",
     "runs": "CSV, one row per &run",
-    "spans": "CSV, one row per s&tatement of each pass",
+    "spans": "CSV, one row per s&tatement or token",
     "html": "Report (&HTML)",
     "png": "The plot as &PNG",
     "svg": "The plot as &SVG",
 }
+_SPANS = {True: "s&tatement of each pass", False: "&token of each request"}  # by `is_script`
 
 
 class ExportDialog(Dialog):
     def __init__(
-        self, parent: QWidget, selected_runs: int, has_runs: bool, has_spans: bool
+        self, parent: QWidget, selected_runs: int, has_runs: bool, runs: Sequence[Run]
     ) -> None:
         super().__init__(parent, "Export")
         self.kinds = {kind: QRadioButton(text) for kind, text in KINDS.items()}
@@ -34,7 +38,10 @@ class ExportDialog(Dialog):
         for kind, choice in self.kinds.items():
             choice.setEnabled(has_runs or kind == "html")
             choice.toggled.connect(self._enable_options)
-        self.kinds["spans"].setVisible(has_spans)
+        spans = {_SPANS[run.conditions.is_script] for run in runs if len(run.spans)}
+        self.kinds["spans"].setVisible(bool(spans))
+        if len(spans) == 1:
+            self.kinds["spans"].setText(f"CSV, one row per {spans.pop()}")
         self.kinds["iterations" if has_runs else "html"].setChecked(True)
 
     @property

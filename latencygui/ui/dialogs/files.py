@@ -14,6 +14,8 @@ MODEL_FILTERS = (
     "*.json *.py *.latency);;All files (*)"
 )
 SCRIPT_FILTERS = "Python scripts (*.py);;All files (*)"
+TEXT_FILTERS = "Text (*.txt *.md);;All files (*)"
+SOUND_FILTERS = "Sound (*.wav);;All files (*)"
 
 
 def ask_to_open(

@@ -8,7 +8,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QTabWidget, QTextBrowser, QWidget
 
 from latencygui.records.settings import TOGGLES
-from latencygui.text.glossary import FACTS_OF_RUNS, FIGURES, FIGURES_OF_PLOTS
+from latencygui.text.glossary import FACTS_OF_RUNS, FIGURES, FIGURES_OF_PLOTS, FIGURES_OF_TOKENS
 from latencygui.ui.dialogs.base import Button, Dialog
 from latencygui.ui.widgets.basic import column
 
@@ -49,6 +49,7 @@ class HelpDialog(Dialog):
 def _numbers_html() -> str:
     sections = {
         "The figures": FIGURES,
+        "Generating": FIGURES_OF_TOKENS,
         "The toggles": {option.label: option.help for option in TOGGLES},
         "The plots": FIGURES_OF_PLOTS,
         "The table of runs": FACTS_OF_RUNS,

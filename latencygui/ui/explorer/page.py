@@ -16,14 +16,17 @@ from latencygui.records.model import ModelInfo, Workload
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import Settings
 from latencygui.records.source import parse_source
+from latencygui.text.tokens import run_figures
 from latencygui.text.wording import caveats, describe_settings, describe_subject, parameter_count
 from latencygui.ui.dialogs.annotation import AnnotationDialog
 from latencygui.ui.explorer.code_panel import CodePanel
 from latencygui.ui.explorer.findings_panel import FindingsPanel
 from latencygui.ui.explorer.headline import Headline
 from latencygui.ui.explorer.model_bar import ModelBar
+from latencygui.ui.explorer.request_bar import RequestBar, with_one_prompt
 from latencygui.ui.explorer.runs_table import NAME_COLUMN, RunsTable
 from latencygui.ui.explorer.settings_panel import SettingsPanel
+from latencygui.ui.explorer.text_panel import TextPanel
 from latencygui.ui.plots.view import Mode, PlotView
 from latencygui.ui.preferences import LOG_SCALE, MORE_SETTINGS, Preference, keep_position
 from latencygui.ui.widgets.basic import (
@@ -35,6 +38,7 @@ from latencygui.ui.widgets.basic import (
     connect_commands,
     row,
 )
+from latencygui.ui.widgets.flags import without_flags
 
 HOVER_HINT = "Point at the plot to read an iteration. Drag to pan, scroll to zoom."
 
@@ -50,12 +54,14 @@ class ExplorerPage(QWidget):
         self.script_name = ElidedLabel(scale=1.15, bold=True)
         self.script_name.hide()
         self.notes = Label(role="muted", scale=0.92, wrap=True)
+        self.request_bar = RequestBar()
         self.settings = SettingsPanel()
         self.headline = Headline()
         self.plots = PlotView()
         self.readout = ElidedLabel(HOVER_HINT, "muted", scale=0.92)
         self.findings = FindingsPanel()
         self.code = CodePanel()
+        self.generated = TextPanel()
         self.table = RunsTable()
         self.buttons: dict[str, QPushButton] = {}
         for name in ("open", "start", "stop", "clear", "export"):
@@ -64,7 +70,8 @@ class ExplorerPage(QWidget):
         self._lay_out()
         self.model_bar.changed.connect(self.change)
         self.settings.changed.connect(self.change)
-        self.findings.tried.connect(lambda changes: engine.change(**changes))
+        self.request_bar.changed.connect(self._apply)
+        self.findings.tried.connect(self._apply)
         self.findings.pointed_at.connect(self.plots.highlight)
         self.findings.zoom_wanted.connect(self.plots.zoom_to_finding)
         self._connect_commands()
@@ -82,6 +89,7 @@ class ExplorerPage(QWidget):
             "zoom_out": lambda: plots.zoom_by(0.5),
             "zoom_run": self._zoom_to_run,
             "annotate": self._annotate,
+            "generate": self.request_bar.flip,
             "copy_code": self.code.text.copy_all,
         }
         connect_commands(commands, handlers)
@@ -119,10 +127,12 @@ class ExplorerPage(QWidget):
             switch.setAutoRaise(True)
             footer.addWidget(switch)
         footer.setContentsMargins(8, 0, 0, 0)
-        self.side = QTabWidget()
-        self.side.tabBar().setAccessibleName("Findings or code")
-        self.side.addTab(self.findings, "Findings")
-        self.side.addTab(self.code, "Code")
+        self._side_tabs = QTabWidget()
+        self._side_tabs.tabBar().setAccessibleName("Findings or code")
+        self._side_tabs.addTab(self.findings, "Findings")
+        self._side_tabs.addTab(self.code, "Code")
+        self.side = QWidget()
+        self.side.setLayout(column((self._side_tabs, 1), self.generated, spacing=4))
         across = QSplitter()
         across.addWidget(card(column((self.plots, 1), footer, spacing=0, margin=3)))
         across.addWidget(self.side)
@@ -137,7 +147,8 @@ class ExplorerPage(QWidget):
         keep_position(across, "beside-plots")
         keep_position(down, "below-plots")
         top = row(open_button, (self.model_bar, 1), (self.script_name, 1), *transport)
-        self.setLayout(column(top, self.notes, self.settings, self.headline, (down, 1), spacing=5))
+        controls = (top, self.notes, self.request_bar, self.settings)
+        self.setLayout(column(*controls, self.headline, (down, 1), spacing=5))
 
     @property
     def focused_row(self) -> int | None:
@@ -177,12 +188,18 @@ class ExplorerPage(QWidget):
             each.setText(self._commands[name].iconText())
         if self.side.isHidden():
             self._commands["copy_code"].setEnabled(False)
+        self._commands["generate"].setChecked(self.request_bar.is_generating)
+        if not self.request_bar.can_flip:
+            self._commands["generate"].setEnabled(False)
 
     def change(self, key: str, value: Any) -> None:
         if not self._status.is_opened:
-            self._engine.change(**{key: value})
+            self._apply({key: value})
         elif (index := self._recorded_run_with_flipped(key)) is not None:
             self.table.selectRow(index)
+
+    def _apply(self, changes: dict[str, Any]) -> None:
+        self._engine.change(**with_one_prompt(changes))
 
     def caption(self) -> str:
         """Returns the words that go above an exported picture."""
@@ -190,10 +207,13 @@ class ExplorerPage(QWidget):
         if report is None:
             return ""
         conditions = report.summary.conditions
+        tokens = "".join(
+            f", {each.title.lower()} {each.value}" for each in run_figures(report.summary)
+        )
         return (
             f"{describe_subject(conditions)}. "
             f"Run {report.summary.number} ({describe_settings(conditions)}): "
-            f"stopwatch {report.stopwatch}, true cost {report.cost}. {self.notes.text()}"
+            f"stopwatch {report.stopwatch}, true cost {report.cost}{tokens}. {self.notes.text()}"
         )
 
     def _show_focused_run(self) -> None:
@@ -204,8 +224,9 @@ class ExplorerPage(QWidget):
         findings = report.findings if report and has_figures else None
         is_script = conditions is not None and conditions.is_script
         self.findings.show_findings(findings, can_try=not status.is_opened)
-        self.side.setTabText(0, f"Findings ({len(findings)})" if findings else "Findings")
+        self._side_tabs.setTabText(0, f"Findings ({len(findings)})" if findings else "Findings")
         self.code.show_loop(None if is_script else conditions)
+        self.generated.show_text(report.summary.observations.text if report else None)
         self.side.setVisible(not is_script)
         has_model = status.request is not None or not is_script
         for part in (self.model_bar, self.settings, self.buttons["start"], self.buttons["clear"]):
@@ -213,7 +234,7 @@ class ExplorerPage(QWidget):
         self.script_name.setVisible(not has_model)
         self.script_name.setText(conditions.model.name if conditions else "")
         self.plots.show_runs(status.recording, status.reports, self.focused_row)
-        self.notes.setText(_describe_model(status, conditions))
+        self.notes.setText(without_flags(_describe_model(status, conditions)))
         if status.is_opened:
             self._show_recorded_settings(conditions)
         else:
@@ -245,14 +266,19 @@ class ExplorerPage(QWidget):
         ):  # It is not loaded yet.
             model = ModelInfo(parse_source(status.request.source).title(), status.request.source)
         self.model_bar.show_model(model, settings, workload, status.devices)
+        last = status.reports[-1].summary if status.reports else None
+        open_model = model if status.request else None
+        self.request_bar.show_request(open_model, status.settings, last, is_recorded=False)
         self.settings.show_settings(settings, device.inert if device else {})
 
     def _show_recorded_settings(self, conditions: Conditions | None) -> None:
         if conditions is None:
             self.settings.show_settings(Settings(), {})
+            self.request_bar.show_request(None, Settings(), None, is_recorded=True)
             return
         settings, device = conditions.settings, conditions.device
         self.model_bar.show_model(conditions.model, settings, conditions.workload, [device])
+        self.request_bar.show_request(conditions.model, settings, None, is_recorded=True)
         self.settings.show_settings(settings, device.inert)
         for key, toggle in self.settings.toggles.items():
             if key not in device.inert and self._recorded_run_with_flipped(key) is None:

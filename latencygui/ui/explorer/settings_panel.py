@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtCore import QSignalBlocker, Qt, Signal
-from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QToolButton, QWidget
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QCheckBox, QToolButton, QWidget
 
 from latencygui.records.settings import OPTIONS, TOGGLES, Option, Settings
 from latencygui.records.speedups import SPEEDUPS
@@ -15,6 +15,7 @@ from latencygui.ui.widgets.basic import (
     column,
     row,
 )
+from latencygui.ui.widgets.number_box import NumberBox
 from latencygui.ui.widgets.toggle import Toggle
 
 
@@ -25,8 +26,7 @@ class SettingsPanel(QWidget):
         super().__init__()
         self.toggles = {option.key: Toggle(option) for option in TOGGLES}
         self.switches: dict[str, QCheckBox] = {}
-        self.numbers: dict[str, QDoubleSpinBox] = {}
-        self._shown_numbers: dict[str, float] = {}
+        self.numbers: dict[str, NumberBox] = {}
         parts: list[QWidget] = []
         for option in OPTIONS:
             if option in TOGGLES:
@@ -68,13 +68,9 @@ class SettingsPanel(QWidget):
         for key, box in self.switches.items():
             box.setChecked(bool(getattr(settings, key)))
         for key, number in self.numbers.items():
-            value = getattr(settings, key) or 0
-            if value != self._shown_numbers.get(
-                key
-            ):  # Otherwise it would undo what is being typed.
-                self._shown_numbers[key] = value
-                with QSignalBlocker(number):
-                    number.setValue(value)
+            number.show_number(getattr(settings, key) or 0)
+        for part in (self.switches["feedback"], self.numbers["vary_shapes"]):
+            part.setEnabled(not settings.generate)  # A request takes neither.
 
     def _unfold(self, shown: bool) -> None:
         self.further.setVisible(shown)
@@ -83,12 +79,7 @@ class SettingsPanel(QWidget):
     def _report_clicks(self, box: QCheckBox, option: Option) -> None:
         box.clicked.connect(lambda: self.changed.emit(option.key, box.isChecked()))
 
-    def _number_box(self, option: Option) -> QDoubleSpinBox:
-        self.numbers[option.key] = box = QDoubleSpinBox()
-        kind = int if option.kind == "int" else float
-        box.setDecimals(0 if kind is int else 1)
-        box.setRange(option.lowest, option.highest)
-        box.setKeyboardTracking(False)
-        box.setToolTip(option.help)
-        box.valueChanged.connect(lambda value: self.changed.emit(option.key, kind(value)))
+    def _number_box(self, option: Option) -> NumberBox:
+        self.numbers[option.key] = box = NumberBox(option)
+        box.edited.connect(lambda value: self.changed.emit(option.key, value))
         return box

@@ -1,4 +1,4 @@
-"""Holds the time scale, an axis of durations, and one that counts iterations within each run."""
+"""Holds the time scale, an axis of durations, and those that count iterations and tokens."""
 
 import math
 from dataclasses import dataclass
@@ -23,6 +23,19 @@ class Scale:
 
     def ms(self, place: Any) -> Any:
         return 10.0**place if self.log else place
+
+    def range_for(self, low_ms: float, high_ms: float) -> tuple[float, float]:
+        """Returns a plot's bottom and top. Steps keep them from trembling, and labels fit above."""
+        if not self.log:
+            return 0.0, round_up(high_ms * 1.3)
+        low, high = math.log10(max(low_ms, 1e-5)), math.log10(max(high_ms, 1e-5))
+        span = max(high - low, 0.3)
+        return math.floor((low - span * 0.18) * 10) / 10, math.ceil((high + span * 0.38) * 10) / 10
+
+
+def round_up(value: float) -> float:
+    """Rounds up to the next of twelve steps a decade."""
+    return float(10 ** (math.ceil(math.log10(max(value, 1e-6)) * 12) / 12))
 
 
 def round_step(span: float, most: float) -> float:
@@ -69,6 +82,20 @@ def round_duration(ms: float) -> str:
     if ms < 0.0999:
         return f"{ms * 1e3:.4g} µs"
     return f"{ms / 1e3:.4g} s" if ms >= 999.9 else f"{ms:.4g} ms"
+
+
+class PositionAxis(pg.AxisItem):
+    """Counts a request's tokens from 1."""
+
+    def __init__(self) -> None:
+        super().__init__("bottom", maxTickLength=4)
+
+    def tickValues(self, minVal: float, maxVal: float, size: float) -> Ticks:
+        step = max(1, round_step(maxVal - minVal, size / 50))
+        return [(None, [1, *multiples(2, maxVal, step)])]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        return [f"{value:,.0f}" for value in values]
 
 
 class IterationAxis(pg.AxisItem):

@@ -16,7 +16,7 @@ class Caption(pg.GraphicsWidget):
     def __init__(self, indent: int = 0) -> None:
         super().__init__()
         self.lines: Sequence[Line] = ()
-        self._indent = indent
+        self.indent = indent
         self.line_height = QFontMetricsF(font(0.9)).height()
         self.setMinimumSize(10, self.line_height)
 
@@ -31,7 +31,7 @@ class Caption(pg.GraphicsWidget):
         painter.setPen(QColor(current_theme().muted))
         metrics, height = QFontMetricsF(painter.font()), self.line_height
         for index, (text, swatch) in enumerate(self.lines):
-            box = QRectF(self._indent, index * height, self.width() - self._indent, height)
+            box = QRectF(self.indent, index * height, self.width() - self.indent, height)
             if swatch:
                 side = height * 0.6
                 square = QRectF(box.left(), box.top() + side / 3, side, side)

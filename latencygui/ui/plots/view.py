@@ -1,4 +1,4 @@
-"""Lays out and draws the grid of plots: a run's start, the live plot and the distribution."""
+"""Draws the grid of plots: a run's start or its tokens, the live plot and the distribution."""
 
 import math
 from collections.abc import Sequence
@@ -14,13 +14,14 @@ from latencygui.findings.run_report import RunReport
 from latencygui.records.recording import Recording
 from latencygui.text.wording import duration
 from latencygui.ui.plots.annotations import Marks
-from latencygui.ui.plots.axes import Scale
+from latencygui.ui.plots.axes import Scale, round_up
 from latencygui.ui.plots.caption import Caption
 from latencygui.ui.plots.distribution import Distribution
 from latencygui.ui.plots.envelope import Columns
 from latencygui.ui.plots.marks import MarkWriter
 from latencygui.ui.plots.panes import PARTS, Panes, part_colours
 from latencygui.ui.plots.timeline import Timeline
+from latencygui.ui.plots.token_pane import TokenPane
 from latencygui.ui.theme import Theme, current_theme
 
 FOLLOWED_S = 20
@@ -49,6 +50,8 @@ class PlotView(pg.GraphicsLayoutWidget):
         self.start = Panes(self.latency_scale, show_values=True)
         self.live = Panes(self.latency_scale, show_values=False)
         self.distribution = Distribution(self.latency_scale)
+        self.tokens = TokenPane(self.latency_scale)
+        self.shows_tokens = False
         self._lay_out()
         for plot in self.live.plots:
             plot.setMouseEnabled(x=True, y=False)
@@ -57,14 +60,16 @@ class PlotView(pg.GraphicsLayoutWidget):
 
     def _lay_out(self) -> None:
         unit, grid = self.fontMetrics().height(), self.ci.layout
-        self.titles = [Caption(unit * 3 + 8), Caption(), Caption()]
+        self._axis_width = unit * 3 + 8
+        self.titles = [Caption(self._axis_width), Caption(), Caption()]
         self.queue_caption, self.parts_caption = Caption(), Caption()
         for index, title in enumerate(self.titles):
             self.addItem(title, 0, index)
         for index, panes in enumerate((self.start, self.live)):
             for line, plot in enumerate(panes.plots, start=1):
                 self.addItem(plot, line, index)
-                plot.getAxis("left").setWidth(1 if index else unit * 3 + 8)
+                plot.getAxis("left").setWidth(1 if index else self._axis_width)
+        self.tokens.plot.getAxis("left").setWidth(self._axis_width)
         self.addItem(self.distribution.plot, 1, 2)
         self.addItem(self.queue_caption, 2, 2)
         self.addItem(self.parts_caption, 3, 2)
@@ -80,8 +85,31 @@ class PlotView(pg.GraphicsLayoutWidget):
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         super().resizeEvent(event)
         if event is not None:
-            self.ci.layout.setColumnFixedWidth(0, max(190, self.width() * 0.3))
+            self._share_width()
             QTimer.singleShot(0, self, self._redraw_all)
+
+    def _share_width(self) -> None:
+        share = 0.5 if self.shows_tokens else 0.3
+        self.ci.layout.setColumnFixedWidth(0, max(190, self.width() * share))
+
+    def _show_tokens(self, shown: bool) -> None:
+        """Puts the tokens in the place of the run's start, whose axes the live plot then needs."""
+        if shown == self.shows_tokens:
+            return
+        self.shows_tokens = shown
+        for plot in self.start.plots if shown else (self.tokens.plot,):
+            self.removeItem(plot)
+        if shown:
+            self.addItem(self.tokens.plot, 1, 0, rowspan=3)
+        else:
+            for line, plot in enumerate(self.start.plots, start=1):
+                self.addItem(plot, line, 0)
+        for plot in self.live.plots:
+            plot.getAxis("left").setStyle(showValues=shown)
+            plot.getAxis("left").setWidth(self._axis_width if shown else 1)
+        self.titles[1].indent = self._axis_width if shown else 0
+        self._share_width()
+        self.ci.layout.activate()
 
     def leaveEvent(self, event: QEvent) -> None:
         super().leaveEvent(event)
@@ -89,7 +117,7 @@ class PlotView(pg.GraphicsLayoutWidget):
 
     def apply_theme(self, theme: Theme) -> None:
         self.setBackground(theme.card)
-        for part in (self.start, self.live, self.distribution):
+        for part in (self.start, self.live, self.distribution, self.tokens):
             part.apply_theme(theme)
         self._redraw_all()
 
@@ -155,11 +183,14 @@ class PlotView(pg.GraphicsLayoutWidget):
         if self.mode != "free":
             first = timeline.position_seconds_ago(FOLLOWED_S) if self.mode == "follow" else 0
             self.shown = (max(0, min(first, count - FEWEST_SHOWN)), max(count, FEWEST_SHOWN))
+        report = None if self._focus is None else self._reports[self._focus]
+        self._show_tokens(report is not None and report.summary.times_tokens)
+        if report and self._focus is not None and self.shows_tokens:
+            self.tokens.draw(timeline.runs[self._focus], report.summary)
         state = (timeline, count, self.shown, self._focus, self._reports, self._finding_id)
         if state == self._drawn_state:
             return
         self._drawn_state = state
-        report = None if self._focus is None else self._reports[self._focus]
         run_first, run_end = (0, 0) if self._focus is None else timeline.span(self._focus)
         knee = report.summary.knee if report else None
         start_end = run_first + max(START_CALLS, knee.iteration * 5 // 2 if knee else 0)
@@ -189,21 +220,13 @@ class PlotView(pg.GraphicsLayoutWidget):
 
     def _fit_heights(self) -> tuple[float, float]:
         """Fits the axes to all but the annotated first calls, and returns the latency's range."""
-        low, high = self._extremes("timer_ms", "event_ms")
-        if self.latency_scale.log:
-            low, high = math.log10(max(low, 1e-5)), math.log10(max(high, 1e-5))
-            span = max(high - low, 0.3)
-            # Steps keep the axis from trembling. The top also holds the markers' labels.
-            bottom = math.floor((low - span * 0.18) * 10) / 10
-            top = math.ceil((high + span * 0.38) * 10) / 10
-        else:
-            bottom, top = 0.0, _round_up(high * 1.3)
+        bottom, top = self.latency_scale.range_for(*self._extremes("timer_ms", "event_ms"))
         for plot in (self.start.latency, self.live.latency, self.distribution.plot):
             plot.setYRange(bottom, top, padding=0)
         total, queued = self._extremes("total")[1], self._extremes("queued")[1]
         for panes in (self.start, self.live):
-            panes.parts.setYRange(0, _round_up(total * 1.05), padding=0)
-            panes.queue.setYRange(0, _round_up(max(queued, 1) * 1.1), padding=0)
+            panes.parts.setYRange(0, round_up(total * 1.05), padding=0)
+            panes.queue.setYRange(0, round_up(max(queued, 1) * 1.1), padding=0)
         return bottom, top
 
     def _extremes(self, *names: str) -> tuple[float, float]:
@@ -222,7 +245,10 @@ class PlotView(pg.GraphicsLayoutWidget):
     def _write_captions(self, report: RunReport | None, first: int, end: int) -> None:
         run = f"run {report.summary.number}" if report else "the run"
         device = report.summary.conditions.device if report else None
-        self.titles[0].show_lines((f"Start of {run}", None))
+        left = (
+            f"Time of each token in {run}, by position" if self.shows_tokens else f"Start of {run}"
+        )
+        self.titles[0].show_lines((left, None))
         emulated = " (emulated)" if device and device.emulated else ""
         self.titles[1].show_lines((f"Latency by iteration{emulated}", None))
         self.titles[2].show_lines((f"Spread of {run}", None))
@@ -250,13 +276,12 @@ class PlotView(pg.GraphicsLayoutWidget):
         self.zoom_to(left + 1, right)
 
     def _read_out(self, point: QPointF) -> None:
-        for plot in (*self.start.plots, *self.live.plots):
+        box = self.tokens.plot.vb
+        if self.shows_tokens and box.sceneBoundingRect().contains(point):
+            self.hovered.emit(self.tokens.describe(box.mapSceneToView(point).x()))
+            return
+        for plot in (*(() if self.shows_tokens else self.start.plots), *self.live.plots):
             if plot.vb.sceneBoundingRect().contains(point):
                 self.hovered.emit(self.timeline.describe(round(plot.vb.mapSceneToView(point).x())))
                 return
         self.hovered.emit("")
-
-
-def _round_up(value: float) -> float:
-    """Rounds up to the next of twelve steps a decade."""
-    return float(10 ** (math.ceil(math.log10(max(value, 1e-6)) * 12) / 12))

@@ -1,6 +1,5 @@
 """Shows a failure in the page: the message, its remedies, and the traceback a click away."""
 
-import re
 from collections.abc import Callable
 
 from PySide6.QtWidgets import QFrame, QPlainTextEdit, QPushButton
@@ -12,15 +11,9 @@ from latencygui.ui.shell.opening import Opener
 from latencygui.ui.shell.saving import Saver
 from latencygui.ui.theme import font
 from latencygui.ui.widgets.basic import Label, button, column, row
+from latencygui.ui.widgets.flags import without_flags
 
 LONGEST_MESSAGE = 600  # The rest goes with the details.
-_CONTROLS_FOR_FLAGS = {
-    r"with --trust\b": "with the button",
-    r"(, as in| with) --arch\b[^,]*?(?=, or |\.$)": " under “Choose its code”",
-    r", as in --input\b": " in the Input field, as in",
-    r"with --input\b": "in the Input field",
-    r"--device cpu\b": "cpu",
-}
 
 
 class Banner(QFrame):
@@ -92,7 +85,7 @@ class Banner(QFrame):
             self._remedy_row.addWidget(remedy)
             remedy.show()  # It must come with the message, not one turn of the event loop later.
         if failure:
-            text, detail = _without_flags(failure.text), failure.detail
+            text, detail = without_flags(failure.text), failure.detail
             if len(text) > LONGEST_MESSAGE:
                 text, detail = f"{text[:LONGEST_MESSAGE]}…", f"{detail}\n{text}".strip()
             self.message.setText(text)
@@ -100,10 +93,3 @@ class Banner(QFrame):
             self.details.moveCursor(self.details.textCursor().MoveOperation.End)
             self.show_details.setChecked(False)
             self.show_details.setVisible(bool(detail))
-
-
-def _without_flags(text: str) -> str:
-    """Replaces each flag that a cure names with the window's button or field for it."""
-    for flag, control in _CONTROLS_FOR_FLAGS.items():
-        text = re.sub(flag, control, text)
-    return text

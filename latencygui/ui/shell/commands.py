@@ -57,6 +57,7 @@ MENUS: dict[str, tuple[Command | None, ...]] = {  # None is a separator.
         None,
         *(Command(option.key, option.label, option.shortcut) for option in TOGGLES),
         Command("more", "&More settings", "M"),
+        Command("generate", "&Generate tokens", "G"),
         None,
         Command("interpreter", "Choose the Python &interpreter…"),
     ),
@@ -93,9 +94,12 @@ MENUS: dict[str, tuple[Command | None, ...]] = {  # None is a separator.
 SUBMENUS = ("recent", "buttons")
 EXCLUSIVE_GROUPS = (SCHEMES, tuple(f"tab-{kind}" for kind in TABS))
 TOGGLE_COMMANDS = tuple(option.key for option in TOGGLES)
-CHECKABLE = ("follow", "all", "log", "more", "private", *TOGGLE_COMMANDS)
+CHECKABLE = ("follow", "all", "log", "more", "generate", "private", *TOGGLE_COMMANDS)
 # These are off while the explorer is hidden, so that a single key never acts unseen.
-EXPLORER_COMMANDS = ("follow", "all", "log", "more", "zoom_run", "zoom_in", "zoom_out", "copy_code")
+EXPLORER_COMMANDS = (
+    *("follow", "all", "log", "zoom_run", "zoom_in", "zoom_out"),
+    *("more", "generate", "copy_code"),
+)
 
 
 def build_menus(window: QMainWindow) -> tuple[dict[str, QAction], dict[str, QMenu]]:

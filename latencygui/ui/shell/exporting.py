@@ -42,8 +42,7 @@ class Exporter(QObject):
     def ask(self) -> None:
         rows = self._page.table.selected_rows()
         status = self._engine.status
-        has_spans = any(len(run.spans) for run in status.recording.runs)
-        dialog = ExportDialog(self._window, len(rows), bool(status.reports), has_spans)
+        dialog = ExportDialog(self._window, len(rows), bool(status.reports), status.recording.runs)
         dialog.accepted.connect(lambda: self._ask_where(dialog, rows))
         dialog.open()
 

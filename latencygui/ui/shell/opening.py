@@ -13,6 +13,7 @@ from latencygui.engine.engine import Engine
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.script import Script
+from latencygui.records.settings import NO_REQUEST
 from latencygui.records.source import parse_source
 from latencygui.storage.recording_file import is_recording
 from latencygui.ui.dialogs.architecture import ArchitectureDialog
@@ -28,6 +29,7 @@ MODEL_SPECIFIC_DEFAULTS: dict[str, Any] = {
     "dtype": None,
     "vary_shapes": 0,
     "speedups": (),
+    **NO_REQUEST,
 }
 
 

@@ -17,6 +17,7 @@ from latencygui.records.recording import Result
 from latencygui.records.script import Script
 from latencygui.text.wording import caveats, describe_subject
 from latencygui.ui.widgets.basic import ElidedLabel, Label, button, column, row
+from latencygui.ui.widgets.flags import without_flags
 from latencygui.ui.widgets.toggle import Toggle
 
 T = TypeVar("T")
@@ -150,7 +151,7 @@ class ProbeTab(QWidget, Generic[T]):
         if self._status.is_opened:
             parts.append(f"Recorded {self._status.recording.created[:10]}.")
         if (conditions := result.conditions) and not self.describes_itself:
-            parts += [f"{describe_subject(conditions)}.", *caveats(conditions)]
+            parts += [f"{describe_subject(conditions)}.", *map(without_flags, caveats(conditions))]
             if self._status.settings.speedups and not conditions.settings.speedups:
                 parts.append("This is the model without the speed-ups of the Latency tab.")
         return " ".join(parts)

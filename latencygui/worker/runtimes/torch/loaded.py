@@ -79,6 +79,7 @@ class LoadedModel:
             weights_choices=built.weights_choices,
             cpu_only=built.cpu_only,
             can_generate=self._prompter is not None,
+            takes_text=bool(self._prompter) and built.model.main_input_name == "input_ids",
         )
 
     def prepare(
