@@ -80,10 +80,10 @@ class Requests:
 
     def _tell(self) -> None:
         for request in self._clock.take():
-            place = self._places.pop(request.number)
+            file, line, device = self._places.pop(request.number)
             if not request.is_irregular:
                 facts = (request.shape, request.lag_ms, request.decoding, request.padding)
-                self._marker.tell(Generated(*place, tuple(request.cost_ms), *facts))
+                self._marker.tell(Generated(file, line, device, tuple(request.cost_ms), *facts))
 
     def _new_event(self) -> Any:
         return self._gpu.torch.cuda.Event(enable_timing=True)
