@@ -87,6 +87,8 @@ def style_sheet(theme: Theme) -> str:
     QCheckBox::indicator:unchecked:enabled, QRadioButton::indicator:unchecked:enabled {{
         width: 12px; height: 12px; border: 1px solid {theme.muted}; background: {theme.card}; }}
     QRadioButton::indicator:unchecked:enabled {{ border-radius: 7px; }}
+    QRadioButton::indicator:checked:enabled {{
+        width: 6px; height: 6px; border: 4px solid {theme.truth}; border-radius: 7px; }}
     """
     return f"""{empty_boxes if theme is DARK else ""}
     QFrame[role=card] {{

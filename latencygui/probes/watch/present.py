@@ -23,6 +23,8 @@ MOST_LINES, MOST_LOOPS = 60, 5
 LONGEST_HEADING = 40
 CSV_HEADER = "file line source parent count host_ms cost_ms p99_ms"
 
+_Line = tuple[str, int, bool]  # a file, a line, and whether it is the one that the toggle adds
+
 
 def place(where: Statement | Loop | LineFinding | Generation) -> str:
     return f"{PurePath(where.file).name}:{where.line}"
@@ -42,20 +44,29 @@ def headline(watch: Watch) -> str:
         took = duration(watch.pass_host_ms)
         return f"{subject} takes {took} by a host clock. Its true cost is unknown."
     text = f"{subject} takes {duration(watch.pass_ms)}"
-    costs_ms: dict[tuple[str, int], float] = defaultdict(float)
-    hosts_ms: dict[tuple[str, int], float] = defaultdict(float)
+    costs_ms: dict[_Line, float] = defaultdict(float)
+    hosts_ms: dict[_Line, float] = defaultdict(float)
     names = {}
     for each in with_own_times(watch.statements):  # A function may be called from several lines.
-        costs_ms[each.file, each.line] += each.cost_ms or 0
-        hosts_ms[each.file, each.line] += each.host_ms
-        names[each.file, each.line] = place(each)
+        line = _line(each)
+        costs_ms[line] += each.cost_ms or 0
+        hosts_ms[line] += each.host_ms
+        names[line] = "empty_cache()" if each.part == "empty_cache" else place(each)
     if not names:
         return f"{text}."
     costliest, blamed = (max(each, key=each.__getitem__) for each in (costs_ms, hosts_ms))
-    text += f", and {names[costliest]} costs {costs_ms[costliest] / watch.pass_ms:.0%} of it."
+    shown_ms = max(each.cost_ms or 0 for each in watch.statements if _line(each) == costliest)
+    itself = " itself" if shown_ms > 1.02 * costs_ms[costliest] else ""
+    text += (
+        f", and {names[costliest]}{itself} costs {costs_ms[costliest] / watch.pass_ms:.0%} of it."
+    )
     if blamed != costliest and hosts_ms[blamed] > 2 * costs_ms[blamed]:
         text += f" A host clock blames {names[blamed]} instead."
     return text
+
+
+def _line(statement: Statement) -> _Line:
+    return statement.file, statement.line, statement.part == "empty_cache"
 
 
 def missed_share(share: float) -> str:

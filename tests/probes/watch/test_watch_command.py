@@ -129,7 +129,7 @@ def test_a_line_is_blamed_for_its_own_time_and_a_stall_that_returns_is_no_first_
             time.sleep(0.002)
     """
     printed = command("watch", write(tmp_path, text)).stdout
-    assert "script.py:6 costs" in printed
+    assert "script.py:6 itself costs" in printed
     assert "first-call" not in printed and "Host clock" not in printed
 
 

@@ -88,3 +88,9 @@ def test_a_call_that_is_the_whole_pass_is_stacked_by_its_own_lines():
     lone = [dataclasses.replace(s, parent=s.parent and 0) for s in watch.statements[1:4]]
     bands.follow(dataclasses.replace(watch, statements=tuple(lone)))
     assert list(bands.by_span) == [RESIZE, RESIZE + 1]
+
+
+def test_a_band_around_another_has_only_the_rest():
+    passes = summed(make_passes(8))
+    passes.set_bands({RESIZE - 1: 0, RESIZE: 1})
+    assert passes.stacks(0, 8, 1, "cost_ms").bands_ms[0, :2].tolist() == [1, 2]

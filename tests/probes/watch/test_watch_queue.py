@@ -65,6 +65,26 @@ def test_lines_that_call_the_scripts_own_functions_are_still_named(watch):
     assert "to finish script.py:7" in str(found["findings"])
 
 
+def test_a_models_line_stays_one_when_a_function_above_it_loses_its_marks(watch):
+    text = """
+        import time, torch
+        model = torch.nn.Conv2d(2, "cpu")
+        def step():
+            model(torch.Tensor(1))
+        def wrapper():
+            CHECKS
+            step()
+        for turn in range(60):
+            wrapper() or time.sleep(0.5 if turn == 15 else 0)  # The worker can catch up.
+    """
+    found = watch(text.replace("CHECKS", "; ".join(["ok = 1"] * 400)))
+    assert [(each["line"], each["calls_model"]) for each in found["statements"]] == [
+        (8, False),
+        (9, False),
+        (4, True),
+    ]
+
+
 def test_a_look_at_an_epoch_does_not_slow_its_steps(watch):
     text = """
         import time, torch

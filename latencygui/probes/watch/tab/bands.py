@@ -13,7 +13,9 @@ from latencygui.ui.theme import DARK, current_theme
 _LIGHT_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd1e")
 _DARK_COLOURS = ("#2f8fd0", "#e69f00", "#1fb58a", "#d58ab4", "#8fd0f5", "#f0742a", "#e3d84a")
 LEAST_SHARE = 0.005
+LEAST_INNER_SHARE = 0.02
 MOST_OF_IT = 0.75
+MOST_OF_IT_INSIDE = 0.5  # Once a call is opened, its largest part may be only a wrapper.
 GROWTH = 1.25  # The bands are chosen again when the run has grown so much.
 
 
@@ -58,11 +60,22 @@ def _largest(statements: Sequence[Statement]) -> list[Statement]:
 
     chosen = list(children[None])
     whole = total(chosen)
+    opened: list[int] = []
     while chosen:
         top = max(chosen, key=weights.__getitem__)
-        if weights[top] < MOST_OF_IT * whole or total(children[top]) <= MOST_OF_IT * weights[top]:
+        is_most = weights[top] >= (MOST_OF_IT_INSIDE if opened else MOST_OF_IT) * whole
+        if not is_most or total(children[top]) <= MOST_OF_IT_INSIDE * weights[top]:
             break
         chosen.remove(top)
         chosen += children[top]
-    chosen.sort(key=weights.__getitem__, reverse=True)
-    return [statements[i] for i in chosen[:MOST_BANDS] if weights[i] >= LEAST_SHARE * whole]
+        opened.append(top)
+    # The band of an opened statement is what its parts leave.
+    sizes = {index: weights[index] - total(children[index]) for index in opened}
+    sizes |= {index: weights[index] for index in chosen}
+    large = [
+        index
+        for index in sorted(sizes, key=sizes.__getitem__, reverse=True)
+        if sizes[index]
+        >= whole * (LEAST_SHARE if statements[index].parent is None else LEAST_INNER_SHARE)
+    ]
+    return [statements[index] for index in large[:MOST_BANDS]]

@@ -120,6 +120,8 @@ def _pass_of(watch: Watch) -> object:
 
 
 def _place(watch: Watch, statement: Statement, word: str = "line") -> str:
+    if statement.part == "empty_cache":
+        return "empty_cache()"
     is_at_home = watch.loop is not None and statement.file == watch.loop.file
     return f"{word} {statement.line}" if is_at_home else short_place(statement.file, statement.line)
 
@@ -134,6 +136,8 @@ def _describe_means(watch: Watch, runs: int) -> str:
     if not watch.steady_passes:
         return "No pass has been counted yet."
     which = f" of run {watch.run}" if runs > 1 else ""
+    if watch.loop and watch.loop.kind == "script":
+        return "The whole script. Right-click a line to measure the model that it calls."
     if watch.steady_passes == 1:
         return f"The one pass that counts{which}."
     return f"Means of {watch.steady_passes:,} steady passes{which}. Click a pass to see its own."

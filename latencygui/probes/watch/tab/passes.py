@@ -196,11 +196,21 @@ class Passes:
         for span, band in self._bands.items():
             mine = np.flatnonzero(numbers == span)
             parts[owners[mine], band] = np.nan_to_num(times[mine])
+        whole = parts.copy()
+        for span, band in self._bands.items():
+            if (outer := self._band_around(run, span)) is not None:
+                parts[:, outer] = np.maximum(parts[:, outer] - whole[:, band], 0)
         totals = pass_ms(run, rows, clock)
         parts[:, _TOTAL] = parts[:, _ESTIMATED] = totals
         parts[owners, _ESTIMATED] = 0
         parts[is_inspected(rows) | np.isnan(totals)] = 0
         return parts
+
+    def _band_around(self, run: Run, span: int) -> int | None:
+        outer = run.span_names[span].parent if span < len(run.span_names) else None
+        while outer is not None and outer not in self._bands:
+            outer = run.span_names[outer].parent
+        return None if outer is None else self._bands[outer]
 
 
 def _usual_shares(parts: NDArray, longest_ms: float) -> NDArray:

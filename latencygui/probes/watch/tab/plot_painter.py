@@ -21,6 +21,7 @@ from latencygui.ui.theme import current_theme, tinted
 Legend = Sequence[tuple[int, str]]  # each band with its name, from the bottom up
 TALLEST = 4  # times the usual column; above that a spike is cut off, and gets a mark
 SPIKE_TINT = 0.6
+LABEL_LINES = 4
 MANY_SPIKES = 40  # More would make a wall, so they are paler and only the largest get a mark.
 _LEFT = Qt.AlignmentFlag.AlignVCenter | Qt.AlignmentFlag.AlignLeft
 
@@ -170,21 +171,19 @@ class PlotPainter:
         first, end = self._shown
         width = self._metrics.horizontalAdvance(f"{end:,.0f}") + line * 2
         step = max(1, round_step(end - first, area.width() / width))
-        numbered_to = labelled_to = -math.inf
+        numbered_to = -math.inf
+        labels: list[tuple[float, str]] = []
         stops = [*passes.starts[1:], math.inf]
         for index, run in enumerate(passes.runs):
             start, stop = passes.starts[index], min(stops[index], end)
             if stop <= first or start >= end:
                 continue
-            left, right = max(self._x(start), area.left()), self._x(stop)
+            left = max(self._x(start), area.left())
             if index and start >= first:
                 self._painter.setPen(QColor(theme.text))
                 self._painter.drawLine(QLineF(left, area.top(), left, area.bottom() + 4))
-            label = _run_label(passes.runs[index - 1] if index else None, run, clock)
-            room = int(right - left) if index + 1 < len(passes.runs) else int(area.width())
-            label = self._metrics.elidedText(label, Qt.TextElideMode.ElideRight, room)
-            if label and left >= labelled_to - line:
-                labelled_to = self._write(left + 1, area.top() + line / 2, label, theme.text, True)
+            if label := _run_label(passes.runs[index - 1] if index else None, run, clock):
+                labels.append((left, label))
             for number in multiples(max(0, first - start), stop - start - 1, step):
                 x, text = self._x(start + number + 0.5), f"{number:,.0f}"
                 half = self._metrics.horizontalAdvance(text) / 2 + 2
@@ -193,6 +192,23 @@ class PlotPainter:
                         x - half, area.bottom() + 4 + line / 2, text, theme.muted
                     )
         self._write(2, area.bottom() + 4 + line / 2, "pass", theme.muted)
+        self._paint_run_labels(labels)
+
+    def _paint_run_labels(self, labels: Sequence[tuple[float, str]]) -> None:
+        """Writes the newest first, each on the first line with room. Older ones may find none."""
+        area, line = self._area, self._metrics.height()
+        free_to = [math.inf] * LABEL_LINES
+        for left, label in reversed(labels):
+            label = self._metrics.elidedText(label, Qt.TextElideMode.ElideRight, int(area.width()))
+            width = self._metrics.horizontalAdvance(label) + 4
+            left = min(left + 1, area.right() + 6 - width)
+            for number in range(LABEL_LINES):
+                if left + width <= free_to[number]:
+                    self._write(
+                        left, area.top() + line * (number + 0.5), label, self._theme.text, True
+                    )
+                    free_to[number] = left
+                    break
 
     def _paint_legend(self, legend: Legend) -> None:
         x, line = 8.0, self._metrics.height()
@@ -223,5 +239,5 @@ class PlotPainter:
 def _run_label(before: Run | None, run: Run, clock: Clock) -> str:
     parts = [describe_change(before.conditions, run.conditions)] if before else []
     if known_clock(run, clock) != clock:
-        parts.append("host clock: the cost is unknown")
+        parts.append("host clock")
     return "; ".join(parts)

@@ -34,7 +34,7 @@ def build_result(watching: Watching, output: str, ending: Ending, status: int | 
     options, tally, means = watching.options, watching.tally, watching.means()
     sources, script = watching.sources, options.script
     is_known = bool(tally and means and true_clock(tally.runs[-1].conditions))
-    statements = tuple(_statements(tally, means, sources, is_known)) if tally and means else ()
+    statements = tuple(_statements(watching, tally, means, is_known)) if tally and means else ()
     margin_ms = tally.margin_ms(means.first) if tally and means and is_known else None
     pass_ms = means.cost_ms if means and is_known else None
     budget = options.fps and Budget(options.fps, 1e3 / options.fps, None)
@@ -102,13 +102,14 @@ def _place(sources: Sources, site: int) -> str:
 
 
 def _statements(
-    tally: Tally, means: Means, sources: Sources, is_known: bool
+    watching: Watching, tally: Tally, means: Means, is_known: bool
 ) -> Iterator[Statement]:
+    sources = watching.sources
     rows, children = tally.candidate.rows, defaultdict(list)
     for number, row in enumerate(rows):
         if means.rows[number].any():
             children[row.parent].append(number)
-    models = {each.row for each in tally.candidate.seen if isinstance(each.sighting, ModelCall)}
+    models = {each.row for each in watching.seen(means) if isinstance(each.sighting, ModelCall)}
     indices: dict[int, int] = {}
 
     def order(number: int) -> tuple[bool, int]:
@@ -256,10 +257,11 @@ def _pass_notes(watching: Watching, tally: Tally, means: Means) -> Iterator[str]
         yield text
     if means.first > LONG_WARMUP and tally.passes <= MOST_PASSES:
         early_ms = float(tally.runs[-1].samples.view(0, means.first)["call_ms"].mean())
-        yield (
-            f"The first {means.first:,} passes are left out as warm-up. By a host clock they took "
-            f"{duration(early_ms)} each, and the rest {duration(means.host_ms)}."
-        )
+        if abs(early_ms - means.host_ms) > 0.1 * means.host_ms:
+            yield (
+                f"The first {means.first:,} passes are left out as warm-up. By a host clock they "
+                f"took {duration(early_ms)} each, and the rest {duration(means.host_ms)}."
+            )
     if tally.missed:
         missed = count(tally.missed, "turn")
         yield f"{missed} came before this was the pass, and only the first ones were kept."

@@ -206,7 +206,9 @@ class Tracks:
         for row, sighting in scope.sightings:
             owner.add_sighting(row, sighting)
             owner.calls_model |= isinstance(sighting, ModelCall)
-        owner.add_pass(scope.began_ns, scope.flags, mode, scope.cells)
+        # A look at a few turns hardly slows a whole script, which has no other pass to show.
+        flags = scope.flags & ~INSPECTED if owner.site.kind == "module" else scope.flags
+        owner.add_pass(scope.began_ns, flags, mode, scope.cells)
         owner.passes, owner.ended_ns = owner.passes + 1, track.host_ns
         owner.total_ns += cost_ns
         if scope.inner_ns:

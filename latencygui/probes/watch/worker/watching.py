@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from latencygui.probes.watch.spec import WatchOptions
 from latencygui.probes.watch.worker import channel as layout
-from latencygui.probes.watch.worker.candidate import Candidate
+from latencygui.probes.watch.worker.candidate import Candidate, Seen
 from latencygui.probes.watch.worker.choosing import (
     SURE_AFTER_NS,
     choose_pass,
@@ -16,6 +16,7 @@ from latencygui.probes.watch.worker.choosing import (
 )
 from latencygui.probes.watch.worker.generations import Generations
 from latencygui.probes.watch.worker.mark_budget import too_costly
+from latencygui.probes.watch.worker.moved_rows import present_rows
 from latencygui.probes.watch.worker.notes import (
     CopyRate,
     Ended,
@@ -56,6 +57,7 @@ class Watching:
         self._sightings: dict[int, Sighting] = {}
         self.tracks = Tracks(self.sources, lambda number: self._sightings.pop(number, None))
         self._unsteady_before = 0  # passes of the tally that had marks which are off now
+        self._switched_off_ns = 0  # until a pass has ended after it
         self._judge_at = 0
         self._cpu = cpu_name()
         self.options = options
@@ -113,6 +115,10 @@ class Watching:
             self._choose(chosen)
         if self.tally:
             self.tally.take_passes()
+            if self._switched_off_ns:  # The script was ahead of us by some passes.
+                self._unsteady_before = self.tally.passes + 1
+                if self.tally.candidate.ended_ns > self._switched_off_ns:
+                    self._switched_off_ns = 0
 
     def means(self) -> Means | None:
         tally = self.tally
@@ -122,6 +128,16 @@ class Watching:
         lighter = self._unsteady_before - tally.offset
         has_enough = tally.passes_in_run - lighter >= FEWEST_TO_JUDGE
         return tally.means(max(first, lighter) if has_enough else first)
+
+    def seen(self, means: Means) -> list[Seen]:
+        """Returns what was seen in the pass, each at the row that now has its time."""
+        assert self.tally
+        chosen = self.tally.candidate
+        present = present_rows(chosen.rows, self.sources.sites, self.channel.is_off)
+        return [
+            each if means.rows[each.row].any() else each._replace(row=present[each.row])
+            for each in chosen.seen
+        ]
 
     def lighten_marks(self) -> None:
         tally, channel = self.tally, self.channel
@@ -133,6 +149,7 @@ class Watching:
             costly = too_costly(tally.candidate, tally.means(first), self.sources.sites, mark_ns)
             if sum(share for site, share in costly.items() if not channel.is_off[site]) > 0.01:
                 self._unsteady_before = tally.passes + 1
+                self._switched_off_ns = time.perf_counter_ns()
             for site in costly:
                 channel.is_off[site] = 1
 
@@ -164,7 +181,7 @@ class Watching:
             self.tally.candidate.is_chosen = False
             self.tally.candidate.forget_surplus()
         self.tally = None
-        self._unsteady_before = self._judge_at = 0
+        self._unsteady_before = self._switched_off_ns = self._judge_at = 0
         if chosen:
             chosen.is_chosen, self.channel.controls[layout.PASS_SITE] = True, chosen.number
             self.tally = Tally(chosen, self.conditions, self.options.iterations)

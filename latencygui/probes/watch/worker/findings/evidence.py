@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from latencygui.probes.watch.own_time import with_own_times
 from latencygui.probes.watch.result import Statement
+from latencygui.probes.watch.worker.candidate import Seen
 from latencygui.probes.watch.worker.notes import ModelCall
 from latencygui.probes.watch.worker.tally import Means, Tally
 from latencygui.probes.watch.worker.watching import Watching
@@ -41,10 +42,14 @@ class Evidence:
         """Returns each line that calls a model, with the latest call seen there."""
         return [(line, seen[-1][1]) for line, seen in self.sightings(ModelCall)]
 
+    @functools.cached_property
+    def _seen(self) -> list[Seen]:
+        return self.watching.seen(self.means)
+
     def sightings(self, kind: type[S]) -> list[tuple[Statement, list[tuple[int, S]]]]:
         """Returns the statements at which this was seen, each with the passes' numbers."""
         by_row: dict[int, list[tuple[int, S]]] = defaultdict(list)
-        for number, row, sighting in self.tally.candidate.seen:
+        for number, row, sighting in self._seen:
             if isinstance(sighting, kind):
                 by_row[row].append((number, sighting))
         return [(each, by_row[each.span]) for each in self.statements if each.span in by_row]

@@ -43,7 +43,7 @@ def absorbs_wait(evidence: Evidence) -> Iterator[LineFinding]:
                 "This line only waits for earlier work",
                 f"A host clock gives it {duration(line.host_ms)}, but it costs "
                 f"{duration(line.cost_ms)}. The rest is a wait for the GPU to finish "
-                f"{place(cause)}, which costs {duration(cause.cost_ms)} and reads "
+                f"{place(cause)}, which itself costs {duration(cause.cost_ms)} and reads "
                 f"{duration(cause.host_ms)}. Speed up that line, not this one.",
             )
 
