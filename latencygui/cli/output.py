@@ -32,7 +32,7 @@ def check_outputs(
 ) -> None:
     """Refuses, before measuring, paths that cannot be written or would destroy a file."""
     named = [*sources, vars(arguments).get("arch"), *vars(arguments).get("inputs", ())]
-    named += vars(arguments).get("script_arguments", ())
+    named += [*vars(arguments).get("script_arguments", ()), vars(arguments).get("prompt_file")]
     taken = {os.path.realpath(file) for each in named if each for file in _files_in(str(each))}
     for flag, kind in outputs.items():
         if not (path := vars(arguments).get(flag)):

@@ -14,6 +14,7 @@ from latencygui.probes.compare.plan_side import (
     split_change,
 )
 from latencygui.probes.compare.present import budget_sentences
+from latencygui.probes.compare.requests import other_new_tokens
 from latencygui.probes.compare.result import CompareResult
 from latencygui.probes.compare.scripts.loops import are_other_loops
 from latencygui.probes.compare.scripts.wording import other_loops_text
@@ -112,7 +113,17 @@ def _refuse_other_loops(spec: CompareSpec) -> None:
 
 def _sources(arguments: argparse.Namespace) -> list[str]:
     pairs = (split_change(change) for _, change in _changes(arguments))
-    return [*arguments.others, *(value for key, value in pairs if key in ("arch", "input", "arg"))]
+    file_keys = ("arch", "input", "arg", "prompt-file")
+    return [*arguments.others, *(value for key, value in pairs if key in file_keys)]
+
+
+def _refuse_other_requests(arguments: argparse.Namespace, result: Result[CompareResult]) -> None:
+    """Keeps a gate from passing or failing because a recording made other tokens."""
+    first, *others = result.data.sides
+    for side in others if arguments.fail_slower is not None else ():
+        if (first.recording or side.recording) and (text := other_new_tokens(first, side)):
+            cure = "Give both the same --generate."
+            raise Failure("usage", f"The gate cannot decide. {text} {cure}")
 
 
 def _exit_status(arguments: argparse.Namespace, result: Result[CompareResult]) -> int:
@@ -126,8 +137,9 @@ def _exit_status(arguments: argparse.Namespace, result: Result[CompareResult]) -
 COMMAND: ProbeCommand[CompareResult] = ProbeCommand(
     add_arguments=_add_arguments,
     options=_options,
-    settings=(*LOOP_KEYS, "speedups"),
+    settings=(*LOOP_KEYS, "speedups", "generate"),
     sources=_sources,
+    finish=_refuse_other_requests,
     exit_status=_exit_status,
     takes_several_models=True,
 )

@@ -22,16 +22,19 @@ from latencygui.records.model import ModelRequest
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Environment, Recording
 from latencygui.records.samples import stopwatch_ms
-from latencygui.records.settings import OPTIONS, Settings
+from latencygui.records.settings import OPTIONS, PROMPTS, Settings
 from latencygui.records.source import names_line, parse_source
 from latencygui.records.speedups import split_names
 from latencygui.stats.summary import counted_indices, summarize, true_clock
+from latencygui.stats.token_times import TokenTimes
+from latencygui.storage.atomic import typed_path
 from latencygui.storage.recording_file import is_recording, load_recording
 
 LOOP_KEYS = ("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "vary_shapes")
 _OPTIONS = {each.flag.removeprefix("--"): each for each in OPTIONS if each.key in LOOP_KEYS}
 MODEL_KEYS = ("arch", "weights", "trust", "arg")  # part of the request, and not of the settings
-KEYS = ("device", "dtype", "input", "speedups", *_OPTIONS, *MODEL_KEYS, "run")
+REQUEST_KEYS = ("generate", "prompt", "prompt-file", "prompt-tokens")
+KEYS = ("device", "dtype", "input", "speedups", *_OPTIONS, *REQUEST_KEYS, *MODEL_KEYS, "run")
 _STATES = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
 
 
@@ -96,13 +99,26 @@ def _with_changes(side: SideSpec, pairs: Sequence[tuple[str, str]]) -> SideSpec:
             of_settings["inputs"] = (*of_settings.get("inputs", ()), *filter(None, [text]))
         elif key == "speedups":
             of_settings[key] = () if text == "none" else split_names(text)
+        elif key in ("generate", "prompt-tokens"):
+            of_settings[key.replace("-", "_")] = _number(key, text)
+        elif key == "prompt-file":
+            of_settings["prompt_file"] = str(typed_path(text).absolute()) if text else None
         elif option := _OPTIONS.get(key):
             is_switch = option.kind == "switch"
             of_settings[option.key] = _state(key, text) if is_switch else _number(key, text)
         else:
             of_settings[key] = text or None
     request = replace(side.request, remember=False, **of_request)
-    return SideSpec(request, replace(settings, **of_settings).check(), side.label)
+    settings = replace(_without_replaced_prompt(settings, of_settings), **of_settings)
+    return SideSpec(request, settings.check(), side.label)
+
+
+def _without_replaced_prompt(shared: Settings, own: dict[str, Any]) -> Settings:
+    """Drops the prompt of all sides from one that has its own, or that does not generate."""
+    has_prompt = any(own.get(key) for key in PROMPTS)
+    if has_prompt or own.get("inputs") or own.get("generate") == 0:
+        shared = replace(shared, prompt=None, prompt_file=None, prompt_tokens=None)
+    return replace(shared, inputs=()) if has_prompt else shared
 
 
 def _state(key: str, text: str) -> bool:
@@ -176,6 +192,7 @@ def _read_model(path: Path, recording: Recording, pairs: Sequence[tuple[str, str
         recording=RecordedRun(str(path), run.number, recording.created),
         first_call_ms=summary.first_call_true_ms if conditions.cold else None,
         busy_ms=summary.busy_ms,
+        generation=TokenTimes.of(summary.tokens) if summary.tokens else None,
     )
     return _with_profile(side, recording)
 

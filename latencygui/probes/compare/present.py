@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 
+from latencygui.probes.compare import requests
 from latencygui.probes.compare.layer_difference import layer_difference
 from latencygui.probes.compare.result import (
     FEWEST_ROUNDS,
@@ -22,6 +23,7 @@ from latencygui.stats.ratio import is_far_from
 from latencygui.text.blocks import Bars, Block, Paragraph, Table, asides
 from latencygui.text.page_faults import paging_notes
 from latencygui.text.terminal import columns, wrapped
+from latencygui.text.token_times import TOKEN_COLUMNS, token_cells, token_record
 from latencygui.text.wording import UNKNOWN, byte_size, caveats, count, describe_inputs, duration
 
 FEWEST_FOR_P90 = 100
@@ -93,7 +95,9 @@ def side_by_side(data: CompareResult) -> list[list[str]]:
         row("Device", _device_text),
         row("Steady passes", lambda side: f"{side.calls:,}"),
     ]
+    tokens = [token_cells(side.generation) for side in data.sides]
     of_models = [
+        *([title, *(cells[title] for cells in tokens)] for title in tokens[0]),
         row("Slow calls, p90", lambda side: duration(_p90_ms(side))),
         row("First call", lambda side: duration(side.first_call_ms)),
         row("GPU busy", lambda side: duration(side.busy_ms)),
@@ -134,7 +138,7 @@ def notes(data: CompareResult) -> list[str]:
         found.append("The ratio is taken round by round, so drift moves it less than the medians.")
     if are_too_few(data.rounds):
         found.append(f"A verdict needs {FEWEST_ROUNDS} rounds.")
-    found += scripts.notes(data)
+    found += [*scripts.notes(data), *requests.notes(sides)]
     for side in sides:
         if (origin := side.recording) and not side.script:
             found.append(
@@ -143,7 +147,7 @@ def notes(data: CompareResult) -> list[str]:
             )
     found += [_differences(first, side) for side in sides[1:] if side.recording or first.recording]
     inputs = [settings_in_words(side.conditions)["input"] or "none" for side in sides]
-    if len(set(inputs)) > 1:
+    if len(set(inputs)) > 1 and not requests.other_prompts(sides):
         listed = " against ".join(dict.fromkeys(inputs))
         found.append(f"The inputs differ ({listed}), so the calls do different work.")
     for side in sides:
@@ -237,6 +241,7 @@ def _table(result: Result[CompareResult]) -> Rows:
             "dtype": None if side.script else side.conditions.workload.dtype,
             "device": side.conditions.device.id,
             "torch": side.environment.torch,
+            **token_record(side.generation),
         }
         for number, (side, comparison) in enumerate([(first, None), *data.later_sides], 1)
     ]
@@ -249,7 +254,9 @@ def _table(result: Result[CompareResult]) -> Rows:
         for line in comparison.lines:
             which = {"kind": "line", "side": number, "name": side.name}
             records.append(which | scripts.csv_record(line))
-    header = [*records[0], *(scripts.CSV_COLUMNS if first.script else ())]
+    header = [key for key in records[0] if key not in TOKEN_COLUMNS]
+    header += scripts.CSV_COLUMNS if first.script else ()
+    header += TOKEN_COLUMNS if any(side.generation for side in data.sides) else ()
     return [header, *([record.get(key) for key in header] for record in records)]
 
 

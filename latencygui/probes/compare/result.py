@@ -12,6 +12,7 @@ from latencygui.probes.layers.result import Clock, ProfiledCall, RowKind
 from latencygui.records.page_faults import Paging
 from latencygui.records.recording import Conditions, Environment
 from latencygui.stats.ratio import MARGIN, Verdict
+from latencygui.stats.token_times import TokenTimes
 
 FEWEST_ROUNDS = 10
 MOST_SAMPLES = 500  # of a side, for its distribution
@@ -62,6 +63,7 @@ class SideResult:
     peak_bytes: int | None = None
     profile: Profile | None = None
     paging: Paging | None = None
+    generation: TokenTimes | None = None  # set if a call makes one request
     script: ScriptSide | None = None  # set if the calls are passes of a script
 
     @property

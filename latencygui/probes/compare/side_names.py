@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from latencygui.probes.compare.result import SideResult
+from latencygui.records.inputs import format_shape
+from latencygui.records.model import Workload
 from latencygui.records.recording import Conditions
 from latencygui.records.source import parse_source
-from latencygui.text.wording import describe_inputs
+from latencygui.text.wording import count, describe_inputs
 
 
 def settings_in_words(conditions: Conditions) -> dict[str, str]:
@@ -19,7 +21,8 @@ def settings_in_words(conditions: Conditions) -> dict[str, str]:
         "weights": model.weights or "",
         "device": conditions.device.id,
         "dtype": conditions.workload.dtype,
-        "input": re.sub(r":b?float\d+", "", describe_inputs(conditions.workload.inputs)),
+        "input": _input_in_words(conditions.workload),
+        "request": count(settings.generate, "new token") if settings.generate else "",
         "threads": "1 thread" if settings.threads == 1 else f"{settings.threads} threads",
         "cudnn.benchmark": "cudnn.benchmark" if settings.cudnn_benchmark else "",
         "gradients": "gradients" if settings.grad else "",
@@ -28,6 +31,13 @@ def settings_in_words(conditions: Conditions) -> dict[str, str]:
         "shapes": f"{settings.vary_shapes} shapes" if settings.vary_shapes > 1 else "",
         "speed-ups": "+".join(settings.speedups),
     }
+
+
+def _input_in_words(workload: Workload) -> str:
+    ids = next((each for each in workload.inputs if each.name == "input_ids"), None)
+    if workload.new_tokens and ids:
+        return f"prompt {format_shape(ids.shape)}"
+    return re.sub(r":b?float\d+", "", describe_inputs(workload.inputs))
 
 
 def names_of(sides: Sequence[SideResult]) -> list[str]:

@@ -26,13 +26,21 @@ def _read_spec(arguments: argparse.Namespace) -> SweepSpec:
     name = name.strip().replace("_", "-")
     if (variable := VARIABLES.get(name)) and not has_values:
         values = variable.usual
-    if variable and variable.setting and getattr(arguments, variable.setting):
-        raise Failure("usage", f"--{name} fixes what --over {name} varies. Drop --{name}.")
-    return parse_spec(name, values, arguments.budget_ms, arguments.axes, arguments.seconds)
+    spec = parse_spec(name, values, arguments.budget_ms, arguments.axes, arguments.seconds)
+    setting = VARIABLES[name].setting
+    fixing = {name: setting} if setting else {}
+    if name == "generate":
+        fixing, arguments.generate = {}, spec.values[0]  # A prompt then needs no --generate.
+    elif name == "prompt-tokens":
+        fixing |= {"prompt": "prompt", "prompt-file": "prompt_file", "input": "inputs"}
+    for flag, key in fixing.items():
+        if getattr(arguments, key):
+            raise Failure("usage", f"--{flag} fixes what --over {name} varies. Drop --{flag}.")
+    return spec
 
 
 COMMAND: ProbeCommand[SweepResult] = ProbeCommand(
     _add_arguments,
     _read_spec,
-    settings=("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "speedups"),
+    settings=("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "speedups", "generate"),
 )

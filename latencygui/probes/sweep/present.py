@@ -19,6 +19,7 @@ from latencygui.records.recording import Result
 from latencygui.text.blocks import Bars, Block, Paragraph, Table, asides
 from latencygui.text.page_faults import paging_notes
 from latencygui.text.terminal import columns, heading, wrapped
+from latencygui.text.token_times import TIME_TITLES, TOKEN_COLUMNS, token_cells, token_record
 from latencygui.text.wording import (
     UNKNOWN,
     byte_size,
@@ -34,14 +35,15 @@ _UNMEASURED = {"rejected": "failed", "not-tried": "not tried", "waiting": "not y
 _KNEES = {
     "batch": "Throughput levels off at {}.",
     "threads": "Little is gained past {}.",
-    "size": "Latency is level up to {}, and higher beyond.",
-    "idle-ms": "Latency is level up to {}, and higher beyond.",
 }
+_END_OF_LEVEL = "Latency is level up to {}, and higher beyond."
 _BEST = {
     "batch": "the best is",
     "threads": "it is enough to have",
     "size": "the largest is",
     "idle-ms": "the longest is",
+    "prompt-tokens": "there is time for",
+    "generate": "there is time for",
 }
 
 
@@ -89,17 +91,34 @@ def _budget_headline(sweep: SweepResult, points: list[BoundedPoint]) -> str:
 
 
 def _figures(point: BoundedPoint) -> str:
-    return f"{duration(point.latency_ms)} a call, {significant(point.items_per_s)} items/s"
+    text = f"{duration(point.latency_ms)} a call, {significant(point.items_per_s)} items/s"
+    per_s = point.generation and point.generation.tokens_per_s
+    return f"{text}, {significant(per_s)} tokens/s" if per_s else text
+
+
+def _token_sentences(sweep: SweepResult) -> list[str]:
+    """Says how the tokens' times change from the first value to the last."""
+    timed = [
+        (name_value(sweep.over, point.value), token_cells(times))
+        for point in sweep.points
+        if (times := point.generation) and times.tokens_per_s
+    ]
+    return [
+        f"With {name}, the first token takes {cells['First token']} and each later one "
+        f"{cells['Each token']}."
+        for name, cells in (timed[:1] + timed[1:][-1:])
+    ]
 
 
 def details(sweep: SweepResult) -> list[str]:
     """Returns sentences on what else the curve shows."""
     over, points = sweep.over, with_interval(sweep.points)
     sentences = [sweep.doubt] if sweep.doubt else []
+    sentences += _token_sentences(sweep)
     if unsure := [format_value(point.value) for point in points if point.budget == "unsure"]:
         sentences.append(f"Too close to the budget to call: {', '.join(unsure)}.")
     if sweep.knee is not None:
-        sentences.append(_KNEES[over].format(name_value(over, sweep.knee)))
+        sentences.append(_KNEES.get(over, _END_OF_LEVEL).format(name_value(over, sweep.knee)))
     elif len(points) >= 3:
         sentences.append("These values show no clear knee.")
     if end := sweep.curve_end:
@@ -116,14 +135,21 @@ def method(sweep: SweepResult) -> list[str]:
     sentences = [sweep.changes, sweep.item, *sweep.notes]
     if rounds := max((point.rounds for point in sweep.points), default=0):
         sentences.append(f"Latency is synchronized, over {count(rounds, 'interleaved round')}.")
+    if sweep.generates:
+        sentences.append("Tokens a second are those of the whole batch, while it decodes.")
     if any(point.peak_bytes is not None for point in sweep.points):
         sentences.append("Memory is that of the weights, the inputs and one call's tensors.")
     return list(filter(None, sentences))
 
 
-def titles(over: str) -> list[str]:
-    figures = ["Latency", "95% interval", "Items/s", "Peak memory"]
-    return [VARIABLES[over].title, *figures, "Shapes", "Note"]
+def titles(sweep: SweepResult) -> list[str]:
+    of_tokens = TIME_TITLES if sweep.generates else ()
+    figures = ["Latency", "95% interval", "Items/s", *of_tokens, "Peak memory"]
+    return [VARIABLES[sweep.over].title, *figures, "Shapes", "Note"]
+
+
+def figure_columns(sweep: SweepResult) -> range:
+    return range(titles(sweep).index("Shapes"))
 
 
 def rows(sweep: SweepResult) -> list[list[str]]:
@@ -133,13 +159,19 @@ def rows(sweep: SweepResult) -> list[list[str]]:
             format_value(point.value),
             duration(point.latency_ms),
             duration_range(point.low, point.high) if point.low and point.high else UNKNOWN,
-            UNKNOWN if point.items_per_s is None else significant(point.items_per_s),
+            *_rate_cells(sweep, point),
             byte_size(point.peak_bytes),
             re.sub(r":\w+|\w+=", "", point.inputs or ""),  # names and dtypes do not change
             _note(sweep, point),
         ]
         for point in sweep.points
     ]
+
+
+def _rate_cells(sweep: SweepResult, point: Point) -> list[str]:
+    rate = UNKNOWN if point.items_per_s is None else significant(point.items_per_s)
+    cells = token_cells(point.generation)
+    return [rate, *(cells[title] for title in TIME_TITLES if sweep.generates)]
 
 
 def _note(sweep: SweepResult, point: Point) -> str:
@@ -159,7 +191,8 @@ def _errors(sweep: SweepResult) -> list[str]:
 def _terminal(result: Result[SweepResult]) -> str:
     sweep, lines = result.data, [*heading(result), ""]
     lines += [*wrapped(headline(sweep), " ".join(details(sweep))), ""]
-    lines += [*columns([titles(sweep.over), *rows(sweep)], left=(5, 6)), ""]
+    words = len(figure_columns(sweep))
+    lines += [*columns([titles(sweep), *rows(sweep)], left=(words, words + 1)), ""]
     return "\n".join([*lines, *wrapped(*_errors(sweep), " ".join(method(sweep)))])
 
 
@@ -173,11 +206,13 @@ def _csv_table(result: Result[SweepResult]) -> Rows:
         "device": conditions and conditions.device.id,
         "device_name": conditions and conditions.device.name,
     }
-    lines: list[list[object]] = [["over", *fields, "knee", "best", *shared]]
+    of_tokens = TOKEN_COLUMNS if sweep.generates else ()
+    lines: list[list[object]] = [["over", *fields, "knee", "best", *shared, *of_tokens]]
     for point in sweep.points:
         own = [getattr(point, name) for name in fields]
         marks = [point.value == sweep.knee, point.value == sweep.best]
-        lines.append([sweep.over, *own, *marks, *shared.values()])
+        tokens = map(token_record(point.generation).get, of_tokens)
+        lines.append([sweep.over, *own, *marks, *shared.values(), *tokens])
     return lines
 
 
@@ -187,7 +222,7 @@ def _blocks(result: Result[SweepResult]) -> Iterator[Block]:
     rates = [(f"{point.value:g}", point.items_per_s) for point in measured(sweep.points)]
     bars = [(value, 0, rate, f"{significant(rate)} items/s") for value, rate in rates]
     yield Bars(VARIABLES[sweep.over].title, bars)
-    yield Table([titles(sweep.over), *rows(sweep)], figures=range(5))
+    yield Table([titles(sweep), *rows(sweep)], figures=figure_columns(sweep))
     yield from asides([*_errors(sweep), *method(sweep)])
 
 

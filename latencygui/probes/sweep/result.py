@@ -6,6 +6,7 @@ from typing import Literal, cast
 
 from latencygui.probes.sweep.spec import Value
 from latencygui.records.page_faults import Paging
+from latencygui.stats.token_times import TokenTimes
 
 State = Literal[
     "waiting", "measured", "rejected", "not-tried", "out-of-memory", "crashed", "timed-out"
@@ -30,6 +31,7 @@ class Point:
     rounds: int = 0
     paging: Paging | None = None
     budget: Budget | None = None
+    generation: TokenTimes | None = None  # set if a call makes one request
 
 
 class MeasuredPoint(Point):
@@ -58,6 +60,10 @@ class SweepResult:
     item: str = ""  # says what counts as an item
     notes: tuple[str, ...] = ()
     doubt: str = ""  # only in older recordings: a sweep that cannot tell its axes now asks
+
+    @property
+    def generates(self) -> bool:
+        return any(point.generation for point in self.points)
 
     @property
     def curve_end(self) -> Point | None:

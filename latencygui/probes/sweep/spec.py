@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from latencygui.records.errors import Failure
+from latencygui.records.generation import MOST_PROMPT_TOKENS, MOST_TOKENS
+from latencygui.records.settings import Settings
 
 Value = Any  # an int unless it has a fraction; as a `float`, `from_plain` would turn 4 into 4.0
 
 MOST_VALUES = 64
 DEFAULT_SECONDS = 10.0
 RESIZE_INPUTS = ("batch", "size")  # the other variables are fields of Settings
+CHANGE_REQUEST = ("prompt-tokens", "generate")
 RAISE_THROUGHPUT = ("batch", "threads")  # the others can only raise the latency
 
 
@@ -39,6 +42,10 @@ VARIABLES = {
     "size": Variable("Input size", "size {}", "32,64,128,256,512", 1, 10**12),
     "threads": Variable("Threads", "{} threads", _usual_threads(), 1, 1024, "threads"),
     "idle-ms": Variable("Idle gap, ms", "a gap of {} ms", "0,1,5,20,100", 0, 60_000, "idle_ms"),
+    "prompt-tokens": Variable(
+        "Prompt tokens", "{} prompt tokens", "16,64,256,512", 1, MOST_PROMPT_TOKENS, "prompt_tokens"
+    ),
+    "generate": Variable("New tokens", "{} new tokens", "8,16,32,64", 1, MOST_TOKENS, "generate"),
 }
 
 
@@ -58,9 +65,18 @@ def format_value(value: float) -> str:
 
 def name_value(over: str, value: float) -> str:
     """Returns the value as a sentence names it, such as "batch 4"."""
-    if over == "threads" and value == 1:
-        return "1 thread"
-    return VARIABLES[over].phrase.format(format_value(value))
+    phrase = VARIABLES[over].phrase.format(format_value(value))
+    return phrase.removesuffix("s") if value == 1 and phrase.startswith("1 ") else phrase
+
+
+def check_request(over: str, settings: Settings) -> None:
+    """Refuses a sweep that does not go with generating, or without it."""
+    if over == "prompt-tokens" and not settings.generate:
+        cure = "Set the new tokens, as with --generate 16; or sweep the size of a forward pass."
+        raise Failure("usage", f"A prompt is for generating. {cure}")
+    if over == "size" and settings.generate:
+        cure = "Sweep its prompt tokens or its new tokens, or turn generating off."
+        raise Failure("usage", f"A request has no one size. {cure}")
 
 
 def parse_spec(

@@ -16,8 +16,7 @@ class PlainTable(QTreeWidget):
     def __init__(self, titles: Sequence[str], figures: Sequence[int]) -> None:
         """Aligns the columns in `figures` right, and gives the first column the spare room."""
         super().__init__()
-        self._figures = figures
-        self.setHeaderLabels(list(titles))
+        self.set_columns(titles, figures)
         self.setAccessibleName(titles[0])
         self.setRootIsDecorated(False)
         self.setFrameShape(QFrame.Shape.NoFrame)
@@ -25,6 +24,10 @@ class PlainTable(QTreeWidget):
         self.header().setStretchLastSection(False)
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+
+    def set_columns(self, titles: Sequence[str], figures: Sequence[int]) -> None:
+        self._figures = figures
+        self.setHeaderItem(QTreeWidgetItem(list(titles)))
         for column in figures:
             self.headerItem().setTextAlignment(column, _RIGHT)
 

@@ -2,9 +2,9 @@
 
 import contextlib
 import gc
-import itertools
 import re
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ import torch
 
 from latencygui.worker.runtimes.torch.find_tensors import tensors_in
 from latencygui.worker.runtimes.torch.weights import weights_of
+from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.rounds import Side
+from latencygui.worker.tokens.clock import at_each_token
 
 
 def storage_sizes(values: Iterable[Any], device: torch.device) -> dict[int, int]:
@@ -66,25 +68,57 @@ def peak_bytes(side: Side, pools_before: Iterable[tuple[int, int]] | None = None
     total = sum(storage_sizes(held, device).values())
     if pools_before is not None:
         total += sum(size for pool, size in graph_pools().items() if pool not in pools_before)
-    return total + side.within(lambda: _activation_bytes(side))
+    return total + side.within(lambda: activation_bytes(side.caller))
 
 
-def _activation_bytes(side: Side) -> int:
+def activation_bytes(caller: Caller) -> int:
+    """Returns the most that a warm call adds to what is held before it."""
+
     def call_each_shape() -> None:
-        for args, kwargs in side.caller.variants:
-            side.caller.run(*args, **kwargs)
-        side.caller.restore_all_inputs()
+        for args, kwargs in caller.variants:
+            caller.run(*args, **kwargs)
+        caller.restore_all_inputs()
 
-    side.caller.begin()  # which may copy the inputs
-    device = side.device.torch_device
+    caller.begin()  # which may copy the inputs
+    device = caller.device.torch_device
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         resting = torch.cuda.memory_allocated(device)
         call_each_shape()
         return torch.cuda.max_memory_allocated(device) - resting
-    # A CPU's allocator keeps no statistics. Without CUPTI the profiler leaves no slowness behind.
-    with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
-        call_each_shape()
-    events = (each for each in profile.kineto_results.events() if each.name() == "[memory]")
-    changes = (each.nbytes() for each in sorted(events, key=lambda each: each.start_ns()))
-    return max(itertools.accumulate(changes, initial=0))
+    return _peak_on_cpu(call_each_shape)
+
+
+def _peak_on_cpu(work: Callable[[], None]) -> int:
+    """Follows each allocation, since a CPU's allocator keeps no statistics.
+
+    The profiler is read and begun again at each token, or a long request's events would fill the
+    memory. Without CUPTI it leaves no slowness behind.
+    """
+    held = peak = 0
+    profile: Any = None
+    thread, running = threading.get_ident(), contextlib.ExitStack()
+
+    def begin() -> Any:
+        profile = torch.autograd.profiler.profile(profile_memory=True, use_kineto=True)
+        return running.enter_context(profile)
+
+    def read() -> None:
+        nonlocal held, peak
+        running.close()
+        events = (each for each in profile.kineto_results.events() if each.name() == "[memory]")
+        for event in sorted(events, key=lambda each: each.start_ns()):
+            held += event.nbytes()
+            peak = max(peak, held)
+
+    def begin_again() -> None:
+        nonlocal profile
+        if threading.get_ident() == thread:  # A profiler belongs to its thread.
+            read()
+            profile = begin()
+
+    with running, at_each_token(begin_again):
+        profile = begin()
+        work()
+        read()
+    return peak

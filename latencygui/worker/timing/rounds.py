@@ -11,7 +11,7 @@ import torch
 from latencygui.records.page_faults import Usage
 from latencygui.records.settings import Settings
 from latencygui.worker.devices.modes import in_current_modes
-from latencygui.worker.timing.call_timer import CallTimer
+from latencygui.worker.timing.call_timer import CallTimer, Hook
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.subject import set_threads
 
@@ -37,6 +37,9 @@ class Side:
         self.device = caller.device
         self.call_ms: float | None = None  # of the latest calls; it sizes the next turn
         self.usage = Usage()  # of the latest calls
+        # These run just off the stopwatch.
+        self.before_call: Hook | None = None
+        self.after_call: Hook | None = None
         self._thread = ThreadPoolExecutor(1) if own_thread else None
 
     @property
@@ -79,10 +82,10 @@ class Side:
     def _time_calls(self, count: int) -> list[float]:
         device, timer = self.device, CallTimer(self.caller, follows_settings=True)
         before = device.usage(0)
-        times = timer.time_calls()
+        times = timer.time_calls(1, self.before_call, after=self.after_call)
         if count > 1:  # the first call finds the heap as another side left it
             before = device.usage(1)
-            times += timer.time_calls(count - 1)
+            times += timer.time_calls(count - 1, self.before_call, after=self.after_call)
         device.synchronize()
         self.caller.restore_all_inputs()  # another side may share them
         if before and (after := device.usage(count)):

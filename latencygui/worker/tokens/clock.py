@@ -55,6 +55,27 @@ def can_generate_here() -> bool:
     return hasattr(sys.modules.get(GENERATION_MODULE), "GenerationMixin")
 
 
+@contextlib.contextmanager
+def at_each_token(listener: Callable[[], bool | None]) -> Iterator[None]:
+    """Calls `listener` where a token is stamped. If it returns True, the request ends there."""
+    if not can_generate_here():
+        yield
+        return
+    owner = sys.modules[_CRITERIA].StoppingCriteriaList
+    method = vars(owner)["__call__"]
+
+    def tapped(*args: Any, **kwargs: Any) -> Any:
+        must_end = listener()
+        rows_done = method(*args, **kwargs)
+        return rows_done | True if must_end else rows_done
+
+    owner.__call__ = tapped
+    try:
+        yield
+    finally:
+        owner.__call__ = method
+
+
 class TokenClock:
     def __init__(
         self,

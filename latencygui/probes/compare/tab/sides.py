@@ -9,7 +9,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QMenu, QPushButton, QWidget
 
 from latencygui.engine.status import Status
-from latencygui.probes.compare.plan_side import KEYS, MODEL_KEYS, plan_side
+from latencygui.probes.compare.plan_side import KEYS, MODEL_KEYS, REQUEST_KEYS, plan_side
 from latencygui.probes.compare.spec import SideSpec
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
@@ -53,7 +53,7 @@ class SideRow(QWidget):
             self._add_choices(self.change_menu.addMenu(key), key, values)
         for key in ("cudnn-benchmark", "grad"):
             self._add_choices(self.change_menu.addMenu(key), key, ("on", "off"))
-        for key in ("input", "threads", "arch", "weights", "arg", "run"):
+        for key in ("input", "threads", *REQUEST_KEYS, "arch", "weights", "arg", "run"):
             self.change_menu.addAction(f"{key}=…", functools.partial(self._add_change, f"{key}="))
         trust = functools.partial(self._add_change, "trust=on")
         self.change_menu.addAction("trust=on: let the file run its code", trust)

@@ -1,6 +1,7 @@
 """Plays the rounds: in this process, in one process for each side, or side after side."""
 
 import contextlib
+import random
 import statistics
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -17,6 +18,7 @@ from latencygui.records.page_faults import Usage
 from latencygui.records.source import names_line
 from latencygui.records.speedups import compiles
 from latencygui.stats.ratio import centre_of, margin_of
+from latencygui.stats.token_times import TimedTokens, summarize_turns
 from latencygui.worker.failures import is_out_of_memory
 from latencygui.worker.probing.child import Cancelled
 from latencygui.worker.probing.context import ProbeContext
@@ -28,6 +30,8 @@ from latencygui.worker.timing.subject import describe_environment
 
 PUBLISH_EVERY_S = 2.0
 REPORT_EVERY_S = 0.5  # Each report makes the window paint, perhaps on the model's cores.
+FEWEST_TOKEN_ROUNDS, MOST_TOKEN_ROUNDS = 3, 40
+TOKENS_SHARE = 0.5  # of the time that the rounds took
 
 Sides = dict[int, LoadedSide | SideProcess]  # by their place in the comparison
 
@@ -39,6 +43,7 @@ class _Times:
     medians: list[float] = field(default_factory=list)
     samples: list[float] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
+    tokens: list[TimedTokens] = field(default_factory=list)
 
 
 class _CannotShare(Exception):
@@ -180,7 +185,7 @@ class ComparisonRun:
             if is_done or (is_due and len(rounds) >= 2):
                 self._keep_figures(sides, rounds, earlier)
                 if is_done and not (is_paired and now - began < LONGEST_S and self._is_undecided()):
-                    return
+                    return self._time_tokens(sides, TOKENS_SHARE * (now - began))
                 self._publish()
                 published = now
             if self._context.should_stop:
@@ -189,6 +194,25 @@ class ComparisonRun:
                 self._context.progress(f"Round {len(rounds) + 1}")
                 reported = now
 
+    def _time_tokens(self, sides: Sides, seconds: float) -> None:
+        """Plays further rounds for the tokens, so that no stamp lies in a compared time."""
+        order, until = list(sides), time.monotonic() + seconds
+        for played in range(MOST_TOKEN_ROUNDS):
+            if not order or (played >= FEWEST_TOKEN_ROUNDS and time.monotonic() > until):
+                break
+            if played == 1:
+                self._context.progress("Timing the tokens")
+            for index in random.Random().sample(order, len(order)):
+                if self._context.should_stop:
+                    raise Cancelled
+                if tokens := sides[index].token_turn():
+                    self._times[index].tokens.append(tokens)
+                else:
+                    order.remove(index)
+        for index in sides:
+            generation = summarize_turns(self._times[index].tokens)
+            self._results[index] = replace(self._results[index], generation=generation)
+
     def _keep_figures(self, sides: Sides, rounds: Rounds, earlier: dict[int, _Times]) -> None:
         for place, (index, side) in enumerate(sides.items()):
             before = earlier.get(index, _Times())
@@ -196,6 +220,7 @@ class ComparisonRun:
                 before.medians + rounds.medians[place],
                 before.samples + rounds.samples[place],
                 before.usage + rounds.usage[place],
+                before.tokens,
             )
             self._results[index] = SideResult(
                 side.conditions,
@@ -207,6 +232,7 @@ class ComparisonRun:
                 rounds_ms=tuple(times.medians),
                 busy_ms=self._busy_ms.get(index),
                 paging=times.usage.paging,
+                generation=summarize_turns(times.tokens),
             )
 
     def _add_details(self, index: int) -> None:

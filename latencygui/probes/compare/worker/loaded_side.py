@@ -16,6 +16,7 @@ from latencygui.probes.layers.worker.layer_profiler import LayerProfiler, calls_
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Conditions
 from latencygui.records.speedups import compiles
+from latencygui.stats.token_times import TimedTokens
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.failures import explain
 from latencygui.worker.loop.inspection import inspect
@@ -23,6 +24,7 @@ from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.timing.footprint import peak_bytes
 from latencygui.worker.timing.rounds import SLOW_CALL_MS, Side
 from latencygui.worker.timing.subject import Subject
+from latencygui.worker.timing.token_turns import TokenTurns
 
 T = TypeVar("T")
 
@@ -42,6 +44,7 @@ class LoadedSide(Side):
             caller = subject.prepare(spec.settings)
         self._calls, self._inputs = 0, describe_inputs(caller.conditions.workload.inputs)
         super().__init__(caller, own_thread)
+        self._token_turns = TokenTurns(self)
 
     @property
     def conditions(self) -> Conditions:
@@ -72,6 +75,10 @@ class LoadedSide(Side):
             is_settled = levels[-1] > SETTLED * min(levels[:-1])
             if is_enough and (is_settled or time.monotonic() > until):
                 return first_ms
+
+    def token_turn(self) -> TimedTokens | None:
+        """Takes a turn for its tokens' times, or returns None if a call is no single request."""
+        return self._token_turns.during(self.turn)[1] if self._token_turns.may_generate else None
 
     def busy_ms(self) -> float | None:
         if self.device.info.kind != "cuda":
@@ -108,7 +115,8 @@ class LoadedSide(Side):
             with self.isolation.entered():
                 yield
         except (Exception, SystemExit) as error:
-            failure, spec = explain(error, self._calls, self._inputs), self._spec
+            spec = self._spec
+            failure = explain(error, self._calls, self._inputs, bool(spec.settings.generate))
             # A turn is several calls, so the number is only known to be reached.
             text = failure.text.replace("at iteration", "at or after iteration")
             if spec.label:  # Each side has its own settings in place of these flags.

@@ -11,11 +11,12 @@ from latencygui.records.errors import Failure
 from latencygui.records.page_faults import Usage
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Conditions
+from latencygui.stats.token_times import TimedTokens
 from latencygui.worker.probing.child import Child
 from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.timing.rounds import TURN_MS
 
-Step = Literal["warm-up", "turn", "busy", "memory", "profile"]
+Step = Literal["warm-up", "turn", "tokens", "busy", "memory", "profile"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Answer:
     first_call_ms: float | None = None
     times_ms: tuple[float, ...] = ()
     usage: Usage = field(default_factory=Usage)
+    tokens: TimedTokens | None = None
     busy_ms: float | None = None
     peak_bytes: int | None = None
     profile: Profile | None = None
@@ -63,6 +65,9 @@ class SideProcess:
         self.usage = answer.usage
         return list(answer.times_ms)
 
+    def token_turn(self) -> TimedTokens | None:
+        return self.ask("tokens").tokens
+
     def busy_ms(self) -> float | None:
         return self.ask("busy").busy_ms
 
@@ -86,6 +91,8 @@ def serve(context: ProbeContext, spec: SideSpec) -> None:
                 answer = Answer(first_call_ms=side.warm_up(), conditions=side.conditions)
             case "turn":
                 answer = Answer(times_ms=tuple(side.turn()), usage=side.usage)
+            case "tokens":
+                answer = Answer(tokens=side.token_turn())
             case "busy":
                 answer = Answer(busy_ms=side.busy_ms())
             case "memory":

@@ -7,7 +7,13 @@ from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.probes.sweep import present
 from latencygui.probes.sweep.result import SweepResult
-from latencygui.probes.sweep.spec import VARIABLES, SweepSpec, format_value, parse_spec
+from latencygui.probes.sweep.spec import (
+    VARIABLES,
+    SweepSpec,
+    check_request,
+    format_value,
+    parse_spec,
+)
 from latencygui.probes.sweep.tab.curves import Curves
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
@@ -24,7 +30,7 @@ _AXES_HELP = (
 
 class PointsTable(PlainTable):
     def __init__(self) -> None:
-        super().__init__(present.titles("batch"), figures=range(5))
+        super().__init__(present.titles(SweepResult("batch", ())), figures=())
         self.setAccessibleName("The points of the sweep")
         self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
         self.header().setStretchLastSection(True)
@@ -32,7 +38,7 @@ class PointsTable(PlainTable):
     def show_sweep(self, sweep: SweepResult) -> None:
         theme, chosen, scrolled = current_theme(), self.chosen, self.verticalScrollBar().value()
         self.clear()
-        self.setHeaderLabels(present.titles(sweep.over))
+        self.set_columns(present.titles(sweep), present.figure_columns(sweep))
         for point, (*cells, note) in zip(sweep.points, present.rows(sweep), strict=True):
             item = self.add_row(*cells, point.error or note, name=cells[0])
             item.setToolTip(len(cells), plain_tooltip(point.error or ""))
@@ -52,8 +58,9 @@ class Tab(ProbeTab[SweepResult]):
     run_text = "Sweep"
     purpose = (
         "How do latency, throughput and memory change with the batch, the input's size, the "
-        "threads, or a pause between calls?\n\nGive a latency budget to find the best value "
-        "within it. Running out of memory only ends the curve."
+        "threads, a pause between calls, or the prompt and the new tokens of a model that "
+        "generates?\n\nGive a latency budget to find the best value within it. Running out "
+        "of memory only ends the curve."
     )
 
     def __init__(self, engine: Engine) -> None:
@@ -95,6 +102,7 @@ class Tab(ProbeTab[SweepResult]):
                 "usage", f"Cannot read the budget {text[:40]!r}. Write milliseconds, as in 16.7."
             ) from None
         axes = self.axes.text() if self.axes.isEnabled() else ""
+        check_request(self.over.currentData(), self._status.settings)
         return parse_spec(self.over.currentData(), self.values.text(), budget_ms, axes)
 
     def show_status(self, status: Status) -> None:

@@ -8,6 +8,7 @@ import pyqtgraph as pg
 
 from latencygui.probes.sweep.result import CURVE_ENDS, SweepResult, measured
 from latencygui.probes.sweep.spec import VARIABLES, format_value
+from latencygui.text.token_times import token_record
 from latencygui.text.wording import byte_size, duration
 from latencygui.ui.plots.annotations import Annotations, Marks, Note
 from latencygui.ui.plots.axes import Scale, Ticks, ValueAxis, multiples, round_step
@@ -82,14 +83,27 @@ class Curves(pg.GraphicsLayoutWidget):
         self.latency = Pane("Latency, with 95% intervals", ValueAxis(Scale()), "o")
         self.throughput = Pane("Throughput, items/s", _AmountAxis(lambda n: f"{n:,.10g}"), "s")
         self.memory = Pane("Peak memory", _AmountAxis(byte_size), "d")
-        self.panes = (self.latency, self.throughput, self.memory)
-        for column, pane in enumerate(self.panes):
-            self.addItem(pane.plot, 0, column)
+        self.first_token = Pane("First token", _AmountAxis(duration), "t1")
+        self.each_token = Pane("Each later token", _AmountAxis(duration), "t")
+        self.token_rate = Pane("Tokens a second", _AmountAxis(lambda n: f"{n:,.10g}"), "s")
+        self._of_calls = (self.latency, self.throughput, self.memory)
+        of_tokens = (self.first_token, self.each_token, self.token_rate)
+        self._of_requests = (self.latency, *of_tokens, self.memory)
+        self.panes: tuple[Pane, ...] = ()
+        self._use_panes(self._of_calls)
         self.ci.layout.setHorizontalSpacing(18)
+
+    def _use_panes(self, panes: tuple[Pane, ...]) -> None:
+        if panes != self.panes:
+            self.clear()
+            for column, pane in enumerate(panes):
+                self.addItem(pane.plot, 0, column)
+            self.panes = panes
 
     def show_sweep(self, sweep: SweepResult) -> None:
         theme, places, points = current_theme(), _x_places(sweep), measured(sweep.points)
         self.setBackground(theme.card)
+        self._use_panes(self._of_requests if sweep.generates else self._of_calls)
         first, last = min(places.values()), max(places.values())
         margin = 0.07 * (last - first) or 1
         left, right = first - margin, last + margin
@@ -123,6 +137,7 @@ class Curves(pg.GraphicsLayoutWidget):
         self.latency.plot.setYRange(middle - 1.2 * half, middle + 1.35 * half, padding=0)
         self.throughput.draw_from_zero(rates, theme.wait)
         self.memory.draw_from_zero(sizes, theme.after)
+        self._draw_tokens(sweep, places, theme)
         for pane in self.panes:
             colour_axes(pane.plot, theme)
             pane.plot.setTitle(pane.title, color=theme.text, bold=True)
@@ -131,6 +146,16 @@ class Curves(pg.GraphicsLayoutWidget):
             pane.axis.picture = None
             pane.plot.setXRange(left, right, padding=0)
             pane.annotations.show_marks(marks[pane])
+
+    def _draw_tokens(self, sweep: SweepResult, places: dict[float, float], theme: Theme) -> None:
+        records = {places[p.value]: token_record(p.generation) for p in measured(sweep.points)}
+        for pane, key, colour in (
+            (self.first_token, "first_token_ms", theme.truth),
+            (self.each_token, "token_ms", theme.truth),
+            (self.token_rate, "tokens_per_s", theme.wait),
+        ):
+            rows = [(x, y, y, y) for x, record in records.items() if (y := record[key])]
+            pane.draw_from_zero(rows, colour)
 
 
 def _x_places(sweep: SweepResult) -> dict[float, float]:

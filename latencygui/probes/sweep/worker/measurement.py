@@ -11,16 +11,30 @@ from typing import Any
 import torch
 
 from latencygui.probes.sweep.result import Point, SweepResult
-from latencygui.probes.sweep.spec import RESIZE_INPUTS, VARIABLES, SweepSpec, Value, name_value
+from latencygui.probes.sweep.spec import (
+    CHANGE_REQUEST,
+    RESIZE_INPUTS,
+    VARIABLES,
+    SweepSpec,
+    Value,
+    name_value,
+)
 from latencygui.probes.sweep.worker.curve import FEWEST_ROUNDS
 from latencygui.probes.sweep.worker.input_axes import find_resizings
 from latencygui.probes.sweep.worker.memory_limits import forbid_spilling, volunteer_for_oom_killer
+from latencygui.probes.sweep.worker.requests import (
+    Requests,
+    first_settings,
+    for_trials,
+    prepare_plain,
+)
 from latencygui.probes.sweep.worker.resizing import Resizing
 from latencygui.probes.sweep.worker.supervisor import News, Turn
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.inputs import parse_input
 from latencygui.records.recording import Conditions
 from latencygui.records.speedups import compiles
+from latencygui.stats.token_times import TimedTokens, summarize_turns
 from latencygui.text.wording import count, describe_settings
 from latencygui.worker.failures import is_our_fault, is_out_of_memory, is_wrong_input
 from latencygui.worker.probing.context import ProbeContext
@@ -29,6 +43,7 @@ from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.footprint import graph_pools, peak_bytes
 from latencygui.worker.timing.rounds import SLOW_CALL_MS, TURN_MS, Rounds, Side
+from latencygui.worker.timing.token_turns import TokenTurns
 
 MOST_ROUNDS = 40
 WARM_TURN_MS = 40.0
@@ -42,12 +57,18 @@ class _PointSide(Side):
     """Calls the model at one value. Its inputs exist only during its turn, to leave others room."""
 
     def __init__(
-        self, caller: Caller, resizing: Resizing, value: Value, announce: Callable[..., None]
+        self,
+        caller: Caller,
+        resizing: Resizing | Requests,
+        value: Value,
+        announce: Callable[..., None],
     ) -> None:
         setting = VARIABLES[resizing.over].setting
         changes: dict[str, Any] = {setting: value} if setting else {}
         super().__init__(caller.with_settings(**changes))
         self.resizing, self.value, self._announce = resizing, value, announce
+        self._token_turns = TokenTurns(self)
+        self.tokens: TimedTokens | None = None  # of its latest turn
 
     @contextlib.contextmanager
     def holding_inputs(self) -> Iterator[None]:
@@ -62,7 +83,8 @@ class _PointSide(Side):
     def turn(self, turn_ms: float = TURN_MS) -> list[float]:
         self._announce(self)
         with self.holding_inputs():
-            return super().turn(turn_ms)
+            times, self.tokens = self._token_turns.during(functools.partial(super().turn, turn_ms))
+        return times
 
 
 class Measurement:
@@ -74,7 +96,8 @@ class Measurement:
         self._values = list(spec.values)  # those that have not failed
         self._first_pools: dict[tuple[int, int], int] | None = None
 
-        subject, settings = context.load(), context.settings
+        subject = context.load()
+        settings = context.settings = first_settings(subject, context.settings, spec)
         self._caller = context.prepare(
             subject,
             synchronize=True,
@@ -87,21 +110,26 @@ class Measurement:
         self._device, self._conditions = self._caller.device, self._caller.conditions
         if compiles(self._conditions.settings.speedups):
             compile_each_alone(len(spec.values))
+        self._requests: Requests | None = None
+        if spec.over in CHANGE_REQUEST:
+            self._requests = Requests(subject, settings, self._conditions.workload, spec.over)
+            return
         # Trials of shapes are not worth a compilation or a graph.
-        plain = subject.model.prepare(self._device.torch_device, settings.dtype, settings.inputs, 0)
-        self._plain_caller = self._caller.with_settings(plain.call, idle_ms=0, feedback=False)
+        plain = prepare_plain(subject, settings).call
+        trial = for_trials(plain) if settings.generate else plain
+        self._plain_caller = self._caller.with_settings(trial, idle_ms=0, feedback=False)
         self._resizings = find_resizings(
-            plain.call,
+            plain,
             self._plain_caller.with_settings().run,
             Arguments(*self._caller.variants[0]),
             spec.over,
-            spec.axes,
+            (0,) if settings.generate and spec.over == "batch" else spec.axes,
             [parse_input(text) for text in settings.inputs],
         )
 
     def run(self) -> News:
         try:
-            resizing = self._choose_fills(self._choose_axes())
+            resizing = self._requests or self._choose_fills(self._choose_axes())
             changes, item = resizing.describe_changes(), resizing.describe_item()
             outline = SweepResult(
                 resizing.over, (), changes=changes, item=item, notes=self._notes()
@@ -154,15 +182,17 @@ class Measurement:
         self._announce(side, "Warming up")
         forbid_spilling(self._device.torch_device)
         pools = graph_pools()
-        if self._spec.over not in RESIZE_INPUTS:  # one shape, so all share the first one's graph
+        if self._spec.over not in RESIZE_INPUTS + CHANGE_REQUEST:  # one shape, and so one graph
             pools = self._first_pools = pools if self._first_pools is None else self._first_pools
         with side.holding_inputs():
             busy = Side(side.caller.with_settings(idle_ms=0))
             busy.caller.on_new_conditions = self._describe_workload
             busy.time_calls(1)
+            token_turns, turn = TokenTurns(busy), functools.partial(busy.turn, WARM_TURN_MS)
             for _ in range(3):  # TorchScript and CUDA graphs settle only at a third call
                 self._announce(side, "Warming up")
-                if busy.turn(WARM_TURN_MS)[-1] > SLOW_CALL_MS and not side.settings.speedups:
+                times, tokens = token_turns.during(turn)
+                if times[-1] > SLOW_CALL_MS and not side.settings.speedups:
                     break
             peak = peak_bytes(busy, pools)
         side.call_ms = busy.call_ms
@@ -175,6 +205,7 @@ class Measurement:
             peak_bytes=peak,
             state="measured",
             inputs=side.resizing.describe_inputs(side.value),
+            generation=summarize_turns([tokens]),
         )
         self._context.publish(News(point=point))
 
@@ -184,11 +215,13 @@ class Measurement:
             played < FEWEST_ROUNDS or (played < MOST_ROUNDS and time.monotonic() < deadline)
         ):
             self._context.progress(f"Round {played + 1}")
-            rounds = Rounds([side for side in sides if side.value in self._values])
+            playing = [side for side in sides if side.value in self._values]
+            rounds = Rounds(playing)
             if self._survives(rounds.play):
                 played += 1
                 medians = [median for (median,) in rounds.medians]
-                turns = tuple(map(Turn, self._values, medians, rounds.usage))
+                tokens = [side.tokens for side in playing]
+                turns = tuple(map(Turn, self._values, medians, rounds.usage, tokens))
                 self._context.publish(News(round=turns))
 
     def _announce(self, side: _PointSide, doing: str = "") -> None:
@@ -242,7 +275,11 @@ class Measurement:
     def _notes(self) -> tuple[str, ...]:
         over, settings, cores = self._spec.over, self._conditions.settings, self._conditions.cores
         notes = []
-        if (text := describe_settings(self._conditions)) not in ("plain loop", "synchronize"):
+        fixed = replace(settings, generate=0) if over == "generate" else settings
+        if (text := describe_settings(replace(self._conditions, settings=fixed))) not in (
+            "plain loop",
+            "synchronize",
+        ):
             notes.append(f"Settings: {text}.")
         if over == "threads" and not self._device.info.kind.startswith("cpu"):
             notes.append("The threads are the CPU's; they do not change the device's own work.")

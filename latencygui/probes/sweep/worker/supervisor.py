@@ -12,6 +12,7 @@ from latencygui.probes.sweep.worker import curve
 from latencygui.records.errors import Failure
 from latencygui.records.page_faults import Usage
 from latencygui.records.plain import from_plain
+from latencygui.stats.token_times import TimedTokens, summarize_turns
 from latencygui.worker.probing.child import Cancelled, Child
 from latencygui.worker.probing.context import ProbeContext
 
@@ -25,6 +26,7 @@ class Turn:
     value: Value
     median_ms: float
     usage: Usage
+    tokens: TimedTokens | None = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,7 @@ class Supervisor:
             items_per_s=point.items * 1e3 / latency_ms if latency_ms and point.items else None,
             rounds=len(turns),
             paging=sum((turn.usage for turn in turns), Usage()).paging,
+            generation=summarize_turns([turn.tokens for turn in turns]) or point.generation,
         )
         return replace(point, budget=curve.against_budget(point, self._spec.budget_ms))
 
