@@ -5,6 +5,7 @@
 The same script runs bare, bare again as a control, in the live window, under line_profiler and
 under py-spy. They take short turns in random order, and the script times itself. Identical
 processes differ, so there are several of each. Needs POSIX pipes, and both profilers.
+--kinds picks among these, and the watch with no-events or no-window.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from latencygui.storage.recording_file import load_recording
 
 SUBJECT = Path(__file__).resolve().with_name("watched") / "subject.py"
 KINDS = ("bare", "control", "watch", "line_profiler", "py-spy")
+PARTS = ("no-events", "no-window")  # of the watch, to see where its cost lies
 TARGETS = {"launch-bound": 1.03, "python-loop": 1.15, "mask": 1.03}
 WARM_ROUNDS = 3
 
@@ -41,10 +43,12 @@ class Side:
         for name in ("go", "done"):
             os.mkfifo(folder / name)
         python, loop = [sys.executable], str(line_with(f"the pass of {workload}"))
-        watch = ["-m", "latencygui", "watch", "--window", "--loop", loop, "--save", self.output]
+        watch = ["-m", "latencygui", "watch", "--loop", loop, "--save", self.output]
         spy = ["py-spy", "record", "--format", "raw", "--idle", "--output", self.output, "--"]
         prefix = {
-            "watch": [*python, *watch],
+            "watch": [*python, *watch, "--window"],
+            "no-events": [*python, *watch, "--window", "--no-events"],
+            "no-window": [*python, *watch],
             "line_profiler": [*python, "-m", "kernprof", "-l", "-o", self.output],
             "py-spy": [*spy, *python],
         }.get(kind, python)
@@ -64,8 +68,8 @@ class Side:
     def end(self) -> None:
         self.go.close()
         self.done.read()
-        if self.kind == "watch":
-            time.sleep(3)
+        if self.kind in ("watch", "no-events"):
+            time.sleep(1)
             self.process.send_signal(signal.SIGINT)  # The window would stay open.
         self.process.wait()
 
@@ -91,14 +95,16 @@ def main() -> int:
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--copies", type=int, default=3)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS + PARTS, default=KINDS)
     options = parser.parse_args()
+    kinds = tuple(dict.fromkeys(("bare", "watch", *options.kinds)))
     with contextlib.ExitStack() as stack:
         sides = []
-        for kind in KINDS * options.copies:
+        for kind in kinds * options.copies:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             sides.append(Side(kind, options.workload, options.device, folder))
             stack.callback(sides[-1].process.kill)
-        times_ms: dict[str, list[float]] = {kind: [] for kind in KINDS}
+        times_ms: dict[str, list[float]] = {kind: [] for kind in kinds}
         for side in sides:
             side.connect()
         for _ in range(WARM_ROUNDS + options.rounds):
@@ -113,7 +119,7 @@ def main() -> int:
         ratios = {kind: float(np.median(each / rounds["bare"])) for kind, each in rounds.items()}
         print(f"{options.workload} on {options.device}: bare {np.median(rounds['bare']):.3f} ms")
         is_right = True
-        for side in sides[1 : len(KINDS)]:
+        for side in sides[1 : len(kinds)]:
             text = f"{side.kind:14} {ratios[side.kind]:.3f} times"
             if options.workload == "mask" and side.kind != "control":
                 cause = line_with("# the cause")

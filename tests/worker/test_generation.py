@@ -200,6 +200,19 @@ def test_a_request_that_cannot_be_made_gets_its_cause(tmp_path):
             timed(model, **settings)
 
 
+def test_the_inputs_of_a_caught_step_give_only_their_prompt():
+    ids, model = torch.full((1, 9), 3), models.t5()
+    step = {
+        "past_key_values": transformers.DynamicCache(),
+        "position_ids": ids,
+        "max_new_tokens": 1,
+    }
+    found, ids_found, _ = timed(models.gpt2(), {"input_ids": ids, **step}, generate=3)
+    assert (found["prompt_tokens"], found["new_tokens"], ids_found) == (9, 3, [])
+    step = {"input_ids": ids[:, :1], "encoder_outputs": model.encoder(ids)}
+    assert timed(model, step, generate=3)[0]["prompt_tokens"] == 9
+
+
 def test_running_out_of_memory_keeps_the_requests_before_it():
     model, steps = models.gpt2(), iter(range(10))
 

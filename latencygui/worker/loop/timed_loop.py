@@ -194,8 +194,7 @@ class TimedLoop:
         fewest = LOOK_AFTER_REQUESTS if self._observer.tokens.generates else LOOK_AFTER_CALLS
         if now >= self._look_ns and calls >= fewest and self._observer.wants_to_look:
             # With work queued, the look waits for the run's end: a drain would undo the illusion.
-            is_caught_up = self._observer.tokens.generates or self._device.is_idle()
-            if self._backlog is None or is_caught_up:
+            if self._backlog is None or self._device.is_idle():
                 deadline_ns = self._deadline_ns
                 self._stand_still(lambda: self._look(output))
                 self._deadline_ns = deadline_ns

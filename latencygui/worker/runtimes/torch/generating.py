@@ -42,6 +42,7 @@ def as_request(
     options |= {
         key: None for key in ("min_length", "max_length") if getattr(settings, key) is not None
     }
+    options = {key: each for key, each in options.items() if key not in prompt.plan.kwargs}
     variants = [(args, {**kwargs, **options}) for args, kwargs in prepared.variants]
     workload = prepared.workload
     passed = [workload.arguments_code, *(f"{key}={value}" for key, value in options.items())]

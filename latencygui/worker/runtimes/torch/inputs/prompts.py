@@ -17,6 +17,23 @@ from latencygui.worker.tokens.describing import context_of
 MOST_TEXT_BYTES, MOST_WAV_BYTES = 8_000_000, 200_000_000
 _START_TOKENS = 4  # Whisper's decoder begins with that many.
 
+# generate() works these out for each forward pass, or we set them.
+_OF_A_STEP = frozenset(
+    [
+        "position_ids",
+        "cache_position",
+        "logits_to_keep",
+        "return_dict",
+        "labels",
+        "inputs_embeds",
+        "decoder_input_ids",
+        "min_new_tokens",
+        "max_new_tokens",
+        "min_length",
+        "max_length",
+    ]
+)
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -45,10 +62,13 @@ class Prompter:
             return self._from_text_file(Path(request.prompt_file))
         if request.prompt:
             return self._from_text(request.prompt, repr(request.prompt), "from the prompt")
-        if usual and not request.prompt_tokens:
-            return Prompt(usual, origin)
+        length = request.prompt_tokens
+        if usual and (encoded := usual.kwargs.get("encoder_outputs")) is not None:
+            length = length or encoded[0].shape[1]  # A decoder's step has lost the prompt itself.
+        elif usual and not length:
+            return Prompt(_without_step(usual), origin)
         if takes_text:
-            return self._of_length(request.prompt_tokens, request.new_tokens)
+            return self._of_length(length, request.new_tokens)
         if (plan := transformers_input(self._model, {})) is None:
             raise Failure("needs-input", "This model's input is not known. Give it with --input.")
         plan.kwargs.pop("decoder_input_ids", None)
@@ -170,6 +190,19 @@ class Prompter:
             raise ValueError("it was not loaded from a folder")
         maker = getattr(require("transformers", "A prompt"), kind)
         return maker.from_pretrained(self._folder, local_files_only=True, trust_remote_code=False)
+
+
+def _without_step(own: Arguments) -> Arguments:
+    """Turns what the user passes to a forward pass into what generate() takes."""
+    if len(own.args) > 1:
+        text = "generate() takes only the prompt by position."
+        raise Failure("usage", f"{text} Give the inputs as a dict, as a tokenizer does.")
+    kept = {
+        key: value
+        for key, value in own.kwargs.items()
+        if key not in _OF_A_STEP and isinstance(value, torch.Tensor | int | float | str)
+    }
+    return own if len(kept) == len(own.kwargs) else Arguments(own.args, kept)
 
 
 def _check_file(path: Path, most_bytes: int) -> None:
