@@ -63,6 +63,9 @@ def test_lines_that_call_the_scripts_own_functions_are_still_named(watch):
     found = watch(text)
     assert sorted(findings(found)) == [("absorbs-wait", 8), ("starved", 4)]
     assert "to finish script.py:7" in str(found["findings"])
+    after = text.replace("def prepare()", "def draw(y)").replace("0.03", "0.06")
+    found = watch(after.replace("model(prepare())", "draw(model(torch.Tensor(1)))"))
+    assert "starved" not in dict(findings(found))
 
 
 def test_a_models_line_stays_one_when_a_function_above_it_loses_its_marks(watch):

@@ -97,6 +97,7 @@ class ModelCall:
     has_convolution: bool
     autotunes: bool
     could_use_gpu: bool
+    ends_line: bool = True  # No function of the script's began after it on its line.
 
 
 @dataclass(frozen=True)

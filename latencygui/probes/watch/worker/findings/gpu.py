@@ -72,13 +72,16 @@ def slow_upload(evidence: Evidence) -> Iterator[LineFinding]:
 
 
 def starved(evidence: Evidence) -> Iterator[LineFinding]:
-    on_gpu = [line for line, call in evidence.model_calls if call.device == "cuda"]
+    on_gpu = [each for each in evidence.model_calls if each[1].device == "cuda"]
     if not (on_gpu and evidence.has_costs):
         return
     kinds = (GpuWork, ModelCall, ModelMade)
     others = {line.span for kind in kinds for line, _ in evidence.sightings(kind)}
     others |= {line.span for line, seen in evidence.sightings(WorkersStarted) if len(seen) > 1}
-    before = itertools.takewhile(lambda each: each.span != on_gpu[0].span, evidence.own_times)
+    model, call = on_gpu[0]
+    if not call.ends_line:  # In `draw(model(x))`, the lines under it are not its input's.
+        others |= {each.span for each in evidence.statements[evidence.statements.index(model) :]}
+    before = itertools.takewhile(lambda each: each.span != model.span, evidence.own_times)
     feeding = [
         each
         for each in before

@@ -96,7 +96,8 @@ class _Look:
             marker.sight(Inspected())
             if self._call:
                 records = graph_nodes_made(self._torch) > self._graph_nodes
-                marker.sight(replace(self._call, records_gradients=records))
+                ends_line = code % (1 << layout.OPERATION_BITS) != layout.ENTER
+                marker.sight(replace(self._call, records_gradients=records, ends_line=ends_line))
             if allocations > self._allocations:
                 marker.sight(GpuWork())
         if self._marks and self._is_last(code):
