@@ -22,6 +22,7 @@ RELEASED = {
         [0.1651, 0.2002, 2.111],
         "layers coldstart compare compare sweep sweep tune audit",
     ),
+    "format-1-watch.latency": ([17.82], "watch"),
 }
 
 
@@ -58,3 +59,16 @@ def test_it_opens_whole(name, command, tmp_path):
     calls_ms = [row[1] for row in struct.iter_unpack("<dffffiI", rows)]
     assert exported == pytest.approx(calls_ms, abs=1e-4)
     assert "is damaged" not in command("report", path).stdout and path.read_bytes() == before
+
+
+def test_a_watch_keeps_each_statement_of_each_pass(command, tmp_path):
+    path, table = DATA / "format-1-watch.latency", tmp_path / "spans.csv"
+    printed = command("report", path, "--spans-csv", table).stdout
+    assert "takes 19.3 ms, and camera.py:14 itself costs 70%" in printed and "train-mode" in printed
+    spans = list(struct.iter_unpack("<IIff", b"".join(stored(path, "SELECT data FROM spans"))))
+    with table.open(newline="", encoding="utf-8") as file:
+        exported = list(csv.DictReader(file))
+    assert [int(row["iteration"]) for row in exported] == [each[0] for each in spans]
+    costs_ms = [float(row["cost_ms"]) for row in exported]
+    assert costs_ms == pytest.approx([each[3] for each in spans], abs=1e-4)
+    assert "camera.py:14 > camera.py:7" in {row["span"] for row in exported}
