@@ -56,6 +56,8 @@ def layer_difference(first: SideResult, other: SideResult, verdict: Verdict) -> 
         f"call of each side. The changes sum to {signed(profiled_ms)}; without the profiler the "
         f"medians differ by {signed(measured_ms)}."
     )
+    if mine.is_scaled or theirs.is_scaled:
+        text += " Decoding is scaled up from the first tokens, which alone were profiled."
     if verdict not in ("faster", "slower"):
         text += " No difference was established, so the changes may be noise."
     elif not (measured_ms and 0.5 <= profiled_ms / measured_ms <= 2):
@@ -75,5 +77,5 @@ def _self_times(profile: Profile, by_path: bool) -> dict[str, float]:
 
 
 def _row_name(row: LayerTime) -> str:
-    is_plain = row.type == "operator" or row.path.startswith("(")
+    is_plain = row.type in ("operator", "phase") or row.path.startswith("(")
     return row.path if is_plain else f"{row.path} ({row.type})"

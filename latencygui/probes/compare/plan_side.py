@@ -203,5 +203,6 @@ def _with_profile(side: SideResult, recording: Recording) -> SideResult:
         profiled = result.conditions if result.kind == "layers" else None
         if profiled and replace(profiled, load=side.conditions.load).work == side.conditions.work:
             layers = from_plain(LayersResult, result.data)
-            return replace(side, profile=Profile.of(layers), peak_bytes=layers.memory.peak_bytes)
+            profile = Profile.of(layers, layers.generation)
+            return replace(side, profile=profile, peak_bytes=layers.memory.peak_bytes)
     return side

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from latencygui.probes.compare.scripts.result import LineChange, ScriptSide
-from latencygui.probes.layers.result import Clock, ProfiledCall, RowKind
+from latencygui.probes.layers.result import Clock, Phase, ProfiledCall, RowKind
 from latencygui.records.page_faults import Paging
 from latencygui.records.recording import Conditions, Environment
 from latencygui.stats.ratio import MARGIN, Verdict
@@ -38,13 +38,27 @@ class Profile:
     by: RowKind
     clock: Clock
     layers: tuple[LayerTime, ...]  # They sum to the profiled call.
+    is_scaled: bool = False  # Its decoding stands for more tokens than were profiled.
 
     @classmethod
-    def of(cls, call: ProfiledCall) -> Profile:
-        layers = [LayerTime(layer.path, layer.type, layer.self_ms) for layer in call.layers]
-        rest = {"(unattributed)": call.unattributed_ms, "(device idle)": call.idle_ms}
+    def of(cls, call: ProfiledCall, whole: TokenTimes | None) -> Profile:
+        """Takes the `whole` request too, if the call is the start of one."""
+        decoding = call.phase("decoding") or Phase("decoding", 0, 0.0)
+        more = (
+            max(0, (whole.new_tokens - 1) / decoding.tokens - 1) if whole and decoding.tokens else 0
+        )
+        layers = [
+            LayerTime(
+                each.path, each.type, each.self_ms * (1 + more if decoding.holds(each) else 1)
+            )
+            for each in call.layers
+        ]
+        rest = {
+            "(unattributed)": call.unattributed_ms + more * decoding.unattributed_ms,
+            "(device idle)": call.idle_ms + more * decoding.idle_ms,
+        }
         layers += [LayerTime(name, name, ms) for name, ms in rest.items() if ms]
-        return cls(call.by, call.clock, tuple(layers))
+        return cls(call.by, call.clock, tuple(layers), more > 0)
 
 
 @dataclass(frozen=True)

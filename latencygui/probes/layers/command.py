@@ -34,6 +34,7 @@ def _write_trace(arguments: argparse.Namespace, result: Result[LayersResult]) ->
 COMMAND: ProbeCommand[LayersResult] = ProbeCommand(
     _add_arguments,
     lambda arguments: LayersSpec(arguments.first_call),
+    settings=("cudnn_benchmark", "threads", "grad", "generate"),
     finish=_write_trace,
     outputs={"trace": TRACE},
 )

@@ -1,11 +1,13 @@
 """Words a result of Layers for the terminal, the tab, the CSV and the report."""
 
 import functools
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from latencygui.probes.layers import phases
 from latencygui.probes.layers.result import (
     FirstCallLayer,
     KernelTotal,
@@ -21,6 +23,7 @@ from latencygui.text.terminal import columns, heading, wrapped
 from latencygui.text.wording import byte_size, count, describe_inputs, duration, significant, times
 
 MOST_TERMINAL_ROWS, MOST_FIRST_CALL_ROWS, MOST_REPORT_BARS = 40, 5, 15
+MOST_PHASE_ROWS = 10
 CAUSES = {
     "loading": "loading kernels",
     "autotuning": "cuDNN autotuning",
@@ -98,16 +101,27 @@ def sum_sentence(call: ProfiledCall) -> str:
     return text
 
 
+def notes(data: LayersResult) -> list[str]:
+    if not (data.shortened and data.generation):
+        return list(data.notes)
+    cut = (
+        f"A request of {count(data.generation.new_tokens, 'new token')} takes "
+        f"{duration(data.latency_ms)}. The profiled call was ended after {data.shortened.tokens}, "
+        "to keep its trace small; memory is that of the whole request."
+    )
+    return [cut, *data.notes]
+
+
 def totals_sentence(data: LayersResult) -> str:
     return (
         f"Profiled call {duration(data.total_ms)}; "
-        f"without the profiler {duration(data.latency_ms)}. {overhead_sentence(data)}"
+        f"without the profiler {duration(data.unprofiled_ms)}. {overhead_sentence(data)}"
     )
 
 
 def overhead_sentence(data: LayersResult) -> str:
-    extra_ms = data.total_ms - data.latency_ms
-    share = extra_ms / data.latency_ms
+    extra_ms = data.total_ms - data.unprofiled_ms
+    share = extra_ms / data.unprofiled_ms
     if data.head_start_ms:
         return (
             f"The profiler slowed a call to {duration(data.profiled_median_ms)}, so the host "
@@ -220,7 +234,8 @@ def first_call_sentence(data: LayersResult) -> str:
         paid_ms: Counter[str] = Counter()
         for layer in data.first_call.layers:
             paid_ms.update(layer.paid_ms)
-        text += f" Traced in a fresh process, it took {duration(data.first_call.total_ms)}"
+        part = f"its first {data.shortened.tokens} tokens" if data.shortened else "it"
+        text += f" Traced in a fresh process, {part} took {duration(data.first_call.total_ms)}"
         causes = causes_text(paid_ms, len(CAUSES))
         text += f" and paid for {causes}." if causes else "."
     return text
@@ -234,7 +249,15 @@ def first_call_rows(data: LayersResult) -> list[FirstCallLayer]:
 
 def _terminal(result: Result[LayersResult]) -> str:
     data, lines = result.data, heading(result)
-    lines += [*wrapped(*data.notes), "", *_tree_lines(data), ""]
+    lines += [*wrapped(*notes(data)), ""]
+    if data.phases:
+        lines += [
+            *wrapped(phases.phases_sentence(data)),
+            "",
+            *columns(_phase_cells(data), (0,)),
+            "",
+        ]
+    lines += [*_tree_lines(data), ""]
     lines += wrapped(totals_sentence(data), sum_sentence(data), profiler_sentence(data))
     lines += ["", *wrapped(first_call_sentence(data))]
     first = first_call_rows(data)[:MOST_FIRST_CALL_ROWS]
@@ -247,10 +270,27 @@ def _terminal(result: Result[LayersResult]) -> str:
     return "\n".join(lines + columns(cells, left=(0, 2)))
 
 
+def _phase_cells(call: ProfiledCall) -> list[Sequence[str]]:
+    rows = phases.phase_rows(call)
+    if len(rest := rows[MOST_PHASE_ROWS:]) > 1:
+        sums = map(sum, zip(*(row[1:] for row in rest), strict=True))
+        rows[MOST_PHASE_ROWS:] = [phases.PhaseRow(f"({len(rest)} others)", *sums)]
+    return [phases.TITLES, *(row.cells for row in rows)]
+
+
 def _tree_lines(call: ProfiledCall) -> list[str]:
     rows, layer_count = tree_rows(call), len(call.layers)
     # A parent's total is never less than its child's, so the longest rows form a tree.
-    longest = sorted(range(layer_count), key=lambda n: -rows[n].total_ms)[:MOST_TERMINAL_ROWS]
+    # A short phase gets as many rows as a long one.
+    parts = [phase for phase in call.phases if phase.tokens]
+
+    def weight(row: Row) -> float:
+        if call.phases and row.parent is None:
+            return math.inf
+        own = next((phase.total_ms for phase in parts if phase.holds(row)), call.total_ms)
+        return row.total_ms / own
+
+    longest = sorted(range(layer_count), key=lambda n: -weight(rows[n]))[:MOST_TERMINAL_ROWS]
     children = defaultdict(list)
     for number in [*sorted(longest), *range(layer_count, len(rows))]:
         children[rows[number].parent].append(number)
@@ -319,6 +359,9 @@ def _table(result: Result[LayersResult]) -> Rows:
 def _blocks(result: Result[LayersResult]) -> Iterator[Block]:
     data = result.data
     yield Paragraph(f"{totals_sentence(data)} {sum_sentence(data)}")
+    if data.phases:
+        yield Paragraph(phases.phases_sentence(data))
+        yield Table(_phase_cells(data), figures=range(1, 5))
     longest = sorted(tree_rows(data), key=lambda row: -row.self_ms)[:MOST_REPORT_BARS]
     bars = [(f"{row.path} {row.type}", 0, row.self_ms, duration(row.self_ms)) for row in longest]
     yield Bars("The longest, by self time", bars)
@@ -326,7 +369,7 @@ def _blocks(result: Result[LayersResult]) -> Iterator[Block]:
     yield Paragraph(memory_sentence(data))
     parts = [[name, byte_size(size), meaning] for name, size, meaning in memory_parts(data)]
     yield Table([["Memory", "Size", ""], *parts], figures=(1,))
-    yield from asides(data.notes)
+    yield from asides(notes(data))
 
 
 PRESENTER = Presenter(functools.partial(from_plain, LayersResult), _terminal, _table, _blocks)

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from latencygui.stats.token_times import TokenTimes
+
 RowKind = Literal["module", "operator"]
 Clock = Literal["device", "host"]
+PhaseId = Literal["prefill", "decoding", "afterwards"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,28 @@ class Timeline:
     left_out: int = 0
 
 
+@dataclass(frozen=True)
+class Phase:
+    """Holds one part of a request. Its layers lie under the top row whose path is its ID."""
+
+    id: PhaseId
+    tokens: int  # that it made
+    total_ms: float  # its row's total, and these two
+    unattributed_ms: float = 0.0
+    idle_ms: float = 0.0
+
+    def holds(self, layer: Layer) -> bool:
+        return layer.path.partition("/")[0] == self.id
+
+
+@dataclass(frozen=True)
+class Shortened:
+    """Describes the start of a long request, which is all of it that was profiled."""
+
+    tokens: int
+    latency_ms: float  # without the profiler
+
+
 @dataclass(frozen=True, kw_only=True)
 class ProfiledCall:
     """Divides one call among its layers, unattributed time and idle time."""
@@ -63,6 +88,10 @@ class ProfiledCall:
     head_start_ms: float = 0.0
     host_ms: float
     timeline: Timeline
+    phases: tuple[Phase, ...] = ()  # only of a request; their totals sum to the call's
+
+    def phase(self, name: str) -> Phase | None:
+        return next((each for each in self.phases if each.id == name), None)
 
     @property
     def on_gpu(self) -> bool:
@@ -133,6 +162,13 @@ class Overview:
     memory: Memory
     profiler_table: ProfilerTable
     notes: tuple[str, ...]
+    generation: TokenTimes | None = None  # of whole requests, without the profiler
+    shortened: Shortened | None = None
+
+    @property
+    def unprofiled_ms(self) -> float:
+        """Returns what the work of the profiled call takes without the profiler."""
+        return self.shortened.latency_ms if self.shortened else self.latency_ms
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ class FirstCallTask:
 
     by_operator: bool
     returns_unfinished: bool
+    token_limit: int
 
 
 @dataclass(frozen=True)

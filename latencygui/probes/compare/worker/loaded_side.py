@@ -13,10 +13,11 @@ from latencygui.probes.compare.spec import SideSpec
 from latencygui.probes.compare.worker.isolation import Isolation
 from latencygui.probes.layers.result import Layer
 from latencygui.probes.layers.worker.layer_profiler import LayerProfiler, calls_to_profile
+from latencygui.probes.layers.worker.shortening import shorten, token_limit
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Conditions
 from latencygui.records.speedups import compiles
-from latencygui.stats.token_times import TimedTokens
+from latencygui.stats.token_times import TimedTokens, summarize_turns
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.failures import explain
 from latencygui.worker.loop.inspection import inspect
@@ -96,14 +97,18 @@ class LoadedSide(Side):
         if self.device.info.kind not in ("cpu", "cuda"):
             return None
         self.caller.use_inputs(self.caller.variants[:1])
-        latency_ms = self.call_ms or 0.0
+        whole = summarize_turns([self.token_turn()])
+        shortened = self.within(lambda: shorten(self.caller, whole))
+        latency_ms = shortened.latency_ms if shortened else self.call_ms or 0.0
         calls = calls_to_profile(latency_ms, self.device.is_cuda)
         # Hooks would make a compiled model compile again, and so profile another one.
-        profiler = LayerProfiler(self.caller, by_operator=compiles(self.settings.speedups))
+        profiler = LayerProfiler(
+            self.caller, compiles(self.settings.speedups), token_limit(whole, shortened)
+        )
         call, _ = self.within(lambda: profiler.profile(calls, self._report, latency_ms))
         if self.settings.speedups and call.by == "module":
             call = replace(call, layers=_without_wrapper(call.layers))
-        return Profile.of(call)
+        return Profile.of(call, whole)
 
     def _report(self, stage: str) -> None:
         label = self._spec.label

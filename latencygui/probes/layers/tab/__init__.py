@@ -50,12 +50,13 @@ class Tab(ProbeTab[LayersResult]):
         figures.setContentsMargins(12, 4, 12, 4)
 
         self.tree_page, self.timeline_page = pages.TreePage(), pages.TimelinePage()
-        self.first_call_page = pages.FirstCallPage()
+        self.phases_page, self.first_call_page = pages.PhasesPage(), pages.FirstCallPage()
         self.memory_page = pages.BarsPage("Memory by use")
         self.totals_page = pages.BarsPage("The profiler's sums, and the true total")
         self.pages = QTabWidget(documentMode=True)
         for title, page in (
             ("Tree", self.tree_page),
+            ("Prefill and decoding", self.phases_page),
             ("Timeline", self.timeline_page),
             ("First call", self.first_call_page),
             ("Memory", self.memory_page),
@@ -82,12 +83,18 @@ class Tab(ProbeTab[LayersResult]):
         data = result.data
         self.latency.show_figure(duration(data.latency_ms), "without the profiler", "")
         quickest = f"quickest of {count(data.profiled_calls, 'call')}"
+        if data.shortened:
+            quickest = f"its first {data.shortened.tokens} tokens"
         self.total.show_figure(duration(data.total_ms), quickest, "")
         naive_name, naive_ms = present.naive_total(data)
         self.naive.show_figure(duration(naive_ms), f"sum of “{naive_name}”", "")
         tensors = f"tensors: {byte_size(data.memory.peak_bytes)}"
         self.memory.show_figure(byte_size(data.memory.needed_bytes), tensors, "")
-        sentences = [present.sum_sentence(data), present.overhead_sentence(data), *data.notes]
+        sentences = [
+            present.sum_sentence(data),
+            present.overhead_sentence(data),
+            *present.notes(data),
+        ]
         self.sentence.setText(keep_units(" ".join(sentences)))
         self.first_call_page.show_data(data)
         # The first call arrives later, and must not undo what the user has opened meanwhile.
@@ -95,6 +102,8 @@ class Tab(ProbeTab[LayersResult]):
             return
         self._drawn_layers, rows = data.layers, present.tree_rows(data)
         self.tree_page.show_data(data, rows)
+        self.pages.setTabVisible(self.pages.indexOf(self.phases_page), bool(data.phases))
+        self.phases_page.show_data(data)
         self.timeline_page.show_data(data, rows)
         self.memory_page.show_bars(present.memory_sentence(data), pages.memory_bars(data))
         sentence = keep_units(present.profiler_sentence(data))

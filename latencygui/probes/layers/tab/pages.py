@@ -3,12 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from operator import itemgetter
 from typing import TypeVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLineEdit, QSplitter, QWidget
 
-from latencygui.probes.layers import present
+from latencygui.probes.layers import phases, present
 from latencygui.probes.layers.present import Row
 from latencygui.probes.layers.result import FirstCallLayer, KernelTotal, LayersResult
 from latencygui.probes.layers.tab.bars import Bar, Bars
@@ -97,6 +98,14 @@ FIRST_CALL_COLUMNS: list[Column[FirstCallLayer]] = [
 KERNELS_COLUMN = 3
 
 
+def _phase_column(number: int, title: str) -> Column[phases.PhaseRow]:
+    widest = "Each later token__" if number else ""
+    return Column(title, lambda row: row.cells[number], itemgetter(number), widest, "", number > 0)
+
+
+PHASE_COLUMNS = [_phase_column(*each) for each in enumerate(phases.TITLES)]
+
+
 def _with_descendants(rows: list[Row], number: int) -> set[int]:
     numbers = {number}
     for other in range(number + 1, len(rows)):
@@ -178,6 +187,18 @@ class TimelinePage(QWidget):
         self.chart.select(_with_descendants(self._rows, number))
 
 
+class PhasesPage(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.sentence = Label(wrap=True)
+        self.table = TreeView("Prefill and decoding by type of layer", PHASE_COLUMNS)
+        self.setLayout(column(self.sentence, (self.table, 1)))
+
+    def show_data(self, data: LayersResult) -> None:
+        self.sentence.setText(keep_units(phases.phases_sentence(data)))
+        self.table.show_rows(phases.phase_rows(data))
+
+
 class FirstCallPage(QWidget):
     def __init__(self) -> None:
         super().__init__()
@@ -229,5 +250,5 @@ def totals_bars(data: LayersResult) -> list[Bar]:
         *sums,
         bar("The call in that table", table_ms, "By a synchronized stopwatch.", "truth"),
         Bar("Counted once", duration(data.total_ms), parts, pieces, is_total=True),
-        bar("Without the profiler", data.latency_ms, "What the model takes.", "truth", True),
+        bar("Without the profiler", data.unprofiled_ms, "What the model takes.", "truth", True),
     ]

@@ -10,17 +10,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from latencygui.probes.layers.result import PhaseId
 from latencygui.records.plain import Json
 
 CALL = "latencygui#call"  # the call and the synchronize after it
 WAIT = "latencygui#wait"  # that synchronize
 GATE = "latencygui#gate"  # before the call: launches the kernel that holds the device back
 LAYER = "latencygui#layer"  # followed by the layer's number
+ROOT = f"{LAYER}0"  # In a request, its phases take this layer's place.
+TOKEN = "latencygui#token"  # where a request has made one
+_PHASE = "latencygui#phase"  # followed by its ID; no trace has these
 NOBODY = -1
 GATE_SLACK = 5_000  # Neighbours on one stream can overlap by a few microseconds.
 HOST_KINDS = ("cpu_op", "user_annotation")
 LAUNCH_KINDS = ("cuda_runtime", "cuda_driver")
 DEVICE_KINDS = ("kernel", "gpu_memcpy", "gpu_memset")
+
+_Range = tuple[int, int, str]  # start, end and name
 
 
 class Event(NamedTuple):
@@ -44,6 +50,13 @@ class Span(NamedTuple):
     owner: int  # an index into the nodes, or NOBODY
 
 
+class PhaseSpan(NamedTuple):
+    id: PhaseId
+    start: int
+    end: int
+    tokens: int
+
+
 class Kernel(NamedTuple):
     start: int
     end: int
@@ -61,6 +74,16 @@ class Node:
     name: str
     parent: int
     calls: int = 0
+    phase: str = ""  # of a request, whose top nodes are the phases themselves
+
+    @property
+    def is_phase(self) -> bool:
+        return bool(self.phase) and self.parent == NOBODY
+
+    @property
+    def label(self) -> str:
+        """Returns the name of its layer's marks."""
+        return ROOT if self.is_phase else self.name
 
 
 def read_events(chrome_events: Iterable[Json]) -> list[Event]:
@@ -93,6 +116,7 @@ class Attribution:
         self.nodes: list[Node] = []
         self.frames: list[Span] = []  # one for each call of a node
         self.operators: list[Span] = []  # the outermost ones
+        self.phases: list[PhaseSpan] = []  # on the host
         # From each of these moments on, that owner is the innermost on the host.
         self._moments, self._owners = [0], [NOBODY]
         self._walk_host(by_operator)
@@ -146,7 +170,12 @@ class Attribution:
             for event in self.events
             if event.kind in HOST_KINDS and event.thread == self.call.thread and event.name != CALL
         ]
-        ranges = [each for each in ranges if 0 <= each[0] < self.total]
+        ranges = sorted((each for each in ranges if 0 <= each[0] < self.total), key=_outer_first)
+        if tokens := [start for start, _, name in ranges if name == TOKEN]:
+            waits = [start for start, _, name in ranges if name == WAIT]
+            self.returned = min(waits, default=self.total)
+            self.phases = _phases(tokens, self.returned)
+            ranges = _within_phases(ranges, self.phases)
         numbers: dict[tuple[int, str], int] = {}
         open_frames = [Span(0, self.total, CALL, NOBODY)]
         operator_end = 0
@@ -156,18 +185,19 @@ class Attribution:
                 self._moments.append(open_frames.pop().end)
                 self._owners.append(open_frames[-1].owner)
 
-        for start, end, name in sorted(ranges, key=lambda each: (each[0], -each[1])):
+        for start, end, name in ranges:
             close_frames(start)
             owner, end = open_frames[-1].owner, min(end, open_frames[-1].end)
             if name == WAIT:
                 self.returned = start
                 continue
             is_outermost = start >= operator_end
-            if is_outermost if by_operator else name.startswith(LAYER):
+            is_layer = is_outermost if by_operator else name.startswith(LAYER)
+            if is_layer or name.startswith(_PHASE):
                 key = (owner, name)
                 if key not in numbers:
                     numbers[key] = len(self.nodes)
-                    self.nodes.append(Node(name, owner))
+                    self.nodes.append(self._new_node(name, owner))
                 owner = numbers[key]
                 self.nodes[owner].calls += 1
                 open_frames.append(Span(start, end, name, owner))
@@ -179,6 +209,12 @@ class Attribution:
                 self.operators.append(Span(start, end, name, owner))
                 operator_end = end
         close_frames(self.total)
+
+    def _new_node(self, name: str, parent: int) -> Node:
+        if name.startswith(_PHASE):
+            phase = name.removeprefix(_PHASE)
+            return Node(phase, parent, phase=phase)
+        return Node(name, parent, phase="" if parent == NOBODY else self.nodes[parent].phase)
 
     def _find_kernels(self) -> list[Kernel]:
         """Gives each kernel to the layer that launched it, however much later it ran."""
@@ -211,6 +247,28 @@ class Attribution:
         launched = {launch.correlation for launch in launches}
         kernels = (e for e in events if e.kind == "kernel" and e.correlation in launched)
         return max((times(kernel)[1] for kernel in kernels), default=0)
+
+
+def _outer_first(marked: _Range) -> tuple[int, int]:
+    return marked[0], -marked[1]
+
+
+def _phases(tokens: Sequence[int], total: int) -> list[PhaseSpan]:
+    first, last = tokens[0], tokens[-1]
+    decoding = [PhaseSpan("decoding", first, last, len(tokens) - 1)] if last > first else []
+    return [PhaseSpan("prefill", 0, first, 1), *decoding, PhaseSpan("afterwards", last, total, 0)]
+
+
+def _within_phases(ranges: Sequence[_Range], phases: Sequence[PhaseSpan]) -> list[_Range]:
+    """Puts a range around each phase, and cuts those that reach from one into the next."""
+    pieces = []
+    for phase in phases:
+        pieces.append((phase.start, phase.end, f"{_PHASE}{phase.id}"))
+        for start, end, name in ranges:
+            is_inside = phase.start <= start < phase.end or start < phase.start < end
+            if is_inside and name not in (TOKEN, ROOT):
+                pieces.append((max(start, phase.start), min(end, phase.end), name))
+    return sorted(pieces, key=_outer_first)
 
 
 def share_time(kernels: Sequence[Kernel], end: int, start: int = 0) -> tuple[list[Kernel], int]:

@@ -6,11 +6,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from latencygui.probes.layers.result import ProfiledCall
-from latencygui.probes.layers.worker.attribution import LAYER, NOBODY, Attribution, traced_calls
+from latencygui.probes.layers.worker.attribution import (
+    LAYER,
+    NOBODY,
+    TOKEN,
+    Attribution,
+    traced_calls,
+)
 from latencygui.probes.layers.worker.counting import LayerCounter
-from latencygui.probes.layers.worker.layout import TracedCall, lay_out, operator_paths
+from latencygui.probes.layers.worker.layout import TracedCall, lay_out, module_paths, operator_paths
+from latencygui.probes.layers.worker.shortening import with_token_limit
 from latencygui.probes.layers.worker.tracing import Gate, trace
-from latencygui.worker.runtimes.torch.module_hooks import ModuleHooks, why_not_hooks
+from latencygui.worker.runtimes.torch.module_hooks import ModuleHooks, mark, why_not_hooks
 from latencygui.worker.timing.caller import Caller, finishing
 
 MOST_GATED_CALLS = 5
@@ -34,8 +41,15 @@ def is_starved(call: Attribution, latency_ms: float) -> bool:
     return busy_ms > 0.9 * latency_ms and total_ms > 1.03 * max(latency_ms, busy_ms)
 
 
+def _mark_token(made: int) -> None:
+    with mark(TOKEN):
+        pass
+
+
 class LayerProfiler:
-    def __init__(self, caller: Caller, by_operator: bool = False) -> None:
+    def __init__(self, caller: Caller, by_operator: bool = False, token_limit: int = 0) -> None:
+        """Takes a `token_limit` if a call is a request, which is then split into its phases."""
+        self._token_limit = token_limit
         self._caller, self._on_gpu = caller, caller.device.is_cuda
         # Unfinished work is part of the call, and may be where the modules run.
         is_unfinished = caller.conditions.workload.returns_unfinished
@@ -53,13 +67,13 @@ class LayerProfiler:
         """
         hooks = self._hooks
         with hooks.installed() if hooks else contextlib.nullcontext(self._model) as model:
-            events, stopwatch_ms = trace(self._caller.instrumented(model), calls, memory, gate)
+            marked = with_token_limit(model, self._token_limit, _mark_token)
+            events, stopwatch_ms = trace(self._caller.instrumented(marked), calls, memory, gate)
         quickest = traced_calls(events)[stopwatch_ms.index(min(stopwatch_ms))]
         attribution = Attribution(events, quickest, by_operator=not hooks)
         if not hooks:
             return TracedCall(attribution, "operator", operator_paths(attribution), stopwatch_ms)
-        by_label = hooks.paths()
-        paths = [by_label[node.name] for node in attribution.nodes]
+        paths = module_paths(attribution, hooks.paths())
         return TracedCall(attribution, "module", paths, stopwatch_ms)
 
     def profile(
@@ -72,7 +86,8 @@ class LayerProfiler:
             self._hooks, self._why_no_hooks = None, "a graph or function that calls no module"
             call = self.trace_call(calls)
         median_ms = statistics.median(call.stopwatch_ms)
-        if latency_ms and self._on_gpu and is_starved(call.attribution, latency_ms):
+        can_get_ahead = self._on_gpu and not self._token_limit  # A request waits at each token.
+        if latency_ms and can_get_ahead and is_starved(call.attribution, latency_ms):
             progress("Profiling with a head start for the host")
             gate = Gate(self._caller.device, median_ms)
             gated = self.trace_call(min(calls, MOST_GATED_CALLS), gate=gate)
@@ -103,24 +118,27 @@ class LayerProfiler:
         self, profiled: ProfiledCall, hooks: ModuleHooks, attribution: Attribution
     ) -> ProfiledCall:
         """Fills in each layer's type, output shape, parameters and FLOPs."""
-        counter = LayerCounter(hooks)
+        counter = LayerCounter(hooks, attribution.phases)
         try:
-            counter.count_call(self._caller)
+            counter.count_call(self._caller, self._token_limit)
         except Exception as error:  # The timings stand without the counts.
-            counter = LayerCounter(hooks)  # Half a call's counts would mislead.
+            counter = LayerCounter(hooks, ())  # Half a call's counts would mislead.
             self.notes.append(f"torch could not count this model's FLOPs ({type(error).__name__}).")
-        modules = [hooks.by_label[node.name] for node in attribution.nodes]
-        flops = attribution.with_descendants(counter.flops[each.label] for each in modules)
-        gaps = attribution.with_descendants(each.label in counter.uncounted for each in modules)
+        modules = [hooks.by_label[node.label] for node in attribution.nodes]
+        keys = [(node.phase, node.label) for node in attribution.nodes]
+        flops = attribution.with_descendants(counter.flops[key] for key in keys)
+        gaps = attribution.with_descendants(key in counter.uncounted for key in keys)
         layers = tuple(
             replace(
                 layer,
-                type=module.type_name,
-                output_shape=counter.shapes.get(module.label),
+                type=layer.type if layer.type == "phase" else module.type_name,
+                output_shape=counter.shapes.get(key),
                 parameters=module.parameter_count,
                 flops=int(total) if total and not gap else None,
             )
-            for layer, module, total, gap in zip(profiled.layers, modules, flops, gaps, strict=True)
+            for layer, module, key, total, gap in zip(
+                profiled.layers, modules, keys, flops, gaps, strict=True
+            )
         )
         if missing := sorted(set(counter.uncounted.values())):
             self.notes.append(

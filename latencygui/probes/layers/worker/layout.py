@@ -1,12 +1,19 @@
 """Turns a traced call into the layers and the timeline of a result. It needs no torch."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from latencygui.probes.layers.result import KernelTotal, Layer, ProfiledCall, RowKind, Timeline
-from latencygui.probes.layers.worker.attribution import NOBODY, Attribution
+from latencygui.probes.layers.result import (
+    KernelTotal,
+    Layer,
+    Phase,
+    ProfiledCall,
+    RowKind,
+    Timeline,
+)
+from latencygui.probes.layers.worker.attribution import NOBODY, Attribution, Kernel
 
 LONGEST_NAME = 160  # A C++ kernel's name can run to thousands of characters.
 MOST_SPANS = 20_000  # in each list of the timeline
@@ -31,6 +38,13 @@ def operator_paths(attribution: Attribution) -> list[str]:
     return paths
 
 
+def module_paths(attribution: Attribution, by_label: Mapping[str, str]) -> list[str]:
+    return [
+        node.name if node.is_phase else "/".join(filter(None, (node.phase, by_label[node.name])))
+        for node in attribution.nodes
+    ]
+
+
 def lay_out(call: TracedCall, on_gpu: bool, profiled_median_ms: float) -> ProfiledCall:
     attribution, numbers = call.attribution, range(len(call.paths))
     host = attribution.host_self_times()
@@ -48,7 +62,7 @@ def lay_out(call: TracedCall, on_gpu: bool, profiled_median_ms: float) -> Profil
     layers = tuple(
         Layer(
             path=call.paths[number],
-            type="operator",
+            type="phase" if node.is_phase else "operator",
             parent=None if node.parent == NOBODY else node.parent,
             calls=node.calls,
             self_ms=to_ms(self_ns[number]),
@@ -72,7 +86,26 @@ def lay_out(call: TracedCall, on_gpu: bool, profiled_median_ms: float) -> Profil
         head_start_ms=to_ms(attribution.head_start),
         host_ms=to_ms(attribution.returned),
         timeline=_timeline(attribution),
+        phases=tuple(_phases(attribution, on_gpu)),
     )
+
+
+def _phases(attribution: Attribution, on_gpu: bool) -> Iterator[Phase]:
+    """Ends a phase when the host has left it and its last kernel has run."""
+    began, rest = 0, attribution.kernels
+    for phase in attribution.phases:
+        is_last = phase is attribution.phases[-1]
+        own = [k for k in rest if is_last or _launched(k) < phase.end]
+        rest = [k for k in rest if _launched(k) >= phase.end]
+        end = attribution.total if is_last else max([began, phase.end, *(k.end for k in own)])
+        idle = max(0.0, end - began - sum(kernel.share for kernel in own)) if on_gpu else 0.0
+        unattributed = sum(kernel.share for kernel in own if kernel.owner == NOBODY)
+        yield Phase(phase.id, phase.tokens, to_ms(end - began), to_ms(unattributed), to_ms(idle))
+        began = end
+
+
+def _launched(kernel: Kernel) -> int:
+    return kernel.start if kernel.launched is None else kernel.launched
 
 
 def _totals_by_owner(work: Sequence[tuple[int, str, float]]) -> dict[int, list[KernelTotal]]:

@@ -12,11 +12,14 @@ from latencygui.probes.layers.spec import FirstCallTask, LayersSpec
 from latencygui.probes.layers.worker.first_call import CallCosts, beyond_steady, host_costs
 from latencygui.probes.layers.worker.layer_profiler import LayerProfiler, calls_to_profile
 from latencygui.probes.layers.worker.memory import MemoryWatch, gpu_memory_used, with_cpu_peak
+from latencygui.probes.layers.worker.shortening import shorten, token_limit, with_token_limit
 from latencygui.probes.layers.worker.tracing import profiler_table
 from latencygui.records.errors import Failure
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Conditions
 from latencygui.records.source import names_line
+from latencygui.stats.token_times import TokenTimes, summarize_turns
+from latencygui.text.tokens import IRREGULAR
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.devices import list_devices
 from latencygui.worker.failures import explain
@@ -24,10 +27,13 @@ from latencygui.worker.probing.child import Cancelled, Child
 from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.timing.call_timer import CallTimer
 from latencygui.worker.timing.caller import Caller, finishing
-from latencygui.worker.timing.footprint import give_back_memory
+from latencygui.worker.timing.footprint import activation_bytes, give_back_memory
+from latencygui.worker.timing.rounds import Side
+from latencygui.worker.timing.token_turns import TokenTurns
 
 LATENCY_S = 1.0
 FEWEST_CALLS, MOST_CALLS = 4, 2000
+SAME_PEAK = 1.01
 
 
 def measure(context: ProbeContext, spec: LayersSpec) -> LayersResult:
@@ -36,7 +42,8 @@ def measure(context: ProbeContext, spec: LayersSpec) -> LayersResult:
         return result
     context.publish(result)
     give_back_memory()
-    task = FirstCallTask(result.by == "operator", conditions.workload.returns_unfinished)
+    limit = token_limit(result.generation, result.shortened)
+    task = FirstCallTask(result.by == "operator", conditions.workload.returns_unfinished, limit)
     with contextlib.closing(Child(context, "layers", LayersSpec(child_task=task))) as child:
         try:
             answer = child.answer(
@@ -56,7 +63,7 @@ def trace_first_call(context: ProbeContext, task: FirstCallTask) -> CallCosts:
     if task.returns_unfinished:
         caller = caller.with_settings(finishing(caller.model))
     context.progress("Tracing the first call")
-    call = LayerProfiler(caller, task.by_operator).trace_call()
+    call = LayerProfiler(caller, task.by_operator, task.token_limit).trace_call()
     return host_costs(call.attribution, call.paths)
 
 
@@ -72,7 +79,9 @@ def _load(context: ProbeContext) -> Caller:
     torch.set_grad_enabled(bool(context.settings.grad))
     # Nobody asked for a default device that cannot be profiled.
     chosen = device.id if device.kind == "cuda" else "cpu"
-    return context.prepare(subject, device=chosen, speedups=(), vary_shapes=0, feedback=False)
+    return context.prepare(
+        subject, device=chosen, speedups=(), vary_shapes=0, feedback=False, idle_ms=0
+    )
 
 
 def _measure_steady_state(context: ProbeContext) -> tuple[LayersResult, CallCosts, Conditions]:
@@ -81,30 +90,40 @@ def _measure_steady_state(context: ProbeContext) -> tuple[LayersResult, CallCost
     caller = _load(context)
     on_gpu, watch = caller.device.is_cuda, MemoryWatch(caller, used_before)
     times: list[float] = []
+    notes: list[str] = []
     try:
         context.progress("Timing without the profiler")
         times += CallTimer(caller).time_calls()
         watch.after_first_call()
-        _time_calls(caller, times)
+        generation = _time_calls(caller, times, notes)
         memory = watch.read()
+        shortened = shorten(caller, generation)
     except (Exception, SystemExit) as error:
         inputs = describe_inputs(caller.conditions.workload.inputs)
-        raise explain(error, len(times), inputs) from error
+        raise explain(error, len(times), inputs, bool(context.settings.generate)) from error
     settled = times[(len(times) + 1) // 2 :]  # The first half is warm-up.
     latency_ms = statistics.median(settled)
 
-    profiler = LayerProfiler(caller)
+    limit = token_limit(generation, shortened)
+    profiler = LayerProfiler(caller, token_limit=limit)
     if context.request and names_line(context.request.source):
         profiler.notes.append("The memory of the process includes all that the script holds.")
     if context.settings.device is None and (best := list_devices()[0]).kind not in ("cpu", "cuda"):
         profiler.notes.append(f"This is the CPU's time: the profiler cannot see into {best.id}.")
     try:
-        calls = calls_to_profile(latency_ms, on_gpu)
-        profiled, call = profiler.profile(calls, context.progress, latency_ms)
+        unprofiled_ms = shortened.latency_ms if shortened else latency_ms
+        calls = calls_to_profile(unprofiled_ms, on_gpu)
+        profiled, call = profiler.profile(calls, context.progress, unprofiled_ms)
         context.progress("Finding the peak of memory")
         activations, peak_layer = profiler.find_peak()
+        if shortened:  # The cache grows, so the peak may come after the profiled tokens.
+            whole = memory.activations_bytes if on_gpu else activation_bytes(caller)
+            activations, peak_layer = (
+                whole,
+                peak_layer if whole <= SAME_PEAK * activations else None,
+            )
         context.progress("Summing the profiler's own table")
-        table = profiler_table(caller.instrumented(caller.call))
+        table = profiler_table(caller.instrumented(with_token_limit(caller.call, limit)))
     except (Exception, SystemExit) as error:
         failure = explain(error, len(times))
         text = failure.text.replace(f"at iteration {len(times)}", "under the profiler")
@@ -116,13 +135,26 @@ def _measure_steady_state(context: ProbeContext) -> tuple[LayersResult, CallCost
         first_call_ms=times[0],
         memory=memory if on_gpu else with_cpu_peak(memory, activations),
         profiler_table=table,
-        notes=tuple(profiler.notes),
+        notes=(*notes, *profiler.notes),
+        generation=generation,
+        shortened=shortened,
         **vars(profiled),
     )
     return result, host_costs(call.attribution, call.paths), caller.conditions
 
 
-def _time_calls(caller: Caller, times: list[float]) -> None:
+def _time_calls(caller: Caller, times: list[float], notes: list[str]) -> TokenTimes | None:
+    """Adds to `times`. Returns the steady times of the tokens, if a call is a request."""
     timer, deadline = CallTimer(caller), time.monotonic() + LATENCY_S
+    side, tokens = Side(caller), []
+    turns = TokenTurns(side)
     while len(times) < FEWEST_CALLS or (time.monotonic() < deadline and len(times) < MOST_CALLS):
-        times += timer.time_calls(max(1, min(20, int(1 / times[-1]))))  # about a millisecond
+        if turns.may_generate:
+            request_ms, made = turns.during(lambda: side.time_calls(1))
+            times += request_ms
+            tokens.append(made)
+        else:
+            times += timer.time_calls(max(1, min(20, int(1 / times[-1]))))  # about a millisecond
+    if turns.is_irregular:
+        notes.append(f"{IRREGULAR} So the prefill is not told from the decoding.")
+    return summarize_turns(tokens[len(tokens) // 2 :]) if all(tokens) else None
