@@ -32,4 +32,6 @@ def _options(arguments: Namespace) -> ColdStartOptions:
     return ColdStartOptions(repeats, remedies, remedy_repeats)
 
 
-COMMAND: ProbeCommand[ColdStart] = ProbeCommand(_add_arguments, _options)
+COMMAND: ProbeCommand[ColdStart] = ProbeCommand(
+    _add_arguments, _options, settings=("cudnn_benchmark", "threads", "grad", "generate")
+)

@@ -17,7 +17,7 @@ PHASES = {
     "construct": "Building the model, with random weights.",
     "apply-weights": "load_state_dict.",
     "to-device": "Moving the model to the device, and making its input.",
-    "first-call": "The first forward pass, until the device has finished it.",
+    "first-call": "The first forward pass or request, until the device has finished it.",
 }
 # The best comes first.
 VERDICTS = {

@@ -14,7 +14,7 @@ from latencygui.probes.coldstart.worker.tally import LoaderTrials, Tally
 from latencygui.probes.coldstart.worker.trials import TrialFailed, TrialRunner, scratch_folder
 from latencygui.records.errors import Failure
 from latencygui.records.plain import from_plain
-from latencygui.text.wording import describe_inputs
+from latencygui.text.wording import count, describe_inputs
 from latencygui.worker.failures import is_wrong_input
 from latencygui.worker.probing.child import Cancelled
 from latencygui.worker.probing.context import ProbeContext
@@ -106,6 +106,8 @@ def _with_finished_call(context: ProbeContext, baseline: Baseline) -> Baseline:
 
 def _notes(context: ProbeContext, baseline: Baseline) -> tuple[str, ...]:
     notes = [_CACHE_NOTE]
+    if tokens := baseline.conditions.workload.new_tokens:
+        notes.insert(0, f"The first result is a whole request, for {count(tokens, 'new token')}.")
     if baseline.steps.runs_script:
         notes.append(_SCRIPT_NOTE)
     if context.settings.device == "cpu-queue":

@@ -16,6 +16,7 @@ from latencygui.probes.coldstart.result import (
 from latencygui.probes.coldstart.spec import PHASES, VERDICTS
 from latencygui.probes.coldstart.worker.savings import judge_saving
 from latencygui.probes.coldstart.worker.trials import Trial
+from latencygui.text.wording import count
 from latencygui.worker.comparer import Expected, can_be_compared
 from latencygui.worker.comparer.values import values_in
 from latencygui.worker.runtimes.torch.loader_remedies import Baseline
@@ -119,6 +120,11 @@ class Tally:
             return "part of import-model"
         if phase == "read-weights" and steps.read and not steps.construct:
             return "builds the model too"
+        settings = self.baseline.conditions.settings
+        if phase == "to-device" and (settings.prompt or settings.prompt_file):
+            return "encodes the prompt too"
+        if phase == "first-call" and settings.generate:
+            return count(settings.generate, "new token")
         if phase == "python" or self.usual.loader.code[phase]:
             return None
         if phase in ("construct", "apply-weights") and steps.read:

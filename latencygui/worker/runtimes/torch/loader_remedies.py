@@ -128,6 +128,7 @@ def _program(baseline: Baseline, own_format: str, suffix: str, save: str, load: 
     lines = usual.to_device.split("\n")
     input_code = "\n".join(line for line in lines if not re.match(r"(vars\()?model\b", line))
     _require(not baseline.steps.runs_script, _IN_SCRIPT)
+    _require(not workload.new_tokens, "An exported copy has one forward pass, and cannot generate.")
     _require(own_format not in baseline.steps.formats, "The file has this format already.")
     _require("torchscript" not in baseline.steps.formats, "The file is a program already.")
     is_module = re.search(r"^model(\.\w+\(\))?\.to\(", usual.to_device, re.MULTILINE)

@@ -85,8 +85,13 @@ def usual_loader(steps: Steps, conditions: Conditions, asked: Settings) -> Loade
     wait = f"torch.{device.kind}.synchronize()\n" if device.queues_work else ""
     benchmark = BENCHMARK_CODE if conditions.is_on("cudnn_benchmark") else ""
     call = f"with torch.{'enable_grad' if asked.grad else 'no_grad'}():\n"
-    call += f"    y = {conditions.workload.call_code()}\n"
-    if conditions.workload.returns_unfinished:
+    workload, place = conditions.workload, steps.place
+    if workload.new_tokens:  # `model` stays the module, whose weights the remedies work on.
+        place = place.removesuffix("model = model.generate")
+        call += f"    y = model.generate({workload.arguments_code})\n"
+    else:
+        call += f"    y = {workload.call_code()}\n"
+    if workload.returns_unfinished:
         imports += FINISH_CODE
     return Loader(
         import_torch=start,
@@ -95,7 +100,7 @@ def usual_loader(steps: Steps, conditions: Conditions, asked: Settings) -> Loade
         read_weights=_block(read),
         construct=_block(construct),
         apply_weights=_block(steps.apply),
-        to_device=_block(steps.place) + wait,
+        to_device=_block(place) + wait,
         first_call=benchmark + call + wait,
     )
 
