@@ -28,6 +28,9 @@ class AnnotatedLine:
 def annotated_lines(watch: Watch) -> list[AnnotatedLine]:
     """Returns the pass's lines, with each function's lines under the line that calls it."""
     children = children_of(watch.statements)
+    excerpts_of: dict[str, list[Excerpt]] = defaultdict(list)
+    for each in watch.excerpts:
+        excerpts_of[each.file].append(each)
 
     def is_inline(index: int) -> bool:
         """Tells whether a statement stands in the body of its parent, which is then a loop."""
@@ -73,7 +76,8 @@ def annotated_lines(watch: Watch) -> list[AnnotatedLine]:
     def show_calls(called: list[int], depth: int) -> Iterator[AnnotatedLine]:
         by_excerpt: dict[Excerpt | None, list[int]] = defaultdict(list)
         for index in called:
-            by_excerpt[_excerpt_of(watch, watch.statements[index])].append(index)
+            own = watch.statements[index]
+            by_excerpt[_excerpt_of(excerpts_of[own.file], own)].append(index)
         for excerpt, indices in by_excerpt.items():
             yield from show(excerpt, indices, depth) if excerpt else ()
 
@@ -89,12 +93,10 @@ def _further_text(statement: Statement) -> str:
     return "    (the next statement on that line)"
 
 
-def _excerpt_of(watch: Watch, statement: Statement) -> Excerpt | None:
+def _excerpt_of(in_its_file: list[Excerpt], statement: Statement) -> Excerpt | None:
     """Finds the innermost function that has the statement in its body."""
     around = [
-        each
-        for each in watch.excerpts
-        if each.file == statement.file and 0 <= statement.line - each.first_line < len(each.lines)
+        each for each in in_its_file if 0 <= statement.line - each.first_line < len(each.lines)
     ]
     named = [each for each in around if f"def {statement.function}" in each.lines[0]]
     return min(named or around, key=lambda each: len(each.lines), default=None)

@@ -39,6 +39,8 @@ class Outline:
         self._wanted: int | None = None  # the span that was last revealed
         self._lines: list[AnnotatedLine] = []
         self._lines_of: object = None
+        self._main: list[AnnotatedLine] = []
+        self._main_of: object = None
 
     def flip(self, row: Row) -> None:
         self._is_open[row.file, row.line] = not row.is_open
@@ -50,8 +52,9 @@ class Outline:
 
     def rows(self, watch: Watch, bands: Mapping[int, int]) -> list[Row]:
         rows = self._rows(watch, bands)
-        if self.is_short is None and len(rows) > MOST_ROWS and not self._has_flipped:
-            self.is_short = True if any(row.depth for row in rows) else None
+        is_long = len(rows) > MOST_ROWS and any(row.depth for row in rows)
+        if is_long and self.is_short is None and not self._has_flipped:
+            self.is_short = True
             return self._rows(watch, bands)
         return rows
 
@@ -94,15 +97,16 @@ class Outline:
         return rows
 
     def _annotated(self, watch: Watch) -> list[AnnotatedLine]:
-        shape: tuple[object, ...] = (watch.excerpts, [each.span for each in watch.statements])
-        if self.is_short:  # It is chosen anew ever more rarely, so that the rows hold still.
-            shape += (watch.steady_passes.bit_length(), watch.ending, len(watch.findings))
-            shape += (self._wanted,)
+        shape = watch.excerpts, [each.span for each in watch.statements]
         if shape != self._lines_of:
-            self._lines_of, self._lines = shape, annotated_lines(watch)
-            if self.is_short:
-                self._lines = main_lines(watch, self._lines, self._wanted)
-        return self._lines
+            self._lines_of, self._lines, self._main_of = shape, annotated_lines(watch), None
+        if not self.is_short:
+            return self._lines
+        # They are chosen anew ever more rarely, so that the rows hold still.
+        state = watch.steady_passes.bit_length(), watch.ending, len(watch.findings), self._wanted
+        if state != self._main_of:
+            self._main_of, self._main = state, main_lines(watch, self._lines, self._wanted)
+        return self._main
 
     def _open_what_matters(self, watch: Watch, findings: Mapping[Place, object]) -> None:
         statements = watch.statements

@@ -259,8 +259,8 @@ def _pass_notes(watching: Watching, tally: Tally, means: Means) -> Iterator[str]
         early_ms = float(tally.runs[-1].samples.view(0, means.first)["call_ms"].mean())
         if abs(early_ms - means.host_ms) > 0.1 * means.host_ms:
             yield (
-                f"The first {means.first:,} passes are left out as warm-up. By a host clock they "
-                f"took {duration(early_ms)} each, and the rest {duration(means.host_ms)}."
+                f"The first {means.first:,} passes had not settled, and are left out. By a host "
+                f"clock they took {duration(early_ms)}, and the rest {duration(means.host_ms)}."
             )
     if tally.missed:
         missed = count(tally.missed, "turn")
