@@ -56,12 +56,12 @@ def layer_difference(first: SideResult, other: SideResult, verdict: Verdict) -> 
         f"call of each side. The changes sum to {signed(profiled_ms)}; without the profiler the "
         f"medians differ by {signed(measured_ms)}."
     )
-    if mine.is_scaled or theirs.is_scaled:
-        text += " Decoding is scaled up from the first tokens, which alone were profiled."
     if verdict not in ("faster", "slower"):
         text += " No difference was established, so the changes may be noise."
     elif not (measured_ms and 0.5 <= profiled_ms / measured_ms <= 2):
         text += " These disagree, so the profiles do not explain the difference."
+    if mine.is_scaled or theirs.is_scaled:
+        text += " Decoding is scaled up from the first tokens, which alone were profiled."
     return Difference(text, rows)
 
 

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from latencygui.probes.compare import requests
 from latencygui.probes.compare.layer_difference import layer_difference
@@ -103,7 +104,7 @@ def side_by_side(data: CompareResult) -> list[list[str]]:
         row("GPU busy", lambda side: duration(side.busy_ms)),
         row("Peak of tensors", lambda side: byte_size(side.peak_bytes)),
         row("Parameters", lambda side: f"{side.conditions.model.parameters:,}"),
-        row("Input", lambda side: describe_inputs(side.conditions.workload.inputs) or "none"),
+        row("Input", _input_text),
         row("Device", _device_text),
         row("Calls", lambda side: f"{side.calls:,}{' (recorded)' if side.recording else ''}"),
     ]
@@ -114,6 +115,13 @@ def side_by_side(data: CompareResult) -> list[list[str]]:
 def _p90_ms(side: SideResult) -> float | None:
     samples = side.samples_ms
     return samples[round(0.9 * (len(samples) - 1))] if len(samples) >= FEWEST_FOR_P90 else None
+
+
+def _input_text(side: SideResult) -> str:
+    """Leaves out the names of several inputs, which would push the next side out of sight."""
+    inputs = side.conditions.workload.inputs
+    shown = [replace(each, name=None) for each in inputs] if len(inputs) > 1 else inputs
+    return describe_inputs(shown) or "none"
 
 
 def _device_text(side: SideResult) -> str:

@@ -52,7 +52,7 @@ def phases_sentence(data: LayersResult) -> str:
     plain = f"the first token takes {duration(whole.first_token_ms)}"
     if decoding:
         each = duration(decoding.total_ms / decoding.tokens)
-        text += f", and decoding {each} a token over {decoding.tokens}{_idle(decoding)}"
+        text += f", and {count(decoding.tokens, 'later token')} {each} each{_idle(decoding)}"
         plain += f" and each later one {duration(whole.token_ms.median)}"
     return f"{text}. Without the profiler, {plain}."
 

@@ -101,15 +101,14 @@ def sum_sentence(call: ProfiledCall) -> str:
     return text
 
 
-def notes(data: LayersResult) -> list[str]:
+def shortened_sentence(data: LayersResult) -> str:
     if not (data.shortened and data.generation):
-        return list(data.notes)
-    cut = (
+        return ""
+    return (
         f"A request of {count(data.generation.new_tokens, 'new token')} takes "
         f"{duration(data.latency_ms)}. The profiled call was ended after {data.shortened.tokens}, "
-        "to keep its trace small; memory is that of the whole request."
+        f"which take {duration(data.shortened.latency_ms)}. Memory is the whole request's."
     )
-    return [cut, *data.notes]
 
 
 def totals_sentence(data: LayersResult) -> str:
@@ -128,7 +127,8 @@ def overhead_sentence(data: LayersResult) -> str:
             f"got a head start of {duration(data.head_start_ms)}, which is not counted."
         )
     if abs(share) < 0.05:
-        return "This call is within 5% of the latency without the profiler."
+        usual = "its time" if data.shortened else "the latency"
+        return f"This call is within 5% of {usual} without the profiler."
     if share < 0:
         return f"This call was {-share:.0%} quicker than the median: the model's time varies."
     cause = "the profiler slows the host" if data.on_gpu else "overhead, or noise"
@@ -249,7 +249,7 @@ def first_call_rows(data: LayersResult) -> list[FirstCallLayer]:
 
 def _terminal(result: Result[LayersResult]) -> str:
     data, lines = result.data, heading(result)
-    lines += [*wrapped(*notes(data)), ""]
+    lines += [*wrapped(shortened_sentence(data), *data.notes), ""]
     if data.phases:
         lines += [
             *wrapped(phases.phases_sentence(data)),
@@ -358,6 +358,8 @@ def _table(result: Result[LayersResult]) -> Rows:
 
 def _blocks(result: Result[LayersResult]) -> Iterator[Block]:
     data = result.data
+    if data.shortened:
+        yield Paragraph(shortened_sentence(data))
     yield Paragraph(f"{totals_sentence(data)} {sum_sentence(data)}")
     if data.phases:
         yield Paragraph(phases.phases_sentence(data))
@@ -369,7 +371,7 @@ def _blocks(result: Result[LayersResult]) -> Iterator[Block]:
     yield Paragraph(memory_sentence(data))
     parts = [[name, byte_size(size), meaning] for name, size, meaning in memory_parts(data)]
     yield Table([["Memory", "Size", ""], *parts], figures=(1,))
-    yield from asides(notes(data))
+    yield from asides(data.notes)
 
 
 PRESENTER = Presenter(functools.partial(from_plain, LayersResult), _terminal, _table, _blocks)

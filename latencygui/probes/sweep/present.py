@@ -183,7 +183,7 @@ def _note(sweep: SweepResult, point: Point) -> str:
     return ", ".join([*marks, _AGAINST_BUDGET[point.budget]] if point.budget else marks)
 
 
-def _errors(sweep: SweepResult) -> list[str]:
+def errors(sweep: SweepResult) -> list[str]:
     failed = [point for point in sweep.points if point.error and point.state != "not-tried"]
     return [f"At {name_value(sweep.over, point.value)}: {point.error}" for point in failed]
 
@@ -193,7 +193,7 @@ def _terminal(result: Result[SweepResult]) -> str:
     lines += [*wrapped(headline(sweep), " ".join(details(sweep))), ""]
     words = len(figure_columns(sweep))
     lines += [*columns([titles(sweep), *rows(sweep)], left=(words, words + 1)), ""]
-    return "\n".join([*lines, *wrapped(*_errors(sweep), " ".join(method(sweep)))])
+    return "\n".join([*lines, *wrapped(*errors(sweep), " ".join(method(sweep)))])
 
 
 def _csv_table(result: Result[SweepResult]) -> Rows:
@@ -223,7 +223,7 @@ def _blocks(result: Result[SweepResult]) -> Iterator[Block]:
     bars = [(value, 0, rate, f"{significant(rate)} items/s") for value, rate in rates]
     yield Bars(VARIABLES[sweep.over].title, bars)
     yield Table([titles(sweep), *rows(sweep)], figures=figure_columns(sweep))
-    yield from asides([*_errors(sweep), *method(sweep)])
+    yield from asides([*errors(sweep), *method(sweep)])
 
 
 PRESENTER = Presenter(partial(from_plain, SweepResult), _terminal, _csv_table, _blocks)

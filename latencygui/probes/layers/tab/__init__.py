@@ -91,11 +91,12 @@ class Tab(ProbeTab[LayersResult]):
         tensors = f"tensors: {byte_size(data.memory.peak_bytes)}"
         self.memory.show_figure(byte_size(data.memory.needed_bytes), tensors, "")
         sentences = [
+            present.shortened_sentence(data),
             present.sum_sentence(data),
             present.overhead_sentence(data),
-            *present.notes(data),
+            *data.notes,
         ]
-        self.sentence.setText(keep_units(" ".join(sentences)))
+        self.sentence.setText(keep_units(" ".join(filter(None, sentences))))
         self.first_call_page.show_data(data)
         # The first call arrives later, and must not undo what the user has opened meanwhile.
         if data.layers == self._drawn_layers:

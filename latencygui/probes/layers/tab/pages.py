@@ -147,6 +147,8 @@ class TreePage(QWidget):
         self._split.setSizes([height, max(self._split.height() - height, 200)])
         self.tree.setColumnHidden(HOST_COLUMN, not data.on_gpu)
         self.tree.show_rows(rows, parents=[row.parent for row in rows])
+        if data.phases:  # They and the model above its layers take two more levels.
+            self.tree.expandToDepth(2)
         self.tree.search(self.search.text())
         self._show_layer(0)
         self.icicle.select(set())

@@ -117,7 +117,9 @@ class Tab(ProbeTab[SweepResult]):
     def show_result(self, result: Result[SweepResult]) -> None:
         sweep = result.data
         self.headline.setText(keep_units(present.headline(sweep)))
-        self.details.setText(" ".join(present.details(sweep)))
+        # A request's columns leave the table little room for a cause.
+        causes = present.errors(sweep)[:1] if sweep.generates else []
+        self.details.setText(" ".join([*present.details(sweep), *causes]))
         self.method.setText(" ".join(present.method(sweep)))
         self.curves.show_sweep(sweep)
         self.points.show_sweep(sweep)
