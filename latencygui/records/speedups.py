@@ -23,6 +23,12 @@ SPEEDUPS = {
     "autocast-bf16": Speedup("autocast to bf16", "precision"),
     "tf32": Speedup("TF32", "precision"),
     "channels-last": Speedup("channels_last", "layout"),
+    "fused-layers": Speedup("fused norms and GELU", "fuse"),
+    "sdpa-attention": Speedup("SDPA", "attention"),
+    "grouped-attention": Speedup("grouped attention", "attention"),
+    "eager-attention": Speedup("eager attention", "attention"),
+    "no-cudnn-attention": Speedup("no cuDNN attention", "cudnn"),
+    "static-cache": Speedup("static cache", "cache"),
     "compile": Speedup("torch.compile", "compile"),
     "compile-reduce-overhead": Speedup("torch.compile, reduce-overhead", "compile"),
     "compile-max-autotune": Speedup("torch.compile, max-autotune", "compile"),
@@ -30,9 +36,16 @@ SPEEDUPS = {
     "inference-mode": Speedup("inference mode", "mode"),
 }
 CHANGE_WEIGHTS = frozenset({"fold-bn", "fp16", "bf16", "fp32", "channels-last"})
+CHANGE_LAYERS = frozenset(
+    {"fused-layers", "sdpa-attention", "grouped-attention", "eager-attention"}
+)
+ONLY_FOR_REQUESTS = CHANGE_LAYERS | {"no-cudnn-attention", "static-cache"}
+FOR_REQUESTS = ONLY_FOR_REQUESTS | {
+    *("fp16", "bf16", "fp32", "compile", "compile-max-autotune", "cuda-graph", "inference-mode")
+}
 RECORD_NO_GRADIENTS = frozenset({"cuda-graph", "inference-mode"})
-_DTYPES = {"fp16": "torch.float16", "bf16": "torch.bfloat16", "fp32": "torch.float32"}
-_COMPILE_MODES = {
+TORCH_DTYPES = {"fp16": "torch.float16", "bf16": "torch.bfloat16", "fp32": "torch.float32"}
+COMPILE_MODES = {
     "compile": "",
     "compile-reduce-overhead": ', mode="reduce-overhead"',
     "compile-max-autotune": ', mode="max-autotune-no-cudagraphs"',
@@ -115,7 +128,12 @@ def rivals(name: str) -> set[str]:
 
 
 def compiles(names: Iterable[str]) -> bool:
-    return not _COMPILE_MODES.keys().isdisjoint(names)
+    return not COMPILE_MODES.keys().isdisjoint(names)
+
+
+def has_static_cache(names: Collection[str]) -> bool:
+    """Tells whether a request gets one. A graph and a compiled step each need it."""
+    return "static-cache" in names or "cuda-graph" in names or compiles(names)
 
 
 def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
@@ -124,11 +142,11 @@ def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
     if "fold-bn" in names:
         imports.append("from torch.fx.experimental.optimization import fuse")
         body.append("model = fuse(model)")
-    body += [f"model = model.to({_DTYPES[name]})" for name in names if name in _DTYPES]
+    body += [f"model = model.to({TORCH_DTYPES[name]})" for name in names if name in TORCH_DTYPES]
     if "channels-last" in names:
         body.append("model = model.to(memory_format=torch.channels_last)")
-    body += [f"model = torch.compile(model{_COMPILE_MODES[n]})" for n in names if compiles([n])]
-    for name, half in _DTYPES.items():
+    body += [f"model = torch.compile(model{COMPILE_MODES[n]})" for n in names if compiles([n])]
+    for name, half in TORCH_DTYPES.items():
         if f"autocast-{name}" in names:
             # A graph must not point into a cache of cast weights that is emptied after each call.
             cache = ", cache_enabled=False" if "cuda-graph" in names else ""
@@ -155,7 +173,7 @@ def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
 def _converting_code(names: Collection[str], dtype: str) -> str:
     """Writes a wrapper that converts the inputs and restores the outputs, if needed."""
     convert, restore = [], []
-    for name, other in _DTYPES.items():
+    for name, other in TORCH_DTYPES.items():
         if name in names:
             convert.append(f"t.to({other}) if t.is_floating_point() else t")
         if name in names or f"autocast-{name}" in names:

@@ -18,7 +18,15 @@ from latencygui.stats.ratio import is_far_from
 from latencygui.text.blocks import Block, Code, Paragraph, Table, asides
 from latencygui.text.page_faults import paging_notes
 from latencygui.text.terminal import columns, heading, wrapped
-from latencygui.text.wording import UNKNOWN, byte_size, count, duration, duration_range, significant
+from latencygui.text.wording import (
+    UNKNOWN,
+    byte_size,
+    count,
+    duration,
+    duration_range,
+    significant,
+    times,
+)
 
 NOTABLE_DRIFT = 1.1
 TITLES = [
@@ -32,27 +40,40 @@ TITLES = [
     "Memory",
     "Verdict",
 ]
+_TOKEN_TITLES = ["Request", "Token", "× floor", "Error", "One-off"]
+
+
+def titles(tune: TuneResult) -> list[str]:
+    return [*TITLES[:3], *_TOKEN_TITLES, TITLES[-1]] if tune.generates else TITLES
 
 
 def cells(tune: TuneResult, candidate: Candidate) -> list[str]:
-    """Returns the candidate's cells, in the order of TITLES."""
+    """Returns the candidate's cells, in the order of its titles."""
     error, calls = candidate.output_error, candidate.repay_calls
     places = {tune.leader: "best so far", tune.best: "best"}
+    error_text = UNKNOWN if error is None else f"{error:.1e}" if error else "0"
+    details = [error_text, duration(candidate.one_off_ms or None)]
+    if tune.generates:
+        details = [duration(candidate.token_ms), _factor(candidate.times_floor), *details]
+    else:
+        repaid = UNKNOWN if calls is None else count(calls, "call")
+        details += [repaid, byte_size(candidate.peak_bytes)]
     return [
         recipe_title(candidate.id),
         _factor(candidate.speedup),
         _interval(candidate) if is_accepted(candidate) else UNKNOWN,
         duration(candidate.latency_ms),
-        UNKNOWN if error is None else f"{error:.1e}" if error else "0",
-        duration(candidate.one_off_ms or None),
-        UNKNOWN if calls is None else count(calls, "call"),
-        byte_size(candidate.peak_bytes),
+        *details,
         places.get(candidate.id) or candidate.verdict or candidate.outcome,
     ]
 
 
 def original_cells(tune: TuneResult) -> list[str]:
     latency, memory = duration(tune.original.latency_ms), byte_size(tune.original.peak_bytes)
+    if tune.generates:
+        token_ms, floor_ms = tune.original.token_ms, tune.original.floor_ms
+        above = _factor(token_ms / floor_ms if token_ms and floor_ms else None)
+        return ["The original", "", "", latency, duration(token_ms), above, "", "", ""]
     return ["The original", "", "", latency, "", "", "", memory, ""]
 
 
@@ -89,9 +110,15 @@ def explain(candidate: Candidate) -> str:
     )
     if is_far_from(candidate.speedup, candidate.original_ms / candidate.latency_ms):
         text += " The speed-up is taken round by round, so drift moves it less than these medians."
+    if candidate.token_ms:
+        text += f" A token takes {duration(candidate.token_ms)} against "
+        text += duration(candidate.original_token_ms)
+        above = candidate.times_floor
+        text += f", which is {times(above)} the floor." if above else "."
     if candidate.repay_calls:
+        unit = "request" if candidate.first_token_ms else "call"
         text += f" Setting it up costs {duration(candidate.one_off_ms)}, "
-        text += f"repaid after {count(candidate.repay_calls, 'call')}."
+        text += f"repaid after {count(candidate.repay_calls, unit)}."
     return text
 
 
@@ -101,6 +128,8 @@ def notes(result: Result[TuneResult]) -> list[str]:
     steps = f" and over {check.feedback_steps} steps of feedback" if check.feedback_steps else ""
     inputs = count(check.inputs, "input")
     found = [f"Outputs were checked on {inputs}{steps}, with a tolerance of {tune.tolerance:g}."]
+    if tune.generates:
+        found = _token_notes(tune)
     if check.output_is_zero:
         found.append(
             "The model's output is all zeros, so that proves nothing: use trained weights."
@@ -109,6 +138,8 @@ def notes(result: Result[TuneResult]) -> list[str]:
         found.append("No other input could be tried, so that check is weak.")
     elif not check.output_varies:
         found.append("The output hardly depends on the input, so that check is weak.")
+    elif not check.position_matters:
+        found.append("The logits hardly depend on a token's position, so that check is weak.")
     if isinstance(check, OlderCheckSummary) and check.writes_to_input:
         found.append(
             "The model writes to its input. A speed-up that converts inputs, or a CUDA graph, "
@@ -142,6 +173,24 @@ def notes(result: Result[TuneResult]) -> list[str]:
     return found
 
 
+def _token_notes(tune: TuneResult) -> list[str]:
+    requests, best = count(tune.check.inputs, "request"), tune.candidate(tune.best)
+    found = [
+        f"Tokens were fed back to the original in {requests}. The error is in standard deviations "
+        f"of its logits, and may be {tune.check.logit_tolerance:.2g} in its own dtype."
+    ]
+    if best and best.token_gap is not None:
+        found.append(
+            f"The winner's choices were within {best.token_gap:.2g} of the best logit, so its text "
+            "may leave the original's at a near tie."
+            if best.token_gap
+            else "The winner's best logit was always the original's."
+        )
+    if tune.original.floor_ms:
+        found.append(f"The original's floor is {duration(tune.original.floor_ms)} a token.")
+    return found
+
+
 def _factor(value: float | None) -> str:
     return UNKNOWN if value is None else f"{significant(value)}×"
 
@@ -152,7 +201,8 @@ def _interval(candidate: AcceptedCandidate) -> str:
 
 def _terminal(result: Result[TuneResult]) -> str:
     tune, ranked = result.data, result.data.ranked()
-    rows = [TITLES, original_cells(tune), *([each.id, *cells(tune, each)[1:]] for each in ranked)]
+    rows = [titles(tune), original_cells(tune)]
+    rows += ([each.id, *cells(tune, each)[1:]] for each in ranked)
     # The names are long, so they go last.
     lines = [*heading(result), "", *columns([[*row[1:], row[0]] for row in rows], left=(7, 8)), ""]
     lines += wrapped(*(f"{each.id}: {each.reason}" for each in ranked if each.reason))
@@ -171,6 +221,8 @@ def _csv_table(result: Result[TuneResult]) -> Rows:
     fields = ["id", "accepted", "outcome", "verdict", "speedup", "low", "high", "latency_ms"]
     fields += ["original_ms", "output_error", "one_off_ms", "repay_calls", "peak_bytes"]
     fields += ["is_fresh", "reason"]
+    if result.data.generates:
+        fields += ["first_token_ms", "token_ms", "original_token_ms", "times_floor", "token_gap"]
     rows = [
         [*(getattr(each, name) for name in fields), each.id == result.data.best]
         for each in result.data.candidates
@@ -182,7 +234,7 @@ def _blocks(result: Result[TuneResult]) -> Iterator[Block]:
     tune, ranked = result.data, result.data.ranked()
     figure, sentence = headline(tune)
     yield Paragraph(sentence, figure)
-    rows = [TITLES, original_cells(tune), *(cells(tune, each) for each in ranked)]
+    rows = [titles(tune), original_cells(tune), *(cells(tune, each) for each in ranked)]
     yield Table(rows, figures=range(1, 8))
     yield from (Paragraph(each.reason, f"{each.id}:", True) for each in ranked if each.reason)
     yield from asides(notes(result))

@@ -33,6 +33,12 @@ class Candidate:
     found_after_s: float = 0.0
     is_fresh: bool = False  # measured again, in a new process
     repay_calls: int | None = None
+    # These are for a model that generates, whose call is a request.
+    first_token_ms: float | None = None
+    token_ms: float | None = None
+    original_token_ms: float | None = None
+    times_floor: float | None = None  # of its own dtype
+    token_gap: float | None = None  # below the original's best logit, in standard deviations
 
 
 class AcceptedCandidate(Candidate):
@@ -58,6 +64,9 @@ class Original:
     first_call_ms: float
     busy_ms: float | None
     peak_bytes: int | None
+    first_token_ms: float | None = None
+    token_ms: float | None = None
+    floor_ms: float | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,8 @@ class CheckSummary:
     feedback_steps: int
     output_is_zero: bool
     output_varies: bool
+    logit_tolerance: float | None = None  # set if it generates; for the original's own dtype
+    position_matters: bool = True  # A frozen one would move the logits past that tolerance.
 
 
 @dataclass(frozen=True)
@@ -92,6 +103,10 @@ class TuneResult:
     budget_s: float
     load_s: float
     elapsed_s: float
+
+    @property
+    def generates(self) -> bool:
+        return self.check.logit_tolerance is not None
 
     def candidate(self, recipe_id: str | None) -> Candidate | None:
         return next((each for each in self.candidates if each.id == recipe_id), None)

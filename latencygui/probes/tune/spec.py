@@ -12,11 +12,13 @@ class TuneSpec:
     budget_s: float = 180.0
     may_compile: bool = True
     is_child: bool = False  # set for the process that runs the model
+    logit_tolerance: float | None = None  # for generating; with none, the precision sets it
 
     def __post_init__(self) -> None:
-        if not 0 <= self.tolerance < math.inf:
-            text = f"The tolerance cannot be {self.tolerance:g}. Give 0 or more, as 0.01."
-            raise Failure("usage", text)
+        for tolerance in (self.tolerance, self.logit_tolerance or 0):
+            if not 0 <= tolerance < math.inf:
+                text = f"The tolerance cannot be {tolerance:g}. Give 0 or more, as 0.01."
+                raise Failure("usage", text)
         if not 0 < self.budget_s < math.inf:
             text = f"The budget cannot be {self.budget_s:g}. Give seconds, more than 0."
             raise Failure("usage", text)

@@ -16,6 +16,7 @@ from torch import nn
 from latencygui.probes.tune.present import headline
 from latencygui.probes.tune.recipe import recipe_id
 from latencygui.probes.tune.result import Candidate, CheckSummary, Original, TuneResult
+from latencygui.probes.tune.spec import TuneSpec
 from latencygui.probes.tune.worker.bench import Bench
 from latencygui.probes.tune.worker.checker import Checker
 from latencygui.probes.tune.worker.plan import Facts, Standing, recipes
@@ -233,7 +234,7 @@ def attempt(source, step):
         ModelRequest(source), Settings("cpu"), {}, Ring(bytearray(SIZE_BYTES)), len, iter(())
     )
     with torch.enable_grad():  # which puts back the mode that loading sets
-        return Bench(context, 1e-2).attempt(Order((step,), (), is_final=False)).candidate
+        return Bench(context, TuneSpec()).attempt(Order((step,), (), is_final=False)).candidate
 
 
 def test_a_speed_up_does_not_help_a_sleep_and_an_overflow_is_rejected(small):

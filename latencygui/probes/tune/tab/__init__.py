@@ -26,6 +26,12 @@ from latencygui.ui.widgets.basic import (
 from latencygui.ui.widgets.code_view import CodeView
 from latencygui.ui.widgets.probe_tab import ProbeTab
 
+FOR_REQUESTS = (
+    "What makes this model generate faster, on this machine?\n\n"
+    "This tries a static cache, a CUDA graph of the decoding step, other attention, torch.compile "
+    "and more. Each one's tokens are fed back to the original. Results appear as they come."
+)
+
 
 class Tab(ProbeTab[TuneResult]):
     kind = "tune"
@@ -48,8 +54,9 @@ class Tab(ProbeTab[TuneResult]):
         tolerance.setToolTip("The largest error in a part of the output, as a share of that part.")
         may_compile.setChecked(True)
         may_compile.setToolTip("Also try compiling, which takes most of the time.")
-        controls = [*captioned("Budget", budget), *captioned("Tolerance", tolerance), may_compile]
-        super().__init__(engine, content, controls)
+        for_outputs = captioned("Tolerance", tolerance)
+        super().__init__(engine, content, [*captioned("Budget", budget), *for_outputs, may_compile])
+        self._for_outputs = for_outputs
         self.budget, self.tolerance, self.may_compile = budget, tolerance, may_compile
         self._picked: str | None = None  # until the user picks one, the best is shown
 
@@ -89,6 +96,10 @@ class Tab(ProbeTab[TuneResult]):
         super().start()
 
     def show_status(self, status: Status) -> None:
+        generates = bool(status.settings.generate)
+        self.purpose = FOR_REQUESTS if generates else Tab.purpose
+        for widget in self._for_outputs:  # The precision sets the tolerance of logits.
+            widget.setVisible(not generates)
         super().show_status(status)
         self._enable_apply()
 

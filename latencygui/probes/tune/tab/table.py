@@ -12,14 +12,20 @@ from latencygui.ui.theme import current_theme, font, tinted
 from latencygui.ui.widgets.basic import plain_tooltip
 from latencygui.ui.widgets.tables import PlainTable
 
-BAR_COLUMN = 1
+BAR_COLUMN, BAR_TITLE = 1, "slower | faster"
 WIDE_LINES = 78  # in line heights; a narrower table hides columns, to leave the names room
 _ALSO_SAID_BELOW = ("One-off", "Repaid after")
 _SPAN = Qt.ItemDataRole.UserRole + 1
 _HELP = {
-    "slower | faster": "On a log scale from the original, with the 95% interval.",
+    BAR_TITLE: "On a log scale from the original, with the 95% interval.",
     "Speed-up": "The original's time over the candidate's, in interleaved rounds.",
-    "Error": "The largest difference from the original's output, as a share of its part.",
+    "Request": "A whole request: the prompt and every new token.",
+    "Token": "The median of the tokens after a request's first.",
+    "× floor": "A token's time over that of reading its weights once.",
+    "Error": (
+        "The largest difference from the original's output, as a share of its part. "
+        "When generating, that of the logits, in their standard deviations."
+    ),
     "One-off": "Applying it and its first calls, less their steady cost.",
     "Repaid after": "The calls after which the time saved has made up for the one-off cost.",
     "Memory": "Weights, inputs, the peak of a warm call, and what a graph keeps.",
@@ -59,26 +65,35 @@ class _BarDelegate(QStyledItemDelegate):
 
 class CandidatesTable(PlainTable):
     def __init__(self) -> None:
-        titles = _with_bar(present.TITLES, "slower | faster")
+        titles = _with_bar(present.TITLES, BAR_TITLE)
         super().__init__(titles, figures=range(2, len(titles) - 1))
         self._bars = _BarDelegate(self)
         self.setItemDelegateForColumn(BAR_COLUMN, self._bars)
         self.header().setSectionResizeMode(BAR_COLUMN, QHeaderView.ResizeMode.Fixed)
         self.setColumnWidth(BAR_COLUMN, self.fontMetrics().height() * 10)
         self.headerItem().setTextAlignment(BAR_COLUMN, Qt.AlignmentFlag.AlignCenter)
-        for column, title in enumerate(titles):
-            self.headerItem().setToolTip(column, _HELP.get(title, ""))
+        self._set_titles(present.TITLES)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
+        self._hide_if_narrow()
+
+    def _set_titles(self, titles: list[str]) -> None:
+        for column, title in enumerate(_with_bar(titles, BAR_TITLE)):
+            self.headerItem().setText(column, title)
+            self.headerItem().setToolTip(column, _HELP.get(title, ""))
+        self._hide_if_narrow()
+
+    def _hide_if_narrow(self) -> None:
         is_narrow = self.width() < WIDE_LINES * self.fontMetrics().height()
         for column in range(self.columnCount()):
-            if self.headerItem().text(column) in _ALSO_SAID_BELOW:
-                self.setColumnHidden(column, is_narrow)
+            is_spare = self.headerItem().text(column) in _ALSO_SAID_BELOW
+            self.setColumnHidden(column, is_narrow and is_spare)
 
     def show_candidates(self, tune: TuneResult, chosen: str | None) -> None:
         theme, last = current_theme(), self.columnCount() - 1
         self._bars.edge_ratio = max([2.0, *(each.high or 0 for each in tune.candidates)])
+        self._set_titles(present.titles(tune))
         scrolled = self.verticalScrollBar().value()
         with QSignalBlocker(self):
             self.clear()

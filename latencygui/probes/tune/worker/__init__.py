@@ -17,8 +17,9 @@ def run(context: ProbeContext) -> TuneResult | None:
         return Search(context, spec).run()
     context.progress("Importing torch")
     from latencygui.probes.tune.worker.bench import Bench
+    from latencygui.probes.tune.worker.request_bench import RequestBench
 
-    bench = Bench(context, spec.tolerance)
+    bench = (RequestBench if context.settings.generate else Bench)(context, spec)
     context.publish(bench.measure_baseline())
     for command in context.commands:
         context.publish(bench.attempt(from_plain(Order, command)))

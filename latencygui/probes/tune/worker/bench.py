@@ -3,18 +3,23 @@
 import gc
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from latencygui.probes.tune.recipe import BENCHMARK, THREADS, Recipe, recipe_id, recipe_settings
 from latencygui.probes.tune.result import Candidate, Original
-from latencygui.probes.tune.worker.checker import NO_GRADIENTS, Checker
+from latencygui.probes.tune.spec import TuneSpec
+from latencygui.probes.tune.worker.checker import NO_GRADIENTS, Check, Checker
 from latencygui.probes.tune.worker.plan import GRAPH, Facts
 from latencygui.probes.tune.worker.search import Attempt, Baseline, Order
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.finishing import FINISH_CODE
+from latencygui.records.model import Workload
+from latencygui.records.settings import Settings
 from latencygui.records.speedups import compiles
 from latencygui.stats.ratio import Ratio, paired_ratio
 from latencygui.text.wording import describe_inputs
@@ -22,10 +27,12 @@ from latencygui.worker.failures import explain, is_our_fault
 from latencygui.worker.loop.inspection import find_sync_sites
 from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.runtimes.torch.apply_speedups import compile_each_alone, speed_up
+from latencygui.worker.runtimes.torch.faster_generate import is_refusal
 from latencygui.worker.runtimes.torch.fresh_copies import FreshCopies
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 from latencygui.worker.runtimes.torch.layer_kinds import has_batch_norm, weight_ranks
 from latencygui.worker.timing.busy import busy_ms
+from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.footprint import graph_pools, peak_bytes
 from latencygui.worker.timing.rounds import Rounds, Side
 
@@ -38,8 +45,8 @@ MOST_COMPILED = 8  # candidates in one search
 
 
 class Bench:
-    def __init__(self, context: ProbeContext, tolerance: float) -> None:
-        self._progress = context.progress
+    def __init__(self, context: ProbeContext, spec: TuneSpec) -> None:
+        self._progress, self._spec = context.progress, spec
         caller = context.prepare(context.load(), vary_shapes=0, idle_ms=0.0, speedups=())
         torch.set_grad_enabled(bool(context.settings.grad))
         self._device, self._conditions = caller.device, caller.conditions
@@ -47,21 +54,25 @@ class Bench:
         self._built: dict[Recipe, Side] = {}
         self._waits_at: str | None = None  # the line at which the model waits for the GPU
         self._progress("Timing the original")
-        self._fresh_copies = FreshCopies(caller.model)
         try:
-            self._first_call_ms = self._original.time_calls(1)[0]
-            self._original.time_calls(SET_UP_CALLS)
-            self._progress("Computing the original's outputs")
-            caller.restore_all_inputs()
-            own, feedback = Arguments(*caller.variants[0]), self._original.settings.feedback
-            self._checker = Checker(caller.run, own, bool(feedback), tolerance)
-            self._fresh_copies.drop_unless_needed(
-                lambda model: not self._checker.check(caller.with_settings(model).run).reason
-            )
+            self._study_original(caller)
         except (Exception, SystemExit) as error:
             calls = 0 if self._original.call_ms is None else 1
             inputs = describe_inputs(self._conditions.workload.inputs)
             raise explain(error, calls, inputs) from error
+
+    def _study_original(self, caller: Caller) -> None:
+        """Makes its first calls, and keeps what the candidates are checked against."""
+        self._fresh_copies = FreshCopies(caller.model)
+        self._first_call_ms = self._original.time_calls(1)[0]
+        self._original.time_calls(SET_UP_CALLS)
+        self._progress("Computing the original's outputs")
+        caller.restore_all_inputs()
+        own, feedback = Arguments(*caller.variants[0]), self._original.settings.feedback
+        self._checker = Checker(caller.run, own, bool(feedback), self._spec.tolerance)
+        self._fresh_copies.drop_unless_needed(
+            lambda model: not self._checker.check(caller.with_settings(model).run).reason
+        )
 
     def measure_baseline(self) -> Baseline:
         original, device = self._original, self._device
@@ -90,9 +101,11 @@ class Bench:
                 self._build(leader)
             return self._measure(recipe, leader, order.is_final)
         except (Exception, SystemExit) as error:
+            cause = error.__cause__ if isinstance(error, Failure) and error.__cause__ else error
+            if is_refusal(cause):
+                return Attempt(Candidate(name, "rejected", reason=str(cause)))
             if is_our_fault(error):
                 raise
-            cause = error.__cause__ if isinstance(error, Failure) and error.__cause__ else error
             reason = cause.text if isinstance(cause, Failure) else one_line(cause)
         candidate = Candidate(name, "failed", reason=reason)
         # Only a capture can tell: transformers waits in a usual call, and not while it is captured.
@@ -111,20 +124,20 @@ class Bench:
         side, speed_up_code, set_up_ms = self._build(recipe)
         self._progress("Checking its output")
         side.caller.restore_all_inputs()
-        check = side.within(lambda: self._checker.check(side.caller.run))
+        check = side.within(lambda: self._check(recipe, side))
         code, snippet = self._code_and_snippet(recipe, side, speed_up_code)
         candidate = Candidate(
             recipe_id(recipe),
             "rejected",
             output_error=check.error,
+            token_gap=check.token_gap,
             reason=check.reason,
             code=code,
             snippet=snippet,
         )
         if check.reason:
             return Attempt(candidate)
-        rivals = [self._original, self._built[leader]] if leader else [self._original]
-        rounds = self._play_rounds([side, *rivals], is_final)
+        rounds, ratio = self._compete(side, self._built[leader] if leader else None, is_final)
         own_ms, original_ms = rounds.medians[:2]
         speedup, latency_ms = paired_ratio(original_ms, own_ms), statistics.median(own_ms)
         candidate = replace(
@@ -141,33 +154,53 @@ class Bench:
             paging=rounds.usage[0].paging,
             original_paging=rounds.usage[1].paging,
             one_off_ms=max(0.0, set_up_ms - SET_UP_CALLS * latency_ms),
-            peak_bytes=peak_bytes(side, pools),
         )
-        return Attempt(candidate, _against_leader(rounds))
+        return Attempt(self._with_details(candidate, side, pools), ratio)
+
+    def _check(self, recipe: Recipe, side: Side) -> Check:
+        return self._checker.check(side.caller.run)
+
+    def _with_details(self, candidate: Candidate, side: Side, pools: Any) -> Candidate:
+        """Adds what is measured after the rounds. `pools` are the graphs' from before its own."""
+        return replace(candidate, peak_bytes=peak_bytes(side, pools))
 
     def _build(self, recipe: Recipe) -> tuple[Side, str, float]:
         """Returns a recipe's side, its code, and the ms to apply it and make its first calls."""
         original, stamps = self._original, []
         settings = recipe_settings(recipe, original.settings)
-        call, code, workload = self._fresh_copies.model(), "", self._conditions.workload
 
         def start_clock() -> None:
             self._device.synchronize()
             stamps.append(time.perf_counter())
 
         start_clock()
-        if settings.speedups:
-            with original.caller.pulse.step():
-                where = self._device.torch_device
-                call, code = speed_up(call, settings.speedups, where, workload.dtype, start_clock)
+        with original.caller.pulse.step():
+            call, code = self._speed_up(settings, start_clock)
         if compiles(recipe):
             compile_each_alone(MOST_COMPILED)
         caller = original.caller.with_settings(call, **vars(settings))
-        side = self._built[recipe] = Side(caller, BENCHMARK in recipe)
+        side = self._built[recipe] = self._new_side(caller, recipe)
         side.time_calls(SET_UP_CALLS)
         return side, code, (time.perf_counter() - stamps[-1]) * 1e3
 
-    def _play_rounds(self, sides: list[Side], is_final: bool) -> Rounds:
+    def _speed_up(self, settings: Settings, on_copied: Callable[[], None]) -> tuple[Any, str]:
+        model, dtype = self._fresh_copies.model(), self._conditions.workload.dtype
+        on_copied()
+        if not settings.speedups:
+            return model, ""
+        return speed_up(model, settings.speedups, self._device.torch_device, dtype, on_copied)
+
+    def _new_side(self, caller: Caller, recipe: Recipe) -> Side:
+        return Side(caller, BENCHMARK in recipe)
+
+    def _compete(self, side: Side, leader: Side | None, is_final: bool) -> tuple[Rounds, Ratio]:
+        """Returns rounds that begin with the side and the original, and its ratio to the leader."""
+        rounds = self._play_rounds([side, self._original, *filter(None, [leader])], is_final)
+        return rounds, against_leader(rounds)
+
+    def _play_rounds(
+        self, sides: list[Side], is_final: bool, patience_s: float = PATIENCE_S
+    ) -> Rounds:
         """Plays until the lead is clear. A final run never stops for that, which would bias it."""
         rounds = Rounds(sides, FINAL_TURN_MS) if is_final else Rounds(sides)
         began = time.monotonic()
@@ -176,9 +209,9 @@ class Bench:
             rounds.play()
             if len(rounds) < (USUAL_ROUNDS // 2 if is_final else FEWEST_ROUNDS):
                 continue
-            if time.monotonic() - began > (2 * PATIENCE_S if is_final else PATIENCE_S):
+            if time.monotonic() - began > (2 * patience_s if is_final else patience_s):
                 break
-            ratio = _against_leader(rounds)
+            ratio = against_leader(rounds)
             may_lead = ratio.verdict == "inconclusive" and ratio.value < 0.99
             is_done = ratio.low > 1.5 or (len(rounds) >= USUAL_ROUNDS and not may_lead)
             if is_done and not is_final:
@@ -206,7 +239,12 @@ class Bench:
         code = "\n\n".join(filter(None, ["\n".join(own_settings), speed_up_code]))
         mode = "enable_grad" if settings.grad else "no_grad"
         call = f"with torch.{mode}():\n    y = {workload.call_code()}\n"
-        return f"{code}\n", "\n".join([*head, workload.setup_code, "", code, "", call])
+        script = self._script(workload, code, bool(speed_up_code))
+        return f"{code}\n", "\n".join([*head, *script, "", call])
+
+    def _script(self, workload: Workload, code: str, is_sped_up: bool) -> list[str]:
+        """Returns the lines that leave `model` as what is called."""
+        return [workload.setup_code, "", code]
 
     def _facts(self, is_launch_bound: bool) -> Facts:
         model, settings = self._original.caller.model, self._original.settings
@@ -239,6 +277,6 @@ class Bench:
         return True
 
 
-def _against_leader(rounds: Rounds) -> Ratio:
+def against_leader(rounds: Rounds) -> Ratio:
     """Compares the candidate with the last side, which is the original until one has beaten it."""
     return paired_ratio(rounds.medians[0], rounds.medians[-1])

@@ -41,6 +41,7 @@ _SIGN_CHANGES: tuple[Change, ...] = (
 class Check:
     error: float | None  # the worst; None where it has no size
     reason: str | None = None  # for rejecting it
+    token_gap: float | None = None
 
 
 class Checker:
@@ -52,10 +53,10 @@ class Checker:
         values, again = self._values(first), self._values(trial_call(original, own))
         if all(isinstance(each, str) and each == "None" for each in values.values()):
             cure = "Make it return what it computes."
-            raise _cannot_check("returns no tensor, number or text", cure)
+            raise cannot_check("returns no tensor, number or text", cure)
         if _has_nan(values):
             cure = "Give it trained weights, or a real input with --input."
-            raise _cannot_check("returns NaN", cure)
+            raise cannot_check("returns NaN", cure)
         self._unsteady = {path for path in values if _is_unsteady(path, values, again)}
         self._hides_tensors = _hides_tensors((first.returned, own.args, own.kwargs))
         self._has_gradients = _has_gradients(first)
@@ -79,7 +80,7 @@ class Checker:
         self._expected, self._steps = Expected(results), Expected(steps)
         if not results[0] or self.check(original).reason:
             cure = "Pass the state that it keeps as an input, or raise the tolerance."
-            raise _cannot_check("gives different outputs for the same input", cure)
+            raise cannot_check("gives different outputs for the same input", cure)
 
     def summary(self) -> CheckSummary:
         results = self._expected.results
@@ -132,7 +133,7 @@ class Checker:
         return {path: v for part in parts for path, v in part.items() if path not in self._unsteady}
 
 
-def _cannot_check(cause: str, cure: str) -> Failure:
+def cannot_check(cause: str, cure: str) -> Failure:
     return Failure("usage", f"The model {cause}, so no speed-up can be checked. {cure}")
 
 

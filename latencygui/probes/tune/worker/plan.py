@@ -12,6 +12,14 @@ PRECISIONS = ("fp16", "autocast-fp16", "tf32", "bf16", "autocast-bf16", "fp32") 
 
 
 @dataclass(frozen=True)
+class Decoder:
+    attention: str  # transformers' name for its implementation
+    has_sdpa: bool
+    shares_keys: bool  # among several heads
+    has_layers_to_fuse: bool
+
+
+@dataclass(frozen=True)
 class Facts:
     device: str  # its kind
     dtype: str = "float32"
@@ -24,6 +32,7 @@ class Facts:
     cudnn_benchmark: bool = False
     threads: int = 1
     cores: int = 1
+    decoder: Decoder | None = None  # if it generates
 
 
 @dataclass
@@ -66,8 +75,7 @@ def _single_steps(facts: Facts) -> tuple[list[str], list[str]]:
     layout = [LAYOUT] if facts.has_images else []
     folding = [FOLD] if facts.has_batch_norm and facts.has_convolution else []
     if facts.device == "cpu":
-        counts = {1, max(1, facts.cores // 4), max(1, facts.cores // 2), facts.cores}
-        threads = [f"{THREADS}{count}" for count in sorted(counts - {facts.threads}, reverse=True)]
+        threads = thread_steps(facts)
         is_oversubscribed = facts.threads > facts.cores
         others = [*fp32, INFERENCE, *layout, *folding]  # most CPUs only emulate half precision
         return (threads + others if is_oversubscribed else others + threads), bf16 + fp16
@@ -82,11 +90,16 @@ def _single_steps(facts: Facts) -> tuple[list[str], list[str]]:
     return narrower + layout + light + launching, tuning + unlikely
 
 
+def thread_steps(facts: Facts) -> list[str]:
+    counts = {1, max(1, facts.cores // 4), max(1, facts.cores // 2), facts.cores}
+    return [f"{THREADS}{count}" for count in sorted(counts - {facts.threads}, reverse=True)]
+
+
 def _first_steps(steps: list[str], standing: Standing) -> Iterator[Recipe]:
     """Tries each step alone, or on top of a graph that won at once: launching hides other gains."""
     yield from _singles(steps[:1], standing)
     if standing.leader == {GRAPH}:
-        yield from (_toggled(standing.leader, step) for step in steps[1:] if step != INFERENCE)
+        yield from (toggled(standing.leader, step) for step in steps[1:] if step != INFERENCE)
     else:
         yield from _singles(steps[1:], standing)
 
@@ -120,11 +133,11 @@ def _improve_leader(standing: Standing) -> Iterator[Recipe]:
         seen.add(led_by)
         for step in filter(standing.works, steps):
             if not (step == INFERENCE and GRAPH in standing.leader):  # a replay runs no autograd
-                yield _toggled(standing.leader, step)
+                yield toggled(standing.leader, step)
         led_by = standing.leader
 
 
-def _toggled(recipe: Recipe, step: str) -> Recipe:
+def toggled(recipe: Recipe, step: str) -> Recipe:
     if step in recipe:
         return recipe - {step}
     if step.startswith(THREADS):
@@ -142,11 +155,11 @@ def _with_compiling(standing: Standing, facts: Facts) -> Iterator[Recipe]:
     if not any(compiles(each) and how == "accepted" for each, how in standing.outcomes.items()):
         return
     if compiles(standing.leader) and standing.works(GRAPH):
-        yield _toggled(standing.leader, GRAPH)
+        yield toggled(standing.leader, GRAPH)
     if on_gpu:
         # Its graphs belong to one thread, and cudnn.benchmark needs another.
-        yield _toggled(base - {BENCHMARK}, "compile-reduce-overhead")
+        yield toggled(base - {BENCHMARK}, "compile-reduce-overhead")
     for step in filter(standing.works, (LAYOUT, FOLD)):
         if compiles(standing.leader):
-            yield _toggled(standing.leader, step)
-    yield _toggled(standing.leader - {"compile-reduce-overhead"}, "compile-max-autotune")
+            yield toggled(standing.leader, step)
+    yield toggled(standing.leader - {"compile-reduce-overhead"}, "compile-max-autotune")

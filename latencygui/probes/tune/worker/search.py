@@ -10,6 +10,7 @@ from latencygui.probes.tune.recipe import BENCHMARK, Recipe, recipe_id, recipe_t
 from latencygui.probes.tune.result import Candidate, CheckSummary, Original, TuneResult, is_accepted
 from latencygui.probes.tune.spec import TuneSpec
 from latencygui.probes.tune.worker.plan import GRAPH, Facts, Standing, recipes
+from latencygui.probes.tune.worker.request_plan import NO_CUDNN, request_recipes
 from latencygui.records.errors import Failure
 from latencygui.records.plain import Json, from_plain
 from latencygui.records.speedups import compiles
@@ -37,6 +38,7 @@ class Order:
     recipe: tuple[str, ...]
     leader: tuple[str, ...]
     is_final: bool
+    floor_ms: float | None = None  # from the first bench, so that all rows share one
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,16 @@ class Attempt:
     candidate: Candidate
     against_leader: Ratio | None = None  # if it was timed
     needs_new_bench: bool = False
+
+
+def takes_the_lead(recipe: Recipe, leader: Recipe, attempt: Attempt) -> bool:
+    """Tells whether a recipe is faster than the leader, or as fast with a step less."""
+    if (ratio := attempt.against_leader) is None:
+        return False
+    # Leaving cuDNN out pays at each new length, which repeating one prompt cannot show.
+    if recipe < leader or recipe - leader == {NO_CUDNN}:
+        return ratio.value < MARGIN and attempt.candidate.verdict == "faster"
+    return ratio.verdict == "faster"
 
 
 class _OutOfBudget(Exception):
@@ -81,8 +93,9 @@ class Search:
 
     def _search(self) -> None:
         assert self._baseline
-        standing = self._standing
-        for recipe in recipes(self._baseline.facts, standing, self._spec.may_compile):
+        standing, facts = self._standing, self._baseline.facts
+        plan = request_recipes if facts.decoder else recipes
+        for recipe in plan(facts, standing, self._spec.may_compile):
             self._deadline = self._find_deadline()
             self._ran_out = time.monotonic() + self._least_needed_s(recipe) > self._deadline
             if self._ran_out and self._candidates:
@@ -90,7 +103,7 @@ class Search:
             attempt = self._attempt(recipe, standing.leader, is_final=False)
             self._record(recipe, attempt.candidate)
             standing.outcomes[recipe] = attempt.candidate.outcome
-            if self._takes_the_lead(recipe, attempt):
+            if takes_the_lead(recipe, standing.leader, attempt):
                 standing.leaders.append(recipe)
             self._context.publish(self._result())
 
@@ -106,14 +119,6 @@ class Search:
             return 0.0
         compiled = (candidate for each, candidate in self._candidates.items() if compiles(each))
         return min((each.one_off_ms / 1e3 for each in filter(is_accepted, compiled)), default=0.0)
-
-    def _takes_the_lead(self, recipe: Recipe, attempt: Attempt) -> bool:
-        """Tells whether a recipe is faster than the leader, or as fast with a step less."""
-        if (ratio := attempt.against_leader) is None:
-            return False
-        if recipe < self._standing.leader:
-            return ratio.value < MARGIN and attempt.candidate.verdict == "faster"
-        return ratio.verdict == "faster"
 
     def _confirm_leader(self) -> None:
         """Measures the leader in a fresh process, since the best of many readings is too good."""
@@ -135,7 +140,8 @@ class Search:
         name = recipe_id(recipe)
         label = f"{'Measuring afresh: ' if is_final else ''}{recipe_title(name)}: "
         bench = self._bench or self._start_bench(label)
-        bench.send(Order(tuple(recipe), tuple(leader), is_final))
+        assert self._baseline
+        bench.send(Order(tuple(recipe), tuple(leader), is_final, self._baseline.original.floor_ms))
         limit_s = self._silence_limit_s(recipe | leader)
         try:
             attempt = from_plain(Attempt, self._wait(bench, label, limit_s))
@@ -202,6 +208,8 @@ class Search:
         candidates, original = tuple(self._candidates.values()), self._baseline.original
         if beside_ms := [each.original_ms for each in candidates if is_accepted(each)]:
             original = replace(original, latency_ms=statistics.median(beside_ms))
+        if tokens_ms := [each.original_token_ms for each in candidates if each.original_token_ms]:
+            original = replace(original, token_ms=statistics.median(tokens_ms))
         confirmed = (each.id for each in candidates if each.is_fresh and each.verdict == "faster")
         leader = self._standing.leader
         return TuneResult(

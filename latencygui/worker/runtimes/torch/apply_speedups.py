@@ -6,10 +6,10 @@ from typing import Any
 import torch
 
 from latencygui.records.errors import Failure, one_line
-from latencygui.records.speedups import CHANGE_WEIGHTS, speed_up_code
+from latencygui.records.speedups import CHANGE_WEIGHTS, ONLY_FOR_REQUESTS, speed_up_code
 from latencygui.worker.runtimes.torch.find_tensors import copy_sharing, tensors_of
 
-NEED_CUDA = frozenset({"cuda-graph", "tf32"})
+NEED_CUDA = frozenset({"cuda-graph", "tf32", "no-cudnn-attention"})
 COMPILATIONS, ACCUMULATED_COMPILATIONS = 8, 256  # torch allows each function this many.
 
 
@@ -21,8 +21,10 @@ def speed_up(
     on_copied: Callable[[], None] = lambda: None,
 ) -> tuple[Callable[..., Any], str]:
     """Returns the faster callable, not yet called, and code that makes it from `model`."""
-    if device.type != "cuda" and (unfit := NEED_CUDA.intersection(names)):
-        raise Failure("usage", f"{min(unfit)} needs an NVIDIA GPU. Remove that speed-up.")
+    if unfit := ONLY_FOR_REQUESTS.intersection(names):
+        cure = "Add --generate N, or remove that speed-up."
+        raise Failure("usage", f"{min(unfit)} is for generating. {cure}")
+    check_device(names, device)
     changing = CHANGE_WEIGHTS.intersection(names)
     if changing and not isinstance(model, torch.nn.Module):
         raise Failure(
@@ -42,6 +44,11 @@ def speed_up(
     except Exception as error:
         text = f"{' + '.join(names)} cannot be applied to this model: {one_line(error)}"
         raise Failure("usage", text) from error
+
+
+def check_device(names: Sequence[str], device: torch.device) -> None:
+    if device.type != "cuda" and (unfit := NEED_CUDA.intersection(names)):
+        raise Failure("usage", f"{min(unfit)} needs an NVIDIA GPU. Remove that speed-up.")
 
 
 def compile_each_alone(users: int) -> None:

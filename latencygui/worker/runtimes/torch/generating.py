@@ -9,6 +9,8 @@ from latencygui.records.generation import Request
 from latencygui.worker.runtimes.torch.inputs.prompts import Prompt, Prompter
 from latencygui.worker.runtimes.torch.prepared import Prepared
 
+TAKE_GENERATE = "\nmodel = model.generate"
+
 
 def can_generate(model: Any) -> bool:
     check = getattr(type(model), "can_generate", None)
@@ -48,7 +50,7 @@ def as_request(
     passed = [workload.arguments_code, *(f"{key}={value}" for key, value in options.items())]
     workload = dataclasses.replace(
         workload,
-        setup_code=f"{workload.setup_code}\nmodel = model.generate",
+        setup_code=workload.setup_code + TAKE_GENERATE,
         arguments_code=", ".join(filter(None, passed)),
         new_tokens=request.new_tokens,
         audio_s=prompt.audio_s,

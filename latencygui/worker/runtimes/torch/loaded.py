@@ -13,6 +13,7 @@ from latencygui.records.model import ModelInfo, Workload
 from latencygui.worker.runtimes.torch import placement
 from latencygui.worker.runtimes.torch.apply_speedups import speed_up
 from latencygui.worker.runtimes.torch.built import Built
+from latencygui.worker.runtimes.torch.faster_generate import speed_up_generate, with_faster_generate
 from latencygui.worker.runtimes.torch.find_tensors import constants_of
 from latencygui.worker.runtimes.torch.generating import as_request, can_generate, refuse_to_generate
 from latencygui.worker.runtimes.torch.inputs import code as input_code
@@ -126,16 +127,21 @@ class LoadedModel:
                 )
             self._benchmark_when_recorded = torch.backends.cudnn.benchmark
         tuning = "cuda-graph" in names and torch.backends.cudnn.benchmark
-        key = (device, prepared.workload.dtype, tuple(names), tuning, prepared.workload.new_tokens)
+        workload = prepared.workload
+        key = (device, workload.dtype, tuple(names), tuning, bool(workload.new_tokens))
         if self._faster and self._faster[0] != key:
             self._faster = None
         if not names:
             return prepared
-        if self._faster is None:
-            self._faster = (key, *speed_up(prepared.call, names, device, prepared.workload.dtype))
+        if self._faster is None and workload.new_tokens:
+            self._faster = (key, *speed_up_generate(self._model, names, device))
+        elif self._faster is None:
+            self._faster = (key, *speed_up(prepared.call, names, device, workload.dtype))
         _, call, code = self._faster
-        setup_code = f"{prepared.workload.setup_code}\n\n{code}"
-        workload = dataclasses.replace(prepared.workload, setup_code=setup_code)
+        if workload.new_tokens:
+            workload = with_faster_generate(workload, code)
+        else:
+            workload = dataclasses.replace(workload, setup_code=f"{workload.setup_code}\n\n{code}")
         return dataclasses.replace(prepared, call=call, workload=workload)
 
     def steps(self, workload: Workload) -> Steps:
