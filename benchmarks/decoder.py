@@ -1,6 +1,6 @@
 """Times Tune's decoders against generate() and transformers' own static cache, on a GPU.
 
-    python benchmarks/decoder.py [--no-compile] [--command] [--tokens N] [SHAPE...]
+    python benchmarks/decoder.py [--no-compile] [--command] [--budget SECONDS] [SHAPE...]
 
 To save each shape's start-up, Tune's plan and bench run in this process, and "found after" adds
 the time that importing took. With --command, `latencygui tune` itself searches. A new process times
@@ -139,7 +139,9 @@ def compiled(torch: Any, order: dict[str, Any]) -> tuple[Callable[[], Any], dict
     return lambda: generate(**own), facts
 
 
-def search_here(shape: str, tokens: int, import_s: float) -> Iterator[tuple[Candidate, bool]]:
+def search_here(
+    shape: str, tokens: int, budget_s: float, import_s: float
+) -> Iterator[tuple[Candidate, bool]]:
     """Yields each candidate, and whether it took the lead."""
     from dataclasses import replace
 
@@ -162,6 +164,8 @@ def search_here(shape: str, tokens: int, import_s: float) -> Iterator[tuple[Cand
     baseline = bench.measure_baseline()
     say(f"{shape}: generate() {baseline.original}")
     for recipe in request_recipes(baseline.facts, standing, may_compile=False):
+        if standing.leader and time.monotonic() - began - import_s > budget_s:
+            break
         if standing.leader and recipe == {"static-cache"}:
             continue  # It is there for the table, and takes as long as the original.
         attempt = bench.attempt(Order(tuple(recipe), tuple(standing.leader), False))
@@ -172,9 +176,10 @@ def search_here(shape: str, tokens: int, import_s: float) -> Iterator[tuple[Cand
     bench.close()
 
 
-def search_by_command(shape: str, tokens: int) -> Iterator[tuple[Candidate, bool]]:
+def search_by_command(shape: str, tokens: int, budget_s: float) -> Iterator[tuple[Candidate, bool]]:
     words = [sys.executable, "-m", "latencygui", "tune", source(shape), "--no-compile", "--json"]
     words += ["--generate", str(tokens), "--prompt-tokens", str(PROMPT_TOKENS)]
+    words += ["--budget", str(budget_s)]
     tune = from_json(json.loads(subprocess.check_output(words, cwd=ROOT)))
     say(f"{shape}: generate() {tune.original}")
     return ((each, each.id == tune.best) for each in tune.candidates)
@@ -246,9 +251,9 @@ def measure(arguments: argparse.Namespace, start: Callable[[], Other]) -> list[b
     import_s, floor_ms, met = time.monotonic() - BEGAN, 0.0, []
     for shape in shapes:
         if arguments.command:
-            winner = find_winner(search_by_command(shape, tokens))
+            winner = find_winner(search_by_command(shape, tokens, arguments.budget))
         else:
-            winner = find_winner(search_here(shape, tokens, import_s))
+            winner = find_winner(search_here(shape, tokens, arguments.budget, import_s))
         met += judge_winner(winner, waiting[shape])
         if arguments.compile and shape == shapes[0]:
             floor_ms = winner.token_ms / winner.times_floor
@@ -265,6 +270,7 @@ def main() -> int:
     add = parser.add_argument
     add("shapes", nargs="*", default=SHAPES, metavar="SHAPE", help=f"{', '.join(SHAPES)} or tiny")
     add("--tokens", type=int, default=32, help="new ones in a request (32)")
+    add("--budget", type=float, default=45, help="seconds for each shape's search (45)")
     add("--compile", action=argparse.BooleanOptionalAction, default=True)
     add("--max-autotune", action="store_true", help="also compile in that mode")
     add("--command", action="store_true", help="search with `latencygui tune` itself")

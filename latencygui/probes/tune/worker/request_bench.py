@@ -122,10 +122,11 @@ class RequestBench(Bench):
 
     def _compete(self, side: Side, leader: Side | None, is_final: bool) -> tuple[Rounds, Ratio]:
         """Gives an original that is far behind only the fewest rounds, since each takes seconds."""
-        if not leader or (self._original.call_ms or 0) < FAR_AHEAD * (leader.call_ms or 0):
+        if is_final or (self._original.call_ms or 0) < FAR_AHEAD * ((leader or side).call_ms or 0):
             return super()._compete(side, leader, is_final)
-        close = self._play_rounds([side, leader], is_final, LEADER_PATIENCE_S)
-        return self._play_rounds([side, self._original], is_final, 0), against_leader(close)
+        rounds = self._play_rounds([side, self._original], False, patience_s=0)
+        close = self._play_rounds([side, leader], False, LEADER_PATIENCE_S) if leader else rounds
+        return rounds, against_leader(close)
 
     def _with_details(self, candidate: Candidate, side: Side, pools: Any) -> Candidate:
         assert isinstance(side, RequestSide)
