@@ -44,6 +44,7 @@ from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.footprint import graph_pools, peak_bytes
 from latencygui.worker.timing.rounds import SLOW_CALL_MS, TURN_MS, Rounds, Side
 from latencygui.worker.timing.token_turns import TokenTurns
+from latencygui.worker.tokens.clock import at_each_token
 
 MOST_ROUNDS = 40
 WARM_TURN_MS = 40.0
@@ -83,8 +84,16 @@ class _PointSide(Side):
     def turn(self, turn_ms: float = TURN_MS) -> list[float]:
         self._announce(self)
         with self.holding_inputs():
+            if self.settings.generate and self.settings.speedups:
+                self.within(self._begin_request)
             times, self.tokens = self._token_turns.during(functools.partial(super().turn, turn_ms))
         return times
+
+    def _begin_request(self) -> None:
+        """Makes one token off the clock. A faster decoder keeps only a few sizes set up."""
+        args, kwargs = self.caller.variants[0]
+        with at_each_token(lambda: True):
+            self.caller.run(*args, **kwargs)
 
 
 class Measurement:
