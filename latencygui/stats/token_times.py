@@ -19,6 +19,7 @@ class TimedTokens:
 
     decoding: Decoding
     requests_ms: tuple[tuple[float, ...], ...]
+    calls_ms: tuple[float, ...]  # of the calls that made them
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class TokenTurns:
             return times, None
         self._decoding = requests[0].decoding or self._decoding
         counted = tuple(tuple(request.cost_ms) for request in requests[-len(times) :])
-        return times, TimedTokens(self._decoding, counted)
+        return times, TimedTokens(self._decoding, counted, tuple(times))
 
     def _begin(self) -> None:
         """Has the first request described, and only the tokens of later ones stamped."""

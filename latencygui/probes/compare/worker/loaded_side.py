@@ -97,8 +97,9 @@ class LoadedSide(Side):
         if self.device.info.kind not in ("cpu", "cuda"):
             return None
         self.caller.use_inputs(self.caller.variants[:1])
-        whole = summarize_turns([self.token_turn()])
-        shortened = self.within(lambda: shorten(self.caller, whole))
+        requests = list(filter(None, [self.token_turn()]))
+        whole = summarize_turns(requests)
+        shortened = self.within(lambda: shorten(self.caller, requests))
         latency_ms = shortened.latency_ms if shortened else self.call_ms or 0.0
         calls = calls_to_profile(latency_ms, self.device.is_cuda)
         # Hooks would make a compiled model compile again, and so profile another one.

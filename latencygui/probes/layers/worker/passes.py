@@ -18,7 +18,7 @@ from latencygui.records.errors import Failure
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Conditions
 from latencygui.records.source import names_line
-from latencygui.stats.token_times import TokenTimes, summarize_turns
+from latencygui.stats.token_times import TimedTokens, summarize_turns
 from latencygui.text.tokens import IRREGULAR
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.devices import list_devices
@@ -95,9 +95,9 @@ def _measure_steady_state(context: ProbeContext) -> tuple[LayersResult, CallCost
         context.progress("Timing without the profiler")
         times += CallTimer(caller).time_calls()
         watch.after_first_call()
-        generation = _time_calls(caller, times, notes)
+        requests = _time_calls(caller, times, notes)
         memory = watch.read()
-        shortened = shorten(caller, generation)
+        generation, shortened = summarize_turns(requests), shorten(caller, requests)
     except (Exception, SystemExit) as error:
         inputs = describe_inputs(caller.conditions.workload.inputs)
         raise explain(error, len(times), inputs, bool(context.settings.generate)) from error
@@ -143,8 +143,8 @@ def _measure_steady_state(context: ProbeContext) -> tuple[LayersResult, CallCost
     return result, host_costs(call.attribution, call.paths), caller.conditions
 
 
-def _time_calls(caller: Caller, times: list[float], notes: list[str]) -> TokenTimes | None:
-    """Adds to `times`. Returns the steady times of the tokens, if a call is a request."""
+def _time_calls(caller: Caller, times: list[float], notes: list[str]) -> list[TimedTokens]:
+    """Adds to `times`. Returns the tokens of the steady calls, if each is a request."""
     timer, deadline = CallTimer(caller), time.monotonic() + LATENCY_S
     side, tokens = Side(caller), []
     turns = TokenTurns(side)
@@ -157,4 +157,4 @@ def _time_calls(caller: Caller, times: list[float], notes: list[str]) -> TokenTi
             times += timer.time_calls(max(1, min(20, int(1 / times[-1]))))  # about a millisecond
     if turns.is_irregular:
         notes.append(f"{IRREGULAR} So the prefill is not told from the decoding.")
-    return summarize_turns(tokens[len(tokens) // 2 :]) if all(tokens) else None
+    return list(filter(None, tokens[len(tokens) // 2 :])) if all(tokens) else []

@@ -3,18 +3,17 @@
 import contextlib
 import itertools
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from latencygui.probes.layers.result import Shortened
 from latencygui.records.generation import MOST_TOKENS
-from latencygui.stats.token_times import TokenTimes
+from latencygui.stats.token_times import TimedTokens, TokenTimes
 from latencygui.worker.timing.call_timer import CallTimer
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.tokens.clock import at_each_token
 
 PROFILED_TOKENS = 8
-TIMED_CALLS = 3
 
 
 def with_token_limit(
@@ -39,14 +38,16 @@ def with_token_limit(
     return call if most else model
 
 
-def shorten(caller: Caller, whole: TokenTimes | None) -> Shortened | None:
-    """Times the start of a long request. Returns None if the whole call is to be profiled."""
-    if whole is None or whole.new_tokens <= PROFILED_TOKENS:
+def shorten(caller: Caller, turns: Sequence[TimedTokens]) -> Shortened | None:
+    """Describes the start of these requests. Returns None if a call is to be profiled whole."""
+    calls = [each for turn in turns for each in zip(turn.calls_ms, turn.requests_ms, strict=False)]
+    if all(len(tokens_ms) <= PROFILED_TOKENS for _, tokens_ms in calls):
         return None
+    start_ms = statistics.median(ms - sum(tokens_ms[PROFILED_TOKENS:]) for ms, tokens_ms in calls)
     short = caller.instrumented(with_token_limit(caller.call, PROFILED_TOKENS))
     with contextlib.suppress(Exception):  # A function may count on getting all its tokens.
-        times = CallTimer(short).time_calls(TIMED_CALLS)
-        return Shortened(PROFILED_TOKENS, statistics.median(times))
+        CallTimer(short).time_calls()
+        return Shortened(PROFILED_TOKENS, start_ms)
     return None
 
 

@@ -80,12 +80,12 @@ class Curves(pg.GraphicsLayoutWidget):
     def __init__(self) -> None:
         super().__init__()
         self.setAccessibleName("Latency, throughput and memory; the table has the same figures")
-        self.latency = Pane("Latency, with 95% intervals", ValueAxis(Scale()), "o")
+        self.latency = Pane("Latency", ValueAxis(Scale()), "o")
         self.throughput = Pane("Throughput, items/s", _AmountAxis(lambda n: f"{n:,.10g}"), "s")
         self.memory = Pane("Peak memory", _AmountAxis(byte_size), "d")
         self.first_token = Pane("First token", _AmountAxis(duration), "t1")
-        self.each_token = Pane("Each later token", _AmountAxis(duration), "t")
-        self.token_rate = Pane("Tokens a second", _AmountAxis(lambda n: f"{n:,.10g}"), "s")
+        self.each_token = Pane("Each token", _AmountAxis(duration), "t")
+        self.token_rate = Pane("Tokens/s", _AmountAxis(lambda n: f"{n:,.10g}"), "s")
         self._of_calls = (self.latency, self.throughput, self.memory)
         of_tokens = (self.first_token, self.each_token, self.token_rate)
         self._of_requests = (self.latency, *of_tokens, self.memory)
@@ -138,10 +138,13 @@ class Curves(pg.GraphicsLayoutWidget):
         self.throughput.draw_from_zero(rates, theme.wait)
         self.memory.draw_from_zero(sizes, theme.after)
         self._draw_tokens(sweep, places, theme)
+        # Five panes have room for fewer words.
+        self.latency.title = "Latency" if sweep.generates else "Latency, with 95% intervals"
+        scale = ", log" if sweep.generates else " (log scale)"
         for pane in self.panes:
             colour_axes(pane.plot, theme)
             pane.plot.setTitle(pane.title, color=theme.text, bold=True)
-            pane.axis.setLabel(f"{VARIABLES[sweep.over].title} (log scale)", color=theme.muted)
+            pane.axis.setLabel(f"{VARIABLES[sweep.over].title}{scale}", color=theme.muted)
             pane.axis.labels = {place: format_value(value) for value, place in places.items()}
             pane.axis.picture = None
             pane.plot.setXRange(left, right, padding=0)
