@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from latencygui.probes.compare.result import SideResult
+from latencygui.records.speedups import has_static_cache
 from latencygui.text.wording import count
 
 
@@ -40,4 +41,7 @@ def notes(sides: Sequence[SideResult]) -> list[str]:
     found = [other_prompts(sides), *(other_new_tokens(sides[0], side) for side in sides[1:])]
     if any(side.generation and not side.recording for side in sides):
         found.append("Tokens were timed in further requests, after those that give the ratio.")
+    for side in (each for each in sides if each.peak_bytes and each.conditions.settings.generate):
+        if has_static_cache(side.conditions.settings.speedups):
+            found.append(f"The static cache of {side.name} is not in its peak of tensors.")
     return list(filter(None, found))

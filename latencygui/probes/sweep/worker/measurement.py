@@ -33,7 +33,7 @@ from latencygui.probes.sweep.worker.supervisor import News, Turn
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.inputs import parse_input
 from latencygui.records.recording import Conditions
-from latencygui.records.speedups import compiles
+from latencygui.records.speedups import compiles, has_static_cache
 from latencygui.stats.token_times import TimedTokens, summarize_turns
 from latencygui.text.wording import count, describe_settings
 from latencygui.worker.failures import is_our_fault, is_out_of_memory, is_wrong_input
@@ -298,4 +298,6 @@ class Measurement:
             notes.append("The idle gap counts in neither latency nor throughput.")
         if {"cuda-graph", "compile-reduce-overhead"} & set(settings.speedups):
             notes.append("Each point's graph stays in memory, so memory runs out early.")
+        if settings.generate and has_static_cache(settings.speedups):
+            notes.append("The static cache is kept between calls, and is not in the peak memory.")
         return tuple(notes)

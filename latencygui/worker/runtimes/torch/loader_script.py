@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from latencygui.records.finishing import FINISH_CODE
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import Settings
+from latencygui.worker.runtimes.torch.generating import TAKE_GENERATE
 from latencygui.worker.runtimes.torch.load_steps import Steps
 
 BENCHMARK_CODE = "torch.backends.cudnn.benchmark = True\n"
@@ -87,7 +88,7 @@ def usual_loader(steps: Steps, conditions: Conditions, asked: Settings) -> Loade
     call = f"with torch.{'enable_grad' if asked.grad else 'no_grad'}():\n"
     workload, place = conditions.workload, steps.place
     if workload.new_tokens:  # `model` stays the module, whose weights the remedies work on.
-        place = place.removesuffix("model = model.generate")
+        place = place.removesuffix(TAKE_GENERATE)
         call += f"    y = model.generate({workload.arguments_code})\n"
     else:
         call += f"    y = {workload.call_code()}\n"
