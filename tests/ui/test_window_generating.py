@@ -72,6 +72,11 @@ def test_one_click_generates_and_each_prompt_replaces_the_last(open_window, tmp_
     assert scale.ms(pane.first.getData()[1]) == pytest.approx(times_ms[0, 1:], rel=1e-4)
     assert scale.ms(pane.floor.getData()[1][0]) == pytest.approx(user.summary.tokens.floor_ms)
 
+    user.export(tmp_path / "report.html", "html")
+    assert "In some runs:</b> A call is one forward" in (tmp_path / "report.html").read_text(
+        "utf-8"
+    )
+
     user.window.commands["generate"].trigger()
     assert user.start(2).tokens is None
     assert page.headline.cost.isVisible() and not page.plots.shows_tokens
@@ -114,6 +119,14 @@ def test_a_speech_model_takes_a_wav_and_gives_the_real_time_factor(open_window, 
     assert user.next_run(lambda: user.click(bar.remove_file), 2).real_time_factor is None
 
 
+def test_a_model_that_cannot_generate_says_so_and_goes_back_to_one_pass(open_window, small):
+    user = open_window(small("sleeper(1)"), generate=4, prompt="the gpu")
+    assert "cannot generate" in user.wait_for_failure().text
+    user.click(user.page.request_bar.switch)
+    user.until(lambda: user.status.reports)
+    assert not user.page.request_bar.isVisible() and not user.window.banner.isVisible()
+
+
 @pytest.mark.preloaded()
 def test_a_recording_of_a_function_that_generates_shows_its_tokens(open_window, tmp_path):
     run = make_run({"call_ms": np.full(30, 530.0)})
@@ -137,7 +150,7 @@ def test_a_recording_of_a_function_that_generates_shows_its_tokens(open_window, 
     user.window.grab()
     written = {text for text, _ in page.plots.tokens.annotations.written}
     assert {"↑ first token 500 ms", "floor 4.00 ms"} <= written
-    reading = "Token 3: median 10.0 ms, p10 10.0 ms, p90 10.0 ms; first request 20.0 ms"
+    reading = "Run 1, token 3: median 10.0 ms, p10 10.0 ms, p90 10.0 ms; first request 20.0 ms"
     assert page.plots.tokens.describe(3.2) == reading
 
     user.export(tmp_path / "report.html", "html")

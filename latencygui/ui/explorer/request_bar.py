@@ -32,6 +32,7 @@ class RequestBar(QWidget):
         self._settings, self._model = Settings(), ModelInfo("", "")
         self._last_request: dict[str, Any] = {}  # Generating again goes on from it.
         self._shown_prompt = ""
+        self._calls_generate = False  # It is kept, as a new run has no tokens at first.
         self._last_prompt: str | None = None  # It comes back when a file or a length is taken away.
         self.switch = button("", self.flip)
         self.hint = ElidedLabel(role="muted")
@@ -87,14 +88,17 @@ class RequestBar(QWidget):
             self._settings = Settings()
             self.hide()
             return
-        calls_generate = bool(last and last.tokens and not last.conditions.settings.generate)
         if model.source != self._model.source:
             self._last_request, self._last_prompt = {}, None
+            self._calls_generate = False
             self.prompt.setModified(False)
+        self._calls_generate |= bool(last and last.tokens and not model.can_generate)
         self._settings, self._model, is_on = settings, model, bool(settings.generate)
         # A model that cannot generate must still be able to stop trying.
         has_switch = not is_recorded and (model.can_generate or is_on)
-        has_lengths = settings.fresh_lengths or (model.takes_text if is_on else calls_generate)
+        has_lengths = settings.fresh_lengths or (
+            model.takes_text if is_on else self._calls_generate and not is_recorded
+        )
         self.setVisible(has_switch or is_on or has_lengths)
         self.setEnabled(not is_recorded)
         self.switch.setVisible(has_switch)

@@ -35,6 +35,8 @@ class TokenFigures(QWidget):
     def show_report(self, report: RunReport, tag: str) -> None:
         shown = dict.fromkeys(ALWAYS, (UNKNOWN, ""))
         shown[REQUEST] = report.cost, report.cost_note or report.stopwatch_note
+        if (tokens := report.summary.tokens) and not tokens.decoding.uses_cache:
+            shown["Cache"] = "off", ""
         shown |= {title: (value, note) for title, value, note in run_figures(report.summary)}
         for title, figure in self.figures.items():
             figure.setVisible(title in shown)

@@ -22,6 +22,7 @@ class TokenPane:
     def __init__(self, scale: Scale) -> None:
         self._scale = scale
         self.curves: TokenCurves | None = None
+        self._number = 0  # of the run
         self._drawn_state: object = None
         self.plot = bare_plot(ValueAxis(scale), PositionAxis())
         self.plot.getAxis("left").setGrid(90)
@@ -50,7 +51,7 @@ class TokenPane:
         state = (run, len(spans), warmup, floor_ms, self._scale.log)
         if state == self._drawn_state:
             return
-        self._drawn_state = state
+        self._drawn_state, self._number = state, run.number
         self.curves = curves = token_curves(spans, warmup)
         end = (curves.new_tokens if curves else run.conditions.settings.generate) + 0.5
         margin = end * 0.015
@@ -64,7 +65,7 @@ class TokenPane:
             return
         bottom, top = self._scale.range_for(*curves.extent_ms(floor_ms))
         self.plot.setYRange(bottom, top, padding=0)
-        self._draw_curves(curves)
+        self._draw_curves(curves, top)
         floor = np.full(2, self._scale.place(floor_ms or np.nan))
         self.floor.setData(np.array([0.5 - margin, end + margin]), floor, connect="finite")
         self.annotations.show_marks(Marks(notes=self._notes(curves, floor_ms, top)))
@@ -81,18 +82,19 @@ class TokenPane:
             parts.append(f"first request {duration(curves.first.median_ms[point])}")
         first = max(1, (point - 1) * curves.pooled + 2)
         last = min(point * curves.pooled + 1, curves.new_tokens)
-        name = f"Tokens {first:,} to {last:,}" if last > first else f"Token {last:,}"
-        return f"{name}{'' if point else ', with the prefill'}: {'; '.join(parts)}"
+        name = f"tokens {first:,} to {last:,}" if last > first else f"token {last:,}"
+        prefill = "" if point else " (with the prefill)"
+        return f"Run {self._number}, {name}{prefill}: {'; '.join(parts)}"
 
-    def _draw_curves(self, curves: TokenCurves) -> None:
+    def _draw_curves(self, curves: TokenCurves, top: float) -> None:
         """Joins the later tokens. The prefill is other work, so it stands alone."""
         place, steady, first = self._scale.place, curves.steady, curves.first
         for line, curve in ((self.median, steady), (self.first, first)):
             line.setData(curve.positions[1:], place(curve.median_ms[1:]))
-        dots = slice(None if curves.new_tokens <= MOST_DOTS else 1)
-        self._dots.setData(steady.positions[dots], place(steady.median_ms[dots]))
-        alone = slice(2 if curves.new_tokens == 2 else 1)  # One point makes no line.
-        self._first_dot.setData(first.positions[alone], place(first.median_ms[alone]))
+        for dots, curve, most in ((self._dots, steady, MOST_DOTS), (self._first_dot, first, 2)):
+            heights = place(curve.median_ms)
+            has_dot = (heights <= top) & ((curve.positions == 1) | (curves.new_tokens <= most))
+            dots.setData(curve.positions[has_dot], heights[has_dot])
         outline = np.concatenate([steady.high_ms[1:], steady.low_ms[:0:-1]])
         positions = np.concatenate([steady.positions[1:], steady.positions[:0:-1]])
         self.band.setData(positions, place(outline))
