@@ -9,6 +9,7 @@ _CONTROLS_FOR_FLAGS = {
     r"with --input\b": "in the Input field",
     r"--device cpu\b": "cpu",
     r"Add --generate N\b": "Press “Generate tokens” on the Latency tab",
+    r", as with --generate \d+": " with “Generate tokens” on the Latency tab",
     r"--generate N\b": "“Generate tokens” on the Latency tab",
     r": --prompt-tokens N\b": " under “prompt tokens”",
 }
