@@ -29,7 +29,7 @@ def test_own_network_is_chosen_corrected_remembered_and_reloaded(open_window, co
     banner = user.window.banner
     first = user.wait_for_failure()
     assert first.id == "needs-architecture"
-    assert banner.message.text().endswith("belong to under “Choose its code”.")
+    assert "belong to under “Choose its code”, or open SCRIPT.py:LINE" in banner.message.text()
     user.click(banner.remedies[0])
     dialog = user.dialog(ArchitectureDialog)
     user.click(dialog.browse)

@@ -20,6 +20,7 @@ class Definition:
     signature: str  # "(classes, width=64)"; empty for an instance
     needs_arguments: bool
     kind: Kind
+    keywords: tuple[str, ...] = ()  # the arguments that can be given by name
 
 
 def list_definitions(path: str | Path) -> list[Definition]:
@@ -31,7 +32,7 @@ def list_definitions(path: str | Path) -> list[Definition]:
         if isinstance(node, ast.ClassDef):
             found[node.name] = _class_definition(node, classes)
         elif isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
-            found[node.name] = Definition(node.name, *_signature(node.args), "function")
+            found[node.name] = _definition(node.name, "function", node.args)
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
             if isinstance(target, ast.Name) and _is_model(target.id, node.value, classes):
@@ -104,17 +105,23 @@ def _class_definition(node: ast.ClassDef, classes: _Classes) -> Definition:
         bool(bases) and bool(_methods(lineage, "forward"))
     )
     constructors = _methods(lineage, "__init__")
-    text, required = _signature(constructors[0].args, skip=1) if constructors else ("()", False)
-    return Definition(node.name, text, required, "module" if is_module else "class")
+    kind: Kind = "module" if is_module else "class"
+    if not constructors:
+        return Definition(node.name, "()", False, kind)
+    return _definition(node.name, kind, constructors[0].args, skip=1)
 
 
-def _signature(arguments: ast.arguments, skip: int = 0) -> tuple[str, bool]:
+def _definition(name: str, kind: Kind, arguments: ast.arguments, skip: int = 0) -> Definition:
     positional = (arguments.posonlyargs + arguments.args)[skip:]
     shown = copy.copy(arguments)
     shown.posonlyargs, shown.args = [], positional
     shown.defaults = arguments.defaults[-len(positional) :] if positional else []
     required = len(positional) > len(arguments.defaults) or None in arguments.kw_defaults
-    return f"({ast.unparse(shown)})", required
+    named = (
+        each for each in positional + arguments.kwonlyargs if each not in arguments.posonlyargs
+    )
+    keywords = tuple(each.arg for each in named)
+    return Definition(name, f"({ast.unparse(shown)})", required, kind, keywords)
 
 
 def _is_model(name: str, value: ast.expr | None, classes: _Classes) -> bool:

@@ -114,6 +114,7 @@ class Opener(QObject):
         library = [f"torchvision:{model.name}" for model in torchvision_models()]
         offered = [*facts.get("candidates", ()), *library]
         dialog = ArchitectureDialog(self._window, facts.get("class_name"), offered)
+        dialog.show_stored(facts.get("stored_arguments", {}), facts.get("stored_settings", ()))
         earlier = parse_source(request.arch or "")
         if earlier.kind == "code" and earlier.file:
             name, _, arguments = earlier.name.partition("(")

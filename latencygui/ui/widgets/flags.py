@@ -4,7 +4,7 @@ import re
 
 _CONTROLS_FOR_FLAGS = {
     r"with --trust\b": "with the button",
-    r"(, as in| with) --arch\b[^,]*?(?=, or |\.$)": " under “Choose its code”",
+    r"(, as in| with) --arch\b[^,]*?(?=, or |\.$|\. )": " under “Choose its code”",
     r", as in --input\b": " in the Input field, as in",
     r"with --input\b": "in the Input field",
     r"--device cpu\b": "cpu",

@@ -12,7 +12,7 @@ from torch import nn
 
 from latencygui.records.model import ModelRequest
 from latencygui.worker.runtimes import torch as models
-from latencygui.worker.runtimes.torch.formats.dispatch import read_shards
+from latencygui.worker.runtimes.torch.formats.readers import read_shards
 
 
 @pytest.mark.parametrize("kind", SAMPLES)
@@ -169,7 +169,8 @@ def test_a_hub_name_fetches_one_set_of_weights_and_opens_it(names, index, tmp_pa
 
     with mock.patch("huggingface_hub.snapshot_download", snapshot_download):
         assert not load("hf:someone/tiny").info.random_weights
-    assert {path.name for path in cache.iterdir()} == {"config.json", *names, index} - {None}
+    wanted = {"config.json", "generation_config.json", *names, index} - {None}
+    assert {path.name for path in cache.iterdir()} == wanted
     assert load(cache / names[-1]).info.name == "GPT2LMHeadModel"
 
 

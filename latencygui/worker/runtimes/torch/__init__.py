@@ -52,7 +52,7 @@ def _build(source: Source, request: ModelRequest, progress: Progress) -> Built:
     if not str(source).strip():
         raise Failure("usage", "No model was named. Give a checkpoint, or try demo:rollout.")
     if source.is_checkpoint:
-        path = source.absolute().file or download(source.name, progress)
+        path = source.absolute().file or download(source.name, request.weights, progress)
         return open_checkpoint(path, request, progress)
     if source.line is not None:
         return build_caught(source)

@@ -17,6 +17,8 @@ from latencygui.doctor.requirements import how_to_install
 from latencygui.records.errors import Failure, FailureId, one_line
 
 GET_AGAIN = "Download, copy or save it again."
+A_LINE = "SCRIPT.py:LINE, the line where a script of yours calls the model."
+OR_A_LINE = f"or open {A_LINE}"
 
 
 def refusal(path: Path, cause: str, cure: str, detail: str = "") -> Failure:
@@ -49,8 +51,8 @@ def no_warnings(category: type[Warning] = Warning) -> Iterator[None]:
         yield
 
 
-def require(package: str, purpose: str) -> Any:
-    """Imports an optional package, or says how to install it."""
+def require(package: str, purpose: str, otherwise: str = "") -> Any:
+    """Imports an optional package, or says how to install it, after what to do `otherwise`."""
     try:
         return importlib.import_module(package)
     except Exception as error:  # A mismatched torchvision raises RuntimeError.
@@ -58,7 +60,9 @@ def require(package: str, purpose: str) -> Any:
         state = "is not installed" if is_absent else f"fails to import ({as_clause(error)})"
         known = (each.version for each in importlib.metadata.distributions(name="torch"))
         cure = how_to_install(sys.executable, package, next(known, torch.__version__))
-        text = f"{purpose} needs {package}, which {state}. {cure}"
+        text = " ".join(
+            filter(None, [f"{purpose} needs {package}, which {state}.", otherwise, cure])
+        )
         raise Failure("unreadable", text, traceback.format_exc()) from error
 
 

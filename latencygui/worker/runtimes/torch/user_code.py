@@ -48,12 +48,16 @@ class UserSource:
         return f"{self.path}:{self.named}{'()' if is_bare_call else ''}"
 
 
-def build_user_model(source: UserSource, progress: Progress) -> Built:
-    progress(f"Importing {source.path.name}")
+Imported = tuple[ModuleType, str]  # the module, and code that imports it as `source`
+
+
+def build_user_model(
+    source: UserSource, progress: Progress, imported: Imported | None = None
+) -> Built:
     named, notes, is_work = source.named, [], False
     with seeded():
-        module, import_code = import_file(source.path)
-        target, expression = _find_named(module, source), f"source.{named.name}"
+        module, import_code = imported or import_file(source.path, progress)
+        target, expression = find_named(module, source), f"source.{named.name}"
         progress(f"Building {named.name}")
         must_call = named.is_call or inspect.isclass(target)
         if must_call or _may_be_factory(target):
@@ -90,8 +94,8 @@ def build_user_model(source: UserSource, progress: Progress) -> Built:
     )
 
 
-def import_file(path: Path) -> tuple[ModuleType, str]:
-    """Returns the imported module, and code that imports it as `source`."""
+def import_file(path: Path, progress: Progress) -> Imported:
+    progress(f"Importing {path.name}")
     try:
         path.open("rb").close()
     except OSError as error:
@@ -155,7 +159,7 @@ def _import_name(path: Path) -> tuple[Path, str]:
     return root, f"user_{name}" if is_taken else name
 
 
-def _find_named(module: ModuleType, source: UserSource) -> Any:
+def find_named(module: ModuleType, source: UserSource) -> Any:
     target: Any = module
     for part in source.named.name.split("."):
         if not part.isidentifier() or not hasattr(target, part):

@@ -11,9 +11,16 @@ from torch import nn
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import format_shape
 from latencygui.worker.runtimes.torch.architectures import index, libraries
+from latencygui.worker.runtimes.torch.architectures.dynamic_int8 import is_packed, quantize_like
 from latencygui.worker.runtimes.torch.architectures.keys import Weights, is_bookkeeping, readings
 from latencygui.worker.runtimes.torch.built import Built
-from latencygui.worker.runtimes.torch.failures import Misfit, as_clause, listed, reported_as
+from latencygui.worker.runtimes.torch.failures import (
+    Misfit,
+    as_clause,
+    listed,
+    no_warnings,
+    reported_as,
+)
 from latencygui.worker.runtimes.torch.load_steps import Steps
 from latencygui.worker.runtimes.torch.placement import main_dtype
 
@@ -34,9 +41,12 @@ def fit_library(match: index.Match, choices: Iterable[Weights]) -> Built:
     """Builds a library's model around the file's own tensors, so they are in memory once."""
     architecture = match.architecture
     code = libraries.recipe(architecture)
-    is_hollow = not architecture.options.get("quantize")  # Calibration runs the model.
+    choices = list(choices)
+    # Calibration runs the model, and packing reads its weights.
+    is_hollow = not (architecture.options.get("quantize") or is_packed(choices[0]))
     with reported_as("usage", f"Cannot build {architecture}", "Check its arguments."):
         model = libraries.construct(code, is_hollow)
+    code += quantize_like(model, choices)
     weights = _best_reading(choices, model)
     if resizing := _resizing_code(model, match, weights):
         exec(resizing, {"torch": torch, "model": model})
@@ -58,6 +68,11 @@ def fit_own(built: Built, stored: Weights) -> Built:
         raise Failure("usage", text)
     is_compiled = hasattr(built.model, "_orig_mod")
     target: Any = built.model._orig_mod if is_compiled else built.model
+    if is_packed(stored) and (code := quantize_like(built.model, readings(stored))):
+        built.code += f"\n{code}"
+        if built.steps:
+            construct = f"{built.steps.construct}\n{code}"
+            built.steps = dataclasses.replace(built.steps, construct=construct)
     weights = _best_reading(readings(stored), target)
     if main_dtype(weights.state.values()) == torch.float64:
         target.double()
@@ -131,7 +146,8 @@ def _load_weights(model: nn.Module, weights: Weights, name: str, assign: bool) -
     if assign:
         _adapt_for_assignment(state, own)
     try:
-        model.load_state_dict(state, assign=assign)
+        with no_warnings():  # Quantized tensors are deprecated.
+            model.load_state_dict(state, assign=assign)
     except Exception as error:
         misfit = differences(index.shapes_of(state), index.shapes_of(own))
         cause = misfit.describe_keys() or as_clause(error)

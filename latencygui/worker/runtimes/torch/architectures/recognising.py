@@ -11,9 +11,12 @@ from latencygui.worker.runtimes.torch.architectures.fitting import differences, 
 from latencygui.worker.runtimes.torch.architectures.keys import Weights
 from latencygui.worker.runtimes.torch.architectures.libraries import Architecture, find_architecture
 from latencygui.worker.runtimes.torch.built import Built, Progress
-from latencygui.worker.runtimes.torch.failures import Misfit, listed
+from latencygui.worker.runtimes.torch.failures import OR_A_LINE, Misfit, listed
 
-_CURE = "Name the class that they belong to, as in --arch model.py:Net or --arch torchvision:NAME."
+_CURE = (
+    "Name the class that they belong to, as in --arch model.py:Net or --arch torchvision:NAME, "
+    + OR_A_LINE
+)
 
 
 def recognise(evidence: Evidence, stored: Weights, fit: int | None, progress: Progress) -> Built:

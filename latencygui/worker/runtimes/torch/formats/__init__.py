@@ -1,1 +1,1 @@
-"""Reads checkpoints, running their code only with consent. `dispatch.py` lists the formats."""
+"""Reads checkpoints, running their code only with consent. `readers.py` lists the formats."""

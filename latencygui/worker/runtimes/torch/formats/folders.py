@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from latencygui.worker.runtimes.torch.failures import listed, refusal
+from latencygui.worker.runtimes.torch.failures import OR_A_LINE, listed, refusal
 from latencygui.worker.runtimes.torch.formats import files
 from latencygui.worker.runtimes.torch.load_steps import Steps
 
@@ -14,7 +14,7 @@ INDEX_PATTERNS = ("*.index.json", "*.index.*.json")  # The second is a variant's
 _SHARD = re.compile(r"(.*-)([0-9]{3,6})(-of-([0-9]{3,6})\..+)")
 _WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".pt2", ".tar", ".pkl")
 _STANDARD = re.compile(
-    r"(model|pytorch_model)(?P<variant>\.(?!safetensors|bin)\w+)?(?P<shard>-\d+-of-\d+)?"
+    r"(model|(diffusion_)?pytorch_model)(?P<variant>\.(?!safetensors|bin)\w+)?(?P<shard>-\d+-of-\d+)?"
     r"\.(?P<format>safetensors|bin)(?P<index>\.index(?P<index_variant>\.\w+)?\.json)?"
 )
 _TRAINER_FILES = re.compile(r"(training_args|optimizer|scheduler|scaler|rng_state\w*)\.(bin|pth?)")
@@ -22,12 +22,16 @@ _TRAINER_FILES = re.compile(r"(training_args|optimizer|scheduler|scaler|rng_stat
 
 def read_json(path: Path) -> dict[str, Any]:
     """Returns an empty dict if the file is absent or is no JSON object."""
+    content = read_any_json(path)
+    return content if isinstance(content, dict) else {}
+
+
+def read_any_json(path: Path) -> Any:
     try:
         is_usable = path.is_file() and path.stat().st_size <= files.MAX_DESCRIPTION_BYTES
-        content = json.loads(path.read_bytes()) if is_usable else None
+        return json.loads(path.read_bytes()) if is_usable else None
     except (OSError, ValueError, RecursionError):
-        return {}
-    return content if isinstance(content, dict) else {}
+        return None
 
 
 def _indexes_in(folder: Path) -> list[Path]:
@@ -91,6 +95,13 @@ def has_standard_name(path: Path) -> bool:
     return any(_STANDARD.fullmatch(file.name) for file in (path, *indexes))
 
 
+def variant_of(path: Path) -> str | None:
+    """Returns the `fp16` or the like in a standard name."""
+    name = _STANDARD.fullmatch(path.name)
+    variant = name and (name["variant"] or name["index_variant"])
+    return variant[1:] if variant else None
+
+
 def is_companion(path: Path) -> bool:
     """Tells whether a file only lies beside the weights, as config.json or a README does."""
     with files.opened(path) as file:
@@ -120,7 +131,9 @@ def main_weights_file(folder: Path) -> Path:
     if indexes:
         return indexes[0]
     if not names:
-        raise refusal(folder, "is a folder with no weights file", "Choose a checkpoint file.")
+        raise refusal(
+            folder, "is a folder with no weights file", f"Choose a checkpoint file, {OR_A_LINE}"
+        )
     if len({re.sub(r"-\d+-of-\d+", "", name) for name in names}) > 1:
         cause = f"is a folder with several checkpoints: {listed(names)}"
         raise refusal(folder, cause, "Choose one.")

@@ -14,21 +14,31 @@ from latencygui.records.errors import Failure
 from latencygui.records.source import parse_arch
 from latencygui.worker.runtimes.torch.architectures.evidence import Evidence
 from latencygui.worker.runtimes.torch.architectures.fitting import fit_own
+from latencygui.worker.runtimes.torch.architectures.keys import Weights
 from latencygui.worker.runtimes.torch.architectures.libraries import Architecture, find_architecture
 from latencygui.worker.runtimes.torch.architectures.recognising import fit_named, recognise
-from latencygui.worker.runtimes.torch.built import Built, Progress
-from latencygui.worker.runtimes.torch.failures import Misfit, listed
+from latencygui.worker.runtimes.torch.architectures.stored_arguments import attempts
+from latencygui.worker.runtimes.torch.built import Built, Progress, seeded
+from latencygui.worker.runtimes.torch.failures import OR_A_LINE, Misfit, listed, reported_as
 from latencygui.worker.runtimes.torch.formats import saved_answers
 from latencygui.worker.runtimes.torch.formats.files import Content, WeightsReader
 from latencygui.worker.runtimes.torch.formats.pickles.allowed_names import Placeholder
+from latencygui.worker.runtimes.torch.formats.stored_settings import StoredSettings
 from latencygui.worker.runtimes.torch.formats.weight_sets import (
     WeightSet,
     choose_set,
     find_weight_sets,
 )
+from latencygui.worker.runtimes.torch.inputs.stored_size import names_size, take_stored_size
 from latencygui.worker.runtimes.torch.load_steps import Steps
 from latencygui.worker.runtimes.torch.placement import main_dtype
-from latencygui.worker.runtimes.torch.user_code import UserSource, build_user_model, import_file
+from latencygui.worker.runtimes.torch.user_code import (
+    Imported,
+    UserSource,
+    build_user_model,
+    find_named,
+    import_file,
+)
 
 _WRAPPERS = {
     "DataParallel": "module",
@@ -80,12 +90,35 @@ class Checkpoint:
             return failure
 
     def _build_as(self, arch: str | None) -> Built:
-        path, request = self.reader.path, self.reader.request
         architecture = _find_arch(arch) if arch else None
-        source, source_code = None, ""
+        imported = None
         if isinstance(architecture, UserSource) and self.reader.names:
-            source, source_code = import_file(architecture.path)
-        content = self.read_whole(source)
+            imported = self._import(architecture)
+        content = self.read_whole(imported[0] if imported else None)
+        settings = StoredSettings.of(content.settings or content.value)
+        try:
+            built = self._build_from(content, settings, architecture, imported)
+        except Failure as failure:
+            if failure.id == "needs-architecture" or (failure.id == "usage" and arch):
+                raise settings.shown_with(failure) from failure
+            raise
+        given = {} if architecture is None else _keywords_of(architecture)
+        take_stored_size(built, given if names_size(given) else settings.values)
+        return built
+
+    def _import(self, architecture: UserSource) -> Imported:
+        with seeded():
+            return import_file(architecture.path, self.progress)
+
+    def _build_from(
+        self,
+        content: Content,
+        settings: StoredSettings,
+        architecture: Architecture | UserSource | None,
+        imported: Imported | None,
+    ) -> Built:
+        path, request = self.reader.path, self.reader.request
+        source, source_code = imported or (None, "")
         sets = find_weight_sets(path, content.value)
         candidates = [choose_set(sets, request.weights)] if request.weights else sets
         chosen = candidates[0]
@@ -101,7 +134,12 @@ class Checkpoint:
             evidence = Evidence(path.name, content.settings or content.value, chosen.modules)
             built = recognise(evidence, chosen.as_weights(), request.fit, self.progress)
         else:
-            chosen, built = self._first_that_fits(architecture, candidates)
+            if isinstance(architecture, UserSource):
+                own = imported or self._import(architecture)
+                chosen, built = self._fit_own(architecture, own, settings, candidates)
+            else:
+                fit = functools.partial(fit_named, architecture)
+                chosen, built = self._first_that_fits(fit, candidates)
             if chosen.is_module:
                 built.notes.append(
                     f"{built.name} was built afresh: it has the saved model's weights, but not "
@@ -117,13 +155,26 @@ class Checkpoint:
             built.notes.append(note)
         return built
 
-    def _first_that_fits(
-        self, architecture: Architecture | UserSource, sets: list[WeightSet]
+    def _fit_own(
+        self, own: UserSource, imported: Imported, settings: StoredSettings, sets: list[WeightSet]
     ) -> tuple[WeightSet, Built]:
-        if isinstance(architecture, UserSource):
-            fit = functools.partial(fit_own, build_user_model(architecture, self.progress))
-        else:
-            fit = functools.partial(fit_named, architecture)
+        failures = []
+        for attempt in attempts(find_named(imported[0], own), own.named, settings):
+            try:
+                made = build_user_model(UserSource(own.path, attempt.call), self.progress, imported)
+                chosen, built = self._first_that_fits(functools.partial(fit_own, made), sets)
+            except Failure as failure:
+                failures.append(Failure(**failure.to_plain()))  # Its frames hold the model.
+                continue
+            # The file's arguments are not remembered, since the next file there may have others.
+            built.architecture = str(own)
+            built.notes += attempt.notes
+            return chosen, built
+        raise failures[0]
+
+    def _first_that_fits(
+        self, fit: Callable[[Weights], Built], sets: list[WeightSet]
+    ) -> tuple[WeightSet, Built]:
         self.progress("Loading the weights")
         failures = []
         for each in sets:
@@ -165,6 +216,12 @@ def _plain_apply(model: nn.Module, content: Content, chosen: WeightSet) -> str |
 def _find_arch(text: str) -> Architecture | UserSource:
     source = parse_arch(text)
     return UserSource.of(source) if source.kind == "code" else find_architecture(source)
+
+
+def _keywords_of(architecture: Architecture | UserSource) -> dict[str, Any]:
+    return (
+        architecture.named.kwargs if isinstance(architecture, UserSource) else architecture.options
+    )
 
 
 def _unwrapped(chosen: WeightSet) -> tuple[nn.Module, str]:
@@ -214,9 +271,24 @@ def _whole_module(path: Path, chosen: WeightSet) -> Built:
         raise Misfit(class_name).failure(
             f"{path.name} holds a model that needs {listed(absent)}, but not the code for that. "
             f"Name the file that defines it, as in --arch model.py:{class_name}, or install its "
-            "package."
+            f"package, {OR_A_LINE}"
         )
     built = Built(model, type(model).__name__, f"model = {code}")
     if model is not chosen.value:
         built.notes.append(f"Timed without the {type(chosen.value).__name__} it was saved in.")
+    if type(model).__module__.startswith("ultralytics.") and hasattr(model, "fuse"):
+        _fuse_as_ultralytics(built)
     return built
+
+
+def _fuse_as_ultralytics(built: Built) -> None:
+    """Does what its `predict` does to a checkpoint, which holds float16 and separate norms."""
+    code = "model = model.float().eval().fuse(verbose=False)"
+    variables = {"model": built.model}
+    with reported_as("model-failed", "ultralytics cannot fuse this model", "Upgrade it."):
+        exec(code, variables)
+    built.model, built.code = variables["model"], f"{built.code}\n{code}"
+    built.notes.append(
+        "Its batch norms are fused, as ultralytics' predict() has them. Resizing the picture and "
+        "non-maximum suppression are not timed."
+    )

@@ -16,6 +16,10 @@ def describes_timm(config: dict[str, Any]) -> bool:
     return "architecture" in config and ("pretrained_cfg" in config or "num_features" in config)
 
 
+def is_about_architecture(options: dict[str, Any]) -> bool:
+    return all(key.isidentifier() and not _NOT_ARCHITECTURE.search(key) for key in options)
+
+
 def read_timm(folder: Path, config: dict[str, Any]) -> tuple[str, Arguments | None]:
     """Returns the architecture as --arch takes it, and the input if the config gives its size."""
     timm = require("timm", f"The timm model in {folder.name}")
@@ -26,7 +30,7 @@ def read_timm(folder: Path, config: dict[str, Any]) -> tuple[str, Arguments | No
         size = tuple(map(int, preset.get("input_size") or ()))
         if not re.fullmatch(r"[\w.]+", config["architecture"]) or min(size, default=1) < 1:
             raise ValueError("it has an impossible architecture or input size")
-        if not all(key.isidentifier() and not _NOT_ARCHITECTURE.search(key) for key in options):
+        if not is_about_architecture(options):
             raise ValueError("its model_args are not all about the architecture")
         if "num_classes" in config:
             options["num_classes"] = int(config["num_classes"])

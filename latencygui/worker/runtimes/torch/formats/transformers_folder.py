@@ -2,14 +2,24 @@
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from latencygui.records.model import ModelRequest
+from latencygui.records.source import NamedCall
 from latencygui.worker.runtimes.torch.built import Built, Progress, seeded
-from latencygui.worker.runtimes.torch.failures import Misfit, listed, refusal, reported_as, require
-from latencygui.worker.runtimes.torch.formats.files import Content
-from latencygui.worker.runtimes.torch.formats.folders import indexed_files, read_json
+from latencygui.worker.runtimes.torch.failures import (
+    OR_A_LINE,
+    Misfit,
+    listed,
+    refusal,
+    reported_as,
+    require,
+)
+from latencygui.worker.runtimes.torch.formats.folders import indexed_files, read_json, shards_of
+from latencygui.worker.runtimes.torch.formats.readers import read_shards
 from latencygui.worker.runtimes.torch.formats.weight_sets import find_weight_sets
 from latencygui.worker.runtimes.torch.inputs.configured import transformers_input
 from latencygui.worker.runtimes.torch.load_steps import Steps
@@ -18,14 +28,27 @@ from latencygui.worker.runtimes.torch.load_steps import Steps
 _REMOTE_KERNEL = re.compile(r'_implementation\w*": (\{[^}]*|"[^"]*)/')
 
 
+def describes_transformers(config: dict[str, Any]) -> bool:
+    return isinstance(config.get("model_type"), str)
+
+
 def build_transformers(
-    path: Path, shards: list[Path], content: Content, config: dict[str, Any], progress: Progress
+    path: Path,
+    config: dict[str, Any],
+    request: ModelRequest,
+    progress: Progress,
+    changes: dict[str, Any] | None = None,
+    supplied: Collection[str] = (),
 ) -> Built:
-    folder = path.parent
+    """Takes `changes` to the configuration, and the keys that an adapter will have `supplied`."""
+    progress("Reading the folder")
+    folder, shards, changes = path.parent, shards_of(path), changes or {}
+    # We read the weights, since transformers would keep them mapped to their file.
+    content = read_shards(shards, request)
     weights = find_weight_sets(path, content.value)[0].as_weights()
     progress("Importing transformers")
     transformers = require("transformers", f"The model in {folder.name}")
-    class_name = _class_name(transformers, folder, config)
+    class_name = checked_class_name(transformers, folder, config)
 
     progress(f"Building {class_name or 'the model'}")
     is_new = int(transformers.__version__.partition(".")[0]) >= 5
@@ -34,7 +57,7 @@ def build_transformers(
     with reported_as("unreadable", f"transformers cannot load {folder.name}", cure), seeded():
         if class_name:
             kind = getattr(transformers, class_name)
-            settings = kind.config_class.from_pretrained(str(folder))
+            settings = kind.config_class.from_pretrained(str(folder), **changes)
         else:
             settings = transformers.AutoConfig.from_pretrained(str(folder), trust_remote_code=False)
             kind = transformers.MODEL_MAPPING[type(settings)]
@@ -51,12 +74,18 @@ def build_transformers(
         with reported_as("unreadable", f"Cannot read {folder.name}'s generation_config.json", cure):
             model.generation_config = transformers.GenerationConfig.from_pretrained(str(folder))
     code = imports = f"import transformers\nkind = transformers.{kind.__name__}\n"
-    if content.steps.formats == {"safetensors"} and shards == _default_files(folder, config):
+    is_default = content.steps.formats == {"safetensors"} and shards == _default_files(
+        folder, config
+    )
+    if is_default and not changes:
         code += f"model = kind.from_pretrained({str(folder)!r}, {dtype_option}='auto')"
         steps = Steps(imports, code.removeprefix(imports), formats=content.steps.formats)
     else:
-        build = f"config = kind.config_class.from_pretrained({str(folder)!r})\n"
+        build = (
+            f"config = {NamedCall('kind.config_class.from_pretrained', (str(folder),), changes)}\n"
+        )
         arguments = f"None, config=config, state_dict={weights.stored_code}, {dtype_option}='auto'"
+        arguments += ", ignore_mismatched_sizes=True" if changes else ""
         build += f"model = kind.from_pretrained({arguments})"
         if has_settings:
             reading = f"transformers.GenerationConfig.from_pretrained({str(folder)!r})"
@@ -64,7 +93,7 @@ def build_transformers(
         code += content.code + build
         steps = replace(content.steps, imports=imports + content.steps.imports, construct=build)
     built = Built(model, kind.__name__, code, steps=steps, folder=str(folder))
-    _check_report(built, folder, report)
+    _check_report(built, folder, report, supplied)
     if "auto_map" in config:
         built.notes.append("This is transformers' own class: the folder's code is never run.")
     if plan := transformers_input(model, read_json(folder / "preprocessor_config.json")):
@@ -84,9 +113,9 @@ def _default_files(folder: Path, config: dict[str, Any]) -> list[Path]:
     return [folder / name for name in indexed_files(folder / "model.safetensors.index.json")]
 
 
-def _class_name(transformers: Any, folder: Path, config: dict[str, Any]) -> str | None:
+def checked_class_name(transformers: Any, folder: Path, config: dict[str, Any]) -> str | None:
     """Returns the class that the config names, if any, since AutoModel would drop the head."""
-    cure = "Build it in a FILE.py:NAME of your own if you trust that code."
+    cure = f"If you trust that code, build it in a FILE.py:NAME of your own, {OR_A_LINE}"
     if _REMOTE_KERNEL.search(json.dumps(config)):
         raise refusal(folder, "asks for a kernel from another repository, which is never run", cure)
     names = config.get("architectures")
@@ -101,19 +130,23 @@ def _class_name(transformers: Any, folder: Path, config: dict[str, Any]) -> str 
         cause = "needs its repository's own code (trust_remote_code), which is never run"
         raise refusal(folder, cause, cure)
     cause = f"needs the class {name}, which transformers {transformers.__version__} lacks"
-    cure = "Upgrade transformers, or name the class with --arch FILE.py:NAME."
+    cure = f"Upgrade transformers, or name the class with --arch FILE.py:NAME, {OR_A_LINE}"
     raise refusal(folder, cause, cure)
 
 
-def _check_report(built: Built, folder: Path, report: dict[str, Any]) -> None:
+def _check_report(
+    built: Built, folder: Path, report: dict[str, Any], supplied: Collection[str]
+) -> None:
     """Refuses or notes the weights that from_pretrained did not find, and so made random."""
     missing = sorted(key for key in report["missing_keys"] if not key.endswith("batches_tracked"))
+    missing = [key for key in missing if key not in supplied]
     unexpected = sorted(report["unexpected_keys"])
     mismatched = sorted(
         key
         if isinstance(key, str)
         else f"{key[0]}: {tuple(key[1])} in the file, {tuple(key[2])} in the model"
         for key in report["mismatched_keys"]
+        if (key if isinstance(key, str) else key[0]) not in supplied
     )
     if mismatched or len(missing) > len(built.model.state_dict()) / 2:
         raise Misfit(built.name, [], missing, unexpected, mismatched).failure(

@@ -62,12 +62,16 @@ def find_weight_sets(path: Path, content: Any) -> list[WeightSet]:
 
 
 def choose_set(sets: list[WeightSet], wanted: str) -> WeightSet:
-    exact = [each for each in sets if each.label == wanted]
-    partial = [each for each in sets if wanted.lower() in each.label.lower()]
-    if not exact and len(partial) != 1:
-        labels = listed([each.label for each in sets], 12)
-        raise Failure("usage", f"This checkpoint has no weights {wanted!r}. Choose from: {labels}.")
-    return (exact or partial)[0]
+    labels = [each.label for each in sets]
+    return sets[labels.index(choose_label(labels, wanted))]
+
+
+def choose_label(labels: list[str], wanted: str) -> str:
+    partial = [label for label in labels if wanted.lower() in label.lower()]
+    if wanted not in labels and len(partial) != 1:
+        cure = f"Choose from: {listed(labels, 12)}."
+        raise Failure("usage", f"This checkpoint has no weights {wanted!r}. {cure}")
+    return wanted if wanted in labels else partial[0]
 
 
 def _walk(

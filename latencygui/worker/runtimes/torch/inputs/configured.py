@@ -1,4 +1,4 @@
-"""Reads the input that a timm, torchvision or transformers model is configured for."""
+"""Reads the input that a Lightning, timm, torchvision or transformers model is configured for."""
 
 import inspect
 from typing import Any
@@ -9,6 +9,13 @@ from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Synthet
 
 TOKENS = 128
 _AUDIO_SAMPLES = 16_000
+
+
+def example_input(model: Any) -> Arguments | None:
+    """Returns an input like the `example_input_array` that Lightning's modules may have."""
+    example = getattr(model, "example_input_array", None)
+    plan = Arguments.of(tuple(example) if isinstance(example, list) else example)
+    return plan.map(Synthetic.like) if plan.leaves() else None
 
 
 def configured_input(model: Any) -> Arguments | None:

@@ -19,14 +19,14 @@ from latencygui.worker.runtimes.torch.inputs.arguments import (
     Synthetic,
     leaves_of,
 )
-from latencygui.worker.runtimes.torch.inputs.configured import configured_input
+from latencygui.worker.runtimes.torch.inputs.configured import configured_input, example_input
 from latencygui.worker.runtimes.torch.inputs.containers import is_record
 
 
 def plan_from_specs(texts: Sequence[str], model: Any, usual: Arguments | None) -> Arguments:
     """Plans a call. `usual` is the model's own input, which tells how to fill a bare shape."""
     specs = [parse_input(text) for text in texts]
-    usual = usual or configured_input(model)
+    usual = usual or example_input(model) or configured_input(model)
     if usual is None:
         first = guessing.first_layer_input(model)
         usual = Arguments(() if first is None else (first,))

@@ -10,8 +10,13 @@ from torch import nn
 
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import format_shape
+from latencygui.worker.runtimes.torch.failures import OR_A_LINE
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Synthetic
-from latencygui.worker.runtimes.torch.inputs.configured import TOKENS, configured_input
+from latencygui.worker.runtimes.torch.inputs.configured import (
+    TOKENS,
+    configured_input,
+    example_input,
+)
 from latencygui.worker.runtimes.torch.inputs.trial import first_accepted
 from latencygui.worker.runtimes.torch.placement import held_modules
 
@@ -30,6 +35,8 @@ Layer = tuple[str, Any]  # a class name from _LAYERS, and the module
 
 def guess(model: Any) -> tuple[Arguments, str]:
     """Returns an input that the model takes, and a phrase that says where it came from."""
+    if example := example_input(model):
+        return example, "from the model's example_input_array"
     if configured := configured_input(model):
         return configured, "from the model's configuration"
     required = required_arguments(model)
@@ -212,6 +219,6 @@ def _position_limit(model: Any, tokens: Any) -> int:
 
 def _needs_input(cause: str, required: list[str]) -> Failure:
     each = f", one for each of {', '.join(required)}" if len(required) > 1 else ""
-    cure = f"Give its shape, as in --input 1x3x224x224{each}."
+    cure = f"Give its shape, as in --input 1x3x224x224{each}, {OR_A_LINE}"
     text = f"Cannot guess this model's input: {cause}. {cure}"
     return Failure("needs-input", text, facts={"arguments": required})
