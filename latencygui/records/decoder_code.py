@@ -352,7 +352,9 @@ def decoder_code(names: Collection[str]) -> str:
     if has_static_cache(names):
         helpers = [_CACHE_NAME, *helpers, *_static_cache_code(names)]
         generate = "with_static_cache(model)"
-        set_up = "compiled" if compiles(names) else "captured" if "cuda-graph" in names else "made"
+        set_up = (
+            "compiled" if compiles(names) else "captured" if "cuda-graph" in names else "set up"
+        )
         head = _LIMITS.format(set_up=set_up) + head
     body = [*changes, *(f"generate = {each}" for each in (generate, *wrappers)), "return generate"]
     main = "def speed_up(model):\n" + textwrap.indent("\n".join(body), "    ") + "\n"

@@ -111,10 +111,9 @@ def explain(candidate: Candidate) -> str:
     if is_far_from(candidate.speedup, candidate.original_ms / candidate.latency_ms):
         text += " The speed-up is taken round by round, so drift moves it less than these medians."
     if candidate.token_ms:
-        text += f" A token takes {duration(candidate.token_ms)} against "
-        text += duration(candidate.original_token_ms)
-        above = candidate.times_floor
-        text += f", which is {times(above)} the floor." if above else "."
+        above = f" ({times(candidate.times_floor)} the floor)" if candidate.times_floor else ""
+        text += f" A token takes {duration(candidate.token_ms)}{above}"
+        text += f" against {duration(candidate.original_token_ms)}."
     if candidate.repay_calls:
         unit = "request" if candidate.first_token_ms else "call"
         text += f" Setting it up costs {duration(candidate.one_off_ms)}, "

@@ -1,15 +1,32 @@
 """The faster `generate`, whose graph is replayed on the CPU, and the check of its tokens."""
 
+import contextlib
+
 import pytest
 import torch
+
+pytest.importorskip("transformers")
+
+import generating_models as models
+import transformers
+from decoders import check, decoder, request_for
 from replayed_graph import graphs_on_cpu
 
-transformers = pytest.importorskip("transformers")
-
-import generating_models as models  # noqa: E402
-from decoders import check, decoder, request_for  # noqa: E402
-
-from latencygui.probes.tune.worker.token_checker import TokenChecker  # noqa: E402
+from latencygui.probes.tune.recipe import recipe_id
+from latencygui.probes.tune.spec import TuneSpec
+from latencygui.probes.tune.worker.plan import Decoder, Facts, Standing
+from latencygui.probes.tune.worker.request_bench import RequestBench
+from latencygui.probes.tune.worker.request_plan import request_recipes
+from latencygui.probes.tune.worker.search import Order
+from latencygui.probes.tune.worker.token_checker import TokenChecker
+from latencygui.protocol.ring import SIZE_BYTES, Ring
+from latencygui.records.decoder_code import decoder_code
+from latencygui.records.errors import Failure
+from latencygui.records.model import ModelRequest
+from latencygui.records.settings import Settings
+from latencygui.worker.probing.context import ProbeContext
+from latencygui.worker.runtimes.torch.apply_speedups import speed_up
+from latencygui.worker.runtimes.torch.faster_generate import as_module, speed_up_generate
 
 
 @pytest.fixture(autouse=True)
@@ -77,9 +94,9 @@ def test_a_planted_fault_is_rejected(make, fault, said):
 def test_a_conversion_keeps_rotary_frequencies_and_passes():
     model = models.llama()
     assert check(model, "bf16", "static-cache", dtype=torch.bfloat16).reason is None
-    converted = decoder(model, "bf16").__closure__[1].cell_contents.__self__
-    assert converted.dtype == torch.bfloat16
-    assert torch.equal(converted.model.rotary_emb.inv_freq, model.model.rotary_emb.inv_freq)
+    exact = model.model.rotary_emb.inv_freq.clone()
+    as_module(decoder_code(["bf16"])).speed_up(model)
+    assert model.dtype == torch.bfloat16 and torch.equal(model.model.rotary_emb.inv_freq, exact)
 
 
 def test_a_check_that_could_not_fail_says_so():
@@ -126,3 +143,37 @@ def test_it_says_what_it_does_not_support(options, said):
     model = models.gpt2()
     with pytest.raises(NotImplementedError, match=f"{said}. Use model.generate"):
         decoder(model, "static-cache")(**request_for(model), **options)
+
+
+def test_a_model_that_searches_beams_gets_a_row_that_says_why(tmp_path):
+    source = tmp_path / "beams.py"
+    lines = ["import generating_models", "def make():", "    model = generating_models.t5()"]
+    source.write_text(
+        "\n".join([*lines, "    model.generation_config.num_beams = 2", "    return model"])
+    )
+    settings, ring = Settings("cpu", generate=3), Ring(bytearray(SIZE_BYTES))
+    context = ProbeContext(ModelRequest(f"{source}:make"), settings, {}, ring, len, iter(()))
+    with torch.enable_grad(), contextlib.closing(RequestBench(context, TuneSpec())) as bench:
+        attempt = bench.attempt(Order(("static-cache",), (), is_final=False))
+    assert attempt.candidate.outcome == "rejected" and not attempt.needs_new_bench
+    assert "does not support beam search" in attempt.candidate.reason
+
+
+def test_on_a_gpu_the_graph_comes_first_and_the_rest_go_on_top_of_it():
+    facts = Facts("cuda", "bfloat16", decoder=Decoder("sdpa", True, True, True))
+    standing, tried = Standing(), []
+    for recipe in request_recipes(facts, standing, may_compile=True):
+        tried.append(recipe_id(recipe))
+        standing.outcomes[recipe] = "accepted"
+        standing.leaders += [] if any("attention" in step for step in recipe) else [recipe]
+    assert tried[0] == "static-cache+cuda-graph" and tried[-1] == "static-cache"
+    assert "fused-layers+static-cache+compile+cuda-graph" in tried
+    assert "fused-layers+no-cudnn-attention+static-cache+cuda-graph" in tried
+
+
+def test_a_speed_up_for_the_other_kind_of_call_is_refused():
+    model, cpu = models.gpt2(), torch.device("cpu")
+    with pytest.raises(Failure, match="Add --generate N"):
+        speed_up(model, ["static-cache"], cpu, "float32")
+    with pytest.raises(Failure, match="fold-bn does not apply to generate"):
+        speed_up_generate(model, ["fold-bn"], cpu)

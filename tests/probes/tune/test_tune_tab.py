@@ -14,7 +14,7 @@ MODELS = Path(__file__).parent / "tune_models.py"
 @pytest.mark.preloaded("torch", "transformers.models.gpt2.modeling_gpt2")
 def test_a_decoder_is_found_and_applied_with_its_token_figures(open_window):
     pytest.importorskip("transformers")
-    user = open_window(f"{MODELS}:uncached", generate=4, prompt_tokens=40, threads=1)
+    user = open_window(f"{MODELS}:uncached", generate=3, prompt_tokens=40, threads=1)
     user.wait_for_calls(2)
     tab = user.window.tabs.show_tab("tune")
     assert not tab.tolerance.isVisible()
@@ -24,17 +24,19 @@ def test_a_decoder_is_found_and_applied_with_its_token_figures(open_window):
     tune = tab.shown.data
     best = tune.candidate(tune.best)
     assert tab.candidates.chosen == best.id == "static-cache" and best.output_error < 1e-5
-    assert best.token_ms < 20 < 22 < best.original_token_ms
+    assert best.token_ms < 15 < best.original_token_ms
     assert best.times_floor == pytest.approx(best.token_ms / tune.original.floor_ms)
     assert tab.candidates.headerItem().text(5) == "Token" and "3 requests" in tab.caveats.text()
     variables = {}
     exec(best.snippet, variables)
-    assert variables["y"].shape == (1, 44) and variables["model"] is variables["generate"]
+    assert variables["y"].shape == (1, 43) and variables["model"] is variables["generate"]
 
+    user.page.request_bar.flip()  # Apply must go back to generating.
+    user.until(lambda: not user.status.settings.generate and user.status.phase == "idle")
     user.next_run(lambda: user.click(tab.apply), 5)
     user.until(lambda: user.summary.tokens and user.summary.tokens.median_ms)
     tokens = user.summary.tokens
-    assert tokens.new_tokens == 4 and tokens.median_ms < 20 < tokens.first_token_ms
+    assert tokens.new_tokens == 3 and tokens.median_ms < 15 < tokens.first_token_ms
     assert tokens.decoding.cache_bytes == pytest.approx(2 * 2 * 128 * 32 * 4, abs=8)
     assert "generate = speed_up(model)" in user.page.code.text.toPlainText()
 

@@ -164,12 +164,12 @@ def in_half():
 
 
 def uncached():
-    """Takes 25 ms for a pass over 40 tokens or more, and is saved with its cache off."""
+    """Takes 15 ms for a pass over 40 tokens or more, and is saved with its cache off."""
     import transformers
 
     sizes = {"vocab_size": 20, "n_embd": 32, "n_layer": 2, "n_head": 2, "eos_token_id": 1}
     config = transformers.GPT2Config(**sizes, bos_token_id=1, use_cache=False)
     model = transformers.GPT2LMHeadModel(config).eval()
     block = model.transformer.h[0]
-    block.register_forward_pre_hook(lambda _, x: time.sleep(0.025 if x[0].shape[1] >= 40 else 0))
+    block.register_forward_pre_hook(lambda _, x: time.sleep(0.015 if x[0].shape[1] >= 40 else 0))
     return model

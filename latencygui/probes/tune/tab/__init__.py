@@ -12,6 +12,7 @@ from latencygui.probes.tune.result import Candidate, TuneResult, is_accepted
 from latencygui.probes.tune.spec import TuneSpec
 from latencygui.probes.tune.tab.table import CandidatesTable
 from latencygui.records.recording import Result
+from latencygui.records.settings import PROMPTS
 from latencygui.storage.privacy import shareable
 from latencygui.ui.widgets.basic import (
     STRETCH,
@@ -137,9 +138,11 @@ class Tab(ProbeTab[TuneResult]):
         chosen = self._chosen()
         assert chosen and self.shown and self.shown.conditions
         wanted = recipe_settings(Recipe(chosen.id.split("+")), self.shown.conditions.settings)
-        self.engine.change(
-            speedups=wanted.speedups, cudnn_benchmark=wanted.cudnn_benchmark, threads=wanted.threads
-        )
+        keys = ["speedups", "cudnn_benchmark", "threads"]
+        if bool(wanted.generate) != bool(self.engine.status.settings.generate):
+            # A speed-up suits a request or a forward pass, and not both.
+            keys += ["generate", *PROMPTS, "fresh_lengths", "inputs", "feedback", "vary_shapes"]
+        self.engine.change(**{key: getattr(wanted, key) for key in keys})
         self.engine.start()
         self.live_wanted.emit()
 

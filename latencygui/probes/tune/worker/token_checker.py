@@ -140,7 +140,7 @@ class TokenChecker:
         options |= {"max_new_tokens": max(own["max_new_tokens"], STEERED_TOKENS)}
         prompt, mask = own[name], own.get("attention_mask")
         if own.keys() - options.keys() - {name, "attention_mask"}:
-            yield "another prompt", own | options | {name: prompt.flip(-1)}, False
+            yield "another prompt", own | {name: prompt.flip(-1)}, False
         elif prompt.is_floating_point():
             noise = torch.randn(prompt.shape, generator=self._random).to(prompt) * prompt.std()
             yield "another input", own | options | {name: noise}, False
