@@ -40,6 +40,7 @@ def line_with(text: str) -> int:
 class Side:
     def __init__(self, kind: str, workload: str, device: str, folder: Path) -> None:
         self.kind, self.folder, self.output = kind, folder, folder / "profile"
+        self.over_unmarked: list[float] = []
         for name in ("go", "done"):
             os.mkfifo(folder / name)
         python, loop = [sys.executable], str(line_with(f"the pass of {workload}"))
@@ -63,7 +64,9 @@ class Side:
 
     def turn(self) -> float:
         print(file=self.go, flush=True)
-        return float(self.done.readline())
+        own_ms, unmarked_ms = map(float, self.done.readline().split())
+        self.over_unmarked.append(own_ms / unmarked_ms)
+        return own_ms
 
     def end(self) -> None:
         self.go.close()
@@ -121,6 +124,8 @@ def main() -> int:
         is_right = True
         for side in sides[1 : len(kinds)]:
             text = f"{side.kind:14} {ratios[side.kind]:.3f} times"
+            within = [each.over_unmarked[WARM_ROUNDS:] for each in sides if each.kind == side.kind]
+            text += f"; {np.median(within):.3f} times an unmarked copy in its own process"
             if options.workload == "mask" and side.kind != "control":
                 cause = line_with("# the cause")
                 blame = side.blame(range(cause - 1, cause + 2))

@@ -1,9 +1,13 @@
 """Makes a burst of passes whenever a line comes through one pipe, and writes its time to another.
 
+The second time is that of a copy of the same code, which no tool marks.
+
 subject.py WORKLOAD DEVICE FOLDER
 """
 
 import builtins
+import inspect
+import random
 import sys
 import time
 from pathlib import Path
@@ -49,11 +53,18 @@ elif workload == "python-loop":
 else:
     name, size = ("resnet18", 224) if device == "cuda" else ("squeezenet1_1", 32)
     model = torchvision.models.get_model(name).to(device).eval()
-    frame, burst, passes = torch.rand(1, 3, size, size), launch_bound, 100
+    frame, burst, passes = torch.rand(1, 3, size, size), launch_bound, 50
+
+source = inspect.getsource(burst).replace("@profile\n", "")
+exec(source.replace(burst.__name__, "unmarked"))
+bursts = [burst, globals()["unmarked"]]
 
 with Path(folder, "go").open() as go, Path(folder, "done").open("w") as done, torch.no_grad():
     while go.readline():
-        began = time.perf_counter()
-        burst(passes)
-        wait()
-        print((time.perf_counter() - began) / passes * 1e3, file=done, flush=True)
+        times_ms = {}
+        for each in random.sample(bursts, 2):
+            began = time.perf_counter()
+            each(passes)
+            wait()
+            times_ms[each] = (time.perf_counter() - began) / passes * 1e3
+        print(*map(times_ms.get, bursts), file=done, flush=True)

@@ -20,11 +20,11 @@ from latencygui.text.blocks import (
 from latencygui.text.loop_code import loop_code
 from latencygui.text.tokens import run_figures, token_notes
 from latencygui.text.wording import (
-    caveats,
     count,
     describe_inputs,
     describe_settings,
     duration,
+    merged_caveats,
     parameter_count,
 )
 
@@ -38,10 +38,8 @@ def outline(recording: Recording, reports: Sequence[RunReport], most_runs: int) 
     where = f" on {' and '.join(devices)}" if devices else ""
     size = f"{parameter_count(model.parameters)}. " if model and model.parameters else ""
     blocks.append(Paragraph(f"{size}Recorded {recording.created[:10]}{where}."))
-    notes = [caveats(each) for each in measured if each]
-    for note in dict.fromkeys(note for each in notes for note in each):
-        lead = "" if all(note in each for each in notes) else "In some runs:"
-        blocks.append(Paragraph(note, lead, is_aside=True))
+    notes = merged_caveats([each for each in measured if each])
+    blocks += [Paragraph(note, is_aside=True) for note in notes]
     if len(reports) > 1:
         blocks += [Heading("Runs"), _runs_table(reports)]
     if len(reports) > most_runs:

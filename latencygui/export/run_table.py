@@ -10,11 +10,11 @@ from latencygui.records.settings import TOGGLES, Settings
 from latencygui.text.terminal import printable
 from latencygui.text.tokens import run_figures, token_notes
 from latencygui.text.wording import (
-    caveats,
     count,
     describe_inputs,
     describe_settings,
     duration,
+    merged_caveats,
     parameter_count,
 )
 
@@ -36,8 +36,7 @@ def format_recording(recording: Recording, reports: Sequence[RunReport]) -> str:
     if environment := recording.environment:
         torch = f"torch {environment.torch}, " if environment.torch else ""
         rows.append(("Software", f"{torch}Python {environment.python}"))
-    notes = (note for report in reports for note in caveats(report.summary.conditions))
-    rows += [("Note", note) for note in dict.fromkeys(notes)]
+    rows += [("Note", note) for note in merged_caveats([r.summary.conditions for r in reports])]
     for report in reports:
         rows += [("", ""), *_run_rows(report)]
     width = max(60, min(100, shutil.get_terminal_size().columns))

@@ -161,6 +161,15 @@ def caveats(conditions: Conditions) -> list[str]:
     return notes
 
 
+def merged_caveats(measured: Sequence[Conditions]) -> list[str]:
+    """Gives each note once, and marks one that does not hold for all."""
+    notes = [caveats(each) for each in measured]
+    return [
+        note if all(note in each for each in notes) else f"In some runs: {note}"
+        for note in dict.fromkeys(note for each in notes for note in each)
+    ]
+
+
 def pip_install(interpreter: str, words: str) -> str:
     """Writes a pip command for that very interpreter, since a bare `pip` may be another's."""
     is_windows = interpreter.lower().endswith(".exe")

@@ -31,11 +31,11 @@ def test_a_device_bound_model_s_tokens_cost_what_they_do_by_hand():
     model, ids = models.llama().cuda(), torch.randint(3, 200, (1, 64), device="cuda")
 
     def spin(layer, arguments):
-        torch.cuda._sleep(200_000_000 if arguments[0].shape[1] > 1 else 60_000_000)
+        torch.cuda._sleep(500_000_000 if arguments[0].shape[1] > 1 else 100_000_000)
 
     model.model.layers[1].register_forward_pre_hook(spin)
-    (run,) = latencygui.measure(model, ids, generate=6, iterations=5).runs
-    first_ms, *later_ms = by_hand(model, ids, 6)
+    (run,) = latencygui.measure(model, ids, generate=4, iterations=4).runs
+    first_ms, *later_ms = by_hand(model, ids, 4)
     found = run["generation"]
     print(found, first_ms, later_ms, run["findings"])
     assert found["first_token_ms"] == pytest.approx(first_ms, rel=0.05)

@@ -23,8 +23,8 @@ from latencygui.probes.watch.worker.inside.gpu_clock import GpuClock
 from latencygui.probes.watch.worker.notes import Note, Remark, Sighting, encode
 from latencygui.records.errors import one_line
 
-# Their code has left the caches by then, so chores cost tens of microseconds each time.
-CHORES_EVERY_NS = 25_000_000
+# Their code has left the caches by then, so chores cost over 100 microseconds each time.
+CHORES_EVERY_NS = 50_000_000
 LONG_STATEMENT_NS = 5_000_000  # Chores follow one, as it may have compiled or begun to use a GPU.
 WINDOW = 256  # Chores also come after this many marks.
 SPARE_MARKS = 4096

@@ -177,6 +177,8 @@ class Prompter:
                 "This model has no tokenizer beside it",
                 "Give a length: --prompt-tokens N.",
             )
+            if not self._folder:
+                raise Failure("usage", f"{what}, since it was not loaded from a folder. {cure}")
             with reported_as("usage", what, cure):
                 tokenizer = self._load("AutoTokenizer")
             # Without its files, transformers makes one that knows only the special tokens.
@@ -186,8 +188,6 @@ class Prompter:
         return self._tokenizer
 
     def _load(self, kind: str) -> Any:
-        if not self._folder:
-            raise ValueError("it was not loaded from a folder")
         maker = getattr(require("transformers", "A prompt"), kind)
         return maker.from_pretrained(self._folder, local_files_only=True, trust_remote_code=False)
 
