@@ -88,7 +88,9 @@ def serve() -> None:
     from latencygui.worker.devices import open_device
     from latencygui.worker.timing.token_timer import token_clock
 
-    device, order = open_device(None), json.loads(input())
+    device = open_device(None)
+    torch.ones(1, device=device.torch_device)  # This starts the device while we wait.
+    order = json.loads(input())
     request, facts = (pasted if "snippet" in order else compiled)(torch, order)
     print(json.dumps(facts), file=answers, flush=True)
     clock = token_clock(device)
@@ -163,8 +165,9 @@ def search_here(
     bench = RequestBench(context, TuneSpec())
     baseline = bench.measure_baseline()
     say(f"{shape}: generate() {baseline.original}")
+    deadline = time.monotonic() + budget_s
     for recipe in request_recipes(baseline.facts, standing, may_compile=False):
-        if standing.leader and time.monotonic() - began - import_s > budget_s:
+        if standing.leader and time.monotonic() > deadline:
             break
         if standing.leader and recipe == {"static-cache"}:
             continue  # It is there for the table, and takes as long as the original.
@@ -270,7 +273,7 @@ def main() -> int:
     add = parser.add_argument
     add("shapes", nargs="*", default=SHAPES, metavar="SHAPE", help=f"{', '.join(SHAPES)} or tiny")
     add("--tokens", type=int, default=32, help="new ones in a request (32)")
-    add("--budget", type=float, default=45, help="seconds for each shape's search (45)")
+    add("--budget", type=float, default=30, help="seconds to search each loaded shape (30)")
     add("--compile", action=argparse.BooleanOptionalAction, default=True)
     add("--max-autotune", action="store_true", help="also compile in that mode")
     add("--command", action="store_true", help="search with `latencygui tune` itself")

@@ -160,7 +160,7 @@ def with_static_cache(model):
 
     def prefill(ids, config, kwargs):
         inputs = model.prepare_inputs_for_generation(ids, is_first_iteration=True, **kwargs)
-        outputs = model(**inputs, return_dict=True)
+        outputs = {read_prompt}(**inputs, return_dict=True)
         check_cache(grown := outputs.get(CACHE))
         has_encoder = model.config.is_encoder_decoder
         given = step_inputs(model, kwargs)
@@ -287,13 +287,13 @@ transformers.AttentionInterface.register("grouped_sdpa", grouped_attention)
 transformers.AttentionMaskInterface.register("grouped_sdpa", sdpa_mask)
 """
 _WITHOUT_CUDNN = """\
-def without_cudnn_attention(generate):
+def without_cudnn_attention(function):
     # cuDNN plans its attention afresh for each length that it has not met.
     def run(*args, **kwargs):
         before = torch.backends.cuda.cudnn_sdp_enabled()
         torch.backends.cuda.enable_cudnn_sdp(False)
         try:
-            return generate(*args, **kwargs)
+            return function(*args, **kwargs)
         finally:
             torch.backends.cuda.enable_cudnn_sdp(before)
 
@@ -343,8 +343,9 @@ def decoder_code(names: Collection[str]) -> str:
         helpers.append(_GROUPED_ATTENTION)
     for attention in (_ATTENTION[name] for name in names if name in _ATTENTION):
         changes.append(f'model.set_attn_implementation("{attention}")')
-    if "no-cudnn-attention" in names:
+    if "no-cudnn-attention" in names or "cuda-graph" in names:
         helpers.append(_WITHOUT_CUDNN)
+    if "no-cudnn-attention" in names:
         wrappers.append("without_cudnn_attention(generate)")
     if "inference-mode" in names:
         wrappers.append("torch.inference_mode()(generate)")
@@ -368,6 +369,8 @@ def _static_cache_code(names: Collection[str]) -> list[str]:
     modes = (COMPILE_MODES[name] for name in names if name in COMPILE_MODES)
     loop = _LOOP.format(
         forward=next((f"torch.compile(model, dynamic=False{mode})" for mode in modes), "model"),
+        # A graph's step has one length, so cuDNN plans it once. Each prompt has its own.
+        read_prompt="without_cudnn_attention(model)" if is_graphed else "model",
         advance="graphed(step)" if is_graphed else "step.advance",
         before_loop=textwrap.indent(_BEFORE_REPLAYS if is_graphed else "", " " * 8),
         next_step=textwrap.indent(_NEXT_REPLAY if is_graphed else _NEXT_STEP, " " * 12),

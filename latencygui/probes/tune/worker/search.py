@@ -54,8 +54,8 @@ def takes_the_lead(recipe: Recipe, leader: Recipe, attempt: Attempt) -> bool:
     """Tells whether a recipe is faster than the leader, or as fast with a step less."""
     if (ratio := attempt.against_leader) is None:
         return False
-    # Leaving cuDNN out pays at each new length, which repeating one prompt cannot show.
-    if recipe < leader or recipe - leader == {NO_CUDNN}:
+    # Without a graph, leaving cuDNN out pays at each new length, which one prompt cannot show.
+    if recipe < leader or (recipe - leader == {NO_CUDNN} and GRAPH not in leader):
         return ratio.value < MARGIN and attempt.candidate.verdict == "faster"
     return ratio.verdict == "faster"
 
