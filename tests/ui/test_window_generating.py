@@ -73,9 +73,7 @@ def test_one_click_generates_and_each_prompt_replaces_the_last(open_window, tmp_
     assert scale.ms(pane.floor.getData()[1][0]) == pytest.approx(user.summary.tokens.floor_ms)
 
     user.export(tmp_path / "report.html", "html")
-    assert "In some runs:</b> A call is one forward" in (tmp_path / "report.html").read_text(
-        "utf-8"
-    )
+    assert "In some runs: A call is one forward" in (tmp_path / "report.html").read_text("utf-8")
 
     user.window.commands["generate"].trigger()
     assert user.start(2).tokens is None
