@@ -101,7 +101,7 @@ def _add_model_options(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="SHAPE[:DTYPE]",
-        help="once per argument; also NAME=SHAPE[:DTYPE], or a .npy, .pt or image file",
+        help="once per argument; also NAME=SHAPE[:DTYPE], or an array, image, WAV or text file",
     )
     add(
         "--dtype",
@@ -109,7 +109,7 @@ def _add_model_options(parser: ArgumentParser) -> None:
         help=f"{', '.join(DTYPES)} (default: the model's own; a file is float32 on a CPU)",
     )
     add("--arch", metavar="MODEL", help="the architecture that a weights file belongs to")
-    add("--weights", metavar="KEY", help="which of a checkpoint's sets of weights, such as ema")
+    add("--weights", metavar="KEY", help="which weights of a file or folder, such as ema or vae")
     add("--trust", action="store_true", help="let the file run its own code")
 
 

@@ -207,9 +207,10 @@ class Engine:
         self._holds -= 1
 
     @command
-    def warm_up(self) -> None:
-        """Has a worker import torch now, for the next `open`."""
-        self._workers.warm_up()
+    def warm_up(self, for_answer: bool = False) -> None:
+        """Has a worker import torch now for the next `open`, unless one awaits this answer."""
+        if not (for_answer and self._measuring.awaits_answer):
+            self._workers.warm_up()
 
     @command
     def cool_down(self) -> None:

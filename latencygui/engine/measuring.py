@@ -10,10 +10,12 @@ from typing import Any
 from latencygui.engine.activity import Activity
 from latencygui.engine.current_recording import CurrentRecording
 from latencygui.engine.hosts.workers import Workers
+from latencygui.engine.open_question import OpenQuestion
 from latencygui.engine.status import Phase
 from latencygui.protocol.ring import GO, PAUSE, STOP
 from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
+from latencygui.records.imported import Versions
 from latencygui.records.model import ModelInfo, ModelRequest, Workload
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Conditions
@@ -45,6 +47,7 @@ class Measuring:
         self._fallback: tuple[ModelRequest | None, Settings] | None = None  # if the load fails
         self._is_loaded = self._wants_run = self._paused = False
         self._loads = 0
+        self._question: OpenQuestion | None = None  # The current worker asked it, and has no model.
         self._gpu_share = 0.0  # of its memory, held by the worker after its last run
 
     @property
@@ -60,11 +63,16 @@ class Measuring:
             return "paused"
         return "measuring" if activity.run else "starting"
 
+    @property
+    def awaits_answer(self) -> bool:
+        return self._question is not None
+
     def report(self, failure: Failure | None, request: ModelRequest | None = None) -> None:
         self.failure, self.failed_request = failure, request
 
     def open(self, request: ModelRequest, changes: dict[str, Any]) -> None:
-        self.drop_worker("stopped")
+        if not self._question:
+            self.drop_worker("stopped")
         self._fallback = self._fallback or (self.request, self.settings)
         self.request, self.settings = request, dataclasses.replace(self.settings, **changes)
         self._want_run()
@@ -106,6 +114,8 @@ class Measuring:
             self._wants_run, self._paused = not self._paused, False
 
     def yield_device(self) -> None:
+        if self._question:
+            self.drop_worker("stopped")
         self.restart()
         self._wants_run = False
         self.report(None)
@@ -135,7 +145,7 @@ class Measuring:
 
     def drop_worker(self, outcome: str) -> None:
         self._is_loaded = self._wants_run = False
-        self._gpu_share = 0.0
+        self._gpu_share, self._question = 0.0, None
         self._workers.drop_current(patient=outcome != "failed")
         self._end_activity(outcome)
 
@@ -145,6 +155,9 @@ class Measuring:
             return
         self._wants_run = False  # stays so if there is no worker to be had, or no room
         if not self._is_loaded:
+            question, self._question = self._question, None
+            if question and not question.is_answered_by(self.request):
+                self._workers.drop_current(patient=True)
             if names_line(self.request.source):
                 self._workers.drop_spare()  # The script must be the one that imports torch.
             self.activity = Activity(self._workers.take(), is_load=True)
@@ -195,8 +208,10 @@ class Measuring:
     def receive(self, message: Message) -> None:
         """Takes in a message from the current worker."""
         kind, activity = message["type"], self.activity
-        if kind in ("failed", "died"):
-            self._fail(Failure(**message["failure"]))
+        if kind == "died" and self._question:  # Nothing is lost: another takes the answer.
+            self.drop_worker("failed")
+        elif kind in ("failed", "died"):
+            self._fail(Failure(**message["failure"]), message.get("imported"))
         elif activity and kind == "stage":
             self.stage = message["text"]
         elif activity:
@@ -253,12 +268,16 @@ class Measuring:
         text = "A call did not return after Stop, so its worker was ended. The model may be hung."
         self._fail(Failure("timeout", text))
 
-    def _fail(self, failure: Failure) -> None:
+    def _fail(self, failure: Failure, imported: Versions | None = None) -> None:
+        """Takes the files that were `imported`, if the failure is a question about a checkpoint."""
         was_load = self.activity is not None and self.activity.is_load
         assert self._workers.current is not None
         # After anything but bad input the device may be poisoned, and only a new process is sure.
         tainted = self._workers.current.can_be_killed and (was_load or not failure.is_bad_input)
-        if tainted or failure.id in ("timeout", "worker-died"):
+        if tainted and was_load and imported is not None and self.request:
+            self._end_activity("failed")
+            self._question = OpenQuestion(self.request, imported)
+        elif tainted or failure.id in ("timeout", "worker-died"):
             self.drop_worker("failed")
         else:
             self._end_activity("failed")

@@ -23,15 +23,19 @@ _DTYPE_ALIASES = {
     "bf16": "bfloat16",
 }
 
-TENSOR_SUFFIXES = (".npy", ".pt", ".pth")
+TENSOR_SUFFIXES = (".npy", ".npz", ".pt", ".pth")
+TEXT_SUFFIXES, SOUND_SUFFIXES = (".txt", ".md"), (".wav",)
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm")
+_SUFFIXES = TENSOR_SUFFIXES + IMAGE_SUFFIXES + TEXT_SUFFIXES + SOUND_SUFFIXES
+_OTHER_SOUNDS = (".mp3", ".flac", ".ogg", ".opus", ".m4a", ".aac")
 
 _CONSTANTS = {"True": True, "False": False, "None": None}
 _NAME = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)\s*=\s*(.*)", re.DOTALL)
 _FILE = re.compile(
-    "(.+(?:{}))(?::([\\w.]+))?".format("|".join(map(re.escape, TENSOR_SUFFIXES + IMAGE_SUFFIXES))),
+    "(.+(?:{}))(?::([\\w.]+))?".format("|".join(map(re.escape, _SUFFIXES))),
     re.IGNORECASE | re.DOTALL,
 )
+_OTHER_FILE = re.compile(r"(?:.*[/\\])?[^:]*(\.[A-Za-z][A-Za-z0-9]{0,11})", re.DOTALL)
 _NUMBER = re.compile(r"int\((-?[0-9]{1,18})\)|float\((-?[0-9]+\.?[0-9]*(?:e[-+]?[0-9]{1,2})?)\)")
 _SPEC = re.compile(r'(?:"[^"]*"|[^;])+')  # A quoted path may hold a semicolon.
 _TIMES_SIGN = re.compile(r"[xX×*]")
@@ -90,6 +94,11 @@ def parse_input(text: str) -> InputSpec:
         return InputSpec("value", name, value=int(number[1]) if number[1] else float(number[2]))
     if file := _FILE.fullmatch(body):
         return InputSpec("file", name, dtype=file[2] and _parse_dtype(file[2], text), path=file[1])
+    if other := _OTHER_FILE.fullmatch(body):
+        if other[1].lower() in _OTHER_SOUNDS:
+            cure = "Convert it, as with: ffmpeg -i FILE -c:a pcm_s16le sound.wav"
+            raise Failure("usage", f"The input {_quoted(text)} is sound, but not a WAV. {cure}")
+        raise _cannot_read(text, f"a {other[1]} file is not among those that are read")
 
     sizes, *options = (part.strip() for part in body.split(":"))
     is_list = sizes.startswith("[") and sizes.endswith("]") and bool(_TIMES_SIGN.search(sizes))
@@ -143,12 +152,12 @@ def _parse_upper_bound(word: str, dtype: str | None, text: str) -> int:
 
 
 def _quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    return repr(text if len(text) <= 60 else f"{text[:17]}...{text[-40:]}")
 
 
 def _cannot_read(text: str, cause: str) -> Failure:
     return Failure(
         "usage",
         f"Cannot read the input {_quoted(text)}: {cause}. Write a shape such as 1x3x224x224 "
-        "or ids=1x128:int64, or the path of a .npy, .pt or image file.",
+        "or ids=1x128:int64, or the path of a .npy, .npz, .pt, .wav, .txt or image file.",
     )

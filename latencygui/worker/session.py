@@ -4,9 +4,11 @@ import contextlib
 import dataclasses
 import os
 import queue
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 
@@ -16,10 +18,12 @@ from latencygui.protocol.threads import StartThread
 from latencygui.protocol.watchdog import Pulse
 from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
+from latencygui.records.imported import Versions, users_files, versions_of
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import Limits, Settings
+from latencygui.records.source import parse_source
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.devices import list_devices
 from latencygui.worker.devices.base import Device
@@ -33,6 +37,7 @@ from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.subject import Subject, describe_environment, set_threads
 
 LONGEST_PARK_S = 1.0  # a stalled window must not stall the loop
+_QUESTIONS = ("needs-trust", "needs-architecture", "usage")
 
 
 class Session:
@@ -55,6 +60,8 @@ class Session:
         # The flag under which this thread's cuDNN plans were made; a user's thread may have some.
         self._plans_benchmarked = torch.backends.cudnn.benchmark if live_model else None
         self._postponed: Message | None = None
+        self._own_modules = set(sys.modules)
+        self._imported: Versions = {}
 
     def deliver(self, command: Message) -> None:
         """Queues a command, from any thread."""
@@ -102,14 +109,23 @@ class Session:
                     models.preload()
 
     def _load(self, request: ModelRequest) -> None:
-        pulse = Pulse(self._ring.counters)
+        pulse, folder = Pulse(self._ring.counters), Path.cwd()
         try:
             if self._live_model and request.source == LIVE_SOURCE:
                 subject = Subject(self._live_model, pulse)
             else:
                 subject = Subject.load(request, self._announce, pulse)
         except (Exception, SystemExit) as error:
-            self._fail(explain(error, None))
+            failure = explain(error, None)
+            is_question = failure.id in _QUESTIONS and parse_source(request.source).is_checkpoint
+            if not is_question or Path.cwd() != folder:  # The user's code may have moved us.
+                self._fail(failure)
+                return
+            # This lets the engine give us the answer, and so save another import of torch.
+            self._imported = versions_of(users_files(self._own_modules)) | self._imported
+            self._send(
+                {"type": "failed", "failure": failure.to_plain(), "imported": self._imported}
+            )
         else:
             if self._subject:
                 self._subject.close()

@@ -1,10 +1,13 @@
 """Trust, the user's own network, choices and reloading, through the window."""
 
+import math
+
 import pytest
 import torch
 from checkpoint_samples import OWN_SOURCE, SAMPLES, own_network, saved, vision
 
 from latencygui.api import thread_hosts
+from latencygui.engine.hosts.process import ProcessHost
 from latencygui.ui.dialogs.architecture import ArchitectureDialog
 from latencygui.ui.threads import start_qthread
 
@@ -54,6 +57,35 @@ def test_own_network_is_chosen_corrected_remembered_and_reloaded(open_window, co
     path.write_bytes(path.read_bytes())
     assert user.next_run(user.window.commands["reload"].trigger).timer_ms >= 100
     assert user.page.plots.timeline.labels == ["loaded", "loaded again"]
+
+
+def test_trust_code_and_arguments_are_answered_in_one_worker(open_window, tmp_path):
+    runs = tmp_path / "runs"
+    (tmp_path / "net.py").write_text(f"open({str(runs)!r}, 'a').write('x')\n{OWN_SOURCE}")
+    weights = own_network(tmp_path, whole=False, classes=21)[1].state_dict()
+    config = {"stride": 2, "img_size": 24, "title": "<b>", "lr": 0.1}
+    path = saved(tmp_path, {"model": weights, "config": config, "rounding": math.floor})
+    workers = []
+    user = open_window(path, lambda deliver: workers.append(ProcessHost(deliver)) or workers[-1])
+    banner = user.window.banner
+    for asked in ("needs-trust", "needs-architecture", "needs-architecture"):
+        user.until(lambda: banner.failure is user.status.failure is not None)
+        failure = banner.failure
+        assert failure.id == asked
+        user.click(banner.remedies[0])
+        if asked == "needs-architecture":
+            dialog = user.dialog(ArchitectureDialog)
+            assert dialog.stored.text() == "The checkpoint says stride=2, img_size=24, title='<b>'."
+            if runs.exists():
+                assert dialog.arguments.text() == "stride=2"
+                dialog.arguments.setText("classes=21, stride=2")
+            else:
+                dialog.set_file(tmp_path / "net.py")
+            user.click(dialog.load)
+        user.until(lambda earlier=failure: banner.failure is not earlier)
+    conditions = user.wait_for_calls(3).conditions
+    assert conditions.workload.input_specs == ("1x3x24x24",) and conditions.cold
+    assert (len(workers), runs.read_text()) == (1, "x")
 
 
 def test_a_py_file_is_listed_before_it_runs(open_window, tmp_path):

@@ -14,7 +14,8 @@ from latencygui.text.wording import describe_inputs
 from latencygui.ui.widgets.basic import ElidedLabel, captioned, plain_tooltip, row
 
 INPUT_HELP = (
-    "A shape such as 1x3x224x224 or ids=1x128:int64, or a .npy, .pt or image file. "
+    "A shape such as 1x3x224x224 or ids=1x128:int64, or a .npy, .npz, .pt, .wav, .txt or image "
+    "file. "
     "Put ; between arguments. Empty it to guess again."
 )
 

@@ -120,7 +120,7 @@ class Opener(QObject):
             name, _, arguments = earlier.name.partition("(")
             dialog.set_file(earlier.file, name, arguments.removesuffix(")"))
         dialog.chosen.connect(lambda arch: self._retry(request, arch=arch))
-        self._prepare_worker_during(dialog)
+        self._prepare_worker_during(dialog, for_answer=failure is not None)
         dialog.open()
 
     def remedies(self, failure: Failure, request: ModelRequest) -> dict[str, Callable[[], None]]:
@@ -136,11 +136,11 @@ class Opener(QObject):
         changes = MODEL_SPECIFIC_DEFAULTS if current and current.source != request.source else {}
         self._load(dataclasses.replace(request, remember=True, **answers), changes)
 
-    def _prepare_worker_during(self, dialog: QDialog) -> None:
+    def _prepare_worker_during(self, dialog: QDialog, for_answer: bool = False) -> None:
         """Has the next worker import torch now, and holds the running model that it would slow."""
         self._open_dialogs += 1
         self._engine.hold()
-        self._engine.warm_up()
+        self._engine.warm_up(for_answer)
         # This waits a turn, because a dialog says that it has finished before what was chosen.
         dialog.finished.connect(lambda: QTimer.singleShot(0, self, self._dialog_closed))
 

@@ -19,6 +19,7 @@ from latencygui.worker.runtimes.torch.generating import as_request, can_generate
 from latencygui.worker.runtimes.torch.inputs import code as input_code
 from latencygui.worker.runtimes.torch.inputs import given
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, dtype_name, make_arguments
+from latencygui.worker.runtimes.torch.inputs.arrays import check_size
 from latencygui.worker.runtimes.torch.inputs.guessing import guess
 from latencygui.worker.runtimes.torch.inputs.prompts import Prompt, Prompter
 from latencygui.worker.runtimes.torch.inputs.varying import vary
@@ -209,7 +210,10 @@ class LoadedModel:
         built = self._built
         usual = self._own or built.usual_inputs_on.get(device.type, built.usual_inputs)
         if specs:
-            plan, origin = given.plan_from_specs(specs, self._model, usual), "as given"
+            plan, origin = (
+                given.plan_from_specs(specs, self._model, usual, built.folder),
+                "as given",
+            )
         elif usual is not None:
             plan, origin = usual, built.input_origin
         else:
@@ -219,7 +223,7 @@ class LoadedModel:
             plans, how = vary(self._model, plan, count)
             origin += f"; {how}"
         if plans[-1] is not self._own:
-            given.check_size(sum(plan.count_elements() for plan in plans))
+            check_size(sum(plan.count_elements() for plan in plans))
         return plans, origin
 
     def _plan_prompt(self, request: Request, specs: Sequence[str]) -> Prompt:
@@ -227,7 +231,8 @@ class LoadedModel:
             raise refuse_to_generate(self._model, self.info.name)
         prompt = self._prompter.plan(request, self._own, self._built.input_origin)
         if specs:
-            prompt = Prompt(given.plan_from_specs(specs, self._model, prompt.plan), "as given")
+            plan = given.plan_from_specs(specs, self._model, prompt.plan, self._built.folder)
+            prompt = Prompt(plan, "as given")
         self._prompter.check_context(prompt.plan, request.new_tokens)
         return prompt
 

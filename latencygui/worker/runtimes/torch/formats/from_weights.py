@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -11,6 +12,7 @@ import torch
 from torch import nn
 
 from latencygui.records.errors import Failure
+from latencygui.records.imported import Versions, users_files, versions_of
 from latencygui.records.source import parse_arch
 from latencygui.worker.runtimes.torch.architectures.evidence import Evidence
 from latencygui.worker.runtimes.torch.architectures.fitting import fit_own
@@ -19,11 +21,15 @@ from latencygui.worker.runtimes.torch.architectures.libraries import Architectur
 from latencygui.worker.runtimes.torch.architectures.recognising import fit_named, recognise
 from latencygui.worker.runtimes.torch.architectures.stored_arguments import attempts
 from latencygui.worker.runtimes.torch.built import Built, Progress, seeded
-from latencygui.worker.runtimes.torch.failures import OR_A_LINE, Misfit, listed, reported_as
+from latencygui.worker.runtimes.torch.failures import OR_A_LINE, Misfit, listed
 from latencygui.worker.runtimes.torch.formats import saved_answers
 from latencygui.worker.runtimes.torch.formats.files import Content, WeightsReader
 from latencygui.worker.runtimes.torch.formats.pickles.allowed_names import Placeholder
 from latencygui.worker.runtimes.torch.formats.stored_settings import StoredSettings
+from latencygui.worker.runtimes.torch.formats.ultralytics_model import (
+    is_ultralytics,
+    prepare_as_predict,
+)
 from latencygui.worker.runtimes.torch.formats.weight_sets import (
     WeightSet,
     choose_set,
@@ -46,6 +52,9 @@ _WRAPPERS = {
     "OptimizedModule": "_orig_mod",
 }
 
+# These stay until a load succeeds, since a file that registers its classes cannot run twice.
+_IMPORTED: dict[Path, tuple[Imported, Versions]] = {}
+
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
@@ -55,10 +64,9 @@ class Checkpoint:
 
     def build(self) -> Built:
         request = self.reader.request
-        if not request.arch:
-            return self._build_with_earlier_answers()
-        built = self._build_as(request.arch)
-        if request.remember:
+        built = self._build_as(request.arch) if request.arch else self._build_with_earlier_answers()
+        _IMPORTED.clear()
+        if request.arch and request.remember:
             path, file = self.reader.path, self.reader.file
             saved_answers.remember_architecture(path, file, built.architecture)
         return built
@@ -107,8 +115,14 @@ class Checkpoint:
         return built
 
     def _import(self, architecture: UserSource) -> Imported:
-        with seeded():
-            return import_file(architecture.path, self.progress)
+        """Runs the user's file, unless an attempt that ended in a question has done so."""
+        path = architecture.path
+        if path not in _IMPORTED or versions_of(_IMPORTED[path][1]) != _IMPORTED[path][1]:
+            before = set(sys.modules)
+            with seeded():
+                imported = import_file(path, self.progress)
+            _IMPORTED[path] = imported, versions_of([str(path), *users_files(before)])
+        return _IMPORTED[path][0]
 
     def _build_from(
         self,
@@ -276,19 +290,6 @@ def _whole_module(path: Path, chosen: WeightSet) -> Built:
     built = Built(model, type(model).__name__, f"model = {code}")
     if model is not chosen.value:
         built.notes.append(f"Timed without the {type(chosen.value).__name__} it was saved in.")
-    if type(model).__module__.startswith("ultralytics.") and hasattr(model, "fuse"):
-        _fuse_as_ultralytics(built)
+    if is_ultralytics(model):
+        prepare_as_predict(built)
     return built
-
-
-def _fuse_as_ultralytics(built: Built) -> None:
-    """Does what its `predict` does to a checkpoint, which holds float16 and separate norms."""
-    code = "model = model.float().eval().fuse(verbose=False)"
-    variables = {"model": built.model}
-    with reported_as("model-failed", "ultralytics cannot fuse this model", "Upgrade it."):
-        exec(code, variables)
-    built.model, built.code = variables["model"], f"{built.code}\n{code}"
-    built.notes.append(
-        "Its batch norms are fused, as ultralytics' predict() has them. Resizing the picture and "
-        "non-maximum suppression are not timed."
-    )

@@ -75,6 +75,7 @@ class Stored:
     tensor: torch.Tensor
     code: str
     dtype: torch.dtype | None = None  # None lets a floating tensor follow the model
+    setup: str = ""  # statements that `code` needs
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -80,6 +80,10 @@ def calling_code(
     names = _variable_names(plans[0])
     rows = [_expressions(plan, own_inputs, floating, own_stay) for plan in plans]
     lines = [_GENERATOR] if any(isinstance(leaf, Synthetic) for leaf in plans[-1].leaves()) else []
+    sources = (leaf.example if isinstance(leaf, Stretched) else leaf for leaf in plans[0].leaves())
+    lines += dict.fromkeys(
+        each.setup for each in sources if isinstance(each, Stored) and each.setup
+    )
     text = str(rows)
     lines += [f"\n{code}" for code, calls in _HELPERS.items() if any(c in text for c in calls)]
     targets = ", ".join(names)

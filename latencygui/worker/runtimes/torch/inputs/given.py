@@ -5,14 +5,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from latencygui.records.errors import Failure
-from latencygui.records.inputs import IMAGE_SUFFIXES, MAX_ELEMENTS, InputSpec, parse_input
+from latencygui.records.inputs import (
+    IMAGE_SUFFIXES,
+    SOUND_SUFFIXES,
+    TEXT_SUFFIXES,
+    InputSpec,
+    parse_input,
+)
 from latencygui.worker.runtimes.torch.formats.files import check_archive
 from latencygui.worker.runtimes.torch.formats.pickles.rehearsal import load_tensors
-from latencygui.worker.runtimes.torch.inputs import guessing
+from latencygui.worker.runtimes.torch.inputs import arrays, guessing
 from latencygui.worker.runtimes.torch.inputs.arguments import (
     Arguments,
     Stored,
@@ -21,10 +26,18 @@ from latencygui.worker.runtimes.torch.inputs.arguments import (
 )
 from latencygui.worker.runtimes.torch.inputs.configured import configured_input, example_input
 from latencygui.worker.runtimes.torch.inputs.containers import is_record
+from latencygui.worker.runtimes.torch.inputs.sound import READ_WAV_CODE
+from latencygui.worker.runtimes.torch.inputs.text_and_sound import read_text, read_wav
+from latencygui.worker.runtimes.torch.inputs.trial import first_accepted
 
 
-def plan_from_specs(texts: Sequence[str], model: Any, usual: Arguments | None) -> Arguments:
-    """Plans a call. `usual` is the model's own input, which tells how to fill a bare shape."""
+def plan_from_specs(
+    texts: Sequence[str], model: Any, usual: Arguments | None, folder: str = ""
+) -> Arguments:
+    """Plans a call. `usual` is the model's own input, which tells how to fill a bare shape.
+
+    A text or a sound needs the tokenizer or the extractor in `folder`.
+    """
     specs = [parse_input(text) for text in texts]
     usual = usual or example_input(model) or configured_input(model)
     if usual is None:
@@ -39,15 +52,25 @@ def plan_from_specs(texts: Sequence[str], model: Any, usual: Arguments | None) -
         if name in kwargs:
             raise Failure("usage", f"The input {name} is given twice. Remove one.")
         like = _usual_leaf(name, len(args), usual, model)
-        value = _read_file(spec, like) if spec.kind == "file" else _value(spec, name, like, model)
-        if spec.kind == "file" and name is None and isinstance(value, dict | tuple):
+        if spec.kind != "file":
+            value = _value(spec, name, like, model)
+        else:
+            value = _read_file(spec, like, model, folder)
+            value = _as_named(value, spec.name, spec) if spec.name else value
+        if spec.kind == "file" and spec.name is None and isinstance(value, dict | tuple):
             whole_call = Arguments.of(value)
+            if twice := kwargs.keys() & whole_call.kwargs.keys():
+                raise Failure("usage", f"The input {min(twice)} is given twice. Remove one.")
             args += whole_call.args
             kwargs.update(whole_call.kwargs)
         elif name is None:
             args.append(value)
         else:
             kwargs[name] = value
+    setups = {each.setup for each in leaves_of((args, kwargs)) if isinstance(each, Stored)}
+    if len(setups - {"", READ_WAV_CODE}) > 1:  # Their code has one variable for the result.
+        cure = "Save the other's tensor in a .npy or .pt file."
+        raise Failure("usage", f"Only one input can be tokenized or extracted. {cure}")
     plan = _with_decoder_start(Arguments(tuple(args), kwargs), usual)
     if objection := _objection(model, plan):
         raise Failure("needs-input", f"{objection} Give one input for each argument.")
@@ -126,41 +149,61 @@ def _implied_by_name(name: str, model: Any) -> Synthetic:
     return Synthetic(())
 
 
-def _read_file(spec: InputSpec, like: Synthetic | None) -> Any:
+def _read_file(spec: InputSpec, like: Synthetic | None, model: Any, folder: str) -> Any:
     path = Path(str(spec.path)).expanduser().absolute()
-    dtype = getattr(torch, spec.dtype) if spec.dtype else None
+    dtype, suffix = getattr(torch, spec.dtype) if spec.dtype else None, path.suffix.lower()
     try:
-        if path.suffix.lower() in IMAGE_SUFFIXES:
-            return _read_image(path, like, dtype)
-        if path.suffix.lower() == ".npy":
-            mapped = np.load(path, mmap_mode="r", allow_pickle=False)
-            check_size(mapped.size)
-            code = f"torch.from_numpy(__import__('numpy').load({str(path)!r}))"
-            return Stored(torch.from_numpy(np.array(mapped)), code, dtype)
-        return _read_tensors(path, dtype)
+        path.stat()
+        if suffix in IMAGE_SUFFIXES:
+            return arrays.read_image(path, like, dtype)
+        if suffix == ".npy":
+            return _upright(arrays.read_array(path, dtype), like, model)
+        if suffix == ".npz":
+            return _as_call(arrays.read_archive(path, dtype), like, model)
+        if suffix in TEXT_SUFFIXES:
+            return read_text(path, model, folder)
+        if suffix in SOUND_SUFFIXES:
+            return read_wav(path, model, folder, like)
+        return _upright(_read_tensors(path, dtype), like, model)
     except Failure:
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        text = f"Cannot read the input {path}: {cause}. Give a tensor, an image or a shape."
+        text = f"Cannot read the input {path}: {cause}. Give another file, or a shape."
         raise Failure("usage", text) from error
 
 
-def _read_image(path: Path, like: Synthetic | None, dtype: torch.dtype | None) -> Stored:
-    """Reads an image into [0, 1] at its own size, as resizing would time something else."""
-    from PIL import Image
+def _upright(value: Any, like: Synthetic | None, model: Any) -> Any:
+    """Treats a picture's bytes as an image file's, unless the model takes them as they are."""
+    if like is None or not arrays.is_picture(value, like) or value.dtype == torch.uint8:
+        return value
+    is_taken = first_accepted(model, [[Arguments((value,))]]).accepted is not None
+    return value if is_taken else arrays.as_picture(value, like.shape[1])
 
-    mode = "L" if like is not None and like.shape[1:2] == (1,) else "RGB"
-    with Image.open(path) as image:
-        check_size(3 * image.width * image.height)
-        pixels = torch.from_numpy(np.atleast_3d(np.array(image.convert(mode))))
-    opened = f"__import__('PIL.Image').Image.open({str(path)!r}).convert({mode!r})"
-    code = f"torch.atleast_3d(torch.from_numpy(__import__('numpy').array({opened})))"
-    code += ".permute(2, 0, 1)[None].contiguous()"
-    pixels = pixels.permute(2, 0, 1)[None].contiguous()
-    if dtype is not None and not dtype.is_floating_point:
-        return Stored(pixels, code, dtype)
-    return Stored(pixels.div(255), code + ".div(255)", dtype)
+
+def _as_call(named: dict[str, Stored], like: Synthetic | None, model: Any) -> Any:
+    """Passes an archive's arrays by the names that the model has for them, or else in order."""
+    signature = guessing.signature_of(model)
+    taken = {key: each for key, each in named.items() if signature and key in signature.parameters}
+    is_by_name = bool(taken) and taken.keys() >= set(guessing.required_arguments(model) or ())
+    first, *others = (taken if is_by_name else named).values()
+    if not others:
+        first = _upright(first, like, model)
+    if is_by_name:
+        return dict(zip(taken, (first, *others), strict=True))
+    return (first, *others) if others else first
+
+
+def _as_named(value: Any, name: str, spec: InputSpec) -> Any:
+    """Takes one tensor for `name=FILE` from a file that gives a whole call."""
+    if Path(str(spec.path)).suffix.lower() not in (".npz", *TEXT_SUFFIXES, *SOUND_SUFFIXES):
+        return value
+    if isinstance(value, dict) and name in value:
+        return value[name]
+    if len(leaves := leaves_of(value)) == 1:
+        return leaves[0]
+    text = f"{Path(str(spec.path)).name} gives {len(leaves)} inputs, and none is called {name}."
+    raise Failure("usage", f"{text} Give the file without a name.")
 
 
 def _read_tensors(path: Path, dtype: torch.dtype | None) -> Any:
@@ -188,12 +231,3 @@ def as_stored(value: Any, code: str, dtype: torch.dtype | None) -> Any:
     if type(value) in (list, tuple):
         return type(value)(as_stored(item, f"{code}[{at}]", dtype) for at, item in enumerate(value))
     return value
-
-
-def check_size(elements: int) -> None:
-    if elements > MAX_ELEMENTS:
-        raise Failure(
-            "usage",
-            f"The inputs have {elements:,} elements in all, and the limit is {MAX_ELEMENTS:,}. "
-            "Give smaller or fewer inputs.",
-        )

@@ -142,22 +142,12 @@ class Prompter:
         return Prompt(Arguments((), stored), origin, "\n".join(lines))
 
     def _from_sound(self, path: Path) -> Prompt:
-        _check_file(path, MOST_WAV_BYTES)
         name = self._model.main_input_name
         cure = "Put its preprocessor_config.json beside it, or give its input with --input."
         with reported_as("usage", "This model has no extractor for sound", cure):
             extractor = self._load("AutoFeatureExtractor")
             rate = extractor.sampling_rate
-        variables: dict[str, Any] = {}
-        exec(READ_WAV_CODE, variables)
-        cure = "Convert it, as with: ffmpeg -i FILE -c:a pcm_s16le speech.wav"
-        with path.open("rb") as file:
-            if file.read(12)[8:] != b"WAVE":
-                raise Failure("usage", f"{path.name} is not a WAV. {cure}")
-        with reported_as("usage", f"{path.name} is a WAV that cannot be read", cure), no_warnings():
-            sound = variables["read_wav"](path, rate)
-        if not len(sound):
-            raise Failure("usage", f"{path.name} holds no sound. Record it again.")
+        sound = read_sound(path, rate)
         heard = min(len(sound), getattr(extractor, "n_samples", len(sound)))
         part = f"the first {heard / rate:g} s of " if heard < len(sound) else ""
         features = extractor(sound, sampling_rate=rate, return_tensors="pt")[name]
@@ -190,6 +180,22 @@ class Prompter:
     def _load(self, kind: str) -> Any:
         maker = getattr(require("transformers", "A prompt"), kind)
         return maker.from_pretrained(self._folder, local_files_only=True, trust_remote_code=False)
+
+
+def read_sound(path: Path, rate: int | None) -> Any:
+    """Returns a WAV's samples as one channel, at that `rate` or else at its own."""
+    _check_file(path, MOST_WAV_BYTES)
+    variables: dict[str, Any] = {}
+    exec(READ_WAV_CODE, variables)
+    cure = "Convert it, as with: ffmpeg -i FILE -c:a pcm_s16le speech.wav"
+    with path.open("rb") as file:
+        if file.read(12)[8:] != b"WAVE":
+            raise Failure("usage", f"{path.name} is not a WAV. {cure}")
+    with reported_as("usage", f"{path.name} is a WAV that cannot be read", cure), no_warnings():
+        sound = variables["read_wav"](path, rate)
+    if not len(sound):
+        raise Failure("usage", f"{path.name} holds no sound. Record it again.")
+    return sound
 
 
 def _without_step(own: Arguments) -> Arguments:

@@ -23,7 +23,7 @@ def read_wav(path, rate):
     else:
         raise ValueError("its samples are compressed")
     mono = samples.reshape(-1, channels).mean(axis=1)
-    if own_rate != rate:
+    if rate and own_rate != rate:
         length = round(len(mono) * rate / own_rate)
         mono = np.fft.irfft(np.fft.rfft(mono), length) * length / len(mono)
     return mono.astype(np.float32)
