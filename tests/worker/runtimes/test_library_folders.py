@@ -25,6 +25,8 @@ class Unet(nn.Conv2d):
 """,
     "diffusers": """
 class ModelMixin(nn.Conv2d):
+    def __init_subclass__(cls):
+        cls.__module__ = "diffusers.models"
     @classmethod
     def from_pretrained(cls, folder, variant, use_safetensors, output_loading_info):
         model = cls(4, 4, 1)

@@ -89,6 +89,17 @@ def test_a_worker_takes_an_answer_only_if_the_same_code_would_run(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
+def test_a_quantized_lstm_loads_and_its_weights_are_counted(tmp_path):
+    code = "from torch.nn import *\nnet = lambda: Sequential(Linear(4, 8), LSTM(8, 8))"
+    (tmp_path / "lstm.py").write_text(code)
+    exec(code, variables := {})
+    model = torch.ao.quantization.quantize_dynamic(variables["net"]())
+    loaded = load(saved(tmp_path, model.state_dict()), arch=f"{tmp_path}/lstm.py:net", trust=True)
+    prepared = prepare(loaded, "3x1x4")
+    assert loaded.info.parameters == 616 and call(prepared)[0].equal(call(prepared, model)[0])
+
+
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("dtype", [torch.qint8, torch.float16])
 def test_dynamically_quantized_weights_load_into_their_float_class(dtype, tmp_path):
     code = "from torch.nn import *\nnet = lambda: Sequential(Linear(8, 8), ReLU(), Linear(8, 2))"

@@ -30,6 +30,8 @@ def _is_quantized(layer: nn.Module) -> bool:
 
 
 def _packed_weights(layer: Any) -> list[torch.Tensor]:
+    if _is_quantized(layer) and hasattr(layer, "_all_weight_values"):  # It is an LSTM or a GRU.
+        return [*layer.get_weight().values(), *layer.get_bias().values()]
     packed: Any = getattr(layer, "_packed_params", None)
     if type(packed).__name__ != "ScriptObject" or not packed._has_method("unpack"):
         return []

@@ -9,7 +9,7 @@ from torch import nn
 from latencygui.worker.runtimes.torch.architectures.keys import Weights
 from latencygui.worker.runtimes.torch.failures import OR_A_LINE, Misfit, no_warnings, reported_as
 
-_PACKED = "._packed_params._packed_params"
+_PACKED = ("._packed_params._packed_params", "._all_weight_values.0.param")
 
 
 def is_packed(weights: Weights) -> bool:
@@ -17,11 +17,12 @@ def is_packed(weights: Weights) -> bool:
 
 
 def quantize_like(model: nn.Module, choices: Iterable[Weights]) -> str:
-    """Swaps the linear layers that the file has packed, and returns code that does the same."""
-    linear = [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
+    """Swaps the layers that the file has packed, and returns code that does the same."""
+    kinds = (nn.Linear, nn.LSTM, nn.GRU)
+    layers = [name for name, layer in model.named_modules() if isinstance(layer, kinds)]
 
     def packed(weights: Weights) -> list[str]:
-        return [name for name in linear if name + _PACKED in weights.state]
+        return [name for name in layers if any(name + end in weights.state for end in _PACKED)]
 
     weights = max(choices, key=lambda each: len(packed(each)))
     if not (names := packed(weights)):
@@ -33,10 +34,9 @@ def quantize_like(model: nn.Module, choices: Iterable[Weights]) -> str:
             "These weights were quantized statically, which their float class cannot take. Name "
             f"a function that prepares and converts it, as in --arch model.py:build, {OR_A_LINE}"
         )
-    halves = [name for name in names if state.get(f"{name}._packed_params.dtype") is torch.float16]
+    schemes = {name: "float16" if _is_half(state, name) else "default" for name in names}
     settings = ", ".join(
-        f"{name!r}: quantization.{'float16' if name in halves else 'default'}_dynamic_qconfig"
-        for name in names
+        f"{name!r}: quantization.{each}_dynamic_qconfig" for name, each in schemes.items()
     )
     code = "quantization = torch.ao.quantization\n"
     code += f"quantization.quantize_dynamic(model, {{{settings}}}, inplace=True)\n"
@@ -45,3 +45,9 @@ def quantize_like(model: nn.Module, choices: Iterable[Weights]) -> str:
     with reported_as("unreadable", "This torch cannot quantize the model", cure), no_warnings():
         exec(code, variables)
     return code
+
+
+def _is_half(state: dict[str, Any], name: str) -> bool:
+    if (cell := state.get(name + _PACKED[1])) is not None:
+        return "fp16" in str(cell.__getstate__()[0][0])
+    return state.get(f"{name}._packed_params.dtype") is torch.float16

@@ -1,10 +1,7 @@
 """Has diffusers load one network: a folder of its own, or a part of a pipeline."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from latencygui.records.model import ModelRequest
 from latencygui.worker.runtimes.torch.built import Built, Progress
@@ -21,11 +18,8 @@ from latencygui.worker.runtimes.torch.formats import folders
 from latencygui.worker.runtimes.torch.formats.library_loading import load_with_library
 from latencygui.worker.runtimes.torch.formats.transformers_folder import build_transformers
 from latencygui.worker.runtimes.torch.formats.weight_sets import choose_label
-from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Synthetic
 
 _DENOISERS = ("unet", "transformer")
-_PROMPT_TOKENS = 77  # Stable Diffusion pads every prompt to this.
-_TIME_IDS = 6  # SDXL is told two sizes and a corner.
 
 
 def describes_diffusers(config: dict[str, Any]) -> bool:
@@ -79,32 +73,4 @@ def build_diffusers(
         raise refusal(path, f"lacks weights of its {name}: {listed(missing)}", GET_AGAIN)
     if name.startswith(("Autoencoder", "VQModel")):
         built.notes.append("It encodes and then decodes. A pipeline often does only one of those.")
-    if inputs := _usual_inputs(name, built.model.config):
-        return replace(built, usual_inputs=inputs, input_origin="from the model's configuration")
     return built
-
-
-def _usual_inputs(name: str, config: Any) -> Arguments | None:
-    size = config.get("sample_size")
-    if not size or not config.get("in_channels"):
-        return None
-    sides = (size, size) if isinstance(size, int) else tuple(size)
-    inputs: dict[str, Any] = {"sample": Synthetic((1, config["in_channels"], *sides))}
-    if name in ("AutoencoderKL", "VQModel"):
-        return Arguments((), inputs)
-    inputs["timestep"] = Synthetic((1,), torch.int64, "ones")
-    if config.get("num_class_embeds"):
-        inputs["class_labels"] = Synthetic((1,), torch.int64, below=config["num_class_embeds"])
-    if name == "UNet2DModel":
-        return Arguments((), inputs)
-    width = config.get("encoder_hid_dim") or config.get("cross_attention_dim")
-    if name != "UNet2DConditionModel" or not isinstance(width, int):
-        return None
-    inputs["encoder_hidden_states"] = Synthetic((1, _PROMPT_TOKENS, width))
-    if config.get("addition_embed_type") == "text_time":
-        times = _TIME_IDS * config["addition_time_embed_dim"]
-        inputs["added_cond_kwargs"] = {
-            "text_embeds": Synthetic((1, config["projection_class_embeddings_input_dim"] - times)),
-            "time_ids": Synthetic((1, _TIME_IDS)),
-        }
-    return Arguments((), inputs)

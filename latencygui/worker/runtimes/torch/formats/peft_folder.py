@@ -39,6 +39,7 @@ _NOTES = {
     "merged": "Its adapter is merged into the weights, as by merge_and_unload().",
     "base": "This is the base model, without the adapter.",
 }
+_PROMPT_NOTE = "Its adapter puts learned tokens before the input."
 
 
 def has_adapter(folder: Path) -> bool:
@@ -47,15 +48,17 @@ def has_adapter(folder: Path) -> bool:
 
 def open_adapter(folder: Path, request: ModelRequest, progress: Progress) -> Built:
     adapter = folders.read_json(folder / "adapter_config.json")
-    choice = choose_label(list(_NOTES), request.weights or "adapter")
+    is_prompt = bool(adapter.get("num_virtual_tokens"))  # It has no layers to merge.
+    notes = {"adapter": _PROMPT_NOTE, "base": _NOTES["base"]} if is_prompt else _NOTES
+    choice = choose_label(list(notes), request.weights or "adapter")
     base = _find_base(folder, adapter)
     config, path = folders.read_json(base / "config.json"), folders.main_weights_file(base)
     if choice == "base":
         built = build_transformers(path, config, request, progress)
     else:
         built = _adapted(folder, path, config, replace(request, weights=choice), progress)
-    built.weights, built.weights_choices = choice, tuple(_NOTES)
-    built.notes.append(_NOTES[choice])
+    built.weights, built.weights_choices = choice, tuple(notes)
+    built.notes.append(notes[choice])
     if (folder / "tokenizer_config.json").is_file():
         built.folder = str(folder)
     return built
@@ -101,7 +104,7 @@ def _adapted(
     what = f"peft cannot {'merge' if request.weights == 'merged' else 'apply'} {path.name}"
     with reported_as("unreadable", what, cure), no_warnings(), seeded():
         exec(code, variables)
-    if unused := variables["report"].unexpected_keys:
+    if unused := [key for key in variables["report"].unexpected_keys if key != "prompt_embeddings"]:
         raise refusal(path, f"has weights that its base has no place for: {listed(unused)}", cure)
 
     assert built.steps is not None

@@ -109,6 +109,7 @@ def _is_state_entry(key: Any, value: Any) -> bool:
     if not isinstance(key, str):
         return False
     is_special = "_packed_params" in key or key.endswith("_extra_state")
+    is_special |= "._all_weight_values." in key  # A quantized LSTM keeps its weights so.
     return is_special or isinstance(value, torch.Tensor)
 
 

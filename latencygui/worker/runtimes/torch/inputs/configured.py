@@ -1,4 +1,4 @@
-"""Reads the input that a Lightning, timm, torchvision or transformers model is configured for."""
+"""Reads the input that a model of a known library is configured for."""
 
 import inspect
 from typing import Any
@@ -9,6 +9,8 @@ from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Synthet
 
 TOKENS = 128
 _AUDIO_SAMPLES = 16_000
+_PROMPT_TOKENS = 77  # Stable Diffusion pads every prompt to this.
+_TIME_IDS = 6  # SDXL is told two sizes and a corner.
 
 
 def example_input(model: Any) -> Arguments | None:
@@ -25,6 +27,8 @@ def configured_input(model: Any) -> Arguments | None:
         return transformers_input(model, {})
     if home.startswith("torchvision.models.detection.") and hasattr(model, "transform"):
         return _detector_input(model)
+    if home.startswith("diffusers.") and hasattr(model, "config"):
+        return _diffusers_input(getattr(model, "_orig_mod", model))
     if home.startswith("timm.models.") and hasattr(model, "pretrained_cfg"):
         size = getattr(getattr(model, "patch_embed", None), "img_size", None)
         return timm_input(model, {"img_size": size})
@@ -122,3 +126,30 @@ def _image_size(config: Any, preprocessor: dict[str, Any]) -> tuple[int, int]:
         size = (size.get("height", side), size.get("width", side))
     height, width = (size, size) if isinstance(size, int) else size
     return int(height), int(width)
+
+
+def _diffusers_input(model: Any) -> Arguments | None:
+    name, config = type(model).__name__, model.config
+    size = config.get("sample_size")
+    if not size or not config.get("in_channels"):
+        return None
+    sides = (size, size) if isinstance(size, int) else tuple(size)
+    inputs: dict[str, Any] = {"sample": Synthetic((1, config["in_channels"], *sides))}
+    if name in ("AutoencoderKL", "VQModel"):
+        return Arguments((), inputs)
+    inputs["timestep"] = Synthetic((1,), torch.int64, "ones")
+    if config.get("num_class_embeds"):
+        inputs["class_labels"] = Synthetic((1,), torch.int64, below=config["num_class_embeds"])
+    if name == "UNet2DModel":
+        return Arguments((), inputs)
+    width = config.get("encoder_hid_dim") or config.get("cross_attention_dim")
+    if name != "UNet2DConditionModel" or not isinstance(width, int):
+        return None
+    inputs["encoder_hidden_states"] = Synthetic((1, _PROMPT_TOKENS, width))
+    if config.get("addition_embed_type") == "text_time":
+        times = _TIME_IDS * config["addition_time_embed_dim"]
+        inputs["added_cond_kwargs"] = {
+            "text_embeds": Synthetic((1, config["projection_class_embeddings_input_dim"] - times)),
+            "time_ids": Synthetic((1, _TIME_IDS)),
+        }
+    return Arguments((), inputs)

@@ -42,6 +42,8 @@ def guess(model: Any) -> tuple[Arguments, str]:
     required = required_arguments(model)
     if required == []:
         return Arguments(), "none needed"
+    if type(model).__module__.startswith("diffusers.") and hasattr(model, "config"):
+        raise _needs_input("its pipeline decides the sizes and the conditions", required or [])
     layers = _layers(model)
     if not layers:
         raise _needs_input("it has no layer that shows what it takes", required or [])
