@@ -58,7 +58,7 @@ class RunObserver:
         self._good_calls = 0
         self._watches_output = bool(caller.conditions.settings.feedback)
         self._first_call_ms = 0.0
-        self.tokens = TokenObserver(caller, send, self._report_all)
+        self.tokens = TokenObserver(caller, send)
         if known.looked:
             self._report_known()
 
@@ -174,10 +174,7 @@ class RunObserver:
         if self._known.weights:
             self._report(bad_values=[to_plain(self._known.weights)])
         if self._known.others != Observations():
-            self._report_all(self._known.others)
-
-    def _report_all(self, observations: Observations) -> None:
-        self._report(**to_plain(observations))
+            self._report(**to_plain(self._known.others))
 
     def _report(self, **observations: Any) -> None:
         self._send({"type": "observed", "observations": observations})

@@ -10,6 +10,7 @@ import torch
 from latencygui.protocol.wire import Message
 from latencygui.records.generation import Decoding, GeneratedText
 from latencygui.records.observations import Observations
+from latencygui.records.plain import to_plain
 from latencygui.worker.loop.fresh_lengths import note_lengths, time_fresh_lengths
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.token_timer import token_clock
@@ -20,13 +21,8 @@ MOST_SPANS = 1_000_000
 
 
 class TokenObserver:
-    def __init__(
-        self,
-        caller: Caller,
-        send: Callable[[Message], None],
-        report: Callable[[Observations], None],
-    ) -> None:
-        self._caller, self._send, self._report = caller, send, report
+    def __init__(self, caller: Caller, send: Callable[[Message], None]) -> None:
+        self._caller, self._send = caller, send
         self._clock = token_clock(caller.device)
         self._spans = self._new_tokens = 0
         self._decoding: Decoding | None = None
@@ -93,3 +89,6 @@ class TokenObserver:
         if decoding:
             self._decoding = decoding
             self._report(Observations(decoding=decoding, padding=request.padding))
+
+    def _report(self, observations: Observations) -> None:
+        self._send({"type": "observed", "observations": to_plain(observations)})

@@ -54,7 +54,7 @@ def test_a_sweep_resizes_the_real_input_and_keeps_no_argument(command, tmp_path)
 
 def test_flops_are_counted_in_inference_mode():
     layer = torch.nn.Linear(4, 8)
-    counter = LayerCounter(ModuleHooks(layer, ""))
+    counter = LayerCounter(ModuleHooks(layer, ""), phases=())
     with torch.inference_mode(), counter:
         layer(torch.ones(2, 4))
     assert counter.flops.total() == 2 * 2 * 4 * 8 and not counter.uncounted
