@@ -1,5 +1,6 @@
 """Times the tokens of a run's calls, if they turn out to generate, and reports them as spans."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable
@@ -51,7 +52,10 @@ class TokenObserver:
         return request
 
     def close(self) -> None:
+        """Also sends the requests that came just before a failure."""
         self._clock.remove()
+        with contextlib.suppress(RuntimeError):  # The device has failed.
+            self.send_finished()
 
     def send_finished(self) -> None:
         for request in self._clock.take():
