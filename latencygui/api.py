@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import gc
 import os
 import queue
 import weakref
@@ -137,6 +138,7 @@ def explore(model: Any, inputs: Any = None, **settings: Any) -> Recording:
 
     hosts, request = thread_hosts(start_qthread, live), ModelRequest(LIVE_SOURCE)
     status, _ = show_window(create_window(hosts, chosen, Limits(), in_process=True), request)
+    gc.collect()  # Another thread would otherwise free the plots' Qt objects, which can crash Qt.
     return Recording(status)
 
 

@@ -92,6 +92,15 @@ def pytest_xdist_auto_num_workers():
     return 0 if HAS_GPU else 2
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Frees closed windows as `explore` does. Qt can crash if a later test's thread does that."""
+    result = yield
+    if "qapp" in item.fixturenames:
+        gc.collect()
+    return result
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
         import torch
