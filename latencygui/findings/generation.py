@@ -47,6 +47,18 @@ def offloaded(tokens: Tokens, seen: Observations) -> Finding | None:
     )
 
 
+def language_detection(tokens: Tokens, seen: Observations) -> Finding | None:
+    if not tokens.decoding.detects_language or tokens.first_token_ms is None:
+        return None
+    return Finding(
+        "language-detection",
+        "The encoder runs twice in every request",
+        f"Whisper is not told the language, so it encodes the sound once to detect it and again to "
+        f"transcribe it. Both are within the first token's {duration(tokens.first_token_ms)}.",
+        'Pass language="en" to generate(), or put "language": "en" in generation_config.json.',
+    )
+
+
 def new_shapes(tokens: Tokens, seen: Observations) -> Finding | None:
     if fresh := seen.fresh_lengths:
         new_ms, usual_ms, least = fresh.token_ms, fresh.repeated_token_ms, MUCH_SLOWER
@@ -87,4 +99,10 @@ def launch_bound(tokens: Tokens, seen: Observations) -> Finding | None:
     )
 
 
-TOKEN_RULES: tuple[TokenRule, ...] = (no_kv_cache, offloaded, new_shapes, launch_bound)
+TOKEN_RULES: tuple[TokenRule, ...] = (
+    no_kv_cache,
+    offloaded,
+    language_detection,
+    new_shapes,
+    launch_bound,
+)

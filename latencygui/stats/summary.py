@@ -98,6 +98,9 @@ def summarize(run: Run) -> Summary:
         timer_ms: float | None = latency.median
     else:
         timer_ms = calls.median("timer_ms", warmup)
+    tokens = None
+    if len(spans) and not conditions.is_script:
+        tokens = summarize_tokens(spans, counted_indices(rows, warmup), observations)
     return Summary(
         run.number,
         conditions,
@@ -120,7 +123,7 @@ def summarize(run: Run) -> Summary:
         name=run.name,
         note=run.note,
         observations=observations,
-        tokens=None if conditions.is_script else summarize_tokens(spans, warmup, observations),
+        tokens=tokens,
         slowed=_slowed_calls(observations.interruptions, calls),
         elapsed_s=float(rows["start_ms"][-1] - rows["start_ms"][min(1, len(rows) - 1)]) / 1e3,
     )

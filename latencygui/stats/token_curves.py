@@ -25,7 +25,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class TokenCurves:
-    steady: Curve  # of the same requests as the run's figures
+    steady: Curve  # of the requests after warm-up
     first: Curve  # of the run's first request
     new_tokens: int  # in the longest request
     pooled: int  # how many positions share a point

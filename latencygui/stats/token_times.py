@@ -35,7 +35,7 @@ class TokenTimes:
 
     prompt_tokens: int | None
     new_tokens: int
-    batch: int
+    batch: int | None
     first_token_ms: float | None
     token_ms: Percentiles
     tokens_per_s: float | None
@@ -60,5 +60,6 @@ def summarize_turns(turns: Sequence[TimedTokens | None]) -> TokenTimes | None:
         return None
     requests = requests[-max(1, MOST_SPANS // max(map(len, requests))) :]
     rows = [(n, at, ms, ms) for n, times in enumerate(requests) for at, ms in enumerate(times)]
-    tokens = summarize_tokens(np.array(rows, SPAN), 0, Observations(decoding=made[-1].decoding))
+    seen = Observations(decoding=made[-1].decoding)
+    tokens = summarize_tokens(np.array(rows, SPAN), np.arange(len(requests)), seen)
     return TokenTimes.of(tokens) if tokens else None

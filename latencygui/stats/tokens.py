@@ -19,7 +19,7 @@ class Tokens:
     new_tokens: int
     decoding: Decoding
     floor_ms: float | None = None
-    cold_token_ms: float | None = None  # the median in the run's first request
+    cold_token_ms: float | None = None  # the median in the run's first request, if it is typical
     first_token_ms: float | None = None
     median_ms: float | None = None
     p90_ms: float | None = None
@@ -31,8 +31,8 @@ class Tokens:
         return self.median_ms / self.floor_ms if self.median_ms and self.floor_ms else None
 
 
-def summarize_tokens(spans: Rows, warmup: int, seen: Observations) -> Tokens | None:
-    """Takes spans in which 0 is the prefill, and each other number a token's position."""
+def summarize_tokens(spans: Rows, counted: np.ndarray, seen: Observations) -> Tokens | None:
+    """Sums up the requests whose numbers are `counted`. Span 0 of each is its prefill."""
     if not len(spans):
         return None
     decoding = seen.decoding or Decoding()
@@ -41,7 +41,7 @@ def summarize_tokens(spans: Rows, warmup: int, seen: Observations) -> Tokens | N
         floor_ms = decoding.step_bytes / seen.copy_rate * 1e3
     cold = spans[: np.searchsorted(spans["sample"][:MOST_SPANS], 1)]["cost_ms"][1:]
     latest = spans[-MOST_SPANS:]
-    steady = latest[latest["sample"] >= warmup]
+    steady = latest[np.isin(latest["sample"], counted)]
     is_prefill = steady["span"] == 0
     firsts, later = steady["cost_ms"][is_prefill], steady["cost_ms"][~is_prefill].astype(float)
     lengths = np.unique((steady if len(steady) else latest)["sample"], return_counts=True)[1]
@@ -49,12 +49,14 @@ def summarize_tokens(spans: Rows, warmup: int, seen: Observations) -> Tokens | N
         int(np.median(lengths)),
         decoding,
         floor_ms,
-        cold_token_ms=_percentile(cold, 50),
+        cold_token_ms=None if decoding.prompts_vary else _percentile(cold, 50),
         first_token_ms=_percentile(firsts, 50),
         median_ms=_percentile(later, 50),
         p90_ms=_percentile(later, 90, FEWEST_FOR_P90),
         p99_ms=_percentile(later, 99, FEWEST_FOR_P99),
-        per_s=decoding.batch * 1e3 / float(later.mean()) if later.any() else None,
+        per_s=decoding.batch * 1e3 / float(later.mean())
+        if decoding.batch and later.any()
+        else None,
     )
 
 

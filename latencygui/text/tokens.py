@@ -10,6 +10,9 @@ from latencygui.text.wording import byte_size, count, duration, significant, tim
 IRREGULAR = (
     "Tokens are not timed, since a call does not make one request with one token in each step."
 )
+PARTLY_IRREGULAR = (
+    "Some calls have no token times, since they do not make one request with one token a step."
+)
 
 
 class Figure(NamedTuple):
@@ -32,13 +35,14 @@ def run_figures(summary: Summary) -> list[Figure]:
 def token_figures(tokens: Tokens, seen: Observations) -> list[Figure]:
     decoding = tokens.decoding
     prompt = f"after a prompt of {decoding.prompt_tokens:,}" if decoding.prompt_tokens else "median"
+    prompt = "median, of prompts that vary in size" if decoding.prompts_vary else prompt
     figures = [Figure("First token", duration(tokens.first_token_ms), prompt)]
     if tokens.new_tokens > 1:
         slow = (("p90", tokens.p90_ms), ("p99", tokens.p99_ms))
         note = ", ".join(["median", *(f"{name} {duration(ms)}" for name, ms in slow if ms)])
         figures.append(Figure("Each token", duration(tokens.median_ms), note))
     if tokens.per_s:
-        rows = f" in each of {decoding.batch:,} rows" if decoding.batch > 1 else ""
+        rows = f" in each of {decoding.batch:,} rows" if decoding.batch != 1 else ""
         note = f"while decoding {count(tokens.new_tokens, 'token')}{rows}"
         figures.append(Figure("Tokens a second", significant(tokens.per_s), note))
     if tokens.floor_ms and seen.copy_rate:
@@ -60,7 +64,7 @@ def token_notes(summary: Summary) -> list[str]:
     """Says why a figure that a reader would look for is missing."""
     seen, is_over = summary.observations, summary.outcome == "finished"
     if seen.decoding and seen.decoding.is_irregular:
-        return [IRREGULAR]
+        return [PARTLY_IRREGULAR if summary.tokens else IRREGULAR]
     if summary.conditions.settings.fresh_lengths and is_over and not seen.fresh_lengths:
         return [
             "Fresh lengths were not measured. That needs a call that takes a prompt's tokens, "

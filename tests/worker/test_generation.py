@@ -1,6 +1,7 @@
 """Times generate() through the real loop, on tiny models with planted costs."""
 
 import csv
+import itertools
 import struct
 
 import generating_models as models
@@ -23,9 +24,11 @@ from latencygui.stats.tokens import Tokens
 from latencygui.storage.recording_file import load_recording
 from latencygui.text.loop_code import loop_code
 from latencygui.worker.runtimes.torch import adopt, load
+from latencygui.worker.runtimes.torch.failures import no_warnings
 from latencygui.worker.runtimes.torch.inputs.sound import READ_WAV_CODE
 from latencygui.worker.timing.subject import Subject
 from latencygui.worker.timing.token_timer import time_request
+from latencygui.worker.tokens.describing import step_bytes
 
 MODELS = ROOT / "tests" / "generating_models.py"
 
@@ -128,7 +131,7 @@ def test_the_shown_code_makes_the_same_request(name, saved, tmp_path):
     assert torch.equal(variables["y"], output)
     assert name == "whisper" or kwargs["input_ids"].tolist() == [[3, 5, 10]]
     assert len(time_request(caller, caller.variants[0]).cost_ms) == 5
-    assert set(caller.decode(output).split()) <= set(models.WORDS)
+    assert set(caller.decode(output).text.split()) <= set(models.WORDS)
 
 
 def test_speech_gets_its_real_time_factor_and_its_text_stays_out_of_files(saved, tmp_path):
@@ -193,6 +196,7 @@ def test_a_request_that_cannot_be_made_gets_its_cause(tmp_path):
         (models.gpt2(), {"generate": 3, "prompt": "hi"}, "no tokenizer"),
         (bare.transformer, {"generate": 3}, "no head that predicts a next token"),
         (models.wrapped()[0], {"generate": 3}, "its tokens are timed anyway"),
+        (torch.compile(bare, backend="eager"), {"generate": 3}, "Compile its step instead"),
         (bare, {"prompt": "hi"}, "Add --generate N"),
         (bare, {"generate": 3, "prompt": "hi", "prompt_tokens": 4}, "Drop one"),
     ]:
@@ -245,9 +249,94 @@ def test_a_function_that_wraps_generate_gets_its_tokens_and_findings(options, ex
     assert (found["prompt_tokens"], found["new_tokens"], ids) == (40, 6, expected)
 
 
+def asking(model, *calls):
+    """Returns a function whose calls take turns at these requests, each continuing the last."""
+    turns = itertools.cycle(calls)
+
+    def answer(ids):
+        for rows, length, options in next(turns):
+            prompt = ids[:rows, :length]
+            ids = model.generate(prompt, min_new_tokens=3, max_new_tokens=3, **options)
+        return ids
+
+    return answer, (torch.full((4, 20), 3),)
+
+
 def test_several_requests_in_a_call_get_no_token_times():
-    found, _, recording = timed(*models.wrapped(requests=2))
-    assert found is None and "Tokens are not timed" in str(recording)
+    one, continued = [(2, 9, {})], [(2, 9, {}), (2, 12, {})]
+    for call in (models.wrapped(requests=2), asking(models.gpt2(), continued)):
+        found, _, recording = timed(*call, iterations=2)
+        assert found is None and "Tokens are not timed" in str(recording)
+    found, _, recording = timed(*asking(models.gpt2(), one, continued), iterations=4)
+    assert found["batch"] == 2 and "Some calls have no token times" in str(recording)
+
+
+@pytest.mark.parametrize(("own_beams", "beams"), [(1, 4), (4, 1)])
+def test_the_beams_of_a_call_are_not_counted_as_rows(own_beams, beams):
+    model = models.gpt2()
+    model.generation_config.num_beams = own_beams
+    assert timed(*asking(model, [(4, 9, {"num_beams": beams})]), iterations=2)[0]["batch"] == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "second", "expected"),
+    [("gpt2", (2, 20), (2, None)), ("t5", (2, 20), (2, None)), ("gpt2", (4, 5), (None, 5))],
+)
+def test_the_first_request_s_size_is_not_given_for_others(name, second, expected):
+    call = asking(getattr(models, name)(), [(2, 5, {})], [(*second, {})])
+    found, _, recording = timed(*call, iterations=3)
+    assert (found["batch"], found["prompt_tokens"], found["cache_bytes"]) == (*expected, None)
+    assert bool(found["tokens_per_s"]) == bool(expected[0]) and "vary in size" in str(recording)
+
+
+def test_the_first_token_is_of_the_same_requests_as_the_true_cost():
+    calls, model = itertools.count(), models.gpt2()
+    model.register_forward_hook(lambda *_: models.time.sleep(0.02 * next(calls)))
+    found, _, recording = timed(model, generate=1, iterations=4)
+    assert found["first_token_ms"] == pytest.approx(
+        recording.runs[0]["latency_ms"]["median"], abs=5
+    )
+
+
+def test_a_model_s_own_limits_do_not_end_a_request_early():
+    model = models.gpt2()
+    model.generation_config.update(max_time=1e-6, stop_strings=["gpu"])
+    assert timed(model, generate=5, iterations=2)[0]["new_tokens"] == 5
+    assert model.generation_config.max_time == 1e-6
+
+
+def test_a_recurrent_state_is_counted_as_the_cache():
+    sizes = {"vocab_size": 20, "hidden_size": 8, "num_hidden_layers": 2, "state_size": 3}
+    model = models.made(transformers.MambaForCausalLM, **sizes, conv_kernel=4)
+    found, _, _ = timed(model, generate=2, prompt_tokens=5, iterations=2)
+    assert found["cache_bytes"] == pytest.approx(2 * 16 * (3 + 4) * 4, abs=16)
+
+
+@pytest.mark.parametrize(("language", "expected"), [(None, ["language-detection"]), ("en", [])])
+def test_whisper_s_second_run_of_its_encoder_is_named(language, expected):
+    model, detect = models.whisper(), transformers.WhisperForConditionalGeneration.detect_language
+    settings = model.generation_config
+    settings.lang_to_id, settings.language, settings._from_model_config = (
+        {"<|en|>": 3},
+        language,
+        False,
+    )
+    settings.task_to_id = {"transcribe": 4}
+    assert timed(model, generate=2, iterations=2)[1] == expected
+    assert type(model).detect_language is detect
+
+
+def test_only_the_text_of_a_typed_or_random_prompt_may_be_shared(saved, tmp_path):
+    np.save(file := tmp_path / "ids.npy", np.array([[3, 5, 6]]))
+    subject = opened(saved("gpt2"))
+    for settings, is_private in [
+        ({}, False),
+        ({"prompt": "the gpu"}, False),
+        ({"inputs": (f"input_ids={file}",)}, True),
+    ]:
+        caller = subject.prepare(Settings("cpu", generate=2, **settings))
+        args, kwargs = caller.variants[0]
+        assert caller.decode(caller.run(*args, **kwargs)).is_private == is_private
 
 
 @pytest.mark.parametrize(("new_length_ms", "fresh_lengths"), [(0, True), (30, True), (30, False)])
@@ -297,6 +386,14 @@ def test_the_floor_counts_what_one_token_reads():
 
     layer = 2 * 32 * 32 + 2 * 32 * 16 + 3 * 32 * 64 + 2 * 32
     assert read(models.llama()) == 2 * layer + 32 + 200 * 32
+    with no_warnings():  # torch has deprecated it.
+        int8 = torch.ao.quantization.quantize_dynamic(models.llama(), {torch.nn.Linear})
+        assert step_bytes(int8) == 2 * (layer - 2 * 32) + 200 * 32 + 5 * 32 * 4
+    sizes = {"vocab_size": 20, "d_model": 8, "d_ff": 16, "num_decoder_layers": 1, "num_layers": 1}
+    sizes |= {"num_sparse_encoder_layers": 1, "num_sparse_decoder_layers": 1}
+    kind = transformers.SwitchTransformersForConditionalGeneration
+    two, eight = (step_bytes(models.made(kind, **sizes, num_experts=n)) / 4 for n in (2, 8))
+    assert eight - two == 6 * 8  # Only the router grows.
     layer = 6 * 32 * 16 + 2 * 32 * 64 + 3 * 32  # Cross-attention's keys and values are cached.
     assert read(models.t5()) == 2 * layer + 32 + 14 * 32
 

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from latencygui.protocol.wire import Message
-from latencygui.records.generation import Decoding, GeneratedText
-from latencygui.records.observations import Observations
+from latencygui.records.generation import Decoding, RequestSize
+from latencygui.records.observations import Observations, Padding
 from latencygui.records.plain import to_plain
 from latencygui.worker.loop.fresh_lengths import note_lengths, time_fresh_lengths
 from latencygui.worker.timing.caller import Caller
@@ -26,9 +26,10 @@ class TokenObserver:
         self._caller, self._send = caller, send
         self._clock = token_clock(caller.device)
         self._spans = self._new_tokens = 0
-        self._decoding: Decoding | None = None
+        self._decoding: Decoding | None = None  # of the first request
+        self._sizes: set[RequestSize] = set()
         self._first_timed: int | None = None
-        self._has_asked = self.generates = False
+        self._is_irregular = self._has_asked = self.generates = False
 
     def timed(self, call: Callable[..., Any], calls: int) -> Callable[..., Any]:
         """Returns what to call after so many calls: `call` itself, unless it may generate."""
@@ -60,7 +61,8 @@ class TokenObserver:
     def send_finished(self) -> None:
         for request in self._clock.take():
             if request.is_irregular:
-                self._report(Observations(decoding=Decoding(is_irregular=True)))
+                self._is_irregular = True
+                self._report_decoding()
                 continue
             self._new_tokens = len(request.cost_ms)
             if self._spans < MOST_SPANS:
@@ -77,7 +79,7 @@ class TokenObserver:
             rate = copy_rate(torch, caller.device.torch_device, caller.device.synchronize)
             known = dataclasses.replace(known, copy_rate=rate)
         if caller.decode and (text := caller.decode(caller.device.result(output))) is not None:
-            known = dataclasses.replace(known, text=GeneratedText(text, bool(settings.prompt_file)))
+            known = dataclasses.replace(known, text=text)
         if settings.fresh_lengths and decoding and decoding.prompt_tokens:
             longest = decoding.context and decoding.context - self._new_tokens
             fresh = time_fresh_lengths(caller, decoding.prompt_tokens, self._new_tokens, longest)
@@ -85,14 +87,19 @@ class TokenObserver:
         return known
 
     def _describe(self, request: TimedRequest) -> None:
-        if decoding := request.decoding:
-            if decoding.prompt_tokens:
-                note_lengths(decoding.prompt_tokens, self._new_tokens)
-        elif self._decoding and request.lag_ms is not None:
-            decoding = dataclasses.replace(self._decoding, lag_ms=request.lag_ms)
-        if decoding:
+        is_new_size = request.size not in self._sizes
+        if is_new_size:
+            self._sizes.add(request.size)
+            note_lengths(*request.size[1:])
+        decoding = request.decoding or self._decoding
+        if decoding and request.lag_ms is not None:
+            decoding = dataclasses.replace(decoding, lag_ms=request.lag_ms)
+        if decoding and (is_new_size or decoding is not self._decoding):
             self._decoding = decoding
-            self._report(Observations(decoding=decoding, padding=request.padding))
+            self._report_decoding(request.padding)
 
-    def _report(self, observations: Observations) -> None:
-        self._send({"type": "observed", "observations": to_plain(observations)})
+    def _report_decoding(self, padding: Padding | None = None) -> None:
+        decoding = (self._decoding or Decoding(batch=None)).across(self._sizes)
+        decoding = dataclasses.replace(decoding, is_irregular=self._is_irregular)
+        seen = Observations(decoding=decoding, padding=padding)
+        self._send({"type": "observed", "observations": to_plain(seen)})

@@ -14,6 +14,7 @@ import torch
 from latencygui.protocol.watchdog import Pulse
 from latencygui.records.errors import Failure
 from latencygui.records.finishing import FINISH_CODE
+from latencygui.records.generation import GeneratedText
 from latencygui.records.recording import Conditions
 from latencygui.records.speedups import CHANGE_WEIGHTS
 from latencygui.worker.devices.base import Device
@@ -51,7 +52,7 @@ class Caller:
         self.calls = 0  # that `count_call` was told of
         self.changes_inputs = True  # until the first call has shown otherwise
         self.variants = variants
-        self.decode: Callable[[Any], str | None] | None = None  # an output's text, if it has one
+        self.decode: Callable[[Any], GeneratedText | None] | None = None  # gives an output's text
         self._call: Callable[..., Any] | None = None
         self._originals: OriginalInputs | None = None
         self._stray: StrayWork | None = None

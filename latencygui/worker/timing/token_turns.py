@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from latencygui.records.generation import Decoding
+from latencygui.records.generation import Decoding, RequestSize
 from latencygui.stats.token_times import TimedTokens
 from latencygui.worker.timing.rounds import Side
 from latencygui.worker.timing.token_timer import token_clock
@@ -16,6 +16,7 @@ class TokenTurns:
         self._side = side
         self._clock = token_clock(side.device)
         self._decoding = Decoding()
+        self._sizes: set[RequestSize] = set()
         self._has_begun = self._is_ruled_out = self.is_irregular = False
 
     @property
@@ -40,8 +41,9 @@ class TokenTurns:
             self._is_ruled_out = True
             return times, None
         self._decoding = requests[0].decoding or self._decoding
+        self._sizes.update(request.size for request in requests)
         counted = tuple(tuple(request.cost_ms) for request in requests[-len(times) :])
-        return times, TimedTokens(self._decoding, counted, tuple(times))
+        return times, TimedTokens(self._decoding.across(self._sizes), counted, tuple(times))
 
     def _begin(self) -> None:
         """Has the first request described, and only the tokens of later ones stamped."""

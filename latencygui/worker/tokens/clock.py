@@ -13,12 +13,14 @@ from dataclasses import dataclass, field
 from time import perf_counter_ns
 from typing import Any
 
-from latencygui.records.generation import MOST_TOKENS, Decoding
+from latencygui.records.generation import MOST_TOKENS, Decoding, RequestSize
 from latencygui.records.observations import Padding
 from latencygui.worker.tokens.describing import Description
 
 GENERATION_MODULE = "transformers.generation.utils"
 _CRITERIA = "transformers.generation.stopping_criteria"
+_WHISPER = "transformers.models.whisper.generation_whisper"
+_BEFORE_PREFILL = "_get_stopping_criteria"
 _AFTER_FORWARD = "_update_model_kwargs_for_generation"
 CLOSE_REQUESTS = 3
 
@@ -32,7 +34,7 @@ class TimedRequest:
     number: int
     host_ms: list[float]
     cost_ms: list[float]
-    shape: tuple[int, int]  # of the decoder's text, with the first new token
+    size: RequestSize
     is_irregular: bool
     lag_ms: float | None  # only of the second and third request
     decoding: Decoding | None  # only of the first, as is the padding
@@ -45,7 +47,9 @@ class _Stamps:
     tokens: list[Stamp]  # after one for the request's start
     earlier: int
     forwards: list[Stamp] = field(default_factory=list)
-    shape: tuple[int, int] = (0, 0)
+    shape: tuple[int, int] = (0, 0)  # of the decoder's text, with the first new token
+    encoded_length: int | None = None
+    detects_language: bool = False
     is_irregular: bool = False
     description: Description | None = None
 
@@ -89,7 +93,7 @@ class TokenClock:
         self._open: _Stamps | None = None
         self._unread: deque[_Stamps] = deque()
         self._undo = contextlib.ExitStack()
-        self.is_installed = False
+        self.is_installed = self._taps_whisper = False
         self.has_events = True  # A script may have a model on the CPU beside one on the GPU.
 
     def install(self) -> None:
@@ -97,15 +101,18 @@ class TokenClock:
             return
         self.is_installed = True
         self._tap(sys.modules[_CRITERIA].StoppingCriteriaList, "__call__", self._on_token)
-        if hasattr(mixin := sys.modules[GENERATION_MODULE].GenerationMixin, _AFTER_FORWARD):
-            self._tap(mixin, _AFTER_FORWARD, self._on_forward)
+        mixin = sys.modules[GENERATION_MODULE].GenerationMixin
+        self._tap(mixin, _BEFORE_PREFILL, self._on_request)
+        self._tap(mixin, _AFTER_FORWARD, self._on_forward)
 
     def remove(self) -> None:
         self._undo.close()
-        self.is_installed = False
+        self.is_installed = self._taps_whisper = False
 
     def begin(self, number: int, earlier: int = CLOSE_REQUESTS) -> None:
         """Starts a request, after so many `earlier` ones. The first few are looked at closely."""
+        if not earlier and self.is_installed and not self._taps_whisper:
+            self._tap_whisper()
         self._open = _Stamps(number, [self._stamp()], earlier)
 
     @property
@@ -132,7 +139,8 @@ class TokenClock:
             yield self._read(self._unread.popleft())
 
     def _tap(self, owner: type, name: str, listener: Callable[..., None]) -> None:
-        method = vars(owner)[name]
+        if (method := vars(owner).get(name)) is None:  # This version of the library has none.
+            return
 
         def tapped(*args: Any, **kwargs: Any) -> Any:
             if self._open is not None:
@@ -144,6 +152,24 @@ class TokenClock:
 
         setattr(owner, name, tapped)
         self._undo.callback(setattr, owner, name, method)
+
+    def _tap_whisper(self) -> None:
+        """Comes after `install`, since a script may import Whisper at any time."""
+        if mixin := getattr(sys.modules.get(_WHISPER), "WhisperGenerationMixin", None):
+            self._taps_whisper = True
+            self._tap(mixin, "detect_language", self._on_detection)
+
+    def _on_detection(self, stamps: _Stamps, *_: Any, **kwargs: Any) -> None:
+        stamps.detects_language = kwargs.get("input_features") is not None
+
+    def _on_request(
+        self, stamps: _Stamps, model: Any, generation_config: Any, *_: Any, **__: Any
+    ) -> None:
+        # The lengths alone do not show a second request that continues the text of the first.
+        if len(stamps.tokens) > 1:
+            stamps.is_irregular = True
+        elif not stamps.earlier:
+            stamps.description = Description(model, generation_config)
 
     def _on_token(self, stamps: _Stamps, criteria: Any, input_ids: Any, *_: Any, **__: Any) -> None:
         rows, length = input_ids.shape
@@ -158,9 +184,11 @@ class TokenClock:
     def _on_forward(
         self, stamps: _Stamps, model: Any, outputs: Any, model_kwargs: Any, *_: Any, **__: Any
     ) -> None:
+        if len(stamps.tokens) == 1 and (encoded := model_kwargs.get("encoder_outputs")) is not None:
+            stamps.encoded_length = encoded[0].shape[1]
         if not stamps.earlier:
-            stamps.description = stamps.description or Description(model, outputs, model_kwargs)
-            stamps.description.follow(outputs)
+            stamps.description = stamps.description or Description(model, model.generation_config)
+            stamps.description.follow(outputs, model_kwargs)
         elif stamps.earlier < CLOSE_REQUESTS and not stamps.is_irregular:
             stamps.forwards.append(self._stamp())
 
@@ -184,10 +212,11 @@ class TokenClock:
             ]
             lag_ms = max(0.0, statistics.median(lags_ms)) if lags_ms else None
             self._free += [event for _, event in (*stamps.tokens, *stamps.forwards)]
+        rows, length = stamps.shape[0], stamps.encoded_length or stamps.shape[1] - 1
         decoding = padding = None
         if stamps.description:
             with contextlib.suppress(Exception):  # These facts rest on the library's inner names.
-                decoding = stamps.description.decoding(stamps.shape[1] - 1)
+                decoding = stamps.description.decoding(rows, length, stamps.detects_language)
                 padding = stamps.description.padding()
-        facts = (stamps.shape, stamps.is_irregular, lag_ms, decoding, padding)
+        facts = ((rows, length, len(steps)), stamps.is_irregular, lag_ms, decoding, padding)
         return TimedRequest(stamps.number, host_ms, cost_ms, *facts)

@@ -10,38 +10,50 @@ from latencygui.records.observations import Padding
 # Cross-attention's keys and values are worked out once, in the prefill.
 _USED_ONCE = re.compile(r"(encoder_attn|EncDecAttention|cross_attn)\.[kv](_proj)?\.")
 _OTHER_TOWERS = re.compile(r"(^|\.)(vision_\w+|visual|audio_\w+|multi_modal_projector)\.")
+_CACHES = ("cache", "past_key_values", "cache_params")
 _DEEPEST_CACHE = 6
+# Each family of models has its own name for these.
+_CONTEXT = ("max_position_embeddings", "max_seq_len")
+_EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
+_USED_EXPERTS = ("num_experts_per_tok", "top_k_experts", "moe_topk", "moe_k")
 
 
 class Description:
     """Keeps no large tensor of the request, which would then outlive it."""
 
-    def __init__(self, model: Any, outputs: Any, arguments: dict[str, Any]) -> None:
-        """Takes what the prefill was given, and what it gave."""
-        self._model, self._rows = model, len(outputs["logits"])
-        self._mask, self._uses_cache = arguments.get("attention_mask"), arguments.get("use_cache")
-        encoded = arguments.get("encoder_outputs")
-        self._encoded_length = None if encoded is None else encoded[0].shape[1]
-        self._cache_bytes = 0
+    def __init__(self, model: Any, settings: Any) -> None:
+        """Takes the request's own settings, in which its arguments have replaced the model's."""
+        self._model, self._beams = model, settings.num_beams or 1
+        self._uses_cache = settings.use_cache
+        self._mask: Any = None
+        self._rows = self._cache_bytes = 0
 
-    def follow(self, outputs: Any) -> None:
-        caches = [outputs.get(name) for name in ("past_key_values", "cache_params")]
+    def follow(self, outputs: Any, arguments: dict[str, Any]) -> None:
+        """Takes what a step gave, and what it was given."""
+        if not self._rows:
+            self._rows = len(outputs["logits"]) // self._beams
+            self._mask = arguments.get("attention_mask")
+            self._uses_cache = arguments.get("use_cache")
+        # Asking for an older name would print a warning in the user's script.
+        caches = [value for name, value in outputs.items() if name in _CACHES]
         tensors = {id(each): each for each in _tensors_in(caches, _DEEPEST_CACHE)}
         self._cache_bytes = sum(each.nbytes for each in tensors.values())
 
-    def decoding(self, decoder_prompt_tokens: int) -> Decoding:
-        model, length = self._model, self._encoded_length or decoder_prompt_tokens or None
+    def decoding(self, rows: int, prompt_tokens: int, detects_language: bool) -> Decoding:
+        """`rows` are those of the stopping criteria, which also see each beam's candidates."""
+        model = self._model
         waiting = [each for each in model.parameters() if each.is_meta]
         places = {str(place) for place in (getattr(model, "hf_device_map", None) or {}).values()}
         return Decoding(
-            batch=max(1, self._rows // (model.generation_config.num_beams or 1)),
-            prompt_tokens=length if model.main_input_name == "input_ids" else None,
+            batch=(self._rows or None) if self._beams > 1 else rows,
+            prompt_tokens=(prompt_tokens or None) if model.main_input_name == "input_ids" else None,
             context=context_of(model),
             uses_cache=self._uses_cache is not False,
             cache_bytes=self._cache_bytes or None,
             step_bytes=step_bytes(model),
             offloaded=tuple(sorted(places & {"cpu", "disk"}) or ["cpu or disk"]) if waiting else (),
             offloaded_bytes=sum(each.nbytes for each in waiting),
+            detects_language=detects_language,
         )
 
     def padding(self) -> Padding | None:
@@ -50,15 +62,14 @@ class Description:
 
 def context_of(model: Any) -> int | None:
     """Returns how many positions the model is made for, if it has a limit."""
-    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or None
+    return _first_count(model.config.get_text_config(), _CONTEXT)
 
 
 def step_bytes(model: Any) -> int:
     """Counts the weights that one more token must read. A table gives only one row."""
     config = model.config.get_text_config()
-    experts = getattr(config, "num_local_experts", None) or getattr(config, "num_experts", None)
-    experts = experts or getattr(config, "n_routed_experts", None) or 1
-    used_share = min(1, (getattr(config, "num_experts_per_tok", None) or experts) / experts)
+    experts = _first_count(config, _EXPERTS) or 1
+    used_share = min(1, (_first_count(config, _USED_EXPERTS) or 1) / experts)
     encoder = model.get_encoder() if model.config.is_encoder_decoder else None
     skipped = set(encoder.modules()) if encoder is not None else set()
     read: dict[int, float] = {}
@@ -66,9 +77,32 @@ def step_bytes(model: Any) -> int:
         if module in skipped or hasattr(module, "num_embeddings"):
             continue
         if not (_USED_ONCE.search(f"{path}.") or _OTHER_TOWERS.search(f"{path}.")):
-            share = used_share if ".experts." in f"{path}." else 1
-            read |= {id(each): each.nbytes * share for each in module.parameters(recurse=False)}
+            for weight in module.parameters(recurse=False):
+                is_stack = weight.ndim == 3 and hasattr(module, "num_experts")
+                is_picked = is_stack or ".experts." in f"{path}."
+                read[id(weight)] = _stored_bytes(weight) * (used_share if is_picked else 1)
+            read[id(module)] = _packed_bytes(module)
     return round(sum(read.values()))
+
+
+def _first_count(config: Any, names: tuple[str, ...]) -> int | None:
+    values = (getattr(config, name, None) for name in names)
+    return next((each for each in values if isinstance(each, int) and each > 0), None)
+
+
+def _stored_bytes(weight: Any) -> int:
+    """Looks inside a quantized tensor, which claims the size of the one that it stands for."""
+    if not hasattr(weight, "__tensor_flatten__"):
+        return int(weight.nbytes)
+    return sum(_stored_bytes(getattr(weight, name)) for name in weight.__tensor_flatten__()[0])
+
+
+def _packed_bytes(module: Any) -> int:
+    """Counts the weights of a quantized layer that are not among its parameters."""
+    if hasattr(module, "_packed_params") and hasattr(module, "in_features"):
+        return int(module.in_features * module.out_features * module._packed_params.dtype.itemsize)
+    buffers = dict(module.named_buffers(recurse=False))
+    return sum(each.nbytes for each in buffers.values()) if "qweight" in buffers else 0
 
 
 def find_padding(mask: Any) -> Padding | None:
@@ -87,8 +121,7 @@ def _tensors_in(value: Any, depth: int) -> Iterator[Any]:
     if hasattr(value, "data_ptr"):
         yield value
     elif depth and not isinstance(value, type):
-        parts = (
-            value if isinstance(value, list | tuple) else getattr(value, "__dict__", {}).values()
-        )
+        held = value if isinstance(value, list | tuple | dict) else getattr(value, "__dict__", {})
+        parts = held.values() if isinstance(held, dict) else held
         for part in parts:
             yield from _tensors_in(part, depth - 1)

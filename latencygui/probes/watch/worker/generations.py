@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from latencygui.findings.generation import TOKEN_RULES
 from latencygui.findings.values import mostly_padding
 from latencygui.probes.watch.result import Generation
 from latencygui.probes.watch.worker.notes import Generated
 from latencygui.protocol.run_messages import token_spans
-from latencygui.records.generation import Decoding
+from latencygui.records.generation import Decoding, RequestSize
 from latencygui.records.observations import Observations
 from latencygui.records.samples import SPAN, GrowingArray
 from latencygui.records.script import LineFinding
@@ -19,7 +21,7 @@ class _Line:
     def __init__(self, first: Generated) -> None:
         self.spans, self.requests, self.device = GrowingArray(SPAN), 0, first.device
         self.decoding, self.padding = first.decoding or Decoding(), first.padding
-        self.shapes: set[tuple[int, int]] = set()
+        self.sizes: set[RequestSize] = set()
 
 
 class Generations:
@@ -31,21 +33,17 @@ class Generations:
         line = self._lines.setdefault((request.file, request.line), _Line(request))
         line.spans.extend(token_spans(line.requests, request.cost_ms, request.cost_ms))
         line.requests += 1
-        line.shapes.add(request.shape)
+        line.sizes.add(request.size)
         if request.lag_ms is not None:
             line.decoding = replace(line.decoding, lag_ms=request.lag_ms)
 
     def results(self) -> Iterator[Generation]:
         for (file, number), line in self._lines.items():
             rate = self.copy_rates.get(line.device)
-            seen = Observations(decoding=line.decoding, copy_rate=rate)
-            tokens = summarize_tokens(line.spans.view(), min(1, line.requests - 1), seen)
+            seen = Observations(decoding=line.decoding.across(line.sizes), copy_rate=rate)
+            counted = np.arange(min(1, line.requests - 1), line.requests)
+            tokens = summarize_tokens(line.spans.view(), counted, seen)
             assert tokens is not None
-            if len(line.shapes) > 1:  # What the first request was given says nothing of the rest.
-                decoding = replace(line.decoding, prompt_tokens=None, cache_bytes=None)
-                tokens = replace(tokens, decoding=decoding, cold_token_ms=None)
-            if len({rows for rows, _ in line.shapes}) > 1:
-                tokens = replace(tokens, per_s=None)
             yield Generation(file, number, line.requests, tokens, rate)
 
     def findings(self, results: tuple[Generation, ...]) -> Iterator[LineFinding]:

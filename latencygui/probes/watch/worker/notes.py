@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
-from latencygui.records.generation import Decoding
+from latencygui.records.generation import Decoding, RequestSize
 from latencygui.records.observations import Padding
 from latencygui.records.plain import from_plain
 
@@ -66,7 +66,7 @@ class Generated:
     line: int
     device: str
     cost_ms: tuple[float, ...]
-    shape: tuple[int, int]
+    size: RequestSize
     lag_ms: float | None
     decoding: Decoding | None
     padding: Padding | None

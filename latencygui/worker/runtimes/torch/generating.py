@@ -1,15 +1,17 @@
 """Turns a prepared model into a call of its own `generate()`, for an exact number of tokens."""
 
 import dataclasses
-import functools
 from typing import Any
 
 from latencygui.records.errors import Failure
-from latencygui.records.generation import Request
+from latencygui.records.generation import GeneratedText, Request
+from latencygui.worker.runtimes.torch.inputs.arguments import Synthetic
 from latencygui.worker.runtimes.torch.inputs.prompts import Prompt, Prompter
 from latencygui.worker.runtimes.torch.prepared import Prepared
 
 TAKE_GENERATE = "\nmodel = model.generate"
+# These could end a request early, or make the library say each time that ours take precedence.
+_OTHER_LIMITS = ("min_length", "max_length", "max_time", "stop_strings")
 
 
 def can_generate(model: Any) -> bool:
@@ -18,7 +20,13 @@ def can_generate(model: Any) -> bool:
 
 
 def refuse_to_generate(model: Any, name: str) -> Failure:
-    if hasattr(model, "main_input_name"):
+    if can_generate(getattr(model, "_orig_mod", None)):
+        cause = "is wrapped by torch.compile, and generate() would run the model inside, uncompiled"
+        cure = "Compile its step instead: model.forward = torch.compile(model.forward)."
+    elif can_generate(getattr(model, "get_base_model", lambda: None)()):
+        cause = "is an adapter around the model that does"
+        cure = "Open model.get_base_model(), which keeps the adapter's layers."
+    elif hasattr(model, "main_input_name"):
         cause = "has no head that predicts a next token"
         cure = "Open a class such as ...ForCausalLM, or turn generating off."
     else:
@@ -40,10 +48,7 @@ def as_request(
         # This is the library's own choice, which it would announce in every request.
         end = settings.eos_token_id
         options["pad_token_id"] = end[0] if isinstance(end, list) else end
-    # The library would also announce in every request that ours take precedence over these.
-    options |= {
-        key: None for key in ("min_length", "max_length") if getattr(settings, key) is not None
-    }
+    options |= {key: None for key in _OTHER_LIMITS if getattr(settings, key, None)}
     options = {key: each for key, each in options.items() if key not in prompt.plan.kwargs}
     variants = [(args, {**kwargs, **options}) for args, kwargs in prepared.variants]
     workload = prepared.workload
@@ -56,5 +61,12 @@ def as_request(
         audio_s=prompt.audio_s,
     )
     length = workload.inputs[0].shape[-1] if workload.inputs else 0
-    decode = functools.partial(prompter.decode, prompt_tokens=length)
+    # Any other prompt is the user's own data: a prompt file, an --input file, or their tensors.
+    is_made_up = all(isinstance(each, Synthetic) for each in prompt.plan.leaves())
+    is_private = not (is_made_up or prompt.is_typed)
+
+    def decode(output: Any) -> GeneratedText | None:
+        text = prompter.decode(output, length)
+        return None if text is None else GeneratedText(text, is_private)
+
     return Prepared(model.generate, variants, workload, decode)

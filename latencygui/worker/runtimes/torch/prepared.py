@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from latencygui.records.generation import GeneratedText
 from latencygui.records.model import Workload
 
 
@@ -12,4 +13,4 @@ class Prepared:
     call: Callable[..., Any]  # the module or function itself: a wrapper would be timed with it
     variants: list[tuple[tuple[Any, ...], dict[str, Any]]]
     workload: Workload
-    decode: Callable[[Any], str | None] | None = None  # gives the text of a request's output
+    decode: Callable[[Any], GeneratedText | None] | None = None  # gives a request's text

@@ -82,7 +82,7 @@ class Requests:
         for request in self._clock.take():
             file, line, device = self._places.pop(request.number)
             if not request.is_irregular:
-                facts = (request.shape, request.lag_ms, request.decoding, request.padding)
+                facts = (request.size, request.lag_ms, request.decoding, request.padding)
                 self._marker.tell(Generated(file, line, device, tuple(request.cost_ms), *facts))
 
     def _new_event(self) -> Any:

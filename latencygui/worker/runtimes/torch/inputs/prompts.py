@@ -1,6 +1,6 @@
 """Plans the inputs of `generate()` from a typed prompt, a text file, a WAV or a length."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,7 @@ class Prompt:
     origin: str
     code: str = ""  # defines what the plan's stored tensors are read from
     audio_s: float | None = None
+    is_typed: bool = False
 
 
 class Prompter:
@@ -61,7 +62,8 @@ class Prompter:
         if request.prompt_file:
             return self._from_text_file(Path(request.prompt_file))
         if request.prompt:
-            return self._from_text(request.prompt, repr(request.prompt), "from the prompt")
+            typed = self._from_text(request.prompt, repr(request.prompt), "from the prompt")
+            return replace(typed, is_typed=True)
         length = request.prompt_tokens
         if usual and (encoded := usual.kwargs.get("encoder_outputs")) is not None:
             length = length or encoded[0].shape[1]  # A decoder's step has lost the prompt itself.
