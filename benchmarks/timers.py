@@ -36,7 +36,8 @@ from latencygui.records.model import Workload
 from latencygui.records.samples import stopwatch_ms
 from latencygui.records.settings import Limits, Settings
 from latencygui.text.loop_code import loop_code
-from latencygui.worker.loop.run_observer import Known, RunObserver
+from latencygui.worker.loop.examiner import Known
+from latencygui.worker.loop.run_observer import RunObserver
 from latencygui.worker.loop.timed_loop import Link, TimedLoop
 from latencygui.worker.runtimes.torch import adopt
 from latencygui.worker.timing.subject import Subject

@@ -30,7 +30,8 @@ from latencygui.worker.devices.base import Device
 from latencygui.worker.devices.gpu_use import held_share
 from latencygui.worker.devices.modes import in_current_modes
 from latencygui.worker.failures import explain
-from latencygui.worker.loop.run_observer import Known, RunObserver
+from latencygui.worker.loop.examiner import Known
+from latencygui.worker.loop.run_observer import RunObserver
 from latencygui.worker.loop.timed_loop import Link, TimedLoop
 from latencygui.worker.runtimes import torch as models
 from latencygui.worker.timing.caller import Caller
