@@ -185,6 +185,20 @@ def test_each_cause_is_named_at_its_line(watch, expected):
     assert found == [expected]
 
 
+def test_a_quick_model_on_the_cpu_is_not_blamed_for_the_rest_of_its_line(watch):
+    text = """
+    import time, torch
+    torch.launch(0)
+    def load():
+        time.sleep(0.03)
+        return torch.nn.Conv2d(1, "cpu")
+    for _ in range(14):
+        load()(torch.Tensor(1))
+    """
+    found = watch(text)
+    assert line(found, "load()(")["calls_model"] and "model-on-cpu" not in dict(findings(found))
+
+
 def test_the_toggles_move_the_time_while_the_script_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", with_queue(tmp_path)["PYTHONPATH"])
     text = "import torch\nwhile True:\n    torch.launch(20)\n    torch.launch(0).cpu()"

@@ -13,7 +13,9 @@ SHORTEST_WORTH_A_GPU_MS = 5.0
 
 
 def model_on_cpu(evidence: Evidence) -> Iterator[LineFinding]:
-    for line, call in evidence.model_calls:
+    own_times = {each.span: each for each in evidence.own_times}
+    for whole, call in evidence.model_calls:
+        line = own_times[whole.span]  # In `load()(x)`, most of the line's time is not the model's.
         is_large = evidence.share(line) > 0.3 and evidence.ms(line) > SHORTEST_WORTH_A_GPU_MS
         if call.could_use_gpu and is_large:
             yield at(
