@@ -21,7 +21,15 @@ PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/pytho
 # pyproject.toml cannot name these, since each may make pip replace a user's torch.
 LIBRARIES = {
     "run": ["torchvision>=0.21"],
-    "test": ["torchvision>=0.21", "timm>=1.0.17", "transformers>=4.45", "accelerate"],
+    "test": [
+        "torchvision>=0.21",
+        "timm>=1.0.17",
+        "transformers>=4.45",
+        "accelerate",
+        "onnx",
+        "onnxruntime",
+        "onnxscript",
+    ],
 }
 CUDA_ON_WINDOWS = f"""pip's own torch for Windows cannot use an NVIDIA GPU. For one that can, run
 

@@ -18,6 +18,7 @@ from latencygui.probes import PROBES
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 # On a busy machine, OpenMP threads that spin for each other make a model a hundred times slower.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Or each of several hundred processes would compile the package afresh.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 from latencygui.cli.probe_command import ProbeCommand
 from latencygui.probes import PROBES
 from latencygui.records.errors import Failure
-from latencygui.records.model import ModelRequest
+from latencygui.records.model import RUNTIMES, ModelRequest
 from latencygui.records.settings import DTYPES, OPTIONS, TOKEN_OPTIONS, Limits, Option, Settings
 from latencygui.records.source import names_line
 from latencygui.records.speedups import SPEEDUPS, split_names
@@ -19,8 +19,8 @@ from latencygui.records.version import VERSION
 from latencygui.storage.atomic import typed_path
 
 _MODEL = (
-    "a checkpoint, FILE.py:NAME, SCRIPT.py:LINE (with the script's arguments last, after --), "
-    "torchvision:NAME, timm:NAME, hf:REPO or demo:rollout"
+    "a checkpoint, FILE.onnx, FILE.py:NAME, SCRIPT.py:LINE (with the script's arguments last, "
+    "after --), torchvision:NAME, timm:NAME, hf:REPO or demo:rollout"
 )
 _PYTHON = "the worker's interpreter, or its environment's folder; it needs torch and numpy"
 _SETTINGS = {field.name for field in dataclasses.fields(Settings)}
@@ -111,6 +111,7 @@ def _add_model_options(parser: ArgumentParser) -> None:
     add("--arch", metavar="MODEL", help="the architecture that a weights file belongs to")
     add("--weights", metavar="KEY", help="which weights of a file or folder, such as ema or vae")
     add("--trust", action="store_true", help="let the file run its own code")
+    add("--runtime", choices=RUNTIMES, help="onnxruntime exports a torch model to ONNX first")
 
 
 def _add_setting_options(parser: ArgumentParser, keys: Collection[str]) -> None:
@@ -213,5 +214,10 @@ def limits_of(arguments: Namespace) -> Limits:
 def request_of(arguments: Namespace) -> ModelRequest:
     own = tuple(vars(arguments).get("script_arguments", ()))
     return ModelRequest(
-        arguments.model, arguments.arch, arguments.weights, arguments.trust, script_arguments=own
+        arguments.model,
+        arguments.arch,
+        arguments.weights,
+        arguments.trust,
+        script_arguments=own,
+        runtime=arguments.runtime,
     )

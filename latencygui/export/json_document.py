@@ -42,6 +42,7 @@ def header(recording: Recording, failure: Failure | None) -> Json:
                 for item in (latest.workload.inputs if latest else ())
             ],
             "input_origin": latest.workload.input_origin if latest else None,
+            "runtime": model.runtime,
             "source": model.source,
             "architecture": model.architecture or None,
             "other_architectures": [a for a in model.arch_choices if a != model.architecture],

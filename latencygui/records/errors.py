@@ -45,5 +45,6 @@ class Failure(Exception):
 
 def one_line(error: BaseException) -> str:
     """Returns the error's type and the start of its message."""
-    lines = str(error).strip().splitlines()
+    # ONNX Runtime gives the sizes that it expected on a second line.
+    lines = str(error).replace("following indices\n", "following indices:").strip().splitlines()
     return type(error).__name__ + (f": {lines[0][:400]}" if lines else "")

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from latencygui.records.errors import Failure
+
 LIVE_SOURCE = "<live object>"  # stands for the model that `measure` or `explore` was given
+TORCH, ONNX_RUNTIME = RUNTIMES = ("torch", "onnxruntime")
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,12 @@ class ModelRequest:
     folder: str | None = None  # None keeps the working folder
     script: str | None = None  # what to run, if that imports FILE.py; None runs FILE.py itself
     script_is_module: bool = False  # `script` is a name, as for `python -m`
+    runtime: str | None = None  # None leaves it to the model's format
+
+    def __post_init__(self) -> None:
+        if self.runtime not in (None, *RUNTIMES):
+            cure = f"Choose {' or '.join(RUNTIMES)}."
+            raise Failure("usage", f"There is no runtime called {self.runtime!r}. {cure}")
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,22 @@ class ModelInfo:
     cpu_only: bool = False  # quantized models have no other kernels
     can_generate: bool = False
     takes_text: bool = False  # Its prompt is tokens, and not sound or a picture.
+    runtime: str = TORCH
+    is_exported: bool = False  # It is a torch model that is exported for another runtime.
+
+    @property
+    def runs_in_torch(self) -> bool:
+        return self.runtime == TORCH
+
+    def needs_torch(self, cause: str) -> Failure:
+        """Refuses a model of another runtime. `cause` says what needs torch, as a clause."""
+        cure = "Drop the runtime" if self.is_exported else "Open the model that it was made from"
+        return Failure("usage", f"{cause}, and {self.name} runs in ONNX Runtime. {cure} for that.")
+
+    def needs_open_shapes(self) -> Failure:
+        """Refuses to change the shapes of an exported model."""
+        cure = "Export it yourself with dynamic shapes, and open the .onnx file."
+        return Failure("usage", f"The export of {self.name} takes one input shape only. {cure}")
 
 
 @dataclass(frozen=True)

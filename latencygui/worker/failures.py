@@ -6,7 +6,7 @@ import traceback
 from latencygui.protocol.watchdog import is_from_users_code
 from latencygui.records.errors import Failure, one_line
 
-# What torch's operators say when they are handed the wrong size or type.
+# What operators say when they are handed the wrong size or type.
 _WRONG_INPUT = re.compile(
     r"to have \d+ channels|shapes cannot be multiplied|is invalid for input of size"
     r"|Expected \dD|expected \dD|Wrong image (height|width)|must match the size of tensor"
@@ -14,10 +14,12 @@ _WRONG_INPUT = re.compile(
     r"|must have the same dtype|scalar type|normalized_shape|must be equal to input_size"
     r"|forward\(\) (missing \d+ required|takes|got an unexpected)|Guard failed"
     r"|doesn't match model|Sizes of tensors must match|Dimension out of range"
+    r"|Got invalid dimensions for input|Invalid rank for input"
 )
 _NO_MEMORY = re.compile(
     r"out of memory|OutOfMemoryError|can't allocate memory|not enough memory|std::bad_alloc"
-    r"|_STATUS_ALLOC_FAILED|size calculation overflowed|Invalid buffer size",
+    r"|_STATUS_ALLOC_FAILED|size calculation overflowed|Invalid buffer size"
+    r"|Failed to allocate memory",
     re.IGNORECASE,
 )
 

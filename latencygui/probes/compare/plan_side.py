@@ -32,7 +32,8 @@ from latencygui.storage.recording_file import is_recording, load_recording
 
 LOOP_KEYS = ("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "vary_shapes")
 _OPTIONS = {each.flag.removeprefix("--"): each for each in OPTIONS if each.key in LOOP_KEYS}
-MODEL_KEYS = ("arch", "weights", "trust", "arg")  # part of the request, and not of the settings
+# These are part of the request, and not of the settings.
+MODEL_KEYS = ("arch", "weights", "trust", "arg", "runtime")
 REQUEST_KEYS = ("generate", "prompt", "prompt-file", "prompt-tokens")
 KEYS = ("device", "dtype", "input", "speedups", *_OPTIONS, *REQUEST_KEYS, *MODEL_KEYS, "run")
 _STATES = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}

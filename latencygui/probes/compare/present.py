@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -155,6 +156,8 @@ def notes(data: CompareResult) -> list[str]:
             )
     found += [_differences(first, side) for side in sides[1:] if side.recording or first.recording]
     inputs = [settings_in_words(side.conditions)["input"] or "none" for side in sides]
+    if len({side.conditions.model.runtime for side in sides}) > 1:  # An export renames them.
+        inputs = [re.sub(r"[^\s=]+=", "", text) for text in inputs]
     if len(set(inputs)) > 1 and not requests.other_prompts(sides):
         listed = " against ".join(dict.fromkeys(inputs))
         found.append(f"The inputs differ ({listed}), so the calls do different work.")

@@ -19,6 +19,7 @@ def settings_in_words(conditions: Conditions) -> dict[str, str]:
     return {
         "architecture": model.architecture,
         "weights": model.weights or "",
+        "runtime": model.runtime,
         "device": conditions.device.id,
         "dtype": conditions.workload.dtype,
         "input": _input_in_words(conditions.workload),

@@ -11,7 +11,7 @@ from latencygui.ui.preferences import OPEN_FOLDER, SAVE_FOLDER, Preference
 
 MODEL_FILTERS = (
     "Models, scripts and recordings (*.pt *.pth *.ckpt *.bin *.safetensors *.pt2 *.tar *.pkl "
-    "*.json *.py *.latency);;All files (*)"
+    "*.onnx *.json *.py *.latency);;All files (*)"
 )
 SCRIPT_FILTERS = "Python scripts (*.py);;All files (*)"
 TEXT_FILTERS = "Text (*.txt *.md);;All files (*)"

@@ -81,6 +81,8 @@ class Examiner:
 
     def _compare_dtypes(self, cost_ms: float, budget_s: float) -> DtypeSpeed | None:
         caller, conditions = self._caller, self._caller.conditions
+        if not conditions.model.runs_in_torch:
+            return None
         other = likelier_dtype(conditions.workload.dtype, caller.device.torch_device)
         if conditions.workload.new_tokens > DTYPE_TOKENS:
             cost_ms *= DTYPE_TOKENS / conditions.workload.new_tokens

@@ -53,7 +53,8 @@ def inspect(
     synchronized, events = _time_calls(caller, max(deadline, time.perf_counter() + PART_S))
     usual_ms, event_ms = statistics.median(synchronized), events and statistics.median(events)
     found = Inspection(tuple(synchronized), event_ms or None)
-    if conditions.device.kind != "cuda":
+    # Another runtime works on a stream of its own, which the gate cannot hold.
+    if conditions.device.kind != "cuda" or not conditions.model.runs_in_torch:
         return found
 
     def calls_left() -> float:

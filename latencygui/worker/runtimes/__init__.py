@@ -6,10 +6,14 @@ from typing import Protocol
 from torch import device as TorchDevice
 
 from latencygui.records.generation import Request
-from latencygui.records.model import ModelInfo, ModelRequest, Workload
+from latencygui.records.model import ONNX_RUNTIME, TORCH, ModelInfo, ModelRequest, Workload
+from latencygui.records.source import parse_source
+from latencygui.worker.runtimes.onnx.exported import ExportedModel
+from latencygui.worker.runtimes.onnx.from_file import FileModel
 from latencygui.worker.runtimes.torch import Prepared
 from latencygui.worker.runtimes.torch import load as load_with_torch
 from latencygui.worker.runtimes.torch.built import ScriptState
+from latencygui.worker.runtimes.torch.formats.readers import holds_onnx
 from latencygui.worker.runtimes.torch.load_steps import Steps
 
 
@@ -42,4 +46,13 @@ class Model(Protocol):
 
 
 def load(request: ModelRequest, progress: Callable[[str], None]) -> Model:
-    return load_with_torch(request, progress)
+    source = parse_source(request.source).absolute()
+    if (
+        source.is_checkpoint
+        and source.file
+        and request.runtime != TORCH
+        and holds_onnx(source.file)
+    ):
+        return FileModel(source.file, request, progress)
+    model = load_with_torch(request, progress)
+    return ExportedModel(model, progress) if request.runtime == ONNX_RUNTIME else model

@@ -73,6 +73,8 @@ class Subject:
         if settings.grad and (unfit := RECORD_NO_GRADIENTS.intersection(settings.speedups)):
             cure = "Turn gradients off, or remove that speed-up."
             raise Failure("usage", f"{min(unfit)} records no gradients. {cure}")
+        if settings.grad and not self.model.info.runs_in_torch:
+            raise Failure("usage", "ONNX Runtime records no gradients. Turn gradients off.")
         model, device = self.model, self.use_device(settings)
         if "cudnn_benchmark" not in device.info.inert:
             torch.backends.cudnn.benchmark = bool(settings.cudnn_benchmark)
@@ -90,9 +92,8 @@ class Subject:
             threads=torch.get_num_threads(),
             feedback=model.info.feedback if settings.feedback is None else settings.feedback,
         )
-        info = dataclasses.replace(
-            model.info, notes=(*model.info.notes, *self._departures(chosen, device))
-        )
+        notes = (*model.info.notes, *prepared.notes, *self._departures(chosen, device))
+        info = dataclasses.replace(model.info, notes=notes)
         conditions = Conditions(chosen, device.info, info, prepared.workload, cores=usable_cores())
         caller = Caller(prepared.call, prepared.variants, device, conditions, self._pulse)
         caller.decode = prepared.decode

@@ -55,6 +55,8 @@ def measure(context: ProbeContext) -> ColdStart | None:
 def _learn_baseline(context: ProbeContext) -> Baseline:
     assert context.request is not None
     subject, asked = context.load(), context.settings
+    if not subject.model.info.runs_in_torch:
+        raise subject.model.info.needs_torch("Cold start times the steps that load a torch model")
     device = "cpu" if asked.device == "cpu-queue" else asked.device
     caller = context.prepare(subject, device=device, vary_shapes=1, speedups=(), feedback=False)
     conditions = caller.conditions

@@ -94,7 +94,7 @@ class LoadedSide(Side):
 
     def profile(self) -> Profile | None:
         """Profiles a call by layer. This slows the process for good, so it has to come last."""
-        if self.device.info.kind not in ("cpu", "cuda"):
+        if self.device.info.kind not in ("cpu", "cuda") or not self.conditions.model.runs_in_torch:
             return None
         self.caller.use_inputs(self.caller.variants[:1])
         requests = list(filter(None, [self.token_turn()]))
@@ -126,7 +126,7 @@ class LoadedSide(Side):
             # A turn is several calls, so the number is only known to be reached.
             text = failure.text.replace("at iteration", "at or after iteration")
             if spec.label:  # Each side has its own settings in place of these flags.
-                text = re.sub(r"--(arch|input)\b ?", r"its setting \1=", text)
+                text = re.sub(r"--(arch|input|runtime)\b ?", r"its setting \1=", text)
                 text = text.replace("--trust", "its setting trust=on")
             # Its facts are dropped, or the window would offer their cure for the open model.
             facts = {"other_model": spec.label}

@@ -69,6 +69,8 @@ def trace_first_call(context: ProbeContext, task: FirstCallTask) -> CallCosts:
 
 def _load(context: ProbeContext) -> Caller:
     subject = context.load()
+    if not subject.model.info.runs_in_torch:
+        raise subject.model.info.needs_torch("Layers uses torch's profiler")
     device = subject.use_device(context.settings).info
     if device.kind not in ("cpu", "cuda") and context.settings.device:
         raise Failure(

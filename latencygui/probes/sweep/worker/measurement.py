@@ -106,6 +106,8 @@ class Measurement:
         self._first_pools: dict[tuple[int, int], int] | None = None
 
         subject = context.load()
+        if subject.model.info.is_exported and spec.over in RESIZE_INPUTS:
+            raise subject.model.info.needs_open_shapes()
         settings = context.settings = first_settings(subject, context.settings, spec)
         self._caller = context.prepare(
             subject,

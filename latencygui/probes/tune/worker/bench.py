@@ -47,7 +47,10 @@ MOST_COMPILED = 8  # candidates in one search
 class Bench:
     def __init__(self, context: ProbeContext, spec: TuneSpec) -> None:
         self._progress, self._spec = context.progress, spec
-        caller = context.prepare(context.load(), vary_shapes=0, idle_ms=0.0, speedups=())
+        subject = context.load()
+        if not subject.model.info.runs_in_torch:
+            raise subject.model.info.needs_torch("Tune's speed-ups change a torch model")
+        caller = context.prepare(subject, vary_shapes=0, idle_ms=0.0, speedups=())
         torch.set_grad_enabled(bool(context.settings.grad))
         self._device, self._conditions = caller.device, caller.conditions
         self._original = Side(caller)

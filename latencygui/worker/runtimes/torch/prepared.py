@@ -14,3 +14,4 @@ class Prepared:
     variants: list[tuple[tuple[Any, ...], dict[str, Any]]]
     workload: Workload
     decode: Callable[[Any], GeneratedText | None] | None = None  # gives a request's text
+    notes: tuple[str, ...] = ()  # on this run, beside those on the model

@@ -88,6 +88,16 @@ def opened(path: Path) -> Iterator[BinaryIO]:
                 raise refusal(path, "changed while it was being read", cure)
 
 
+def starts_like_onnx(head: bytes) -> bool:
+    """Looks for an IR version, and then a producer, a graph or an operator set."""
+    return (
+        len(head) > 2
+        and head[0] == 8
+        and head[1] < 32
+        and head[2] in b"\x12\x1a\x22\x28\x32\x3a\x42"
+    )
+
+
 def not_a_checkpoint(path: Path, head: bytes) -> Failure:
     """Says what a file is instead, by its first bytes."""
     if not head:
@@ -99,8 +109,7 @@ def not_a_checkpoint(path: Path, head: bytes) -> Failure:
     if text.startswith(b"<") and any(tag in text for tag in (b"<!doctype", b"<html", b"<?xml")):
         cure = "The download link led to a page: follow it in a browser and save the file itself."
         return refusal(path, "is a saved web page (HTML), not a checkpoint", cure)
-    # ONNX's protobuf starts with its IR version, then a producer, a graph or an operator set.
-    if len(head) > 3 and head[0] == 8 and head[1] < 32 and head[2] in b"\x12\x1a\x22\x28\x3a\x42":
+    if starts_like_onnx(head):
         return refusal(path, "is an ONNX model, which PyTorch cannot run", OPEN_ORIGINAL)
     if head[4:8] == b"TFL3":
         return refusal(path, "is a TensorFlow Lite model, not a PyTorch one", OPEN_ORIGINAL)

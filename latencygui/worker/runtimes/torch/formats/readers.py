@@ -44,6 +44,16 @@ def check_weights(path: Path, request: ModelRequest) -> None:
     read_shards([path], request)
 
 
+def holds_onnx(path: Path) -> bool:
+    """Tells from its content whether a file is for ONNX Runtime, and so for none of our readers."""
+    if not os.path.isfile(path):  # noqa: PTH113  (Path would raise for a name that is too long)
+        return False
+    with files.opened(path) as file:
+        head = file.read(9)
+    # The size of a safetensors header may start with the same bytes.
+    return files.starts_like_onnx(head) and not head.endswith(b"\0\0\0\0{")
+
+
 def detect_format(path: Path, file: BinaryIO) -> str:
     """Names the format from the file's content, or refuses a file that has none of them."""
     size = file.seek(0, os.SEEK_END)

@@ -1,0 +1,50 @@
+"""ONNX Runtime through the commands and the window."""
+
+import pytest
+from onnx_graphs import linear
+
+pytestmark = pytest.mark.preloaded("torch")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return linear(tmp_path / "net.onnx")
+
+
+def test_run_names_the_runtime_and_the_provider(command, path):
+    done = command("run", path, "--device", "cpu", "--iterations", 20, "--json")
+    assert done.returncode == 0, done.stderr
+    model, (run,) = done.document["model"], done.document["runs"]
+    assert (model["runtime"], model["inputs"][0]["shape"]) == ("onnxruntime", [1, 32])
+    assert "CPUExecutionProvider" in run["notes"][-1] and run["iterations"] == 20
+
+
+def test_the_window_sets_a_named_dimension(open_window, path):
+    user = open_window()
+    user.open_through_dialog(path)
+    user.wait_for_calls(3)
+    field = user.window.explorer.model_bar.input
+    report = user.next_run(lambda: user.type_into(field, "batch=4"))
+    assert report.conditions.workload.inputs[0].shape == (4, 32)
+
+
+def test_sweep_follows_an_open_batch_and_says_why_not_a_fixed_one(command, path):
+    words = ("sweep", path, "--over", "batch=1,2", "--device", "cpu", "--seconds", 0.1, "--json")
+    points = command(*words).document["points"]
+    assert [(p["state"], p["peak_bytes"]) for p in points] == [("measured", None)] * 2
+    linear(path, batch=1)
+    assert "Got: 2 Expected: 1" in command(*words).document["points"][1]["error"]
+
+
+def test_compare_takes_a_side_of_each_runtime(command, path):
+    (own := path.with_name("own.py")).write_text("import torch\nnet = torch.nn.Linear(32, 16)")
+    quick = ("--device", "cpu", "--no-details", "--seconds", 0.1)
+    done = command("compare", f"{own}:net", path, *quick)
+    assert done.returncode == 0, done.stderr
+    assert "net.onnx: ONNX Runtime" in done.stdout and "inputs differ" not in done.stdout
+
+
+@pytest.mark.parametrize("kind", ["tune", "layers", "coldstart"])
+def test_a_probe_that_needs_torch_says_so(command, path, kind):
+    done = command(kind, path, "--device", "cpu")
+    assert done.returncode == 2 and "net.onnx runs in ONNX Runtime" in done.stderr
