@@ -47,11 +47,11 @@ def offloaded(tokens: Tokens, seen: Observations) -> Finding | None:
     )
 
 
-def language_detection(tokens: Tokens, seen: Observations) -> Finding | None:
+def encodes_twice(tokens: Tokens, seen: Observations) -> Finding | None:
     if not tokens.decoding.detects_language or tokens.first_token_ms is None:
         return None
     return Finding(
-        "language-detection",
+        "encodes-twice",
         "The encoder runs twice in every request",
         f"Whisper is not told the language, so it encodes the sound once to detect it and again to "
         f"transcribe it. Both are within the first token's {duration(tokens.first_token_ms)}.",
@@ -102,7 +102,7 @@ def launch_bound(tokens: Tokens, seen: Observations) -> Finding | None:
 TOKEN_RULES: tuple[TokenRule, ...] = (
     no_kv_cache,
     offloaded,
-    language_detection,
+    encodes_twice,
     new_shapes,
     launch_bound,
 )

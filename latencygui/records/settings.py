@@ -123,6 +123,12 @@ TOKEN_OPTIONS = (
         "Also time prompt lengths that the model has not met, as real traffic has.",
     ),
 )
+_PROMPT_NAMES = {
+    "prompt": "a typed text",
+    "prompt_file": "a prompt file",
+    "prompt_tokens": "a number of tokens",
+    "inputs": "an input",
+}
 PROMPTS = ("prompt", "prompt_file", "prompt_tokens")
 NO_REQUEST: dict[str, Any] = {"generate": 0, **dict.fromkeys(PROMPTS), "fresh_lengths": False}
 
@@ -182,7 +188,8 @@ class Settings:
         if set(given) - {"inputs"} and not self.generate:
             raise Failure("usage", "A prompt is for generating. Add --generate N.")
         if len(given) > 1:
-            raise Failure("usage", f"{given[0]} and {given[1]} both give the prompt. Drop one.")
+            first, second = (_PROMPT_NAMES[key] for key in given[:2])
+            raise Failure("usage", f"Both {first} and {second} give the prompt. Drop one.")
         if self.generate and (self.feedback or self.vary_shapes > 1):
             text = "A request takes neither feedback nor several shapes."
             raise Failure("usage", f"{text} Turn those off; fresh lengths try other prompts.")

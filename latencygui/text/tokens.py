@@ -68,6 +68,6 @@ def token_notes(summary: Summary) -> list[str]:
     if summary.conditions.settings.fresh_lengths and is_over and not seen.fresh_lengths:
         return [
             "Fresh lengths were not measured. That needs a call that takes a prompt's tokens, "
-            "generates at least two, and has room in its context for another length."
+            "generates at least two, and can run at another length."
         ]
     return []

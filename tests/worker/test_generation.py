@@ -312,7 +312,7 @@ def test_a_recurrent_state_is_counted_as_the_cache():
     assert found["cache_bytes"] == pytest.approx(2 * 16 * (3 + 4) * 4, abs=16)
 
 
-@pytest.mark.parametrize(("language", "expected"), [(None, ["language-detection"]), ("en", [])])
+@pytest.mark.parametrize(("language", "expected"), [(None, ["encodes-twice"]), ("en", [])])
 def test_whisper_s_second_run_of_its_encoder_is_named(language, expected):
     model, detect = models.whisper(), transformers.WhisperForConditionalGeneration.detect_language
     settings = model.generation_config
@@ -347,6 +347,16 @@ def test_new_lengths_are_named_when_they_cost_more(new_length_ms, fresh_lengths)
     if fresh := found["fresh_lengths"]:
         assert fresh["token_ms"] - fresh["repeated_token_ms"] == pytest.approx(new_length_ms, abs=6)
     assert bool(fresh) == fresh_lengths
+
+
+def test_a_failure_at_a_fresh_length_loses_no_other_figure():
+    def refuse(block, given):
+        assert given[0].shape[1] in (1, 9)
+
+    model = models.gpt2()
+    model.transformer.h[0].register_forward_pre_hook(refuse)
+    found, _, recording = timed(model, generate=2, prompt_tokens=9, fresh_lengths=True)
+    assert found["floor_ms"] > 0 and "Fresh lengths were not measured" in str(recording)
 
 
 @pytest.mark.parametrize(("tokens", "expected"), [(5, ["padding"]), (30, [])])

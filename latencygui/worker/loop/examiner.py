@@ -5,6 +5,8 @@ import dataclasses
 from inspect import signature
 from typing import Any
 
+import torch
+
 from latencygui.records.observations import BadValues, DtypeSpeed, Inspection, Observations, Padding
 from latencygui.worker.loop.bad_values import find_bad_values
 from latencygui.worker.loop.inspection import inspect, needs_inspection, usual_duration_s
@@ -14,6 +16,7 @@ from latencygui.worker.runtimes.torch.weights import parameters_of
 from latencygui.worker.timing.call_timer import CallTimer
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.token_timer import shortened
+from latencygui.worker.tokens.copy_rate import copy_rate
 from latencygui.worker.tokens.describing import find_padding
 
 DTYPE_TOKENS, DTYPE_CALLS = 8, 3  # what comparing two dtypes asks for, and roughly costs
@@ -50,9 +53,15 @@ class Examiner:
             known.add(padding=self._find_padding())
         with contextlib.suppress(Exception):
             known.add(dtype_speed=self._compare_dtypes(cost_ms or first_call_ms, budget_s))
-        if self._tokens.generates:
-            with contextlib.suppress(Exception):
-                known.observations = self._tokens.look(output, known.observations)
+        if not self._tokens.generates:
+            return
+        decode, device = self._caller.decode, self._caller.device
+        with contextlib.suppress(Exception):
+            known.add(copy_rate=copy_rate(torch, device.torch_device, device.synchronize))
+        with contextlib.suppress(Exception):
+            known.add(text=decode(device.result(output)) if decode else None)
+        with contextlib.suppress(Exception):
+            known.add(fresh_lengths=self._tokens.time_fresh_lengths())
 
     @property
     def _needs_inspection(self) -> bool:

@@ -6,17 +6,14 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from latencygui.protocol.wire import Message
-from latencygui.records.generation import Decoding, RequestSize
+from latencygui.records.generation import Decoding, FreshLengths, RequestSize
 from latencygui.records.observations import Observations, Padding
 from latencygui.records.plain import to_plain
 from latencygui.worker.loop.fresh_lengths import note_lengths, time_fresh_lengths
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.token_timer import token_clock
 from latencygui.worker.tokens.clock import TimedRequest
-from latencygui.worker.tokens.copy_rate import copy_rate
 
 MOST_SPANS = 1_000_000
 
@@ -71,20 +68,13 @@ class TokenObserver:
                 self._send({"type": "tokens", "sample": request.number, **times})
             self._describe(request)
 
-    def look(self, output: Any, known: Observations) -> Observations:
-        """Adds what takes time to learn to what is `known`. The loop must be standing still."""
+    def time_fresh_lengths(self) -> FreshLengths | None:
+        """Runs the separate pass, if it was asked for. The loop must be standing still."""
         caller, decoding = self._caller, self._decoding
-        settings = caller.conditions.settings
-        if known.copy_rate is None:
-            rate = copy_rate(torch, caller.device.torch_device, caller.device.synchronize)
-            known = dataclasses.replace(known, copy_rate=rate)
-        if caller.decode and (text := caller.decode(caller.device.result(output))) is not None:
-            known = dataclasses.replace(known, text=text)
-        if settings.fresh_lengths and decoding and decoding.prompt_tokens:
-            longest = decoding.context and decoding.context - self._new_tokens
-            fresh = time_fresh_lengths(caller, decoding.prompt_tokens, self._new_tokens, longest)
-            known = dataclasses.replace(known, fresh_lengths=fresh)
-        return known
+        if not (caller.conditions.settings.fresh_lengths and decoding and decoding.prompt_tokens):
+            return None
+        longest = decoding.context and decoding.context - self._new_tokens
+        return time_fresh_lengths(caller, decoding.prompt_tokens, self._new_tokens, longest)
 
     def _describe(self, request: TimedRequest) -> None:
         is_new_size = request.size not in self._sizes

@@ -11,7 +11,7 @@ from latencygui.worker.runtimes.torch.prepared import Prepared
 
 TAKE_GENERATE = "\nmodel = model.generate"
 # These could end a request early, or make the library say each time that ours take precedence.
-_OTHER_LIMITS = ("min_length", "max_length", "max_time", "stop_strings")
+_OTHER_LIMITS = ("max_length", "max_time", "stop_strings")
 
 
 def can_generate(model: Any) -> bool:
