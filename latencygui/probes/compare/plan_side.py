@@ -25,8 +25,8 @@ from latencygui.records.samples import stopwatch_ms
 from latencygui.records.settings import OPTIONS, PROMPTS, Settings
 from latencygui.records.source import names_line, parse_source
 from latencygui.records.speedups import split_names
+from latencygui.stats.probe_tokens import TokenTimes
 from latencygui.stats.summary import counted_indices, summarize, true_clock
-from latencygui.stats.token_times import TokenTimes
 from latencygui.storage.atomic import typed_path
 from latencygui.storage.recording_file import is_recording, load_recording
 

@@ -24,8 +24,8 @@ from latencygui.records.speedups import compiles
 from latencygui.stats.ratio import is_far_from
 from latencygui.text.blocks import Bars, Block, Paragraph, Table, asides
 from latencygui.text.page_faults import paging_notes
+from latencygui.text.probe_tokens import TOKEN_COLUMNS, token_cells, token_record
 from latencygui.text.terminal import columns, wrapped
-from latencygui.text.token_times import TOKEN_COLUMNS, token_cells, token_record
 from latencygui.text.wording import UNKNOWN, byte_size, caveats, count, describe_inputs, duration
 
 FEWEST_FOR_P90 = 100

@@ -11,8 +11,8 @@ from latencygui.probes.compare.scripts.result import LineChange, ScriptSide
 from latencygui.probes.layers.result import Clock, Phase, ProfiledCall, RowKind
 from latencygui.records.page_faults import Paging
 from latencygui.records.recording import Conditions, Environment
+from latencygui.stats.probe_tokens import TokenTimes
 from latencygui.stats.ratio import MARGIN, Verdict
-from latencygui.stats.token_times import TokenTimes
 
 FEWEST_ROUNDS = 10
 MOST_SAMPLES = 500  # of a side, for its distribution

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from latencygui.stats.token_times import TokenTimes
+from latencygui.stats.probe_tokens import TokenTimes
 
 RowKind = Literal["module", "operator"]
 Clock = Literal["device", "host"]

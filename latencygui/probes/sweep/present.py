@@ -18,8 +18,8 @@ from latencygui.records.plain import from_plain
 from latencygui.records.recording import Result
 from latencygui.text.blocks import Bars, Block, Paragraph, Table, asides
 from latencygui.text.page_faults import paging_notes
+from latencygui.text.probe_tokens import TIME_TITLES, TOKEN_COLUMNS, token_cells, token_record
 from latencygui.text.terminal import columns, heading, wrapped
-from latencygui.text.token_times import TIME_TITLES, TOKEN_COLUMNS, token_cells, token_record
 from latencygui.text.wording import (
     UNKNOWN,
     byte_size,

@@ -6,7 +6,7 @@ from typing import Literal, cast
 
 from latencygui.probes.sweep.spec import Value
 from latencygui.records.page_faults import Paging
-from latencygui.stats.token_times import TokenTimes
+from latencygui.stats.probe_tokens import TokenTimes
 
 State = Literal[
     "waiting", "measured", "rejected", "not-tried", "out-of-memory", "crashed", "timed-out"

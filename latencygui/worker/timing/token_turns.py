@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from latencygui.records.generation import Decoding, RequestSize
-from latencygui.stats.token_times import TimedTokens
+from latencygui.stats.probe_tokens import TimedTokens
 from latencygui.worker.timing.rounds import Side
 from latencygui.worker.timing.token_timer import token_clock
 from latencygui.worker.tokens.clock import CLOSE_REQUESTS, can_generate_here

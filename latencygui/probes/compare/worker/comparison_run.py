@@ -17,8 +17,8 @@ from latencygui.records.errors import Failure
 from latencygui.records.page_faults import Usage
 from latencygui.records.source import names_line
 from latencygui.records.speedups import compiles
+from latencygui.stats.probe_tokens import TimedTokens, summarize_turns
 from latencygui.stats.ratio import centre_of, margin_of
-from latencygui.stats.token_times import TimedTokens, summarize_turns
 from latencygui.worker.failures import is_out_of_memory
 from latencygui.worker.probing.child import Cancelled
 from latencygui.worker.probing.context import ProbeContext

@@ -17,7 +17,7 @@ from latencygui.probes.layers.worker.shortening import shorten, token_limit
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Conditions
 from latencygui.records.speedups import compiles
-from latencygui.stats.token_times import TimedTokens, summarize_turns
+from latencygui.stats.probe_tokens import TimedTokens, summarize_turns
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.failures import explain
 from latencygui.worker.loop.inspection import inspect

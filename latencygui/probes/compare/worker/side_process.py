@@ -11,7 +11,7 @@ from latencygui.records.errors import Failure
 from latencygui.records.page_faults import Usage
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Conditions
-from latencygui.stats.token_times import TimedTokens
+from latencygui.stats.probe_tokens import TimedTokens
 from latencygui.worker.probing.child import Child
 from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.timing.rounds import TURN_MS

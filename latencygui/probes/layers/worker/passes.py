@@ -18,7 +18,7 @@ from latencygui.records.errors import Failure
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Conditions
 from latencygui.records.source import names_line
-from latencygui.stats.token_times import TimedTokens, summarize_turns
+from latencygui.stats.probe_tokens import TimedTokens, summarize_turns
 from latencygui.text.tokens import IRREGULAR
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.devices import list_devices

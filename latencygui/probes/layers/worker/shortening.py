@@ -8,7 +8,7 @@ from typing import Any
 
 from latencygui.probes.layers.result import Shortened
 from latencygui.records.generation import MOST_TOKENS
-from latencygui.stats.token_times import TimedTokens, TokenTimes
+from latencygui.stats.probe_tokens import TimedTokens, TokenTimes
 from latencygui.worker.timing.call_timer import CallTimer
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.tokens.clock import at_each_token

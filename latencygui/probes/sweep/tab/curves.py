@@ -8,7 +8,7 @@ import pyqtgraph as pg
 
 from latencygui.probes.sweep.result import CURVE_ENDS, SweepResult, measured
 from latencygui.probes.sweep.spec import VARIABLES, format_value
-from latencygui.text.token_times import token_record
+from latencygui.text.probe_tokens import token_record
 from latencygui.text.wording import byte_size, duration
 from latencygui.ui.plots.annotations import Annotations, Marks, Note
 from latencygui.ui.plots.axes import Scale, Ticks, ValueAxis, multiples, round_step

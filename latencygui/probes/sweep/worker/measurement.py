@@ -34,7 +34,7 @@ from latencygui.records.errors import Failure, one_line
 from latencygui.records.inputs import parse_input
 from latencygui.records.recording import Conditions
 from latencygui.records.speedups import compiles, has_static_cache
-from latencygui.stats.token_times import TimedTokens, summarize_turns
+from latencygui.stats.probe_tokens import TimedTokens, summarize_turns
 from latencygui.text.wording import count, describe_settings
 from latencygui.worker.failures import is_our_fault, is_out_of_memory, is_wrong_input
 from latencygui.worker.probing.context import ProbeContext

@@ -12,7 +12,7 @@ from latencygui.probes.sweep.worker import curve
 from latencygui.records.errors import Failure
 from latencygui.records.page_faults import Usage
 from latencygui.records.plain import from_plain
-from latencygui.stats.token_times import TimedTokens, summarize_turns
+from latencygui.stats.probe_tokens import TimedTokens, summarize_turns
 from latencygui.worker.probing.child import Cancelled, Child
 from latencygui.worker.probing.context import ProbeContext
 

@@ -1,6 +1,6 @@
 """Gives the token times of a probe's result as cells of a table, and as columns of a CSV."""
 
-from latencygui.stats.token_times import TokenTimes
+from latencygui.stats.probe_tokens import TokenTimes
 from latencygui.text.wording import UNKNOWN, duration, significant
 
 TIME_TITLES = ("First token", "Each token", "Tokens/s")
