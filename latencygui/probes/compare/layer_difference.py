@@ -38,6 +38,8 @@ def layer_difference(first: SideResult, other: SideResult, verdict: Verdict) -> 
     if mine is None or theirs is None:
         names = " and ".join(side.name for side in (first, other) if side.profile is None)
         return _unknown(f"there is no profile of {names}")
+    if "node" in (mine.by, theirs.by):
+        return _unknown("ONNX Runtime fuses and renames them")
     if mine.by != theirs.by:
         opaque = first if mine.by == "operator" else other
         return _unknown(f"the profile of {opaque.name} shows operators and not modules")

@@ -205,5 +205,6 @@ def _with_profile(side: SideResult, recording: Recording) -> SideResult:
         if profiled and replace(profiled, load=side.conditions.load).work == side.conditions.work:
             layers = from_plain(LayersResult, result.data)
             profile = Profile.of(layers, layers.generation)
-            return replace(side, profile=profile, peak_bytes=layers.memory.peak_bytes)
+            peak_bytes = layers.memory.peak_bytes if layers.memory else None
+            return replace(side, profile=profile, peak_bytes=peak_bytes)
     return side

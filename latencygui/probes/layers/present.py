@@ -14,6 +14,7 @@ from latencygui.probes.layers.result import (
     Layer,
     LayersResult,
     ProfiledCall,
+    ProfilerTable,
 )
 from latencygui.probes.presenter import Presenter, Rows
 from latencygui.records.plain import Json, from_plain
@@ -24,6 +25,8 @@ from latencygui.text.wording import byte_size, count, describe_inputs, duration,
 
 MOST_TERMINAL_ROWS, MOST_FIRST_CALL_ROWS, MOST_REPORT_BARS = 40, 5, 15
 MOST_PHASE_ROWS = 10
+NO_MEMORY = "Memory is measured only in torch."
+_ROW_NOUNS = {"module": "Layers", "operator": "Operators", "node": "Nodes"}
 CAUSES = {
     "loading": "loading kernels",
     "autotuning": "cuDNN autotuning",
@@ -93,7 +96,7 @@ def sum_sentence(call: ProfiledCall) -> str:
     parts_ms = layers_ms + call.unattributed_ms + call.idle_ms
     idle = f" + device idle {duration(call.idle_ms)}" if call.on_gpu else ""
     text = (
-        f"{'Layers' if call.by == 'module' else 'Operators'} {duration(layers_ms)} + "
+        f"{_ROW_NOUNS[call.by]} {duration(layers_ms)} + "
         f"unattributed {duration(call.unattributed_ms)}{idle} = {duration(parts_ms)}."
     )
     if abs(parts_ms - call.total_ms) > 0.01 * call.total_ms:
@@ -143,16 +146,16 @@ def choice_sentence(call: ProfiledCall) -> str:
     return f"The quickest of {calls} (median {duration(call.profiled_median_ms)})."
 
 
-def naive_total(data: LayersResult) -> tuple[str, float]:
+def naive_total(sums: ProfilerTable) -> tuple[str, float]:
     """Returns the name and the sum of the column of torch's table that people add up."""
-    sums = data.profiler_table
     if sums.cuda_total_ms is None:
         return "CPU total", sums.cpu_total_ms
     return "CUDA total", sums.cuda_total_ms
 
 
 def profiler_sums(data: LayersResult) -> list[Part]:
-    sums = data.profiler_table
+    if (sums := data.profiler_table) is None:
+        return []
     waits = " It includes waiting for the device." if data.on_gpu else ""
     nested_operators = "Operators call operators, and each row includes those that it called."
     no_python = f"Leaves out the Python code between operators.{waits}"
@@ -167,7 +170,9 @@ def profiler_sums(data: LayersResult) -> list[Part]:
 
 
 def profiler_sentence(data: LayersResult) -> str:
-    name, sum_ms = naive_total(data)
+    if data.profiler_table is None:
+        return ""
+    name, sum_ms = naive_total(data.profiler_table)
     text = (
         f"The “{name}” column of torch's own table sums to {duration(sum_ms)}, "
         f"for a call that took {duration(data.profiler_table.call_ms)}."
@@ -183,7 +188,8 @@ def profiler_sentence(data: LayersResult) -> str:
 
 def memory_parts(data: LayersResult) -> list[Part]:
     """Returns the uses of memory, which sum to `needed_bytes`."""
-    memory = data.memory
+    if (memory := data.memory) is None:
+        return []
     activations = "The most that a call adds at once."
     if memory.peak_layer:
         activations += f" The peak is in {memory.peak_layer}."
@@ -209,7 +215,8 @@ def memory_parts(data: LayersResult) -> list[Part]:
 
 
 def memory_sentence(data: LayersResult) -> str:
-    memory = data.memory
+    if (memory := data.memory) is None:
+        return NO_MEMORY
     text = f"You need {byte_size(memory.needed_bytes)} of {'GPU memory' if data.on_gpu else 'RAM'}"
     if memory.context_bytes is None:
         rest = "the CUDA context" if data.on_gpu else "Python and its libraries"
@@ -370,7 +377,8 @@ def _blocks(result: Result[LayersResult]) -> Iterator[Block]:
     yield Paragraph(first_call_sentence(data))
     yield Paragraph(memory_sentence(data))
     parts = [[name, byte_size(size), meaning] for name, size, meaning in memory_parts(data)]
-    yield Table([["Memory", "Size", ""], *parts], figures=(1,))
+    if parts:
+        yield Table([["Memory", "Size", ""], *parts], figures=(1,))
     yield from asides(data.notes)
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from latencygui.stats.probe_tokens import TokenTimes
 
-RowKind = Literal["module", "operator"]
+RowKind = Literal["module", "operator", "node"]
 Clock = Literal["device", "host"]
 PhaseId = Literal["prefill", "decoding", "afterwards"]
 
@@ -159,8 +159,9 @@ class Overview:
     latency_ms: float
     latency_calls: int
     first_call_ms: float
-    memory: Memory
-    profiler_table: ProfilerTable
+    # Only torch gives these two.
+    memory: Memory | None
+    profiler_table: ProfilerTable | None
     notes: tuple[str, ...]
     generation: TokenTimes | None = None  # of whole requests, without the profiler
     shortened: Shortened | None = None

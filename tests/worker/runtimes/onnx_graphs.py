@@ -39,3 +39,18 @@ def embedding(path):
     names = ("input_ids", "attention_mask")
     inputs = [(name, TensorProto.INT64, ["batch", "sequence"]) for name in names]
     return write(path, nodes, inputs, {"w": WEIGHT})
+
+
+def looping(path):
+    def values(*described):
+        return [helper.make_tensor_value_info(*each) for each in described]
+
+    flag, row = (TensorProto.BOOL, []), (TensorProto.FLOAT, [1, 32])
+    body = helper.make_graph(
+        [helper.make_node("Tanh", ["before"], ["after"], "step")],
+        "body",
+        values(("turn", TensorProto.INT64, []), ("goes_on", *flag), ("before", *row)),
+        values(("goes_on", *flag), ("after", *row)),
+    )
+    nodes = [helper.make_node("Loop", ["turns", "", "x"], ["y"], body=body)]
+    return write(path, nodes, [("x", *row)], {"turns": np.array(3)})

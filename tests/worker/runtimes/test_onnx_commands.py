@@ -1,7 +1,7 @@
 """ONNX Runtime through the commands and the window."""
 
 import pytest
-from onnx_graphs import linear
+from onnx_graphs import linear, looping
 
 pytestmark = pytest.mark.preloaded("torch")
 
@@ -26,6 +26,30 @@ def test_the_window_sets_a_named_dimension(open_window, path):
     field = user.window.explorer.model_bar.input
     report = user.next_run(lambda: user.type_into(field, "batch=4"))
     assert report.conditions.workload.inputs[0].shape == (4, 32)
+    tab = user.window.tabs.show_tab("layers")
+    user.click(tab.run)
+    user.until(lambda: tab.result and user.status.phase == "idle")
+    (node,) = tab.result.data["layers"]
+    assert (node["path"], list(node["output_shape"])) == ("product", [4, 16])
+    assert tab.sentence.text().startswith("Nodes") and not tab.memory.isVisible()
+
+
+def test_layers_counts_the_nodes_inside_a_loop_once(command, tmp_path):
+    done = command("layers", looping(tmp_path / "net.onnx"), "--device", "cpu", "--json")
+    data = done.document
+    loop = next(at for at, each in enumerate(data["layers"]) if each["type"] == "Loop")
+    step = next(each for each in data["layers"] if each["path"] == "step")
+    assert (data["by"], step["parent"], step["calls"]) == ("node", loop, 3)
+    parts_ms = sum(each["self_ms"] for each in data["layers"]) + data["unattributed_ms"]
+    assert parts_ms == pytest.approx(data["total_ms"])
+
+
+def test_a_cold_start_imports_no_torch(command, path):
+    done = command("coldstart", path, "--device", "cpu", "--repeats", 1, "--json")
+    assert done.returncode == 0, done.stderr
+    phases = {each["id"]: each["ms"] for each in done.document["phases"]}
+    assert phases["import-torch"] == 0 < phases["read-weights"]
+    assert not [each for each in done.document["imports"] if "torch" in each["name"]]
 
 
 def test_sweep_follows_an_open_batch_and_says_why_not_a_fixed_one(command, path):
@@ -44,7 +68,6 @@ def test_compare_takes_a_side_of_each_runtime(command, path):
     assert "net.onnx: ONNX Runtime" in done.stdout and "inputs differ" not in done.stdout
 
 
-@pytest.mark.parametrize("kind", ["tune", "layers", "coldstart"])
-def test_a_probe_that_needs_torch_says_so(command, path, kind):
-    done = command(kind, path, "--device", "cpu")
+def test_tune_says_that_it_needs_torch(command, path):
+    done = command("tune", path, "--device", "cpu")
     assert done.returncode == 2 and "net.onnx runs in ONNX Runtime" in done.stderr

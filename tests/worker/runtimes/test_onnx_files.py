@@ -151,6 +151,16 @@ def test_a_fall_back_to_the_cpu_is_refused_and_nodes_that_leave_are_named(tmp_pa
             open_session(str(path), path.name, torch.device("cuda"))
 
 
+@pytest.mark.cuda
+def test_beside_a_gpu_the_note_says_which_of_the_two_ran(tmp_path):
+    subject = Subject.load(ModelRequest(str(linear(tmp_path / "net.onnx"))), print, Pulse())
+    note = subject.prepare(Settings()).conditions.model.notes[-1]
+    assert ("not on the GPU" if subject.model.info.cpu_only else CUDA) in note
+    if subject.model.info.cpu_only:
+        with pytest.raises(Failure, match="Install onnxruntime-gpu"):
+            subject.prepare(Settings("cuda"))
+
+
 OWN = """
 import torch, types
 class Net(torch.nn.Linear):

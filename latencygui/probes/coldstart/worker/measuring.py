@@ -18,6 +18,7 @@ from latencygui.text.wording import count, describe_inputs
 from latencygui.worker.failures import is_wrong_input
 from latencygui.worker.probing.child import Cancelled
 from latencygui.worker.probing.context import ProbeContext
+from latencygui.worker.runtimes.onnx.cold_start import session_loader
 from latencygui.worker.runtimes.torch.formats.saved_answers import require_consent
 from latencygui.worker.runtimes.torch.loader_remedies import MAKERS, Baseline, NotApplicable
 from latencygui.worker.runtimes.torch.loader_script import usual_loader
@@ -30,6 +31,9 @@ _CACHE_NOTE = (
 _EMULATION_NOTE = "cpu-queue exists only inside latencygui, so this was measured on the CPU."
 _SCRIPT_NOTE = (
     "All that the script does before the line's call counts as importing the model's code."
+)
+_WITHOUT_TORCH_NOTE = (
+    "This loader imports no torch. Its inputs are random arrays of the same shapes and ranges."
 )
 _BYTECODE_NOTE = (
     "torch has no cached bytecode here, so every start compiles its sources again. Run "
@@ -55,8 +59,6 @@ def measure(context: ProbeContext) -> ColdStart | None:
 def _learn_baseline(context: ProbeContext) -> Baseline:
     assert context.request is not None
     subject, asked = context.load(), context.settings
-    if not subject.model.info.runs_in_torch:
-        raise subject.model.info.needs_torch("Cold start times the steps that load a torch model")
     device = "cpu" if asked.device == "cpu-queue" else asked.device
     caller = context.prepare(subject, device=device, vary_shapes=1, speedups=(), feedback=False)
     conditions = caller.conditions
@@ -71,7 +73,9 @@ def _learn_baseline(context: ProbeContext) -> Baseline:
     subject.model.release()
     del subject, caller
     give_back_memory()
-    return Baseline(usual_loader(steps, conditions, asked), steps, conditions, context.environment)
+    in_torch = conditions.model.runs_in_torch
+    usual = usual_loader(steps, conditions, asked) if in_torch else session_loader(steps)
+    return Baseline(usual, steps, conditions, context.environment)
 
 
 def _warm_up(
@@ -82,6 +86,8 @@ def _warm_up(
     for name in REMEDIES:
         if name in options.remedies:
             try:
+                if not baseline.conditions.model.runs_in_torch:
+                    raise NotApplicable("It changes how torch loads a model.")
                 loaders[name] = MAKERS[name](baseline)
             except NotApplicable as reason:
                 skipped.append(SkippedRemedy(name, str(reason)))
@@ -114,6 +120,8 @@ def _notes(context: ProbeContext, baseline: Baseline) -> tuple[str, ...]:
         notes.append(_SCRIPT_NOTE)
     if context.settings.device == "cpu-queue":
         notes.append(_EMULATION_NOTE)
+    if not baseline.conditions.model.runs_in_torch:
+        return (*notes, _WITHOUT_TORCH_NOTE)
     # Containers often lack bytecode, which can double the time of the imports.
     if torch.__spec__ and torch.__spec__.cached and not Path(torch.__spec__.cached).exists():
         notes.append(_BYTECODE_NOTE)

@@ -129,6 +129,10 @@ class Tally:
             return None
         if phase in ("construct", "apply-weights") and steps.read:
             return "part of construct" if steps.construct else "part of read-weights"
+        if phase == "import-torch":
+            return "not needed"
+        if phase == "device-init" and self.baseline.conditions.device.kind == "cuda" and steps.read:
+            return "part of read-weights"
         notes = {"import-model": "needs only torch", "device-init": "a CPU needs none"}
         return notes.get(phase, "no weights file")
 

@@ -2,6 +2,7 @@
 
 The script writes a byte to its stdout at each reading, and a zero once it has its result. Then it
 leaves the files `outputs` and `report`, and one for each conversion, in the scratch folder.
+That part imports torch, which the loader of another runtime has not.
 """
 
 from collections.abc import Mapping
@@ -51,6 +52,7 @@ _changes_input = len(_now := _inputs()) != len(_given) or not all(
 """
 _EPILOGUE = """
 _os.write(_channel, bytes(1))
+import torch
 def _report(name, content):
     import json
     with open(_os.path.join({folder!r}, name), 'w') as file:
@@ -106,7 +108,7 @@ def warm_up_script(
     call = _BEFORE_CALL.format(workload.arguments_code) + usual.first_call
     loader = replace(usual, first_call=call)
     body = _PROLOGUE.format(mark=_mark_code("{phase}")) + loader.snippet(stamp="_stamp")
-    after_call = f"{_mark_code('')}\n{FINISH_CODE}{_AFTER_CALL}"
+    after_call = f"{_mark_code('')}\nimport torch\n{FINISH_CODE}{_AFTER_CALL}"
     return body + after_call + _epilogue(loader, folder, remedies)
 
 

@@ -86,10 +86,18 @@ class Tab(ProbeTab[LayersResult]):
         if data.shortened:
             quickest = f"its first {data.shortened.tokens} tokens"
         self.total.show_figure(duration(data.total_ms), quickest, "")
-        naive_name, naive_ms = present.naive_total(data)
-        self.naive.show_figure(duration(naive_ms), f"sum of “{naive_name}”", "")
-        tensors = f"tensors: {byte_size(data.memory.peak_bytes)}"
-        self.memory.show_figure(byte_size(data.memory.needed_bytes), tensors, "")
+        if data.profiler_table:
+            naive_name, naive_ms = present.naive_total(data.profiler_table)
+            self.naive.show_figure(duration(naive_ms), f"sum of “{naive_name}”", "")
+        if data.memory:
+            tensors = f"tensors: {byte_size(data.memory.peak_bytes)}"
+            self.memory.show_figure(byte_size(data.memory.needed_bytes), tensors, "")
+        for figure, page, known in (
+            (self.naive, self.totals_page, data.profiler_table),
+            (self.memory, self.memory_page, data.memory),
+        ):
+            figure.setVisible(known is not None)
+            self.pages.setTabVisible(self.pages.indexOf(page), known is not None)
         sentences = [
             present.shortened_sentence(data),
             present.sum_sentence(data),

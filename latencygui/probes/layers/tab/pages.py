@@ -227,6 +227,8 @@ class BarsPage(QWidget):
 
 
 def memory_bars(data: LayersResult) -> list[Bar]:
+    if data.memory is None:
+        return []
     bars, pieces, start = [], [], 0.0
     for name, size, meaning in present.memory_parts(data):
         end = start + (size or 0)
@@ -240,6 +242,8 @@ def totals_bars(data: LayersResult) -> list[Bar]:
     def bar(name: str, ms: float, meaning: str, colour: str, is_total: bool = False) -> Bar:
         return Bar(name, duration(ms), meaning, [(0, ms, colour)], is_total)
 
+    if data.profiler_table is None:
+        return []
     sums = [
         bar(f"Sum of “{name}”", ms, meaning, "stopwatch")
         for name, ms, meaning in present.profiler_sums(data)

@@ -134,11 +134,15 @@ def _timeline(attribution: Attribution) -> Timeline:
     ]
     left_out = sum(max(0, len(rows) - MOST_SPANS) for rows in (layers, operators, kernels))
     return Timeline(
-        _longest(layers), _longest(operators), _longest(kernels), tuple(names), left_out
+        longest_spans(layers),
+        longest_spans(operators),
+        longest_spans(kernels),
+        tuple(names),
+        left_out,
     )
 
 
-def _longest(rows: Sequence[Any]) -> tuple[Any, ...]:
+def longest_spans(rows: Sequence[Any]) -> tuple[Any, ...]:
     """Returns the rows that there is room for, in order of their start."""
     if len(rows) <= MOST_SPANS:
         return tuple(rows)

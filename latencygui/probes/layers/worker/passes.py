@@ -9,6 +9,7 @@ import torch
 
 from latencygui.probes.layers.result import LayersResult
 from latencygui.probes.layers.spec import FirstCallTask, LayersSpec
+from latencygui.probes.layers.worker import nodes
 from latencygui.probes.layers.worker.first_call import CallCosts, beyond_steady, host_costs
 from latencygui.probes.layers.worker.layer_profiler import LayerProfiler, calls_to_profile
 from latencygui.probes.layers.worker.memory import MemoryWatch, gpu_memory_used, with_cpu_peak
@@ -25,19 +26,28 @@ from latencygui.worker.devices import list_devices
 from latencygui.worker.failures import explain
 from latencygui.worker.probing.child import Cancelled, Child
 from latencygui.worker.probing.context import ProbeContext
+from latencygui.worker.runtimes.onnx.base import OnnxModel
 from latencygui.worker.timing.call_timer import CallTimer
 from latencygui.worker.timing.caller import Caller, finishing
 from latencygui.worker.timing.footprint import activation_bytes, give_back_memory
 from latencygui.worker.timing.rounds import Side
+from latencygui.worker.timing.subject import Subject
 from latencygui.worker.timing.token_turns import TokenTurns
 
 LATENCY_S = 1.0
 FEWEST_CALLS, MOST_CALLS = 4, 2000
 SAME_PEAK = 1.01
+WARM_UP_CALLS = 2  # of a session that is profiled
 
 
 def measure(context: ProbeContext, spec: LayersSpec) -> LayersResult:
-    result, steady_costs, conditions = _measure_steady_state(context)
+    # This is read before the model's code can use a GPU.
+    used_before = {} if context.settings.device == "cpu" else gpu_memory_used()
+    subject = context.load()
+    if isinstance(subject.model, OnnxModel):
+        return _measure_nodes(context, subject, subject.model)
+    result, steady_costs, conditions = _measure_steady_state(context, subject, used_before)
+    del subject  # The fresh process needs its memory.
     if not spec.first_call or context.should_stop:
         return result
     context.publish(result)
@@ -59,7 +69,7 @@ def measure(context: ProbeContext, spec: LayersSpec) -> LayersResult:
 
 
 def trace_first_call(context: ProbeContext, task: FirstCallTask) -> CallCosts:
-    caller = _load(context)
+    caller = _prepare(context, context.load())
     if task.returns_unfinished:
         caller = caller.with_settings(finishing(caller.model))
     context.progress("Tracing the first call")
@@ -67,10 +77,34 @@ def trace_first_call(context: ProbeContext, task: FirstCallTask) -> CallCosts:
     return host_costs(call.attribution, call.paths)
 
 
-def _load(context: ProbeContext) -> Caller:
-    subject = context.load()
-    if not subject.model.info.runs_in_torch:
-        raise subject.model.info.needs_torch("Layers uses torch's profiler")
+def _measure_nodes(context: ProbeContext, subject: Subject, model: OnnxModel) -> LayersResult:
+    if subject.use_device(context.settings).is_cuda:
+        text = "ONNX Runtime's profiler times a node on the host, which a GPU's work outlasts."
+        raise Failure("usage", f"{text} Choose the device cpu.")
+    caller, times = _prepare(context, subject), list[float]()
+    try:
+        context.progress("Timing without the profiler")
+        times += CallTimer(caller).time_calls()
+        _time_calls(caller, times, [])
+        settled = times[(len(times) + 1) // 2 :]
+        calls = WARM_UP_CALLS + calls_to_profile(statistics.median(settled), on_gpu=False)
+        context.progress("Profiling")
+        events = model.session.profile(caller.variants[0][1], calls, context.ring_path.parent)
+    except (Exception, SystemExit) as error:
+        inputs = describe_inputs(caller.conditions.workload.inputs)
+        raise explain(error, len(times), inputs) from error
+    return LayersResult(
+        latency_ms=statistics.median(settled),
+        latency_calls=len(settled),
+        first_call_ms=times[0],
+        memory=None,
+        profiler_table=None,
+        notes=(nodes.NOTE,),
+        **vars(nodes.divide_among_nodes(events, WARM_UP_CALLS)),
+    )
+
+
+def _prepare(context: ProbeContext, subject: Subject) -> Caller:
     device = subject.use_device(context.settings).info
     if device.kind not in ("cpu", "cuda") and context.settings.device:
         raise Failure(
@@ -86,10 +120,11 @@ def _load(context: ProbeContext) -> Caller:
     )
 
 
-def _measure_steady_state(context: ProbeContext) -> tuple[LayersResult, CallCosts, Conditions]:
+def _measure_steady_state(
+    context: ProbeContext, subject: Subject, used_before: dict[str, int]
+) -> tuple[LayersResult, CallCosts, Conditions]:
     """Measures the steady call. It keeps no model, so that the fresh process has room for one."""
-    used_before = {} if context.settings.device == "cpu" else gpu_memory_used()
-    caller = _load(context)
+    caller = _prepare(context, subject)
     on_gpu, watch = caller.device.is_cuda, MemoryWatch(caller, used_before)
     times: list[float] = []
     notes: list[str] = []

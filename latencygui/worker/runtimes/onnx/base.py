@@ -45,7 +45,13 @@ class OnnxModel:
         return prepared
 
     def steps(self, workload: Workload) -> Steps:
-        raise self.info.needs_torch("Cold start times the steps that load a torch model")
+        raise NotImplementedError
+
+    @property
+    def session(self) -> Session:
+        """Returns the session of the latest `prepare`."""
+        assert self._session is not None
+        return self._session
 
     def release(self) -> None:
         self._session = None

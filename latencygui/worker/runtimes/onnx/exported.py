@@ -16,6 +16,7 @@ from latencygui.worker.runtimes.onnx.base import HOST, ON_HOST_CODE, OnnxModel
 from latencygui.worker.runtimes.onnx.session import has_cuda, open_session
 from latencygui.worker.runtimes.torch.built import Progress
 from latencygui.worker.runtimes.torch.failures import as_clause, no_warnings, reported_as, require
+from latencygui.worker.runtimes.torch.load_steps import Steps
 from latencygui.worker.runtimes.torch.loaded import LoadedModel
 from latencygui.worker.runtimes.torch.prepared import Prepared
 
@@ -74,6 +75,12 @@ class ExportedModel(OnnxModel):
             takes_text=False,
             runtime=ONNX_RUNTIME,
             is_exported=True,
+        )
+
+    def steps(self, workload: Workload) -> Steps:
+        cure = "Export it yourself, and open the .onnx file."
+        raise Failure(
+            "usage", f"A cold start needs a file to load, and this export has none. {cure}"
         )
 
     def release(self) -> None:

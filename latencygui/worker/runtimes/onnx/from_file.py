@@ -7,15 +7,17 @@ from pathlib import Path
 import torch
 
 from latencygui.records.errors import Failure
-from latencygui.records.model import ONNX_RUNTIME, ModelInfo, ModelRequest
+from latencygui.records.model import ONNX_RUNTIME, ModelInfo, ModelRequest, Workload
 from latencygui.records.source import parse_source
 from latencygui.worker.runtimes.onnx.base import HOST, ON_HOST_CODE, OnnxModel
+from latencygui.worker.runtimes.onnx.cold_start import steps_of
 from latencygui.worker.runtimes.onnx.graph import read_graph
 from latencygui.worker.runtimes.onnx.inputs import describe_graph, plan_inputs, specs_of
 from latencygui.worker.runtimes.onnx.session import has_cuda, open_session
 from latencygui.worker.runtimes.torch.built import Progress
 from latencygui.worker.runtimes.torch.inputs.arguments import make_arguments
 from latencygui.worker.runtimes.torch.inputs.code import calling_code, input_infos
+from latencygui.worker.runtimes.torch.load_steps import Steps
 from latencygui.worker.runtimes.torch.prepared import Prepared
 
 
@@ -24,6 +26,7 @@ class FileModel(OnnxModel):
         progress("Reading the file")
         self._path, self._graph = path, read_graph(path)
         super().__init__(f"The ONNX model {path.name}", progress)
+        self._inputs: dict[str, torch.Tensor] = {}
         notes = [describe_graph(self._graph)]
         if self._graph.is_quantized:
             notes.append("Most of its weights are quantized to 8 bits.")
@@ -38,6 +41,9 @@ class FileModel(OnnxModel):
             cpu_only=not has_cuda(self._onnxruntime),
             runtime=ONNX_RUNTIME,
         )
+
+    def steps(self, workload: Workload) -> Steps:
+        return steps_of(self._path, self.session.key[0], self._inputs)
 
     def _prepare(
         self, device: torch.device, dtype: str | None, specs: Sequence[str], vary_shapes: int
@@ -54,6 +60,7 @@ class FileModel(OnnxModel):
         floating, generator = getattr(torch, own), torch.Generator().manual_seed(0)
         calls = [make_arguments(plan, HOST, floating, generator) for plan in plans]
         calls = [call.map(torch.Tensor.contiguous) for call in calls]  # Or each call would copy.
+        self._inputs = calls[0].kwargs
         workload = calling_code(plans, None, floating, own_stay=False)
         on_host = "" if device == HOST else ON_HOST_CODE
         workload = dataclasses.replace(

@@ -63,7 +63,7 @@ def specs_of(plan: Arguments) -> tuple[str, ...]:
 def describe_graph(graph: Graph) -> str:
     text = f"The graph takes {', '.join(map(str, graph.inputs)) or 'no input'}."
     name = next(filter(_is_plain_name, graph.dimension_names), None)
-    return f"{text} The input {name}=8 sets that dimension." if name else text
+    return f"{text} To set a dimension, give an input such as {name}=8." if name else text
 
 
 def _is_plain_name(name: str) -> bool:

@@ -1,21 +1,28 @@
 """Opens an ONNX Runtime session from the code that the user is shown, and says where it runs."""
 
+import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from latencygui.records.errors import Failure
+from latencygui.records.plain import Json
 from latencygui.worker.runtimes.torch.failures import listed, reported_as, require
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
-_CODE = """\
-import functools
+IMPORT_CODE = """\
+import os
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import numpy
 import onnxruntime
+"""
+_CODE = """\
+import functools
 
 @functools.cache
 def session_with(threads):
@@ -46,9 +53,22 @@ class Session:
     code: str  # follows the definition of `graph`, and defines `model`
     note: str
     key: tuple[torch.device, int]
+    graph: str | bytes
+    native: Any  # the InferenceSession
 
     def suits(self, device: torch.device) -> bool:
         return self.key == (device, torch.get_num_threads())
+
+    def profile(self, inputs: dict[str, torch.Tensor], calls: int, folder: Path) -> list[Json]:
+        """Returns the profiler's events for calls of a twin session, which writes to `folder`."""
+        options = self.native.get_session_options()
+        options.enable_profiling, options.profile_file_prefix = True, str(folder / "nodes")
+        twin = type(self.native)(self.graph, options, providers=providers_for(self.key[0]))
+        arrays = {name: tensor.numpy() for name, tensor in inputs.items()}
+        for _ in range(calls):
+            twin.run(None, arrays)
+        text = Path(twin.end_profiling()).read_text("utf-8", errors="replace")
+        return list(json.loads(text, strict=False))
 
 
 def import_runtime(purpose: str) -> Any:
@@ -70,11 +90,14 @@ def check_device(onnxruntime: Any, device: torch.device) -> None:
         raise Failure("usage", f"This onnxruntime has no {CUDA}. {cure}")
 
 
+def providers_for(device: torch.device) -> list[tuple[str, dict[str, int]]]:
+    return [(CUDA, {"device_id": device.index or 0}) if device.type == "cuda" else (CPU, {})]
+
+
 def open_session(graph: str | bytes, name: str, device: torch.device) -> Session:
     """Opens a file or an exported graph, with as many threads as torch may use."""
-    provider = CUDA if device.type == "cuda" else CPU
-    options = {"device_id": device.index or 0} if provider == CUDA else {}
-    code = _CODE.format(providers=[(provider, options)])
+    ((provider, _),) = providers = providers_for(device)
+    code = IMPORT_CODE + _CODE.format(providers=providers)
     variables: dict[str, Any] = {"torch": torch, "graph": graph}
     cure = "Export it again, or try a newer onnxruntime."
     with reported_as("unreadable", f"ONNX Runtime cannot load {name}", cure):
@@ -86,7 +109,7 @@ def open_session(graph: str | bytes, name: str, device: torch.device) -> Session
         cure = "Install the CUDA and cuDNN that it was built for, or choose --device cpu."
         raise Failure("usage", f"{text} {cure}")
     note = describe_provider(session, provider, variables["onnxruntime"].__version__)
-    return Session(variables["model"], code, note, (device, threads))
+    return Session(variables["model"], code, note, (device, threads), graph, session)
 
 
 def describe_provider(session: Any, provider: str, version: str) -> str:
