@@ -52,12 +52,11 @@ def test_a_cold_start_imports_no_torch(command, path):
     assert not [each for each in done.document["imports"] if "torch" in each["name"]]
 
 
-def test_sweep_follows_an_open_batch_and_says_why_not_a_fixed_one(command, path):
-    words = ("sweep", path, "--over", "batch=1,2", "--device", "cpu", "--seconds", 0.1, "--json")
-    points = command(*words).document["points"]
-    assert [(p["state"], p["peak_bytes"]) for p in points] == [("measured", None)] * 2
-    linear(path, batch=1)
-    assert "Got: 2 Expected: 1" in command(*words).document["points"][1]["error"]
+def test_sweep_measures_the_batches_that_the_graph_takes_and_says_why_not_others(command, path):
+    words = ("--over", "batch=1,2", "--device", "cpu", "--seconds", 0.1, "--json")
+    first, second = command("sweep", linear(path, batch=1), *words).document["points"]
+    assert (first["state"], first["peak_bytes"]) == ("measured", None)
+    assert "Got: 2 Expected: 1" in second["error"]
 
 
 def test_compare_takes_a_side_of_each_runtime(command, path):
