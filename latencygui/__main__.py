@@ -1,7 +1,6 @@
 """Starts `latencygui` and `python -m latencygui`: one of the commands, or the window."""
 
 import argparse
-import functools
 import os
 import sys
 import threading
@@ -9,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from latencygui.cli import no_terminal
-from latencygui.cli.arguments import limits_of, parse, request_of, settings_of
+from latencygui.cli.arguments import limits_of, parse, place_of, request_of, settings_of
 from latencygui.cli.output import (
     INTERRUPTED,
     check_outputs,
@@ -22,11 +21,13 @@ from latencygui.cli.streams import safe_streams
 from latencygui.doctor.requirements import require_torch
 from latencygui.engine.hosts.base import HostFactory
 from latencygui.engine.hosts.interpreter import find_interpreter
-from latencygui.engine.hosts.process import ProcessHost
+from latencygui.engine.hosts.places import hosts_at
 from latencygui.probes import PROBES
 from latencygui.protocol.threads import StartThread, start_plain_thread
+from latencygui.records import place
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.model import ModelRequest
+from latencygui.records.place import Place
 from latencygui.records.recording import Recording
 from latencygui.records.settings import Limits
 from latencygui.storage import privacy
@@ -79,6 +80,8 @@ def _is_hung_loop(thread: threading.Thread) -> bool:
 
 def _dispatch(arguments: argparse.Namespace, give_up: Callable[[Failure], NoReturn]) -> int:
     privacy.keep_private = vars(arguments).get("keep_private", False)
+    place.current = place_of(arguments)
+    place.may_ask = arguments.command != "window" and not vars(arguments).get("window")
     if vars(arguments).get("in_process"):
         require_torch()
     # Each command imports only what it needs: `run` no Qt, the window and `report` no torch.
@@ -103,8 +106,7 @@ def _dispatch(arguments: argparse.Namespace, give_up: Callable[[Failure], NoRetu
     if arguments.command in PROBES and PROBES[arguments.command].times_passes:
         # With --json, stdout is ours alone.
         terminal = [os.dup(each) for each in (0, 2 if arguments.json else 1, 2)]
-        hosts = functools.partial(ProcessHost, python=find_interpreter(arguments.python))
-        return run_probe_command(arguments, functools.partial(hosts, terminal=terminal))
+        return run_probe_command(arguments, hosts_at(place.current, terminal))
     if arguments.command in PROBES:
         return run_probe_command(arguments, _host_factory(arguments, start_plain_thread))
     return _open_window(arguments, give_up)
@@ -141,17 +143,20 @@ def _run_window(
     from latencygui.ui.shell.startup import start_qt
 
     start_qt(give_up)
+    from latencygui.ui.preferences import INTERPRETER
     from latencygui.ui.shell.application import create_window, show_window
-    from latencygui.ui.shell.interpreter import hosts_in, remembered_interpreter
+    from latencygui.ui.shell.place import window_hosts
     from latencygui.ui.threads import loop_is_hung, start_qthread
 
     if in_process:
-        python, hosts = None, _host_factory(arguments, start_qthread)
+        hosts = _host_factory(arguments, start_qthread)
     else:
-        named = arguments.python
-        python = remembered_interpreter() if named is None else find_interpreter(named)
-        hosts = hosts_in(python)
-    window = create_window(hosts, settings, limits, arguments.save, in_process, python)
+        if not arguments.via:
+            named = arguments.python
+            python = INTERPRETER.read() if named is None else find_interpreter(named)
+            place.current = Place(python=python)
+        hosts = window_hosts(place.current)
+    window = create_window(hosts, settings, limits, arguments.save, in_process)
     status, was_interrupted = show_window(window, first)
     failure = write_files(arguments, status.recording, status.reports)
     code = print_failure(failure) or (INTERRUPTED if was_interrupted else 0)
@@ -162,9 +167,7 @@ def _run_window(
 
 def _host_factory(arguments: argparse.Namespace, start_thread: StartThread) -> HostFactory:
     if not vars(arguments).get("in_process"):
-        return functools.partial(ProcessHost, python=find_interpreter(arguments.python))
-    if arguments.python:
-        raise Failure("usage", "--python names a worker, and --in-process has none. Drop one.")
+        return hosts_at(place.current)
     from latencygui.api import thread_hosts
 
     return thread_hosts(start_thread)

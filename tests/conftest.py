@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from latencygui.probes import PROBES
+from latencygui.records import place
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 # On a busy machine, OpenMP threads that spin for each other make a model a hundred times slower.
@@ -36,6 +37,12 @@ def same_environment():
 
 
 @pytest.fixture(autouse=True)
+def measures_here(monkeypatch):
+    monkeypatch.setattr(place, "current", place.Place())
+    monkeypatch.setattr(place, "_is_here", {})
+
+
+@pytest.fixture(autouse=True)
 def private_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("LATENCYGUI_HOME", str(home))
@@ -55,9 +62,9 @@ def fork_server():
     reading, writing = os.pipe()
 
     @functools.cache
-    def start(*modules):
-        address = f"{folder}/{'+'.join(modules)}"
-        words = [sys.executable, FORK_SERVER / "server.py", address, *modules]
+    def start(*modules, python=(sys.executable,)):
+        address = f"{folder}/{len(python)}{'+'.join(modules)}"
+        words = [*python, FORK_SERVER / "server.py", address, *modules]
         subprocess.check_call(words, stdin=reading, stdout=subprocess.DEVNULL)
         return address
 

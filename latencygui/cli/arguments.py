@@ -12,6 +12,7 @@ from latencygui.cli.probe_command import ProbeCommand
 from latencygui.probes import PROBES
 from latencygui.records.errors import Failure
 from latencygui.records.model import RUNTIMES, ModelRequest
+from latencygui.records.place import Place, anchored
 from latencygui.records.settings import DTYPES, OPTIONS, TOKEN_OPTIONS, Limits, Option, Settings
 from latencygui.records.source import names_line
 from latencygui.records.speedups import SPEEDUPS, split_names
@@ -65,7 +66,7 @@ def _parse(words: Sequence[str]) -> Namespace:
         parser.add_argument("recording", type=typed_path, metavar="FILE.latency")
         _add_output_options(parser, command)
     elif command == "doctor":
-        parser.add_argument("--python", metavar="PATH", help=_PYTHON)
+        _add_place_options(parser.add_argument)
         parser.add_argument("--json", action="store_true", help="print one JSON document")
     elif command == "launcher":
         parser.add_argument("--remove", action="store_true", help="take it out again")
@@ -123,7 +124,7 @@ def _add_setting_options(parser: ArgumentParser, keys: Collection[str]) -> None:
         for option in (each for each in TOKEN_OPTIONS if each.key in {*keys, "prompt_tokens"}):
             _add_option(add, option)
         add("--prompt", metavar="TEXT", help="generate from this text")
-        add("--prompt-file", type=_input_path, metavar="FILE", help="a UTF-8 text, or a WAV")
+        add("--prompt-file", metavar="FILE", help="a UTF-8 text, or a WAV")
     if "speedups" in keys:
         add = parser.add_argument_group("speed-ups").add_argument
         text = f"as `latencygui tune` finds them: {', '.join(SPEEDUPS)}"
@@ -164,7 +165,14 @@ def _add_probe_options(parser: ArgumentParser, command: str, probe: ProbeCommand
 def _add_worker_options(add: Callable[..., object]) -> None:
     text = "limit for one call or load (600)"
     add("--timeout", type=float, default=Limits.timeout_s, metavar="S", help=text)
+    _add_place_options(add)
+    add("--send", action="store_true", help="with --via, copy MODEL and input files from here")
+
+
+def _add_place_options(add: Callable[..., object]) -> None:
     add("--python", metavar="PATH", help=_PYTHON)
+    text = "measure through a command, such as 'ssh board'; MODEL and --python are then paths there"
+    add("--via", metavar="PREFIX", help=text)
 
 
 def _add_output_options(parser: ArgumentParser, command: str) -> None:
@@ -195,12 +203,20 @@ def _output_path(text: str) -> Path:
     return typed_path(text).absolute()  # A model in this process may change the working folder.
 
 
-def _input_path(text: str) -> str:
-    return str(_output_path(text))
+def place_of(arguments: Namespace) -> Place:
+    via, python, sends = (vars(arguments).get(key) for key in ("via", "python", "send"))
+    if vars(arguments).get("in_process") and (via or python):
+        flag = "--via" if via else "--python"
+        raise Failure("usage", f"{flag} names a worker, and --in-process has none. Drop one.")
+    if via == "":  # An unset variable must not have this machine measured in another's place.
+        raise Failure("usage", "--via is empty. Give a command, such as 'ssh board'.")
+    return Place(via or "", python or "", bool(sends))
 
 
 def settings_of(arguments: Namespace) -> Settings:
     values = {key: value for key, value in vars(arguments).items() if key in _SETTINGS}
+    if values.get("prompt_file"):
+        values["prompt_file"] = anchored(values["prompt_file"])
     return Settings(**{**values, "inputs": tuple(values.get("inputs", ()))}).check()
 
 

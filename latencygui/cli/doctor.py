@@ -4,8 +4,8 @@ import argparse
 
 from latencygui.cli.output import print_json
 from latencygui.doctor.examine import examine
-from latencygui.engine.hosts.interpreter import find_interpreter
 from latencygui.export.json_document import header
+from latencygui.records import place
 from latencygui.records.plain import to_plain
 from latencygui.records.recording import Recording
 from latencygui.records.version import VERSION
@@ -14,7 +14,7 @@ from latencygui.text.terminal import printable
 
 def doctor(arguments: argparse.Namespace) -> int:
     """Prints what it finds. No finding is a failure: a server without a display is in order."""
-    found = examine(find_interpreter(arguments.python))
+    found = examine(place.current)
     if arguments.json:
         document = {
             **header(Recording(), None),

@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 
 from latencygui.engine.engine import Engine
+from latencygui.engine.hosts.remote.link import CONNECTING, COPYING
 from latencygui.engine.interrupts import on_interrupt
 from latencygui.engine.serving import serve_until_idle
 from latencygui.engine.status import Status
+from latencygui.records import place
 from latencygui.text.terminal import printable
 
 LONG_STEP_S = 5.0
@@ -30,10 +32,19 @@ def drive(engine: Engine, progress: Callable[[Status], str], is_quiet: bool = Fa
         action()
 
     with on_interrupt(interrupt), _stdout_to_stderr():
-        wait = serve_until_idle(engine)
         line = _ProgressLine()
+        if place.current.via:
+            line.show_once(f"{CONNECTING} {place.current.label}…")
+        wait = serve_until_idle(engine)
         while not wait(0.25):
-            line.show(progress(engine.status) if was_interrupted or not is_quiet else "")
+            status = engine.status
+            is_shown = was_interrupted or not is_quiet or status.stage.startswith(COPYING)
+            if status.stage.startswith(CONNECTING):
+                line.show_once(f"{status.stage}…")
+            elif status.link_silent_s:
+                line.show("Nothing is coming over the link…")
+            else:
+                line.show(progress(status) if is_shown else "")
         line.show("")
     return was_interrupted
 
@@ -43,6 +54,15 @@ class _ProgressLine:
 
     def __init__(self) -> None:
         self._text, self._since, self._is_logged = "", 0.0, False
+        self._shown_once = ""
+
+    def show_once(self, text: str) -> None:
+        """Leaves the cursor alone afterwards, since ssh may be asking for a password there."""
+        if not sys.stderr.isatty():
+            self.show(text)
+        elif text != self._shown_once:
+            self._shown_once = text
+            print(printable(text).ljust(len(self._text)), file=sys.stderr, flush=True)
 
     def show(self, text: str) -> None:
         if not (text or self._text):

@@ -1,21 +1,22 @@
 """Examines this machine. Whatever may crash is looked at in another process."""
 
 import contextlib
-import json
 import tempfile
 import threading
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from latencygui.doctor.desktop_checks import check_desktop
 from latencygui.doctor.desktop_facts import try_qt
 from latencygui.doctor.facts import Check, DesktopFacts, WorkerFacts
-from latencygui.doctor.side_process import run_with_limit
+from latencygui.doctor.survey import survey
 from latencygui.doctor.worker_checks import check_worker, usable_devices
-from latencygui.records.folders import PACKAGE, state_folder
+from latencygui.engine.hosts.interpreter import find_interpreter
+from latencygui.engine.hosts.remote.hosts import RemoteHosts
+from latencygui.records.errors import Failure
+from latencygui.records.folders import state_folder
+from latencygui.records.place import Place
 from latencygui.records.plain import from_plain
 
-SURVEY_LIMIT_S = 180.0  # torch on a network disk, and then several GPUs
 _MARKS = {"ok": "ok", "note": "note", "problem": "PROBLEM"}
 
 
@@ -38,6 +39,7 @@ class Examination:
         measuring = (
             f"can measure on {', '.join(self.devices)}" if self.devices else "cannot measure"
         )
+        measuring += f" through {self.worker.via}" if self.worker.via else ""
         window = "can" if self.opens_window else "cannot"
         return f"latencygui {measuring}, and {window} open its window."
 
@@ -51,26 +53,29 @@ class Examination:
         return "\n".join([*lines, "", self.verdict])
 
 
-def examine(interpreter: str, stop: threading.Event | None = None) -> Examination:
-    worker, desktop = survey(interpreter, stop), try_qt(stop)
+def examine(place: Place, stop: threading.Event | None = None) -> Examination:
+    """Examines the place that measures, and this machine's window."""
+    if place.via:
+        with contextlib.closing(RemoteHosts(place)) as remote:
+            worker = survey_of(remote, stop)
+    else:
+        worker = survey(find_interpreter(place.python), stop)
+    desktop = try_qt(stop)
     checks = (*check_worker(worker), *check_desktop(desktop), _check_state_folder())
     return Examination(worker, desktop, checks)
 
 
-def survey(
-    interpreter: str, stop: threading.Event | None = None, brief: bool = False
+def survey_of(
+    where: str | RemoteHosts, stop: threading.Event | None = None, brief: bool = False
 ) -> WorkerFacts:
-    """Asks an interpreter what it can do. A `brief` survey ends once torch is imported."""
-    script, flags = PACKAGE / "worker" / "survey.py", ["--brief"] if brief else []
-    ended = run_with_limit([interpreter, str(script), *flags], SURVEY_LIMIT_S, stop)
-    facts: dict[str, Any] = {"interpreter": interpreter, "ending": ended.fault}
-    for line in ended.output.splitlines():
-        with contextlib.suppress(ValueError, TypeError):  # A start-up hook may print too.
-            facts.update(json.loads(line))
-    if "python" not in facts:
-        said = ended.errors.rpartition("\n")[2][:200] or ended.fault or "it printed nothing"
-        facts["ending"] = f"does not work as a recent Python: {said.rstrip('.')}"
-    return from_plain(WorkerFacts, facts)
+    """Surveys an interpreter of this machine, or the one behind a prefix."""
+    if isinstance(where, str):
+        return survey(where, stop, brief)
+    via, python = where.place.label, where.place.python or "python3"
+    try:
+        return replace(from_plain(WorkerFacts, where.survey(stop, brief)), via=via)
+    except (Failure, TypeError) as failure:
+        return WorkerFacts(python, via=via, link_fault=str(failure))
 
 
 def _check_state_folder() -> Check:

@@ -34,6 +34,8 @@ class WorkerFacts:
     architectures: tuple[str, ...] = ()
     cards: tuple[Card, ...] = ()
     other_devices: tuple[str, ...] = ()
+    via: str = ""  # the prefix, if it is on another machine
+    link_fault: str = ""  # why that did not reach it
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from latencygui.text.wording import pip_install
 OLDEST_PYTHON, OLDEST_TORCH = (3, 10), (2, 6)
 CHOOSE_BUILD = "pytorch.org/get-started gives the command."
 OTHER_ENVIRONMENT = (
-    "Name an environment with torch 2.6 or later: --python PATH, or in the window Measure > "
-    "Choose the Python interpreter. The Python API and --in-process must be started in one."
+    "Name an environment with torch 2.6 or later: --python PATH, or in the window "
+    "“Measure on”. The Python API and --in-process must be started in one."
 )
 
 

@@ -36,11 +36,14 @@ def check_essentials(facts: WorkerFacts) -> list[Check]:
     """Checks Python, numpy and torch, without which nothing can be measured."""
     where = facts.interpreter
     other = "Use another environment, with Python 3.10 or later."
+    if facts.link_fault:
+        return [Check("no-link", "problem", facts.link_fault)]
     if not facts.python:
         return [Check("not-python", "problem", f"{where} {facts.ending}.", other)]
     if release(facts.python) < OLDEST_PYTHON:
         return [Check("python-too-old", "problem", f"{where} is Python {facts.python}.", other)]
-    checks = [Check("python", "ok", f"Python {facts.python}, {where}")]
+    through = f", through {facts.via}" if facts.via else ""
+    checks = [Check("python", "ok", f"Python {facts.python}, {where}{through}")]
     for name in ("numpy", "torch"):
         version = facts.versions.get(name, "")
         if broken := _import_fault(facts, name):

@@ -38,7 +38,8 @@ class Activity:
 
     def begin_run(self, run: Run, message: Message) -> None:
         self.run, self.origin_ns, self.parks = run, message["origin_ns"], message["parks"]
-        self.machine = MachineWatch(run.conditions.device, message["pid"])
+        if message["pid"]:  # On another machine the relay watches.
+            self.machine = MachineWatch(run.conditions.device, message["pid"])
 
     def note(self, message: Message) -> None:
         """Takes in what the loop says about its run."""
@@ -57,11 +58,16 @@ class Activity:
 
     def is_overdue(self) -> bool:
         """Tells whether a stopped call has had its time to return."""
-        return bool(self.kill_at and not self.is_inspecting and time.monotonic() > self.kill_at)
+        if not self.kill_at or self.is_inspecting:
+            return False
+        return time.monotonic() > self.kill_at + self.host.progress().delay_s
 
     def collect(self, unsettled_too: bool = False) -> None:
         if self.run:
-            self.run.samples.extend(self.host.take(self.origin_ns, unsettled_too))
+            samples = self.host.take(self.origin_ns, unsettled_too)
+            self.run.samples.extend(samples)
+            if self.kill_at and len(samples):  # A slow link may still be bringing the last ones.
+                self.kill_at = max(self.kill_at, time.monotonic() + STOP_GRACE_S)
             while self._requests and self._requests[0]["sample"] < len(self.run.samples):
                 add_tokens(self.run, self._requests.popleft())
 

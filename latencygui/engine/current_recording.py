@@ -49,7 +49,9 @@ class CurrentRecording:
 
     def add_model(self, model: ModelInfo, environment: Environment | None, is_same: bool) -> None:
         """Begins a recording for this model, unless it is the same one loaded again."""
-        fits = is_same and not self.is_foreign
+        # A cluster may give another node to each connection.
+        machines = {each.machine for each in (environment, self.recording.environment) if each}
+        fits = is_same and not self.is_foreign and len(machines) < 2
         if self.autosave.was_opened or (
             not fits and (self.recording.runs or self.recording.results)
         ):

@@ -16,6 +16,8 @@ from typing import Any, Concatenate, ParamSpec
 
 from latencygui.engine.current_recording import CurrentRecording
 from latencygui.engine.hosts.base import Host, HostFactory
+from latencygui.engine.hosts.remote.host import RemoteHost
+from latencygui.engine.hosts.remote.link import MALFORMED
 from latencygui.engine.hosts.workers import Workers
 from latencygui.engine.measuring import Measuring
 from latencygui.engine.probing import Probing
@@ -32,6 +34,7 @@ P = ParamSpec("P")
 
 TICK_S = 0.03
 QUIET_TICK_S = 0.5  # between parks, only to notice a hang
+NOTABLE_SILENCE_S = 4.0
 
 
 def command(
@@ -83,6 +86,7 @@ class Engine:
         self._workers = Workers(make_host, in_process, self._post_message)
         self._measuring = Measuring(self._workers, self._current, settings, limits, park_every_s)
         self._probing: Probing | None = None
+        self._failed_probe: Probing | None = None
         self._script_runs: ScriptRuns | None = None  # of that probe, if it times passes
         self._after_script: Callable[[], None] | None = None
         self._timeout_s = limits.timeout_s
@@ -104,7 +108,7 @@ class Engine:
             with contextlib.ExitStack() as steps:  # each runs, last first, even if one fails
                 steps.callback(self._publish)
                 steps.callback(lambda: self._current.autosave.close())
-                steps.callback(self._workers.drop_spare)
+                steps.callback(self._workers.close)
                 steps.callback(self._measuring.drop_worker, "interrupted")
                 steps.callback(self._end_probe)
 
@@ -172,6 +176,18 @@ class Engine:
     @command
     def start(self) -> None:
         self._measuring.start()
+
+    @command
+    def reconnect(self) -> None:
+        """Begins again what a lost link has cut short."""
+        failed, failure = self._failed_probe, self._measuring.failure
+        self._measuring.report(None)
+        if failed and failed.failure is failure:
+            self.probe(failed.result.kind, failed.options, failed.request)
+        elif self._measuring.request:
+            self._measuring.start()
+        else:
+            self._workers.warm_up()
 
     @command
     def pause(self) -> None:
@@ -310,6 +326,7 @@ class Engine:
             return
         probing.end("stopped")
         if failure := probing.failure:
+            self._failed_probe = probing
             request = probing.request if failure.id == "needs-trust" else None
             self._measuring.report(failure, request)
         if script_runs:
@@ -321,6 +338,14 @@ class Engine:
         self._inbox.put(lambda: self._receive(sender(), message))
 
     def _receive(self, host: Host, message: Message) -> None:
+        try:
+            self._hand_over(host, message)
+        except MALFORMED as error:
+            if not isinstance(host, RemoteHost):
+                raise
+            host.link.reject(error)
+
+    def _hand_over(self, host: Host, message: Message) -> None:
         if self._probing and host is self._probing.host:
             self._probing.receive(message)
             if self._script_runs:
@@ -334,7 +359,7 @@ class Engine:
 
     def _publish(self) -> None:
         measuring, probing, autosave = self._measuring, self._probing, self._current.autosave
-        activity, before = measuring.activity, self.status
+        activity, before, environment = measuring.activity, self.status, self._workers.environment
         self.status = Status(
             phase="probing" if probing else measuring.phase,
             stage=probing.stage if probing else measuring.stage,
@@ -343,6 +368,7 @@ class Engine:
             settings=measuring.settings,
             chosen=measuring.chosen,
             devices=self._workers.devices,
+            machine=(environment and environment.machine) or "",
             has_no_worker=self._workers.cannot_start,
             recording=autosave.recording,
             reports=autosave.reports,
@@ -352,12 +378,18 @@ class Engine:
             failed_request=measuring.failed_request,
             storage_failure=autosave.failure,
             silent_s=activity.silent_s() // 1 if activity else 0.0,
+            link_silent_s=_link_silent_s(probing.host if probing else self._workers.current),
             is_inspecting=bool(activity and activity.is_inspecting),
             parks=bool(activity and activity.parks and not activity.standing_still),
         )
         # Fresh figures alone are no news: a viewer pulls those at its own pace.
         if self.status != dataclasses.replace(before, reports=autosave.reports):
             self.on_change()
+
+
+def _link_silent_s(host: Host | None) -> float:
+    delay_s = host.progress().delay_s // 1 if host else 0.0
+    return delay_s if delay_s >= NOTABLE_SILENCE_S else 0.0
 
 
 def _refuse_live_object(request: ModelRequest | None) -> None:

@@ -9,8 +9,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import psutil
-
 from latencygui.records.observations import Machine
 from latencygui.records.recording import DeviceInfo
 
@@ -33,7 +31,7 @@ class MachineWatch:
         self._gpu = _Gpu.find(device.uuid) if device.uuid else None
         self._cpu = None
         if device.kind.startswith("cpu"):
-            with contextlib.suppress(psutil.Error, OSError):
+            with contextlib.suppress(Exception):  # Another machine may have no psutil.
                 self._cpu = _OtherPrograms(worker_pid)
         self._look_at = time.monotonic() + LOOK_EVERY_S
 
@@ -44,23 +42,26 @@ class MachineWatch:
         if self._gpu:
             self.seen = self._gpu.look(self.seen)
         if self._cpu:
-            with contextlib.suppress(psutil.Error, OSError):  # the worker may just have died
+            with contextlib.suppress(Exception):  # the worker may just have died
                 self.seen = Machine(self.seen.looks + 1, other_cores=self._cpu.busy_cores())
 
 
 class _OtherPrograms:
     def __init__(self, worker_pid: int) -> None:
-        self._worker = psutil.Process(worker_pid)
+        import psutil
+
+        self._worker, self._own = psutil.Process(worker_pid), psutil.Process()
+        self._cpu_times = psutil.cpu_times
         self._began_s, self._before_s = time.monotonic(), self._busy_s()
 
     def busy_cores(self) -> float:
         return max(0.0, (self._busy_s() - self._before_s) / (time.monotonic() - self._began_s))
 
     def _busy_s(self) -> float:
-        cores = psutil.cpu_times(percpu=True)
+        cores = self._cpu_times(percpu=True)
         mask = getattr(self._worker, "cpu_affinity", lambda: range(len(cores)))()
         everyone = sum(cores[i].user + cores[i].system for i in mask if i < len(cores))
-        ours = {self._worker, psutil.Process()}
+        ours = {self._worker, self._own}
         return float(everyone - sum(sum(process.cpu_times()[:2]) for process in ours))
 
 

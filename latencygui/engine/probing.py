@@ -29,7 +29,7 @@ class Probing:
         self.stage = "Waiting for the device"
         self.failure: Failure | None = None
         self.host: Host | None = None
-        self.request = request
+        self.request, self.options = request, options
         self._command = {
             "type": "probe",
             "kind": kind,
@@ -93,7 +93,8 @@ class Probing:
             self.stage, self._kill_at = "Stopping", time.monotonic() + STOP_GRACE_S
 
     def watch(self) -> None:
-        if self._kill_at and time.monotonic() > self._kill_at:
+        delay_s = self.host.progress().delay_s if self.host else 0.0
+        if self._kill_at and time.monotonic() > self._kill_at + delay_s:
             self.end("stopped")
         elif self.host and self._watchdog:
             try:

@@ -21,6 +21,7 @@ class Status:
     settings: Settings = field(default_factory=Settings)
     chosen: Conditions | None = None  # those of the latest run of this model, even if cleared
     devices: tuple[DeviceInfo, ...] = ()
+    machine: str = ""  # another machine's name for itself, once a worker has started there
     recording: Recording = field(default_factory=Recording)
     reports: tuple[RunReport, ...] = ()
     probe: Result | None = None  # the one that is running, with what it has found so far
@@ -30,6 +31,7 @@ class Status:
     failed_request: ModelRequest | None = None  # set when it was a load that failed
     storage_failure: Failure | None = None
     silent_s: float = 0.0  # how long the current call or load has been going
+    link_silent_s: float = 0.0  # set once nothing has come from another machine for a while
     is_inspecting: bool = False  # the loop stands still for the separate pass
     has_no_worker: bool = False  # so `devices` will stay unknown
     parks: bool = False  # the loop stands still now and then, and only then should we paint

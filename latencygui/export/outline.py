@@ -126,6 +126,7 @@ def _pass_blocks(report: RunReport, rows: Rows) -> Iterator[Block]:
 def _environment_blocks(recording: Recording) -> Iterator[Block]:
     if environment := recording.environment:
         facts = {
+            "Machine": environment.place,
             "torch": environment.torch,
             "CUDA": environment.cuda,
             "cuDNN": environment.cudnn,

@@ -36,6 +36,7 @@ def format_recording(recording: Recording, reports: Sequence[RunReport]) -> str:
     if environment := recording.environment:
         torch = f"torch {environment.torch}, " if environment.torch else ""
         rows.append(("Software", f"{torch}Python {environment.python}"))
+        rows += [("Machine", environment.place)] if environment.via else []
     rows += [("Note", note) for note in merged_caveats([r.summary.conditions for r in reports])]
     for report in reports:
         rows += [("", ""), *_run_rows(report)]

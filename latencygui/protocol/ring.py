@@ -43,16 +43,25 @@ class Ring:
             self.counters[slot] = 0
 
     def take(self, origin_ns: int, unsettled_too: bool = False) -> Rows:
+        return as_samples(self.take_stamps(unsettled_too), origin_ns)
+
+    def take_stamps(self, unsettled_too: bool = False) -> Rows:
         import numpy as np
 
         first, end = self.counters[TAKEN], self.counters[WRITTEN if unsettled_too else SETTLED]
-        raw = self.rows.take(np.arange(first, end) % CAPACITY)
+        rows = self.rows.take(np.arange(first, end) % CAPACITY)
         self.counters[TAKEN] = end
-        stamps = raw["t"]
-        samples = np.empty(len(raw), SAMPLE)
-        samples["start_ms"] = (stamps[:, 0] - origin_ns) / 1e6
-        for index, name in enumerate(("call_ms", "wait_ms", "after_ms")):
-            samples[name] = (stamps[:, index + 1] - stamps[:, index]) / 1e6
-        for name in ("event_ms", "queued", "flags"):
-            samples[name] = raw[name]
-        return samples
+        return rows
+
+
+def as_samples(rows: Rows, origin_ns: int) -> Rows:
+    import numpy as np
+
+    stamps = rows["t"]
+    samples = np.empty(len(rows), SAMPLE)
+    samples["start_ms"] = (stamps[:, 0] - origin_ns) / 1e6
+    for index, name in enumerate(("call_ms", "wait_ms", "after_ms")):
+        samples[name] = (stamps[:, index + 1] - stamps[:, index]) / 1e6
+    for name in ("event_ms", "queued", "flags"):
+        samples[name] = rows[name]
+    return samples

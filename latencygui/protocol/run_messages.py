@@ -50,8 +50,15 @@ def grow_runs(runs: list[Run], message: Message) -> None:
     run = runs[-1]
     run.conditions = conditions  # Some are learnt only after a few passes.
     run.span_names += [from_plain(SpanName, each) for each in message["names"]]
-    run.spans.extend(np.frombuffer(base64.b64decode(message["spans"]), SPAN))
-    run.samples.extend(np.frombuffer(base64.b64decode(message["samples"]), SAMPLE))
+    samples, spans = decode_rows(message)
+    run.spans.extend(spans)
+    run.samples.extend(samples)
+
+
+def decode_rows(message: Message) -> tuple[Rows, Rows]:
+    """Returns the samples and the spans of a `run-grown` message."""
+    samples, spans = (base64.b64decode(message[key]) for key in ("samples", "spans"))
+    return np.frombuffer(samples, SAMPLE), np.frombuffer(spans, SPAN)
 
 
 def add_tokens(run: Run, message: Message) -> None:

@@ -43,6 +43,7 @@ def is_from_users_code(error: BaseException) -> bool:
 class Progress(NamedTuple):
     steps: int  # this changes with each step of a worker, and each call of the timed loop
     is_users_code: bool
+    delay_s: float = 0.0  # how old this news may be, if it comes over a link
 
 
 def read_progress(counters: memoryview) -> Progress:
@@ -68,7 +69,8 @@ class Watchdog:
 
     def check(self, what: str, timeout_s: float, grace_s: float = 0.0) -> None:
         """Raises a Failure about `what` if the current step is past its limit."""
-        limit_s = timeout_s if self._progress().is_users_code else max(timeout_s, OWN_WORK_S)
-        if self.silent_s() > limit_s + grace_s:
+        progress = self._progress()
+        limit_s = timeout_s if progress.is_users_code else max(timeout_s, OWN_WORK_S)
+        if self.silent_s() > limit_s + grace_s + progress.delay_s:
             text = f"{what} took over {limit_s:.4g} s. If it is only slow, raise --timeout."
             raise Failure("timeout", text)

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from latencygui.records.model import ModelInfo, Workload
 from latencygui.records.observations import Observations
+from latencygui.records.place import describe_place
 from latencygui.records.plain import Json
 from latencygui.records.samples import SAMPLE, SPAN, GrowingArray
 from latencygui.records.settings import Settings
@@ -46,6 +47,13 @@ class Environment:
     platform: str = ""
     cpu: str = ""
     cores: int | None = None
+    via: str | None = None  # the prefix that reached another machine; it is never run from here
+    machine: str | None = None  # that machine's name for itself
+
+    @property
+    def place(self) -> str:
+        """Names another machine, and is empty for the one that the command ran on."""
+        return describe_place(self.via or "", self.machine or "")
 
 
 @dataclass(frozen=True)

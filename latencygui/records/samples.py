@@ -54,6 +54,8 @@ AFTER_HOLD = 2  # We held the loop back to keep the backlog short.
 GC_RAN = 4  # The garbage collector ran in this iteration.
 INSPECTED = 8  # We looked closer at this pass of a script, which slowed it.
 
+LONGEST_MS = 1e12  # This is 30 years. The bound also keeps out NaN and the infinities.
+
 
 class GrowingArray:
     """Lets one thread append rows while any other thread takes a `view`."""
@@ -95,6 +97,26 @@ def _copy(source: NDArray, target: NDArray) -> None:
     if source.dtype == target.dtype and source.flags.c_contiguous:
         source, target = source.view("uint8"), target.view("uint8")  # Fields are slower to copy.
     target[:] = source
+
+
+def are_possible(rows: Rows) -> bool:
+    """Tells whether samples from a file or another machine could have been measured."""
+    parts = (rows[name] for name in ("call_ms", "wait_ms", "after_ms"))
+    return bool(
+        all(((each >= 0) & (each < LONGEST_MS)).all() for each in parts)
+        and (abs(rows["start_ms"]) < LONGEST_MS).all()
+        and not (abs(rows["event_ms"]) >= LONGEST_MS).any()
+    )
+
+
+def are_possible_spans(rows: Rows, names: int, samples: int) -> bool:
+    return bool(
+        (rows["span"] < names).all()
+        and (rows["sample"] < samples).all()
+        and (rows["sample"][1:] >= rows["sample"][:-1]).all()
+        and ((rows["host_ms"] >= 0) & (rows["host_ms"] < LONGEST_MS)).all()
+        and not ((rows["cost_ms"] < 0) | (rows["cost_ms"] >= LONGEST_MS)).any()
+    )
 
 
 def stopwatch_ms(rows: Rows, synchronize: bool) -> NDArray[np.float64]:

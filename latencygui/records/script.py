@@ -1,10 +1,12 @@
 """Describes a script to run, and a finding at one of its lines."""
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from latencygui.records.errors import Failure
+from latencygui.records.place import is_here
 from latencygui.records.source import unquoted
 
 
@@ -27,6 +29,9 @@ class LineFinding:
 
 def checked_script(script: str, arguments: Sequence[str], in_its_folder: bool) -> Script:
     """Returns a script as the user typed it, or raises Failure if it is no file."""
+    if not is_here(unquoted(script)):  # The relay checks it.
+        folder, name = posixpath.split(unquoted(script)) if in_its_folder else ("", script)
+        return Script(name, tuple(arguments), folder or None)
     path = Path(unquoted(script)).expanduser()
     try:
         if not script or not path.is_file():

@@ -24,7 +24,14 @@ from latencygui.records.recording import (
     SpanName,
     Stretch,
 )
-from latencygui.records.samples import SAMPLE, SPAN, GrowingArray
+from latencygui.records.samples import (
+    LONGEST_MS,
+    SAMPLE,
+    SPAN,
+    GrowingArray,
+    are_possible,
+    are_possible_spans,
+)
 from latencygui.storage.privacy import shareable
 
 SCHEMA = """
@@ -59,7 +66,6 @@ _REQUIRED = {
     "device": ("queues_work", "emulated", "inert"),
 }
 _OUTCOMES = ("finished", "stopped", "failed", "interrupted")
-_LONGEST_MS = 1e12  # This is 30 years. The bound also keeps out NaN and the infinities.
 
 
 class _RunSize(NamedTuple):
@@ -146,7 +152,7 @@ def read_tables(database: sqlite3.Connection, path: Path) -> Recording:
     facts = {key: json.loads(text) for key, text in _rows(database, "facts", "key, json", "key")}
     runs = _read_runs(database)
     for run, rows in _read_rows(database, "samples", SAMPLE, runs, path.stat().st_size):
-        if not _are_possible(rows.view()):
+        if not are_possible(rows.view()):
             raise ValueError(f"run {run.number} has impossible times")
         run.samples = rows
     if "spans" in tables:
@@ -208,7 +214,7 @@ def _read_runs(database: sqlite3.Connection) -> dict[int, Run]:
     ):
         if _expect(number, int) != len(runs) + 1:
             raise ValueError(f"run {len(runs) + 1} is missing")
-        if wall_ms is not None and not 0 <= wall_ms < _LONGEST_MS:
+        if wall_ms is not None and not 0 <= wall_ms < LONGEST_MS:
             raise ValueError(f"run {number} has an impossible length")
         runs[number] = Run(
             number,
@@ -234,7 +240,7 @@ def _read_stretches(database: sqlite3.Connection, runs: dict[int, Run]) -> None:
     names = ("first", "calls", "ms", "lag_ms")
     for number, *values in _rows(database, "stretches", f"run, {', '.join(names)}", "run, first"):
         stretch = from_plain(Stretch, dict(zip(names, values, strict=True)))
-        if not all(0 <= each < _LONGEST_MS for each in (stretch.first, stretch.calls, stretch.ms)):
+        if not all(0 <= each < LONGEST_MS for each in (stretch.first, stretch.calls, stretch.ms)):
             raise ValueError(f"run {number} has impossible times")
         runs[number].stretches.append(stretch)
 
@@ -271,24 +277,9 @@ def _read_spans(database: sqlite3.Connection, runs: dict[int, Run], file_bytes: 
             raise ValueError(f"the spans of run {owner} are out of order")
         names.append(SpanName(_expect(name, str), parent))
     for run, spans in _read_rows(database, "spans", SPAN, runs, file_bytes):
-        rows, run.spans = spans.view(), spans
-        if not (
-            (rows["span"] < len(run.span_names)).all()
-            and (rows["sample"] < len(run.samples)).all()
-            and (rows["sample"][1:] >= rows["sample"][:-1]).all()
-            and ((rows["host_ms"] >= 0) & (rows["host_ms"] < _LONGEST_MS)).all()
-            and not ((rows["cost_ms"] < 0) | (rows["cost_ms"] >= _LONGEST_MS)).any()
-        ):
+        run.spans = spans
+        if not are_possible_spans(spans.view(), len(run.span_names), len(run.samples)):
             raise ValueError(f"run {run.number} has impossible spans")
-
-
-def _are_possible(rows: np.ndarray) -> bool:
-    spans = (rows[name] for name in ("call_ms", "wait_ms", "after_ms"))
-    return bool(
-        all(((each >= 0) & (each < _LONGEST_MS)).all() for each in spans)
-        and (np.abs(rows["start_ms"]) < _LONGEST_MS).all()
-        and not (np.abs(rows["event_ms"]) >= _LONGEST_MS).any()
-    )
 
 
 def _expect(value: Any, kind: type) -> Any:

@@ -39,6 +39,7 @@ RECENT_JSON = Preference("recent", "")
 LOG_SCALE = Preference("log", True)
 MORE_SETTINGS = Preference("more", False)
 INTERPRETER = Preference("python", "")
+PLACES_JSON = Preference("places", "")
 
 
 def keep_position(splitter: QSplitter, name: str) -> None:

@@ -7,6 +7,9 @@ import os
 import platform
 import sys
 from pathlib import Path
+from typing import Any
+
+from latencygui.records.place import VIA_VARIABLE
 
 
 def cpu_name() -> str:
@@ -17,6 +20,12 @@ def cpu_name() -> str:
     except OSError:
         pass
     return platform.processor() or platform.machine()
+
+
+def how_reached() -> dict[str, Any]:
+    """Returns the fields of an `Environment` that are set for a worker behind a prefix."""
+    via = os.environ.get(VIA_VARIABLE)
+    return {"via": via, "machine": platform.node()} if via else {}
 
 
 def process_bytes() -> int | None:

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from latencygui.doctor import examine as doctor
+from latencygui.doctor import survey as doctor
 from latencygui.doctor.desktop_checks import check_desktop
 from latencygui.doctor.facts import Card, DesktopFacts, WorkerFacts
 from latencygui.doctor.worker_checks import check_worker, usable_devices

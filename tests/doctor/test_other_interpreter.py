@@ -1,19 +1,17 @@
-import re
 import sys
-import sysconfig
-import venv
-from pathlib import Path
 
 import pytest
 
+from benchmarks.linking.environment import bare_environment
 from latencygui.engine.hosts.interpreter import find_interpreter
 from latencygui.records.errors import Failure
+from latencygui.records.place import Place
 from latencygui.ui.dialogs.doctor import DoctorDialog
-from latencygui.ui.dialogs.interpreter import InterpreterDialog
-from latencygui.ui.shell.interpreter import InterpreterSign, hosts_in, remembered_interpreter
+from latencygui.ui.dialogs.place import PlaceDialog
+from latencygui.ui.preferences import INTERPRETER
+from latencygui.ui.shell.place import window_hosts
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="makes symbolic links")
-LEFT_OUT = re.compile(r"latencygui|psutil|torchvision|timm|transformers|pyside|pynvml|\.pth$", re.I)
 WHERE = """
 import sys, torch
 def model():
@@ -22,17 +20,8 @@ def model():
 """
 
 
-def environment(folder, with_torch=True):
-    venv.create(folder, symlinks=True)
-    site = next(folder.glob("lib/*/site-packages"))
-    for entry in Path(sysconfig.get_path("purelib")).iterdir() if with_torch else ():
-        if not LEFT_OUT.search(entry.name):
-            (site / entry.name).symlink_to(entry)
-    return folder
-
-
 def test_an_environment_is_found_however_it_is_named(tmp_path, monkeypatch):
-    python = environment(tmp_path / ".venv", with_torch=False) / "bin" / "python"
+    python = bare_environment(tmp_path / ".venv", with_torch=False) / "bin" / "python"
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PATH", str(python.parent))
@@ -49,30 +38,33 @@ def test_an_environment_is_found_however_it_is_named(tmp_path, monkeypatch):
 
 
 def test_choosing_an_interpreter_and_going_back(open_window, tmp_path):
-    other, empty = environment(tmp_path / "é & co"), environment(tmp_path / "empty", False)
+    other, empty = (
+        bare_environment(tmp_path / "é & co"),
+        bare_environment(tmp_path / "empty", False),
+    )
     (tmp_path / "where.py").write_text(WHERE.format(name=other.name), encoding="utf-8")
     user = open_window()
-    sign = user.window.findChild(InterpreterSign)
+    sign = user.window.place_sign.choose
     user.click(sign)
-    dialog = user.dialog(InterpreterDialog)
+    dialog = user.dialog(PlaceDialog)
     user.type_into(dialog.path, str(empty))
     user.until(lambda: "has no torch" in dialog.problem.text())
-    assert remembered_interpreter() == sys.executable
+    assert INTERPRETER.read() == ""
 
     user.type_into(dialog.path, str(other))
-    user.until(lambda: sign.text() == "Python: é && co")
-    assert remembered_interpreter() == str(other / "bin" / "python")
+    user.until(lambda: sign.text() == "Measure on: this machine, é && co")
+    assert INTERPRETER.read() == str(other / "bin" / "python")
     user.window.opener.open(f"{tmp_path}/where.py:model")
     user.wait_for_calls(5)
 
     user.window.commands["doctor"].trigger()
     user.dialog(DoctorDialog).reject()  # the fixture fails if that leaves a process
-    user.window.commands["interpreter"].trigger()
-    user.click(user.dialog(InterpreterDialog).own)
+    user.window.commands["place"].trigger()
+    user.click(user.dialog(PlaceDialog).own)
     assert "in the wrong environment" in user.wait_for_failure().text
-    assert remembered_interpreter() == sys.executable
+    assert INTERPRETER.read() == ""
 
 
 def test_a_remembered_interpreter_that_has_gone_is_not_replaced_in_silence(tmp_path):
     with pytest.raises(Failure, match="is no longer there"):
-        hosts_in(str(tmp_path / "python"))(print)
+        window_hosts(Place(python=str(tmp_path / "python")))(print)

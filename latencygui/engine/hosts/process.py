@@ -22,11 +22,11 @@ from latencygui.records.folders import PACKAGE
 
 # Out of the terminal's process group, so that Ctrl-C reaches us alone.
 if sys.platform == "win32":
-    _APART: dict[str, Any] = {
+    APART: dict[str, Any] = {
         "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
     }
 else:
-    _APART: dict[str, Any] = {"start_new_session": True}
+    APART: dict[str, Any] = {"start_new_session": True}
 
 
 class ProcessHost(RingHost):
@@ -136,7 +136,7 @@ def _start(
 ) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(
-            words, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, **_APART | options
+            words, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, **APART | options
         )
     except OSError as error:
         is_busy = error.errno in (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM)

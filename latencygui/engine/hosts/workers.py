@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from latencygui.engine.hosts.base import Host, HostFactory
+from latencygui.engine.hosts.places import close_hosts
 from latencygui.engine.hosts.process import ProcessHost
 from latencygui.protocol.wire import Message
+from latencygui.records.errors import Failure
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import DeviceInfo, Environment
 
@@ -34,10 +36,14 @@ class Workers:
 
     def replace(self, make_host: HostFactory) -> None:
         """Switches to processes of another environment, of which nothing is known yet."""
-        self.drop_current(patient=True)
-        self.drop_spare()
+        self.close()
         self._make_host, self._in_process = make_host, False
         self.environment, self.devices, self.cannot_start = None, (), False
+
+    def close(self) -> None:
+        self.drop_current(patient=True)
+        self.drop_spare()
+        close_hosts(self._make_host)
 
     def take(self) -> Host:
         if self.current is None:
@@ -62,6 +68,8 @@ class Workers:
         elif message["type"] == "died" and host is self._spare:
             self.cannot_start = True
             self.drop_spare()
+            if message["failure"]["facts"].get("link") and not self.current:
+                raise Failure(**message["failure"])
 
     def drop_current(self, patient: bool) -> None:
         host, self.current = self.current, None

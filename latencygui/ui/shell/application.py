@@ -6,12 +6,10 @@ from PySide6.QtCore import QEventLoop, Qt, QTimer
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.hosts.base import HostFactory
-from latencygui.engine.hosts.interpreter import own_interpreter
 from latencygui.engine.interrupts import on_interrupt
 from latencygui.engine.status import Status
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import Limits, Settings
-from latencygui.ui.shell.interpreter import InterpreterSign
 from latencygui.ui.shell.main_window import MainWindow
 from latencygui.ui.shell.startup import start_qt
 
@@ -24,18 +22,13 @@ def create_window(
     limits: Limits,
     save_path: Path | None = None,
     in_process: bool = False,
-    python: str | None = None,
 ) -> MainWindow:
-    """Builds the window. `python` is the interpreter that `make_host` starts, if not our own."""
     start_qt()
     engine = Engine(make_host, settings, limits, save_path, True, PARK_EVERY_S, in_process)
     window = MainWindow(engine)
-    choose, check = window.commands["interpreter"], window.commands["doctor"]
     if in_process:
-        choose.setEnabled(False)
-        choose.setText("The model runs in this process, so its interpreter is fixed")
-    sign = InterpreterSign(engine, python or own_interpreter(), choose, check)
-    window.status_line.addPermanentWidget(sign)
+        window.commands["place"].setEnabled(False)
+        window.commands["place"].setText("The model runs in this process, and cannot leave it")
     return window
 
 

@@ -69,6 +69,8 @@ class Banner(QFrame):
         failure, remedies = self._window_failure or status.failure, {}
         if failure and failure is status.failure and status.failed_request:
             remedies = self._opener.remedies(failure, status.failed_request)
+        elif failure and failure is status.failure and failure.facts.get("link"):
+            remedies = {"Reconnect": lambda: self._engine.reconnect()}
         elif not failure and status.storage_failure not in (None, self._dismissed_storage_failure):
             failure, remedies = status.storage_failure, {"Save elsewhere…": self._saver.ask}
         if failure is not self.failure:

@@ -31,6 +31,7 @@ class Command:
 MENUS: dict[str, tuple[Command | None, ...]] = {  # None is a separator.
     "&File": (
         Command("open", "&Open…", StandardKey.Open),
+        Command("open_there", "Open on the o&ther machine…", "Ctrl+Shift+O"),
         Command("recent", "Open rece&nt"),
         Command("unsaved", "&Unsaved recordings…"),
         Command("home", "&Models and demos", "Ctrl+M"),
@@ -59,7 +60,7 @@ MENUS: dict[str, tuple[Command | None, ...]] = {  # None is a separator.
         Command("more", "&More settings", "M"),
         Command("generate", "&Generate tokens", "G"),
         None,
-        Command("interpreter", "Choose the Python &interpreter…"),
+        Command("place", "Measure &on…"),
     ),
     "&View": (
         Command("follow", "&Follow", "F"),

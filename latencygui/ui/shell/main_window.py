@@ -21,6 +21,7 @@ from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.probes import PROBES
 from latencygui.records.folders import resource
+from latencygui.records.place import place_here
 from latencygui.records.version import VERSION
 from latencygui.storage import privacy
 from latencygui.ui.dialogs.help import KEYS_PAGE, NUMBERS_PAGE, HelpDialog
@@ -32,6 +33,7 @@ from latencygui.ui.shell.banner import Banner
 from latencygui.ui.shell.commands import TOGGLE_COMMANDS, build_menus, can_pause, enable_commands
 from latencygui.ui.shell.frames import FrameScheduler
 from latencygui.ui.shell.opening import Opener
+from latencygui.ui.shell.place import PlaceSign
 from latencygui.ui.shell.recent import fill_recent_menu
 from latencygui.ui.shell.saving import Saver
 from latencygui.ui.shell.start_page import StartPage
@@ -64,6 +66,8 @@ class MainWindow(QMainWindow):
         self.lessons = LessonBar(engine)
         self.status_line = StatusLine()
         self.opener = Opener(self, engine)
+        self.place_sign = PlaceSign(engine, self.opener, self.commands)
+        self.status_line.addPermanentWidget(self.place_sign)
         self.banner = Banner(engine, self.opener, self.saver)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
@@ -203,6 +207,7 @@ class MainWindow(QMainWindow):
         self.lessons.show_status(status)
         self.start_page.show_devices(status.devices, status.has_no_worker)
         self.status_line.show_status(status)
+        self.place_sign.show_status(status)
         model = status.recording.model
         self.setWindowTitle(f"{model.name} – latencygui" if model else "latencygui")
         if self._closes_after_script and not status.probe:
@@ -297,7 +302,9 @@ class MainWindow(QMainWindow):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        self.opener.open(next(u.toLocalFile() for u in event.mimeData().urls() if u.isLocalFile()))
+        path = next(url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile())
+        place_here(path)
+        self.opener.open(path)
         event.acceptProposedAction()
 
     def closeEvent(self, event: QCloseEvent) -> None:

@@ -12,7 +12,8 @@ from latencygui.engine.each_fit import EachFit
 from latencygui.engine.engine import Engine
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
-from latencygui.records.script import Script
+from latencygui.records.place import is_here, place_here
+from latencygui.records.script import Script, checked_script
 from latencygui.records.settings import NO_REQUEST
 from latencygui.records.source import parse_source
 from latencygui.storage.recording_file import is_recording
@@ -60,6 +61,8 @@ class Opener(QObject):
         self.open_request(ModelRequest(source), {**self._fresh_settings(), **(changes or {})})
 
     def open_recent(self, entry: Recent) -> None:
+        for source in (entry.source, entry.arch or ""):
+            place_here(parse_source(source).path)
         self.open_request(entry.request, self._fresh_settings())
 
     def adopt(self, request: ModelRequest) -> None:
@@ -76,6 +79,8 @@ class Opener(QObject):
         path = source.file
         if path and source.is_checkpoint and is_recording(path):
             self._engine.view(path)
+        elif source.kind == "code" and not source.name and not is_here(source.path):
+            self.script_chosen.emit(checked_script(source.path, (), in_its_folder=True))
         elif path and source.kind == "code" and not source.name and path.is_file():
             script = Script(str(path.absolute()), request.script_arguments, request.folder)
             self._ask_about_file(script, changes)
@@ -127,6 +132,8 @@ class Opener(QObject):
         """Returns the buttons to offer for a load that failed, by their text."""
         if failure.id == "needs-trust":
             return {"Trust this file and run it": lambda: self._retry(request, trust=True)}
+        if failure.facts.get("link"):
+            return {"Reconnect": lambda: self._retry(request)}
         if failure.id == "needs-architecture" or request.arch:
             return {"Choose its code…": lambda: self.choose_architecture(request, failure)}
         return {"Try again": lambda: self._retry(request)}

@@ -10,6 +10,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QHeaderView, QMenu, QSizePolicy, QTreeWidget, QTreeWidgetItem
 
 from latencygui.records.model import ModelRequest
+from latencygui.records.place import is_here
 from latencygui.records.source import absolute_request, parse_source
 from latencygui.storage.live_file import is_shipped
 from latencygui.storage.unsaved import is_unsaved, recording_title, unsaved_recordings
@@ -65,6 +66,8 @@ def note_recent(request: ModelRequest) -> None:
     source = parse_source(request.source)
     file = source.file
     if source.kind == "live" or (file and (is_shipped(file) or is_unsaved(file))):
+        return
+    if file and not is_here(file):
         return
     if request.script_arguments or request.script:  # They are private, and it needs them.
         return

@@ -70,6 +70,8 @@ def _describe_location(path: Path | None, has_failed: bool) -> str:
 
 
 def _describe_activity(status: Status) -> str:
+    if status.link_silent_s:
+        return f"Nothing has come over the link for {status.link_silent_s:.0f} s…"
     waited = f" for {status.silent_s:.0f} s" if status.silent_s >= 3 else ""
     if status.phase == "loading" and status.request:
         return f"{status.request.source}: {status.stage}{waited}…"

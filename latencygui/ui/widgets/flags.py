@@ -7,6 +7,8 @@ _CONTROLS_FOR_FLAGS = {
     r"(, as in| with) --arch\b[^,]*?(?=, or |\.$|\. )": " under “Choose its code”",
     r", as in --input\b": " in the Input field, as in",
     r"with --input\b": "in the Input field",
+    r"add --send\b": "choose it with Open",
+    r"with --python\b": "under “Measure on”",
     r"--device cpu\b": "cpu",
     r"Add --generate N\b": "Press “Generate tokens” on the Latency tab",
     r", as with --generate \d+": " with “Generate tokens” on the Latency tab",

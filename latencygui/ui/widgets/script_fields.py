@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from PySide6.QtWidgets import QLineEdit
 
+from latencygui.records import place
 from latencygui.records.errors import Failure
 from latencygui.records.script import Script, checked_script
 from latencygui.records.source import unquoted
@@ -18,12 +19,7 @@ MODULE_FLAG = "-m "
 
 
 def split_arguments(text: str) -> list[str]:
-    try:
-        # On Windows a backslash separates folders, and escapes nothing.
-        return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
-    except ValueError as error:
-        text = f"Could not read the arguments ({error}). Write them as in a terminal."
-        raise Failure("usage", text) from error
+    return place.split_words(text, "the arguments")
 
 
 def _join_arguments(arguments: Sequence[str]) -> str:
@@ -66,22 +62,30 @@ class ScriptFields:
         if not name:
             raise Failure("usage", "There is no script to run. Choose one first.")
         arguments = split_arguments(self.arguments.text())
-        folder = self._checked_folder()
+        typed_folder = unquoted(self.folder.text().strip())
+        is_there = not place.is_here(os.path.join(typed_folder, unquoted(name)))
+        folder = typed_folder if is_there else _checked_folder(typed_folder)
         if name.startswith(MODULE_FLAG):
             module = name.removeprefix(MODULE_FLAG).strip()
             if not all(part.isidentifier() for part in module.split(".")):
                 text = f"-m takes one module's name, such as app.main, not {module[:80]!r}."
                 raise Failure("usage", text)
-            return Script(module, tuple(arguments), folder or os.getcwd(), is_module=True)
+            usual_folder = "." if is_there else os.getcwd()
+            return Script(module, tuple(arguments), folder or usual_folder, is_module=True)
+        if is_there and folder:
+            return Script(unquoted(name), tuple(arguments), folder)
+        if is_there:
+            return checked_script(name, arguments, in_its_folder=True)
         path = os.path.join(folder or "", os.path.expanduser(unquoted(name)))
         script = checked_script(path, arguments, in_its_folder=True)
         return Script(script.script, script.arguments, folder or script.folder)
 
-    def _checked_folder(self) -> str | None:
-        if not (text := unquoted(self.folder.text().strip())):
-            return None
-        folder = os.path.abspath(os.path.expanduser(text))
-        if not os.path.isdir(folder):
-            text = f"{folder} is not a folder. Name the one that the script runs in, or none."
-            raise Failure("usage", text)
-        return folder
+
+def _checked_folder(text: str) -> str | None:
+    if not text:
+        return None
+    folder = os.path.abspath(os.path.expanduser(text))
+    if not os.path.isdir(folder):
+        text = f"{folder} is not a folder. Name the one that the script runs in, or none."
+        raise Failure("usage", text)
+    return folder

@@ -21,7 +21,7 @@ from latencygui.records.version import VERSION
 from latencygui.worker import runtimes
 from latencygui.worker.devices import open_device
 from latencygui.worker.devices.base import Device
-from latencygui.worker.machine import cpu_name, usable_cores
+from latencygui.worker.machine import cpu_name, how_reached, usable_cores
 from latencygui.worker.runtimes.torch.placement import is_same_device
 from latencygui.worker.timing.caller import Caller
 
@@ -149,4 +149,5 @@ def describe_environment() -> Environment:
         platform=platform.platform(),
         cpu=cpu_name(),
         cores=usable_cores(),
+        **how_reached(),
     )

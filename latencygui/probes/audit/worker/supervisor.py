@@ -14,6 +14,7 @@ from latencygui.probes.audit.worker.watcher import ClockWatcher
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Environment
 from latencygui.records.version import VERSION
+from latencygui.worker.machine import how_reached
 from latencygui.worker.probing.context import ProbeContext
 
 TICK_S = 0.1
@@ -103,6 +104,7 @@ class Supervisor:
             torch=str(torch.__version__) if torch else "",
             cuda=torch.version.cuda if torch else None,
             platform=self._platform,
+            **how_reached(),
         )
         if environment != self._environment:
             self._environment = environment

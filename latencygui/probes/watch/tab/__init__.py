@@ -20,6 +20,7 @@ from latencygui.probes.watch.tab.form import Form
 from latencygui.probes.watch.tab.line_menu import line_menu, line_request
 from latencygui.probes.watch.tab.panes import Panes
 from latencygui.records.errors import Failure
+from latencygui.records.place import is_here
 from latencygui.records.recording import Result
 from latencygui.records.script import Script
 from latencygui.ui.dialogs.script import ConfirmScriptDialog
@@ -78,7 +79,8 @@ class Tab(ProbeTab[Watch]):
 
     def start_with(self, options: WatchOptions) -> None:
         if options.script.folder is None:  # In the form, that would mean the script's own.
-            script = dataclasses.replace(options.script, folder=str(Path.cwd()))
+            folder = str(Path.cwd()) if is_here(options.script.script) else "."
+            script = dataclasses.replace(options.script, folder=folder)
             options = dataclasses.replace(options, script=script)
 
         self._options = self._sent_options = options

@@ -20,7 +20,7 @@ from latencygui.records.errors import Failure
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Environment
 from latencygui.records.version import VERSION
-from latencygui.worker.machine import cpu_name
+from latencygui.worker.machine import cpu_name, how_reached
 from latencygui.worker.probing.context import ProbeContext
 
 TICK_S = 0.05
@@ -165,5 +165,6 @@ class Supervisor:
                 platform=platform.platform(),
                 cpu=cpu_name(),
                 cores=self._watching.cores,
+                **how_reached(),
             )
             self._context.describe(environment=self._environment)

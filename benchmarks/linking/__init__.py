@@ -1,0 +1,1 @@
+"""Builds another machine on this one, for the tests and the benchmark of --via."""

@@ -1,0 +1,1 @@
+"""Runs workers on another machine, through a command prefix. `relay/` is the far end."""

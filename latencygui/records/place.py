@@ -1,0 +1,82 @@
+"""Says where workers run, and which of the paths that the user names are on this machine."""
+
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from latencygui.records.errors import Failure
+
+VIA_VARIABLE = "LATENCYGUI_VIA"  # tells a worker how it was reached
+_SECRET = re.compile(
+    r"""(?i)(sshpass\s+-p\s*|\s-pw\s+|(?:token|secret|passw(?:or)?d|api_?key|access_?key)\w*[= ])"""
+    r"""(?:"[^"]*"|'[^']*'|\S+)"""
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    via: str = ""  # a command prefix, such as `ssh board`; empty for this machine
+    python: str = ""  # the interpreter there, as the user named it
+    sends: bool = False  # Every file that is named is on this machine, and is copied there.
+
+    def __post_init__(self) -> None:
+        if self.via and not self.words:
+            raise Failure("usage", "--via takes a command, such as 'ssh board'.")
+
+    @property
+    def words(self) -> list[str]:
+        return split_words(self.via, "--via")
+
+    @property
+    def label(self) -> str:
+        """Returns the prefix without any password in it, for messages and recordings."""
+        return _SECRET.sub(r"\1…", " ".join(self.via.split()))
+
+    @property
+    def has_secret(self) -> bool:
+        return bool(_SECRET.search(self.via))
+
+
+# These hold for the whole process. The command line and the window set them.
+current = Place()
+may_ask = False  # A prefix may use our terminal, as to ask for a password.
+_is_here: dict[str, bool] = {}
+
+
+def place_here(path: str | Path) -> None:
+    """Notes that a file is on this machine, since it was chosen in a file dialog or the like."""
+    _is_here[_absolute(path)] = True
+
+
+def place_there(path: str | Path) -> None:
+    _is_here[_absolute(path)] = False
+
+
+def is_here(path: str | Path, place: Place | None = None) -> bool:
+    """Tells whether a path that the user named is one of this machine's."""
+    place = place or current
+    return not place.via or _is_here.get(_absolute(path), place.sends)
+
+
+def anchored(path: str) -> str:
+    """Makes a path of this machine absolute, since a model may change the working folder."""
+    return _absolute(path) if is_here(path) else path
+
+
+def describe_place(via: str, machine: str) -> str:
+    return f"{via} ({machine})" if machine and machine.partition(".")[0] not in via else via
+
+
+def split_words(text: str, what: str) -> list[str]:
+    try:
+        # On Windows a backslash separates folders, and escapes nothing.
+        return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+    except ValueError as error:
+        text = f"Could not read {what} ({error}). Write it as in a terminal."
+        raise Failure("usage", text) from error
+
+
+def _absolute(path: str | Path) -> str:
+    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111 - these never raise
