@@ -87,9 +87,8 @@ def _unpack(body: bytes) -> tuple[Message, bytes]:
     inflater = zlib.decompressobj()
     try:
         text, _, data = inflater.decompress(body, LARGEST_FRAME_BYTES).partition(b"\n")
-        message = json.loads(text)
-    except (zlib.error, RecursionError) as error:
+    except zlib.error as error:
         raise ValueError("a frame is damaged") from error
-    if not (inflater.eof and isinstance(message, dict)):
+    if not inflater.eof:
         raise ValueError("a frame is cut short or too large")
-    return message, data
+    return json.loads(text), data
