@@ -47,7 +47,8 @@ def _dispatch(channel: Channel, workers: dict[int, RelayedWorker], cache: Path) 
                 threading.Thread(target=_survey, args=arguments, daemon=True).start()
             elif frame["type"] == "forget":
                 channel.forget(number)
-                workers.pop(number, None)
+                for ended in [each for each in workers if not workers[each].thread.is_alive()]:
+                    del workers[ended]
             elif number in workers:
                 workers[number].take(frame, data)
 

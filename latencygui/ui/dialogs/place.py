@@ -120,6 +120,7 @@ class PlaceDialog(Dialog):
         else:
             self._stage_timer.stop()
             self.progress.clear()
+            self.machine.setFocus()
 
     def _show_stage(self) -> None:
         link = self._remote.link if self._remote else None

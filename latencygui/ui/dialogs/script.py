@@ -59,14 +59,13 @@ class ScriptPanel(QWidget):
         self.command.setPlainText("\n".join(" ".join(line.split()) for line in lines))
 
 
-class ConfirmScriptDialog(Dialog):
+class ScriptDialog(Dialog):
+    title = "Watch a script on the other machine"
+    introduction = "The script runs unchanged, and you see which of its lines cost the time."
+
     def __init__(self, parent: QWidget, script: Script) -> None:
-        super().__init__(parent, "Run the recording's script?")
-        introduction = (
-            "A recording named this, and it runs with all your rights. Go on only if you know the "
-            "script. A recording normally leaves out the arguments, so give those that it needs."
-        )
-        self.panel = ScriptPanel(script, introduction)
+        super().__init__(parent, self.title)
+        self.panel = ScriptPanel(script, self.introduction)
         self.run = self.add_accept_button("Run it")
         self.setLayout(column(self.panel, self.buttons, spacing=8, margin=14))
         self.resize(self.fontMetrics().height() * 38, self.fontMetrics().height() * 18)
@@ -77,6 +76,14 @@ class ConfirmScriptDialog(Dialog):
             super().accept()
 
 
+class ConfirmScriptDialog(ScriptDialog):
+    title = "Run the recording's script?"
+    introduction = (
+        "A recording named this, and it runs with all your rights. Go on only if you know the "
+        "script. A recording normally leaves out the arguments, so give those that it needs."
+    )
+
+
 class PythonFileDialog(ArchitectureDialog):
     """Offers to watch a .py file, or to time a model in it. It opens on the likelier one."""
 
@@ -85,8 +92,7 @@ class PythonFileDialog(ArchitectureDialog):
         path = Path(script.script)
         self.setWindowTitle(f"Open {path.name}")
         self.set_file(path)
-        introduction = "The script runs unchanged, and you see which of its lines cost the time."
-        self.panel = ScriptPanel(script, introduction)
+        self.panel = ScriptPanel(script, ScriptDialog.introduction)
         self.pages = QTabWidget()
         self.pages.tabBar().setAccessibleName("What to do with the file")
         self.content.insertWidget(0, self.pages, 1)

@@ -13,13 +13,13 @@ from latencygui.engine.engine import Engine
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.place import is_here, place_here
-from latencygui.records.script import Script, checked_script
+from latencygui.records.script import Script
 from latencygui.records.settings import NO_REQUEST
 from latencygui.records.source import parse_source
 from latencygui.storage.recording_file import is_recording
 from latencygui.ui.dialogs.architecture import ArchitectureDialog
 from latencygui.ui.dialogs.files import MODEL_FILTERS, SCRIPT_FILTERS, ask_to_open
-from latencygui.ui.dialogs.script import PythonFileDialog
+from latencygui.ui.dialogs.script import PythonFileDialog, ScriptDialog
 from latencygui.ui.shell.recent import Recent
 from latencygui.ui.shell.start_page import torchvision_models
 
@@ -80,7 +80,9 @@ class Opener(QObject):
         if path and source.is_checkpoint and is_recording(path):
             self._engine.view(path)
         elif source.kind == "code" and not source.name and not is_here(source.path):
-            self.script_chosen.emit(checked_script(source.path, (), in_its_folder=True))
+            dialog = ScriptDialog(self._window, Script(source.path, ()))
+            dialog.panel.chosen.connect(self.script_chosen)
+            dialog.open()
         elif path and source.kind == "code" and not source.name and path.is_file():
             script = Script(str(path.absolute()), request.script_arguments, request.folder)
             self._ask_about_file(script, changes)
