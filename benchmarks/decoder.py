@@ -148,10 +148,11 @@ def search_here(
     from dataclasses import replace
 
     from latencygui.probes.tune.spec import TuneSpec
+    from latencygui.probes.tune.worker.orders import Order
     from latencygui.probes.tune.worker.plan import Standing
     from latencygui.probes.tune.worker.request_bench import RequestBench
     from latencygui.probes.tune.worker.request_plan import request_recipes
-    from latencygui.probes.tune.worker.search import Order, takes_the_lead
+    from latencygui.probes.tune.worker.search import takes_the_lead
     from latencygui.protocol import ring
     from latencygui.records.model import ModelRequest
     from latencygui.records.settings import Settings

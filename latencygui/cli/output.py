@@ -31,9 +31,7 @@ def check_outputs(
     outputs: Mapping[str, FileKind] = OUTPUTS,
 ) -> None:
     """Refuses, before measuring, paths that cannot be written or would destroy a file."""
-    named = [*sources, vars(arguments).get("arch"), *vars(arguments).get("inputs", ())]
-    named += [*vars(arguments).get("script_arguments", ()), vars(arguments).get("prompt_file")]
-    taken = {os.path.realpath(file) for each in named if each for file in _files_in(str(each))}
+    taken = set(map(os.path.realpath, named_files(arguments, sources)))
     for flag, kind in outputs.items():
         if not (path := vars(arguments).get(flag)):
             continue
@@ -41,6 +39,13 @@ def check_outputs(
             raise Failure("usage", f"{path} is named twice. Give each output a file of its own.")
         check_writable(path, kind)
         taken.add(os.path.realpath(path))
+
+
+def named_files(arguments: argparse.Namespace, sources: Sequence[str | Path | None]) -> list[Path]:
+    """Lists what the command may read."""
+    named = [*sources, vars(arguments).get("arch"), *vars(arguments).get("inputs", ())]
+    named += [*vars(arguments).get("script_arguments", ()), vars(arguments).get("prompt_file")]
+    return [file for each in named if each for file in _files_in(str(each))]
 
 
 def _files_in(source: str) -> list[Path]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from latencygui.engine.received_files import ReceivedFiles
 from latencygui.records.recording import Result
 from latencygui.storage.file_kinds import FileKind
 
@@ -21,6 +22,8 @@ class ProbeCommand(Generic[T]):
     outputs: Mapping[str, FileKind] = field(default_factory=dict)  # by their own flags
     # This may write those outputs, or raise the Failure that the result stands for.
     finish: Callable[[Namespace, Result[T]], None] = lambda arguments, result: None
+    # This may write the files that its worker sent and say so, or raise Failure.
+    keep_files: Callable[[Namespace, Result[T], ReceivedFiles | None], str] = lambda *_: ""
     # This is asked only if nothing failed.
     exit_status: Callable[[Namespace, Result[T]], int] = lambda arguments, result: 0
     takes_several_models: bool = False  # so options may stand between them

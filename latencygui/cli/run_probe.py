@@ -1,6 +1,7 @@
 """Runs the command of any probe, as its `COMMAND` describes it."""
 
 import argparse
+import sys
 
 from latencygui.cli.arguments import request_of, settings_of
 from latencygui.cli.driving import drive
@@ -35,11 +36,13 @@ def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> 
     interrupted = drive(engine, lambda status: f"{status.stage}…", is_quiet=times_passes)
     status = engine.status
     result, failure = status.recording.latest(kind), status.failure or status.storage_failure
+    said = ""
     if result:
         unwritten = write_files(arguments, status.recording, status.reports)
         failure = failure or unwritten
         try:
             command.finish(arguments, typed_result(result))
+            said = command.keep_files(arguments, typed_result(result), status.files)
         except Failure as error:
             failure = failure or error
     if arguments.json:
@@ -48,6 +51,9 @@ def run_probe_command(arguments: argparse.Namespace, make_host: HostFactory) -> 
         print_json(header(status.recording, failure) | runs | found)
     elif result:
         print(printable(result_text(result)))
+    if said:
+        sys.stdout.flush()
+        print(f"latencygui: {printable(said)}", file=sys.stderr)
     code = print_failure(failure)
     if interrupted:
         return INTERRUPTED

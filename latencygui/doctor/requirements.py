@@ -11,6 +11,10 @@ from latencygui.text.wording import pip_install
 
 OLDEST_PYTHON, OLDEST_TORCH = (3, 10), (2, 6)
 CHOOSE_BUILD = "pytorch.org/get-started gives the command."
+GET_COMPILER = (
+    "Install g++ (Debian: apt install g++; macOS: xcode-select --install; Windows: MSVC), or name "
+    "one in CXX."
+)
 OTHER_ENVIRONMENT = (
     "Name an environment with torch 2.6 or later: --python PATH, or in the window "
     "“Measure on”. The Python API and --in-process must be started in one."

@@ -5,6 +5,7 @@ import re
 from latencygui.doctor.facts import Card, Check, WorkerFacts
 from latencygui.doctor.requirements import (
     CHOOSE_BUILD,
+    GET_COMPILER,
     OLDEST_PYTHON,
     OTHER_ENVIRONMENT,
     check_torch,
@@ -145,8 +146,7 @@ def _check_card(facts: WorkerFacts, index: int, card: Card) -> Check:
 def _check_compiler(facts: WorkerFacts) -> Check:
     lost = "so torch.compile fails, and Tune cannot offer it"
     if not facts.compiler:
-        cure = "Install g++ (macOS: xcode-select --install; Windows: MSVC), or name one in CXX."
-        return Check("no-compiler", "note", f"There is no C++ compiler, {lost}.", cure)
+        return Check("no-compiler", "note", f"There is no C++ compiler, {lost}.", GET_COMPILER)
     if not facts.has_headers:
         cure = "Install this Python's headers: python3-dev, or python3-devel."
         return Check("no-headers", "note", f"There is no Python.h, {lost}.", cure)

@@ -21,6 +21,7 @@ from latencygui.engine.hosts.remote.link import MALFORMED
 from latencygui.engine.hosts.workers import Workers
 from latencygui.engine.measuring import Measuring
 from latencygui.engine.probing import Probing
+from latencygui.engine.received_files import ReceivedFiles
 from latencygui.engine.script_runs import ScriptRuns
 from latencygui.engine.status import Status
 from latencygui.probes import PROBES
@@ -89,6 +90,7 @@ class Engine:
         self._failed_probe: Probing | None = None
         self._script_runs: ScriptRuns | None = None  # of that probe, if it times passes
         self._after_script: Callable[[], None] | None = None
+        self._files: ReceivedFiles | None = None
         self._timeout_s = limits.timeout_s
         self._wants_clear = self._closed = False
         self._holds = 0
@@ -333,6 +335,8 @@ class Engine:
             script_runs.end(probing.result)
         elif probing.result.data:
             self._current.add_result(probing.result)
+            if probing.files.has_any and probing.result.outcome == "finished":
+                self._files, probing.files.result_data = probing.files, probing.result.data
 
     def _post_message(self, sender: Callable[[], Host], message: Message) -> None:
         self._inbox.put(lambda: self._receive(sender(), message))
@@ -364,6 +368,7 @@ class Engine:
             phase="probing" if probing else measuring.phase,
             stage=probing.stage if probing else measuring.stage,
             probe=probing.result if probing else None,
+            files=self._files,
             request=measuring.request,
             settings=measuring.settings,
             chosen=measuring.chosen,

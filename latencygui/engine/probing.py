@@ -6,6 +6,7 @@ from typing import Any
 
 from latencygui.engine.activity import STOP_GRACE_S
 from latencygui.engine.hosts.base import Host
+from latencygui.engine.received_files import ReceivedFiles
 from latencygui.protocol.ring import STOP
 from latencygui.protocol.watchdog import Watchdog
 from latencygui.protocol.wire import Message
@@ -30,6 +31,7 @@ class Probing:
         self.failure: Failure | None = None
         self.host: Host | None = None
         self.request, self.options = request, options
+        self.files = ReceivedFiles()
         self._command = {
             "type": "probe",
             "kind": kind,
@@ -63,6 +65,8 @@ class Probing:
             self._kill_at = time.monotonic() + STOP_GRACE_S
         elif kind == "stage":
             self.stage = message["text"]
+        elif kind == "file":
+            self.files.receive(message)
         elif kind == "described":
             conditions = message["conditions"] and from_plain(Conditions, message["conditions"])
             environment = from_plain(Environment, message["environment"])

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from latencygui.engine.received_files import ReceivedFiles
 from latencygui.findings.run_report import RunReport
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
@@ -25,6 +26,7 @@ class Status:
     recording: Recording = field(default_factory=Recording)
     reports: tuple[RunReport, ...] = ()
     probe: Result | None = None  # the one that is running, with what it has found so far
+    files: ReceivedFiles | None = None  # of the latest probe that sent any
     is_opened: bool = False  # the recording was read from a file, not measured now
     path: Path | None = None
     failure: Failure | None = None

@@ -45,6 +45,8 @@ class Failure(Exception):
 
 def one_line(error: BaseException) -> str:
     """Returns the error's type and the start of its message."""
+    while type(error).__module__.startswith("torch.onnx") and error.__cause__:
+        error = error.__cause__  # The exporter's own message names only the step that failed.
     # ONNX Runtime gives the sizes that it expected on a second line.
     lines = str(error).replace("following indices\n", "following indices:").strip().splitlines()
     return type(error).__name__ + (f": {lines[0][:400]}" if lines else "")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from latencygui.records.errors import Failure
+from latencygui.records.export_code import ONNX, PACKAGE, export_code
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ SPEEDUPS = {
     "fp16": Speedup("fp16", "precision"),
     "bf16": Speedup("bf16", "precision"),
     "fp32": Speedup("fp32", "precision"),
+    "int8": Speedup("dynamic int8", "precision"),
     "autocast-fp16": Speedup("autocast to fp16", "precision"),
     "autocast-bf16": Speedup("autocast to bf16", "precision"),
     "tf32": Speedup("TF32", "precision"),
@@ -32,10 +34,14 @@ SPEEDUPS = {
     "compile": Speedup("torch.compile", "compile"),
     "compile-reduce-overhead": Speedup("torch.compile, reduce-overhead", "compile"),
     "compile-max-autotune": Speedup("torch.compile, max-autotune", "compile"),
+    ONNX: Speedup("ONNX Runtime", "compile"),
+    PACKAGE: Speedup("AOTInductor", "compile"),
     "cuda-graph": Speedup("CUDA graph", "graph"),
     "inference-mode": Speedup("inference mode", "mode"),
 }
-CHANGE_WEIGHTS = frozenset({"fold-bn", "fp16", "bf16", "fp32", "channels-last"})
+EXPORTS = frozenset({ONNX, PACKAGE})
+EXPORTABLE = frozenset({"fold-bn", "fp16", "bf16", "fp32", "channels-last"})  # A file holds them.
+CHANGE_WEIGHTS = EXPORTABLE | {"int8"}
 CHANGE_LAYERS = frozenset(
     {"fused-layers", "sdpa-attention", "grouped-attention", "eager-attention"}
 )
@@ -43,7 +49,7 @@ ONLY_FOR_REQUESTS = CHANGE_LAYERS | {"no-cudnn-attention", "static-cache"}
 FOR_REQUESTS = ONLY_FOR_REQUESTS | {
     *("fp16", "bf16", "fp32", "compile", "compile-max-autotune", "cuda-graph", "inference-mode")
 }
-RECORD_NO_GRADIENTS = frozenset({"cuda-graph", "inference-mode"})
+RECORD_NO_GRADIENTS = EXPORTS | {"int8", "cuda-graph", "inference-mode"}
 TORCH_DTYPES = {"fp16": "torch.float16", "bf16": "torch.bfloat16", "fp32": "torch.float32"}
 COMPILE_MODES = {
     "compile": "",
@@ -51,6 +57,11 @@ COMPILE_MODES = {
     "compile-max-autotune": ', mode="max-autotune-no-cudagraphs"',
 }
 
+_INT8 = """\
+layers = {torch.nn.Linear, torch.nn.LSTM, torch.nn.GRU}
+holder = torch.nn.Sequential(model)  # since only inner layers are swapped
+(model,) = torch.ao.quantization.quantize_dynamic(holder, layers, inplace=True)
+"""
 _WITH_TF32 = """\
 def with_tf32(function):
     # torch 2.9 added fp32_precision. Once that is set, the older switch can be set but not read.
@@ -123,12 +134,20 @@ def ordered_speedups(names: Iterable[str]) -> tuple[str, ...]:
 def rivals(name: str) -> set[str]:
     """Returns the speed-ups that cannot be combined with this one."""
     found = {other for other, each in SPEEDUPS.items() if each.group == SPEEDUPS[name].group}
+    if name in EXPORTS:
+        return SPEEDUPS.keys() - EXPORTABLE - {name}
+    if name not in EXPORTABLE:
+        found |= EXPORTS
     both_graphs = {"cuda-graph", "compile-reduce-overhead"}
     return (found | both_graphs if name in both_graphs else found) - {name}
 
 
 def compiles(names: Iterable[str]) -> bool:
     return not COMPILE_MODES.keys().isdisjoint(names)
+
+
+def exports(names: Iterable[str]) -> bool:
+    return not EXPORTS.isdisjoint(names)
 
 
 def has_static_cache(names: Collection[str]) -> bool:
@@ -143,6 +162,8 @@ def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
         imports.append("from torch.fx.experimental.optimization import fuse")
         body.append("model = fuse(model)")
     body += [f"model = model.to({TORCH_DTYPES[name]})" for name in names if name in TORCH_DTYPES]
+    if "int8" in names:
+        body += _INT8.splitlines()
     if "channels-last" in names:
         body.append("model = model.to(memory_format=torch.channels_last)")
     body += [f"model = torch.compile(model{COMPILE_MODES[n]})" for n in names if compiles([n])]
@@ -161,13 +182,19 @@ def speed_up_code(names: Collection[str], device_type: str, dtype: str) -> str:
             body.append(f"model = {helper}(model)")
     if "inference-mode" in names:
         body.append("model = torch.inference_mode()(model)")
+    if exports(names):
+        own_imports, parts = export_code(min(EXPORTS.intersection(names)), device_type, body)
+        imports, helpers = own_imports + imports, helpers + parts
+    else:
+        lines = "\n".join([*body, "return model\n"])
+        helpers.append("def speed_up(model):\n" + textwrap.indent(lines, "    "))
     if "functools." in "".join(helpers):
         imports.insert(0, "import functools")
-    if used := [name for name in ("tree_leaves", "tree_map_only") if name in "".join(helpers)]:
+    offered = ("tree_flatten", "tree_leaves", "tree_map_only", "tree_unflatten")
+    if used := [name for name in offered if name in "".join(helpers)]:
         imports.append(f"from torch.utils._pytree import {', '.join(used)}")
-    main = "def speed_up(model):\n" + textwrap.indent("\n".join([*body, "return model\n"]), "    ")
     head = "\n".join(imports) + "\n\n" if imports else ""
-    return head + "\n".join([*helpers, main])
+    return head + "\n".join(helpers)
 
 
 def _converting_code(names: Collection[str], dtype: str) -> str:

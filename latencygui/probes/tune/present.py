@@ -14,6 +14,7 @@ from latencygui.probes.tune.result import (
 )
 from latencygui.records.recording import Result
 from latencygui.records.source import names_line
+from latencygui.records.speedups import exports
 from latencygui.stats.ratio import is_far_from
 from latencygui.text.blocks import Block, Code, Paragraph, Table, asides
 from latencygui.text.page_faults import paging_notes
@@ -51,6 +52,7 @@ def cells(tune: TuneResult, candidate: Candidate) -> list[str]:
     """Returns the candidate's cells, in the order of its titles."""
     error, calls = candidate.output_error, candidate.repay_calls
     places = {tune.leader: "best so far", tune.best: "best"}
+    places |= {each.id: "did not beat best" for each in _reading_higher(tune)}
     error_text = UNKNOWN if error is None else f"{error:.1e}" if error else "0"
     details = [error_text, duration(candidate.one_off_ms or None)]
     if tune.generates:
@@ -78,12 +80,13 @@ def original_cells(tune: TuneResult) -> list[str]:
 
 
 def headline(tune: TuneResult) -> tuple[str, str]:
-    """Returns a figure, and the sentence that follows it."""
+    """Returns a figure, and the one sentence that follows it."""
     if best := tune.candidate(tune.best):
-        return _factor(best.speedup), f"faster with {recipe_title(best.id)}. {explain(best)}"
+        against = f"{duration(best.latency_ms)} against {duration(best.original_ms)}"
+        return _factor(best.speedup), f"faster with {recipe_title(best.id)}: {against}."
     if leader := tune.candidate(tune.leader):
-        text = f"so far, with {recipe_title(leader.id)}. It has not been measured afresh, "
-        return _factor(leader.speedup), f"{text}and the best of many readings tends to flatter."
+        text = f"so far, with {recipe_title(leader.id)}, which is yet to be measured afresh."
+        return _factor(leader.speedup), text
     tried = sum(each.outcome != "unfinished" for each in tune.candidates)
     if not tune.is_complete:
         so_far = f"Nothing has helped so far, of {count(tried, 'candidate')}."
@@ -100,6 +103,31 @@ def headline(tune: TuneResult) -> tuple[str, str]:
     return "Nothing helps", text
 
 
+def why_rows_read_higher(tune: TuneResult) -> str:
+    """Says why a row shows a larger speed-up than the headline does, if one does."""
+    higher, best = _reading_higher(tune), tune.candidate(tune.best or tune.leader)
+    if not (higher and best):
+        return ""
+    text = (
+        f"{recipe_title(higher[0].id)} reads {_factor(higher[0].speedup)} against the original, "
+        "whose time drifts, but did not beat the leader in the rounds that they shared."
+    )
+    if best.search_speedup and best.search_speedup > (best.speedup or 0):
+        text += (
+            f" The winner too read more in the search ({_factor(best.search_speedup)}), and only "
+            "it was measured again."
+        )
+    return text
+
+
+def _reading_higher(tune: TuneResult) -> list[Candidate]:
+    best = tune.candidate(tune.best or tune.leader)
+    if not is_accepted(best):
+        return []
+    higher = (each for each in tune.ranked() if (each.speedup or 0) > best.speedup)
+    return [each for each in higher if _factor(each.speedup) != _factor(best.speedup)]
+
+
 def explain(candidate: Candidate) -> str:
     if not is_accepted(candidate):
         return str(candidate.reason)
@@ -114,11 +142,33 @@ def explain(candidate: Candidate) -> str:
         above = f" ({times(candidate.times_floor)} the floor)" if candidate.times_floor else ""
         text += f" A token takes {duration(candidate.token_ms)}{above}"
         text += f" against {duration(candidate.original_token_ms)}."
-    if candidate.repay_calls:
+    if candidate.build_ms and candidate.load_ms is not None:
+        text += f" Building it takes {duration(candidate.build_ms)}, once, and loading it "
+        text += f"{duration(candidate.load_ms)} at each start."
+        if candidate.repay_calls:
+            text += f" Both are repaid after {count(candidate.repay_calls, 'call')}."
+    elif candidate.repay_calls:
         unit = "request" if candidate.first_token_ms else "call"
         text += f" Setting it up costs {duration(candidate.one_off_ms)}, "
         text += f"repaid after {count(candidate.repay_calls, unit)}."
-    return text
+    return f"{text} {candidate.note}" if candidate.note else text
+
+
+def reasons(tune: TuneResult) -> list[tuple[str, str]]:
+    """Returns each reason for a row that was not accepted, after the ids that share it."""
+    ids: dict[str, list[str]] = {}
+    for each in tune.ranked():
+        if each.reason:
+            ids.setdefault(each.reason, []).append(each.id)
+    return [(", ".join(names), reason) for reason, names in ids.items()]
+
+
+def _in_full(tune: TuneResult) -> tuple[str, str]:
+    """Returns the headline with what the tab shows beside it."""
+    figure, sentence = headline(tune)
+    if best := tune.candidate(tune.best):
+        sentence = f"faster with {recipe_title(best.id)}. {explain(best)}"
+    return figure, f"{sentence} {why_rows_read_higher(tune)}".rstrip()
 
 
 def notes(result: Result[TuneResult]) -> list[str]:
@@ -165,7 +215,9 @@ def notes(result: Result[TuneResult]) -> list[str]:
         )
     if best := tune.candidate(tune.best):
         found += paging_notes({"the original": best.original_paging, "the winner": best.paging})
-        if "fold-bn" in best.id:
+        if exports(best.id.split("+")):
+            found.append("An export is for one input shape, and builds again for each other one.")
+        elif "fold-bn" in best.id:
             found.append("Folding traces the model: pass it the same arguments, optional ones too.")
     if tune.ran_out_of_budget:
         found.append(f"The budget of {tune.budget_s:g} s ran out; a longer one would try more.")
@@ -204,8 +256,8 @@ def _terminal(result: Result[TuneResult]) -> str:
     rows += ([each.id, *cells(tune, each)[1:]] for each in ranked)
     # The names are long, so they go last.
     lines = [*heading(result), "", *columns([[*row[1:], row[0]] for row in rows], left=(7, 8)), ""]
-    lines += wrapped(*(f"{each.id}: {each.reason}" for each in ranked if each.reason))
-    figure, sentence = headline(tune)
+    lines += wrapped(*(f"{ids}: {reason}" for ids, reason in reasons(tune)))
+    figure, sentence = _in_full(tune)
     answer = f"{figure} {sentence}" if tune.best or tune.leader else f"{figure}. {sentence}"
     lines += [*wrapped(*notes(result)), "", *wrapped(answer.removeprefix(f"{UNKNOWN}. "))]
     if is_accepted(best := tune.candidate(tune.best)):
@@ -219,7 +271,7 @@ def _terminal(result: Result[TuneResult]) -> str:
 def _csv_table(result: Result[TuneResult]) -> Rows:
     fields = ["id", "accepted", "outcome", "verdict", "speedup", "low", "high", "latency_ms"]
     fields += ["original_ms", "output_error", "one_off_ms", "repay_calls", "peak_bytes"]
-    fields += ["is_fresh", "reason"]
+    fields += ["is_fresh", "reason", "build_ms", "load_ms"]
     if result.data.generates:
         fields += ["first_token_ms", "token_ms", "original_token_ms", "times_floor", "token_gap"]
     rows = [
@@ -231,11 +283,11 @@ def _csv_table(result: Result[TuneResult]) -> Rows:
 
 def _blocks(result: Result[TuneResult]) -> Iterator[Block]:
     tune, ranked = result.data, result.data.ranked()
-    figure, sentence = headline(tune)
+    figure, sentence = _in_full(tune)
     yield Paragraph(sentence, figure)
     rows = [titles(tune), original_cells(tune), *(cells(tune, each) for each in ranked)]
     yield Table(rows, figures=range(1, 8))
-    yield from (Paragraph(each.reason, f"{each.id}:", True) for each in ranked if each.reason)
+    yield from (Paragraph(reason, f"{ids}:", True) for ids, reason in reasons(tune))
     yield from asides(notes(result))
     if is_accepted(best := tune.candidate(tune.best)):
         yield Code("The winner as code", best.code)

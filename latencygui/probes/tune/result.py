@@ -7,7 +7,7 @@ from latencygui.records.page_faults import Paging
 from latencygui.records.plain import Json, from_plain
 from latencygui.stats.ratio import Verdict
 
-Outcome = Literal["accepted", "rejected", "failed", "unfinished"]
+Outcome = Literal["accepted", "rejected", "failed", "dropped", "unfinished"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Candidate:
     found_after_s: float = 0.0
     is_fresh: bool = False  # measured again, in a new process
     repay_calls: int | None = None
+    search_speedup: float | None = None  # what it read before that
+    # These are for an export. Together they are its one-off cost.
+    build_ms: float | None = None
+    load_ms: float | None = None
+    note: str | None = None  # says where ONNX Runtime ran it
     # These are for a model that generates, whose call is a request.
     first_token_ms: float | None = None
     token_ms: float | None = None
@@ -103,6 +108,7 @@ class TuneResult:
     budget_s: float
     load_s: float
     elapsed_s: float
+    outside_paths: tuple[str, ...] = ()  # that the winner's folder reads, and does not hold
 
     @property
     def generates(self) -> bool:

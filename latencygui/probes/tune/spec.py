@@ -11,6 +11,7 @@ class TuneSpec:
     tolerance: float = 1e-2
     budget_s: float = 180.0
     may_compile: bool = True
+    sends_files: bool = False  # those of the winner
     is_child: bool = False  # set for the process that runs the model
     logit_tolerance: float | None = None  # for generating; with none, the precision sets it
 

@@ -48,6 +48,14 @@ def ask_to_save(
     return dialog
 
 
+def ask_for_folder(parent: QWidget, title: str, then: Callable[[Path], object]) -> QFileDialog:
+    dialog = _dialog(parent, title, "", SAVE_FOLDER, then)
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.setOption(QFileDialog.Option.ShowDirsOnly)
+    dialog.open()
+    return dialog
+
+
 def confirm(parent: QWidget, question: str, verb: str, then: Callable[[], object]) -> None:
     """Asks before a file is lost, with Cancel as the default."""
     cancel = QMessageBox.StandardButton.Cancel

@@ -2,6 +2,7 @@
 
 import contextlib
 import mmap
+import os
 import queue
 import shutil
 import subprocess
@@ -27,6 +28,15 @@ POLL_S = 0.1
 
 class Cancelled(Exception):
     """The user pressed Cancel while we waited."""
+
+
+def _descendants(pid: int) -> list[int]:
+    """Lists the processes that one has started, and theirs. Only Linux tells."""
+    children: list[int] = []
+    with contextlib.suppress(OSError):
+        for path in Path(f"/proc/{pid}/task").glob("*/children"):
+            children += map(int, path.read_text().split())
+    return [each for child in children for each in (child, *_descendants(child))]
 
 
 class Child:
@@ -102,7 +112,12 @@ class Child:
                 return dict(message["data"])
 
     def close(self) -> None:
+        # A compiler that it started would run on, and slow whatever is timed next.
+        started = _descendants(self._process.pid)
         self._process.kill()
+        for pid in started:
+            with contextlib.suppress(OSError):
+                os.kill(pid, -KILLED)
         self._process.wait()
         assert self._process.stdin
         with contextlib.suppress(OSError):

@@ -14,10 +14,10 @@ from replayed_graph import graphs_on_cpu
 
 from latencygui.probes.tune.recipe import recipe_id
 from latencygui.probes.tune.spec import TuneSpec
+from latencygui.probes.tune.worker.orders import Order
 from latencygui.probes.tune.worker.plan import Decoder, Facts, Standing
 from latencygui.probes.tune.worker.request_bench import RequestBench
 from latencygui.probes.tune.worker.request_plan import request_recipes
-from latencygui.probes.tune.worker.search import Order
 from latencygui.probes.tune.worker.token_checker import TokenChecker
 from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.records.decoder_code import decoder_code

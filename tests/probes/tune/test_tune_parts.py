@@ -19,8 +19,8 @@ from latencygui.probes.tune.result import Candidate, CheckSummary, Original, Tun
 from latencygui.probes.tune.spec import TuneSpec
 from latencygui.probes.tune.worker.bench import Bench
 from latencygui.probes.tune.worker.checker import Checker
+from latencygui.probes.tune.worker.orders import Order
 from latencygui.probes.tune.worker.plan import Facts, Standing, recipes
-from latencygui.probes.tune.worker.search import Order
 from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest

@@ -157,7 +157,7 @@ def test_beside_a_gpu_the_note_says_which_of_the_two_ran(tmp_path):
     note = subject.prepare(Settings()).conditions.model.notes[-1]
     assert ("not on the GPU" if subject.model.info.cpu_only else CUDA) in note
     if subject.model.info.cpu_only:
-        with pytest.raises(Failure, match="Install onnxruntime-gpu"):
+        with pytest.raises(Failure, match="install onnxruntime-gpu"):
             subject.prepare(Settings("cuda"))
 
 

@@ -1,19 +1,25 @@
 """Shows the candidates for a speed-up and their code, and applies one to the live plot."""
 
+from pathlib import Path
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QSpinBox, QSplitter, QWidget
 
 from latencygui.engine.engine import Engine
+from latencygui.engine.received_files import ReceivedFiles
 from latencygui.engine.status import Status
 from latencygui.probes.tune import present
+from latencygui.probes.tune.out_folder import write_folder
 from latencygui.probes.tune.recipe import Recipe, recipe_settings, recipe_title
 from latencygui.probes.tune.result import Candidate, TuneResult, is_accepted
 from latencygui.probes.tune.spec import TuneSpec
 from latencygui.probes.tune.tab.table import CandidatesTable
+from latencygui.records.errors import Failure
 from latencygui.records.recording import Result
 from latencygui.records.settings import PROMPTS
 from latencygui.storage.privacy import shareable
+from latencygui.ui.dialogs.files import ask_for_folder
 from latencygui.ui.widgets.basic import (
     STRETCH,
     Label,
@@ -39,13 +45,13 @@ class Tab(ProbeTab[TuneResult]):
     run_text = "Find a speed-up"
     purpose = (
         "What makes this model faster, on this machine?\n\n"
-        "This tries fp16, channels_last, CUDA graphs, torch.compile and more, alone and together, "
+        "This tries fp16, int8, CUDA graphs, ONNX Runtime, torch.compile and more, "
         "cheap ones first. Each must give the original's outputs. Results appear as they come."
     )
 
     def __init__(self, engine: Engine) -> None:
         content = QWidget()
-        budget, tolerance, may_compile = QSpinBox(), QDoubleSpinBox(), QCheckBox("torch.compile")
+        budget, tolerance, may_compile = QSpinBox(), QDoubleSpinBox(), QCheckBox("Compile")
         budget.setRange(1, 36_000)
         budget.setValue(int(TuneSpec.budget_s))
         budget.setSuffix(" s")
@@ -54,7 +60,7 @@ class Tab(ProbeTab[TuneResult]):
         tolerance.setValue(TuneSpec.tolerance)
         tolerance.setToolTip("The largest error in a part of the output, as a share of that part.")
         may_compile.setChecked(True)
-        may_compile.setToolTip("Also try compiling, which takes most of the time.")
+        may_compile.setToolTip("Also try torch.compile and AOTInductor, which take the longest.")
         for_outputs = captioned("Tolerance", tolerance)
         super().__init__(engine, content, [*captioned("Budget", budget), *for_outputs, may_compile])
         self._for_outputs = for_outputs
@@ -62,14 +68,17 @@ class Tab(ProbeTab[TuneResult]):
         self._picked: str | None = None  # until the user picks one, the best is shown
 
         self.figure = Label(role="truth", scale=1.9, bold=True)
-        self.headline = Label(wrap=True)
+        self.headline = Label(scale=1.1, wrap=True)
+        self.higher_rows = Label(role="muted", wrap=True)
+        self.save = button("Save as a folder…", self._ask_to_save, "primary")
+        self.search_longer = button("", self._search_longer, "primary")
         self.caveats = Label(role="muted", scale=0.92, wrap=True)
         self.candidates = CandidatesTable()
         self.candidates.currentItemChanged.connect(self._pick)
         self.title = Label(bold=True, wrap=True)
         self.about = Label(role="muted", wrap=True)
         self.code = CodeView("The speed-up as code")
-        self.apply = button("Apply to the live plot", self._apply, "primary")
+        self.apply = button("Apply to the live plot", self._apply)
         self.copy = button("Copy", self.code.copy_all)
         self.copy.setToolTip(
             "To paste once your model is on its device and in eval mode, but not yet called."
@@ -86,11 +95,12 @@ class Tab(ProbeTab[TuneResult]):
         down.addWidget(card(row((about, 2), (self.code, 3), spacing=16, margin=8)))
         down.setChildrenCollapsible(False)
         down.setSizes([300, 190])
-        top = row(self.figure, (self.headline, 1), spacing=12)
-        content.setLayout(column(top, (down, 1), self.caveats))
+        top = row(self.figure, (self.headline, 1), self.save, self.search_longer, spacing=12)
+        content.setLayout(column(top, self.higher_rows, (down, 1), self.caveats))
 
     def options(self) -> TuneSpec:
-        return TuneSpec(self.tolerance.value(), self.budget.value(), self.may_compile.isChecked())
+        tolerance, budget_s = self.tolerance.value(), self.budget.value()
+        return TuneSpec(tolerance, budget_s, self.may_compile.isChecked(), sends_files=True)
 
     def start(self) -> None:
         self._picked = None
@@ -103,15 +113,55 @@ class Tab(ProbeTab[TuneResult]):
             widget.setVisible(not generates)
         super().show_status(status)
         self._enable_apply()
+        self._offer_next_step()
 
     def show_result(self, result: Result[TuneResult]) -> None:
         figure, sentence = present.headline(result.data)
         self.figure.setText(figure)
         self.headline.setText(keep_units(sentence))
+        self.higher_rows.setText(present.why_rows_read_higher(result.data))
+        self.higher_rows.setVisible(bool(self.higher_rows.text()))
         self.caveats.setText(keep_units(" ".join(present.notes(result))))
         first = next((each.id for each in result.data.ranked()), None)
         self.candidates.show_candidates(result.data, self._picked or first)
         self._show_chosen()
+
+    def _offer_next_step(self) -> None:
+        tune = self.shown.data if self.shown else None
+        self.save.setVisible(bool(tune and tune.best))
+        self.save.setEnabled(has_files := self._files() is not None)
+        self.save.setToolTip(
+            "The winner's code and the files that it needs, to run without latencygui."
+            if has_files
+            else "Only the latest search of this window keeps its files. Search again for them."
+        )
+        self.search_longer.setVisible(bool(tune and tune.ran_out_of_budget and not tune.best))
+        self.search_longer.setEnabled(self.run.isEnabled())
+        self.search_longer.setText(f"Search for {self._longer_s()} s")
+
+    def _longer_s(self) -> int:
+        used_s = self.shown.data.budget_s if self.shown else 0
+        return int(min(max(2 * used_s, TuneSpec.budget_s), self.budget.maximum()))
+
+    def _search_longer(self) -> None:
+        self.budget.setValue(self._longer_s())
+        self.start()
+
+    def _files(self) -> ReceivedFiles | None:
+        files = self._status.files
+        return files if files and self.result and files.result_data is self.result.data else None
+
+    def _ask_to_save(self) -> None:
+        assert self.shown
+        tune, files = self.shown.data, self._files()
+
+        def save(folder: Path) -> None:
+            try:
+                self.announced.emit(write_folder(folder, tune, files))
+            except Failure as failure:
+                self.failed.emit(failure)
+
+        ask_for_folder(self, "Save the winner in a folder", save)
 
     def _chosen(self) -> Candidate | None:
         return self.shown.data.candidate(self.candidates.chosen) if self.shown else None

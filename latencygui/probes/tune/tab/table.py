@@ -26,7 +26,7 @@ _HELP = {
         "The largest difference from the original's output, as a share of its part. "
         "When generating, that of the logits, in their standard deviations."
     ),
-    "One-off": "Applying it and its first calls, less their steady cost.",
+    "One-off": "Building, applying and its first calls, less their steady cost.",
     "Repaid after": "The calls after which the time saved has made up for the one-off cost.",
     "Memory": "Weights, inputs, the peak of a warm call, and what a graph keeps.",
 }
@@ -105,7 +105,8 @@ class CandidatesTable(PlainTable):
                 if each.accepted:
                     item.setData(BAR_COLUMN, _SPAN, [each.speedup, each.low, each.high])
                 else:
-                    item.setForeground(last, QColor(theme.alert))
+                    has_fault = each.outcome in ("rejected", "failed")
+                    item.setForeground(last, QColor(theme.alert if has_fault else theme.muted))
                 if each.id == tune.best:
                     for column in range(last + 1):
                         item.setFont(column, font(bold=True))

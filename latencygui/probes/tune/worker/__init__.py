@@ -2,7 +2,8 @@
 
 from latencygui.probes.tune.result import TuneResult
 from latencygui.probes.tune.spec import TuneSpec
-from latencygui.probes.tune.worker.search import Order, Search
+from latencygui.probes.tune.worker.orders import Order
+from latencygui.probes.tune.worker.search import Search
 from latencygui.records.plain import from_plain
 from latencygui.worker.probing.context import ProbeContext
 

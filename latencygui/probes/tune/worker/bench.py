@@ -1,47 +1,65 @@
 """Holds the original model, and builds, checks and times each candidate beside it."""
 
+import contextlib
 import gc
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from latencygui.probes.tune.recipe import BENCHMARK, THREADS, Recipe, recipe_id, recipe_settings
+from latencygui.probes.tune.recipe import BENCHMARK, Recipe, recipe_id, recipe_settings
 from latencygui.probes.tune.result import Candidate, Original
 from latencygui.probes.tune.spec import TuneSpec
 from latencygui.probes.tune.worker.checker import NO_GRADIENTS, Check, Checker
+from latencygui.probes.tune.worker.competing import against_leader, first_look, play_rounds
+from latencygui.probes.tune.worker.orders import Attempt, Baseline, Order
 from latencygui.probes.tune.worker.plan import GRAPH, Facts
-from latencygui.probes.tune.worker.search import Attempt, Baseline, Order
+from latencygui.probes.tune.worker.scripts import Scripts
 from latencygui.records.errors import Failure, one_line
-from latencygui.records.finishing import FINISH_CODE
-from latencygui.records.model import Workload
+from latencygui.records.export_code import EXAMPLE_FILE, ONNX, ONNX_FILE
 from latencygui.records.settings import Settings
-from latencygui.records.speedups import compiles
+from latencygui.records.speedups import compiles, exports
 from latencygui.stats.ratio import Ratio, paired_ratio
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.failures import explain, is_our_fault
 from latencygui.worker.loop.inspection import find_sync_sites
 from latencygui.worker.probing.context import ProbeContext
-from latencygui.worker.runtimes.torch.apply_speedups import compile_each_alone, speed_up
+from latencygui.worker.runtimes.onnx.session import provider_note
+from latencygui.worker.runtimes.torch.apply_speedups import (
+    build_export,
+    compile_each_alone,
+    load_export,
+    speed_up,
+)
 from latencygui.worker.runtimes.torch.faster_generate import is_refusal
 from latencygui.worker.runtimes.torch.fresh_copies import FreshCopies
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
-from latencygui.worker.runtimes.torch.layer_kinds import has_batch_norm, weight_ranks
+from latencygui.worker.runtimes.torch.layer_kinds import (
+    has_batch_norm,
+    has_int8_layers,
+    weight_ranks,
+)
 from latencygui.worker.timing.busy import busy_ms
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.footprint import graph_pools, peak_bytes
-from latencygui.worker.timing.rounds import Rounds, Side
+from latencygui.worker.timing.rounds import SLOW_CALL_MS, Rounds, Side
 
 SET_UP_CALLS = 3  # torch's own graphs are recorded in the second
 LAUNCH_BOUND_SHARE = 0.7  # of the latency, for which the GPU is busy
-FEWEST_ROUNDS, USUAL_ROUNDS, MOST_ROUNDS = 3, 10, 30
-PATIENCE_S = 4.0  # for one candidate's rounds
-FINAL_TURN_MS = 30.0
 MOST_COMPILED = 8  # candidates in one search
+MANY_WAITS = 3  # lines; transformers has one or two, which a capture skips
+
+
+@dataclass(frozen=True)
+class Applied:
+    side: Side
+    scripts: Scripts
+    build_ms: float | None  # if it was exported just now
+    set_up_ms: list[float]  # applying it, and then each of its first calls
 
 
 class Bench:
@@ -55,6 +73,7 @@ class Bench:
         self._device, self._conditions = caller.device, caller.conditions
         self._original = Side(caller)
         self._built: dict[Recipe, Side] = {}
+        self._folder = Path()  # of the latest order
         self._waits_at: str | None = None  # the line at which the model waits for the GPU
         self._progress("Timing the original")
         try:
@@ -80,22 +99,27 @@ class Bench:
     def measure_baseline(self) -> Baseline:
         original, device = self._original, self._device
         self._progress("Timing the original")
-        latency_ms, busy = statistics.median(original.turn(100)), None
+        latency_ms, busy, waits = statistics.median(original.turn(100)), None, 0
         if device.info.kind == "cuda":
             if sites := find_sync_sites(original.caller):
-                site = sites[0]
+                site, waits = sites[0], len(sites)
                 self._waits_at = f"{Path(site.file).name}:{site.line}" if site.file else "in torch"
             elif latency_ms < 100:
                 busy = busy_ms(original.caller, 3)
         is_launch_bound = bool(self._waits_at) or (busy or 1e9) < LAUNCH_BOUND_SHARE * latency_ms
-        facts, check = self._facts(is_launch_bound), self._checker.summary()
+        facts = replace(
+            self._facts(is_launch_bound),
+            is_slow=latency_ms > SLOW_CALL_MS,
+            waits_often=waits >= MANY_WAITS,
+        )
         figures = Original(latency_ms, self._first_call_ms, busy, peak_bytes(original))
-        return Baseline(facts, check, figures)
+        return Baseline(facts, self._checker.summary(), figures)
 
     def attempt(self, order: Order) -> Attempt:
         recipe, leader = Recipe(order.recipe), Recipe(order.leader)
-        name = recipe_id(recipe)
-        if GRAPH in recipe and self._original.settings.grad:  # its output only seems to have them
+        name, self._folder = recipe_id(recipe), Path(order.folder)
+        # A graph's output only seems to have gradients, and an export is not worth building.
+        if (GRAPH in recipe or exports(recipe)) and self._original.settings.grad:
             return Attempt(Candidate(name, "rejected", reason=NO_GRADIENTS))
         try:
             self._keep_only(leader)
@@ -109,7 +133,7 @@ class Bench:
                 return Attempt(Candidate(name, "rejected", reason=str(cause)))
             if is_our_fault(error):
                 raise
-            reason = cause.text if isinstance(cause, Failure) else one_line(cause)
+            reason = _reason(error, cause, recipe)
         candidate = Candidate(name, "failed", reason=reason)
         # Only a capture can tell: transformers waits in a usual call, and not while it is captured.
         if recipe == {GRAPH} and self._waits_at:
@@ -122,27 +146,28 @@ class Bench:
         return Attempt(candidate, needs_new_bench=GRAPH in recipe or not self._is_healthy())
 
     def _measure(self, recipe: Recipe, leader: Recipe, is_final: bool) -> Attempt:
-        self._progress("Compiling" if compiles(recipe) else "Setting up")
-        pools = graph_pools()
-        side, speed_up_code, set_up_ms = self._build(recipe)
+        pools, applied = graph_pools(), self._build(recipe)
+        side, scripts = applied.side, applied.scripts
+        if not is_final and (reason := self._first_look(recipe, leader, applied)):
+            return Attempt(Candidate(recipe_id(recipe), "dropped", reason=reason))
         self._progress("Checking its output")
         side.caller.restore_all_inputs()
         check = side.within(lambda: self._check(recipe, side))
-        code, snippet = self._code_and_snippet(recipe, side, speed_up_code)
         candidate = Candidate(
             recipe_id(recipe),
             "rejected",
             output_error=check.error,
             token_gap=check.token_gap,
             reason=check.reason,
-            code=code,
-            snippet=snippet,
+            code=scripts.to_paste(),
+            snippet=scripts.snippet(),
         )
         if check.reason:
             return Attempt(candidate)
         rounds, ratio = self._compete(side, self._built[leader] if leader else None, is_final)
         own_ms, original_ms = rounds.medians[:2]
         speedup, latency_ms = paired_ratio(original_ms, own_ms), statistics.median(own_ms)
+        load_ms = max(0.0, sum(applied.set_up_ms) - len(applied.set_up_ms[1:]) * latency_ms)
         candidate = replace(
             candidate,
             outcome="accepted",
@@ -156,9 +181,25 @@ class Bench:
             rounds=len(rounds),
             paging=rounds.usage[0].paging,
             original_paging=rounds.usage[1].paging,
-            one_off_ms=max(0.0, set_up_ms - SET_UP_CALLS * latency_ms),
+            one_off_ms=load_ms + (applied.build_ms or 0),
+            build_ms=applied.build_ms,
+            load_ms=load_ms if exports(recipe) else None,
         )
-        return Attempt(self._with_details(candidate, side, pools), ratio)
+        folder, files = self._folder / candidate.id, None
+        if ONNX in recipe:
+            note = provider_note(folder / ONNX_FILE, self._device.torch_device)
+            candidate = replace(candidate, note=note)
+        if is_final and self._spec.sends_files:
+            with contextlib.suppress(OSError):  # The figures hold, and the lack is reported.
+                files = scripts.write_folder(folder)
+        return Attempt(self._with_details(candidate, side, pools), ratio, files=files)
+
+    def _first_look(self, recipe: Recipe, leader: Recipe, applied: Applied) -> str | None:
+        """Returns why to drop a candidate whose whole trial would take too much of the budget."""
+        # A single step that beats the original may yet be combined with the leader.
+        is_combined = bool(leader) and len(recipe) > 1
+        rival = (self._built[leader], "leader") if is_combined else (self._original, "original")
+        return first_look(min(applied.set_up_ms[1:]), *rival, self._spec.budget_s)
 
     def _check(self, recipe: Recipe, side: Side) -> Check:
         return self._checker.check(side.caller.run)
@@ -167,10 +208,14 @@ class Bench:
         """Adds what is measured after the rounds. `pools` are the graphs' from before its own."""
         return replace(candidate, peak_bytes=peak_bytes(side, pools))
 
-    def _build(self, recipe: Recipe) -> tuple[Side, str, float]:
-        """Returns a recipe's side, its code, and the ms to apply it and make its first calls."""
-        original, stamps = self._original, []
+    def _build(self, recipe: Recipe) -> Applied:
+        """Applies a recipe, and makes its first calls."""
+        original, stamps, device = self._original, [], self._device.torch_device
         settings = recipe_settings(recipe, original.settings)
+        folder = self._folder / recipe_id(recipe)
+        is_due = exports(recipe) and not (folder / EXAMPLE_FILE).exists()
+        build_ms = self._export(settings, folder) if is_due else None
+        self._progress("Compiling" if compiles(recipe) else "Setting up")
 
         def start_clock() -> None:
             self._device.synchronize()
@@ -178,13 +223,32 @@ class Bench:
 
         start_clock()
         with original.caller.pulse.step():
-            call, code = self._speed_up(settings, start_clock)
+            if exports(recipe):
+                dtype = self._conditions.workload.dtype
+                call, code = load_export(settings.speedups, device, dtype, folder)
+            else:
+                call, code = self._speed_up(settings, start_clock)
         if compiles(recipe):
             compile_each_alone(MOST_COMPILED)
         caller = original.caller.with_settings(call, **vars(settings))
         side = self._built[recipe] = self._new_side(caller, recipe)
-        side.time_calls(SET_UP_CALLS)
-        return side, code, (time.perf_counter() - stamps[-1]) * 1e3
+        times = side.time_calls(2)
+        if times[1] < SLOW_CALL_MS or compiles(recipe):
+            times += side.time_calls(SET_UP_CALLS - 2)
+        apply_ms = (time.perf_counter() - stamps[-1]) * 1e3 - sum(times)
+        scripts = Scripts(recipe, side.caller.conditions, device, code)
+        return Applied(side, scripts, build_ms, [apply_ms, *times])
+
+    def _export(self, settings: Settings, folder: Path) -> float:
+        """Builds an export under the settings that it will run with, and returns the ms."""
+        self._progress("Building")
+        caller, dtype = self._original.caller, self._conditions.workload.dtype
+        model, inputs = self._fresh_copies.model(), Arguments(*caller.variants[0])
+        names, device, began = settings.speedups, self._device.torch_device, time.perf_counter()
+        with caller.pulse.step():
+            builder = Side(caller.with_settings(**vars(settings)))
+            builder.within(lambda: build_export(model, inputs, names, device, dtype, folder))
+        return (time.perf_counter() - began) * 1e3
 
     def _speed_up(self, settings: Settings, on_copied: Callable[[], None]) -> tuple[Any, str]:
         model, dtype = self._fresh_copies.model(), self._conditions.workload.dtype
@@ -198,56 +262,9 @@ class Bench:
 
     def _compete(self, side: Side, leader: Side | None, is_final: bool) -> tuple[Rounds, Ratio]:
         """Returns rounds that begin with the side and the original, and its ratio to the leader."""
-        rounds = self._play_rounds([side, self._original, *filter(None, [leader])], is_final)
+        sides = [side, self._original, *filter(None, [leader])]
+        rounds = play_rounds(sides, self._progress, is_final)
         return rounds, against_leader(rounds)
-
-    def _play_rounds(
-        self, sides: list[Side], is_final: bool, patience_s: float = PATIENCE_S
-    ) -> Rounds:
-        """Plays until the lead is clear. A final run never stops for that, which would bias it."""
-        rounds = Rounds(sides, FINAL_TURN_MS) if is_final else Rounds(sides)
-        began = time.monotonic()
-        while len(rounds) < MOST_ROUNDS:
-            self._progress("Timing")
-            rounds.play()
-            if len(rounds) < (USUAL_ROUNDS // 2 if is_final else FEWEST_ROUNDS):
-                continue
-            if time.monotonic() - began > (2 * patience_s if is_final else patience_s):
-                break
-            ratio = against_leader(rounds)
-            may_lead = ratio.verdict == "inconclusive" and ratio.value < 0.99
-            is_done = ratio.low > 1.5 or (len(rounds) >= USUAL_ROUNDS and not may_lead)
-            if is_done and not is_final:
-                break
-        return rounds
-
-    def _code_and_snippet(self, recipe: Recipe, side: Side, speed_up_code: str) -> tuple[str, str]:
-        """Writes the code that follows the user's own loading, and a script that stands alone."""
-        settings, workload = side.settings, side.caller.conditions.workload
-        device = self._device.torch_device
-        flag = "torch.backends.cudnn.benchmark = True"
-        threads = f"torch.set_num_threads({settings.threads})"
-        head = ["import torch", "", f"device = torch.device({str(device)!r})"]
-        if device.index:
-            head.append(f"torch.{device.type}.set_device(device)")
-        if self._original.settings.cudnn_benchmark:
-            head.append(flag)
-        own_settings = [flag] if BENCHMARK in recipe else []
-        if any(step.startswith(THREADS) for step in recipe):
-            own_settings.append(threads)
-        elif device.type == "cpu":
-            head.append(threads)
-        if workload.returns_unfinished:
-            head.append(FINISH_CODE)
-        code = "\n\n".join(filter(None, ["\n".join(own_settings), speed_up_code]))
-        mode = "enable_grad" if settings.grad else "no_grad"
-        call = f"with torch.{mode}():\n    y = {workload.call_code()}\n"
-        script = self._script(workload, code, bool(speed_up_code))
-        return f"{code}\n", "\n".join([*head, *script, "", call])
-
-    def _script(self, workload: Workload, code: str, is_sped_up: bool) -> list[str]:
-        """Returns the lines that leave `model` as what is called."""
-        return [workload.setup_code, "", code]
 
     def _facts(self, is_launch_bound: bool) -> Facts:
         model, settings = self._original.caller.model, self._original.settings
@@ -264,6 +281,7 @@ class Bench:
             cudnn_benchmark=bool(settings.cudnn_benchmark),
             threads=settings.threads or 1,
             cores=self._conditions.cores or 1,
+            has_int8_layers=has_int8_layers(model),
         )
 
     def _keep_only(self, leader: Recipe) -> None:
@@ -280,6 +298,10 @@ class Bench:
         return True
 
 
-def against_leader(rounds: Rounds) -> Ratio:
-    """Compares the candidate with the last side, which is the original until one has beaten it."""
-    return paired_ratio(rounds.medians[0], rounds.medians[-1])
+def _reason(error: BaseException, cause: BaseException, recipe: Recipe) -> str:
+    if exports(recipe) and isinstance(error, Failure):  # It says what to install.
+        return error.text
+    said = cause.text if isinstance(cause, Failure) else one_line(cause)
+    if exports(recipe) and "data-dependent" in said:
+        return f"An export cannot follow a branch or a size that a tensor's values decide. {said}"
+    return said

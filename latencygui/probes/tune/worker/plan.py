@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 from latencygui.probes.tune.recipe import BENCHMARK, THREADS, Recipe
 from latencygui.probes.tune.result import Outcome
-from latencygui.records.speedups import SPEEDUPS, compiles, rivals
+from latencygui.records.export_code import ONNX, PACKAGE
+from latencygui.records.speedups import EXPORTABLE, SPEEDUPS, compiles, exports, rivals
 
 GRAPH, INFERENCE, LAYOUT, FOLD = "cuda-graph", "inference-mode", "channels-last", "fold-bn"
-PRECISIONS = ("fp16", "autocast-fp16", "tf32", "bf16", "autocast-bf16", "fp32")  # likeliest first
+# The likeliest come first.
+PRECISIONS = ("int8", "fp16", "autocast-fp16", "tf32", "bf16", "autocast-bf16", "fp32")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Facts:
     cudnn_benchmark: bool = False
     threads: int = 1
     cores: int = 1
+    has_int8_layers: bool = False
+    is_slow: bool = False  # so each candidate costs seconds
+    waits_often: bool = False  # for the GPU, as a detector does
     decoder: Decoder | None = None  # if it generates
 
 
@@ -43,6 +48,11 @@ class Standing:
     @property
     def leader(self) -> Recipe:
         return self.leaders[-1] if self.leaders else Recipe()
+
+    @property
+    def torch_leader(self) -> Recipe:
+        """Returns the best that is no export, since only that can take further steps."""
+        return next((each for each in reversed(self.leaders) if not exports(each)), Recipe())
 
     def works(self, step: str) -> bool:
         """Tells whether the step was accepted alone or, if not yet tried alone, with others."""
@@ -60,6 +70,8 @@ def recipes(facts: Facts, standing: Standing, may_compile: bool) -> Iterator[Rec
         (standing.leader | {step} for step in slow if step == BENCHMARK),
         _singles(quick + slow, standing),
         _improve_leader(standing),
+        # What follows takes long to set up, and so must leave none of the above without time.
+        _exported(ONNX, standing, facts),
         _with_compiling(standing, facts) if may_compile else iter(()),
     ]
     for stage in stages:
@@ -77,13 +89,19 @@ def _single_steps(facts: Facts) -> tuple[list[str], list[str]]:
     if facts.device == "cpu":
         threads = thread_steps(facts)
         is_oversubscribed = facts.threads > facts.cores
-        others = [*fp32, INFERENCE, *layout, *folding]  # most CPUs only emulate half precision
-        return (threads + others if is_oversubscribed else others + threads), bf16 + fp16
+        int8 = ["int8"] if is_single and facts.has_int8_layers else []
+        # Most CPUs only emulate half precision. Inference mode saves a slow call next to nothing.
+        mode, late_mode = ([], [INFERENCE]) if facts.is_slow else ([INFERENCE], [])
+        others = [*fp32, *mode, *layout, *folding, *int8]
+        quick = threads + others if is_oversubscribed else others + threads
+        return quick, late_mode + bf16 + fp16
     # A GPU gains from less precision, and seldom from more.
     narrower, unlikely = (fp32, []) if facts.dtype == "float64" else (fp16, bf16 + fp32)
     # New kernels can take seconds to load, and these two need the fewest.
     light = [*folding, "tf32"] if facts.has_tf32 and is_single else folding
     launching = [GRAPH, INFERENCE] if on_gpu else [INFERENCE]
+    if on_gpu and facts.waits_often:  # Its capture will fail, and that costs a new process.
+        launching, unlikely = [INFERENCE], [*unlikely, GRAPH]
     tuning = [BENCHMARK] if on_gpu and facts.has_convolution and not facts.cudnn_benchmark else []
     if facts.is_launch_bound:
         return launching + light + narrower + layout, tuning + unlikely
@@ -145,14 +163,28 @@ def toggled(recipe: Recipe, step: str) -> Recipe:
     return (recipe - rivals(step) if step in SPEEDUPS else recipe) | {step}
 
 
+def _exported(name: str, standing: Standing, facts: Facts) -> Iterator[Recipe]:
+    """Yields an export with what it can keep of the leader, and then alone if that failed."""
+    if facts.device not in ("cpu", "cuda"):
+        return
+    # ONNX Runtime folds and lays out for itself, and NumPy has no bfloat16.
+    kept = EXPORTABLE if name == PACKAGE else {"fp16", "fp32"}
+    steps = {step for step in standing.torch_leader if step in kept or step.startswith(THREADS)}
+    yield (recipe := Recipe({name, *steps}))
+    outcome = standing.outcomes[recipe]
+    if outcome == "rejected" or (outcome == "accepted" and name == ONNX):  # That one is quick.
+        yield Recipe([name])
+
+
 def _with_compiling(standing: Standing, facts: Facts) -> Iterator[Recipe]:
     on_gpu = facts.device == "cuda"
-    base = standing.leader - {INFERENCE}
+    base = standing.torch_leader - {INFERENCE}
     if on_gpu and GRAPH not in base and facts.is_launch_bound:
         base = _all_that_work(standing) - {INFERENCE}  # compiling may at last let these tell
     yield base | {"compile"}
     yield Recipe(["compile"])
     if not any(compiles(each) and how == "accepted" for each, how in standing.outcomes.items()):
+        yield from _exported(PACKAGE, standing, facts)
         return
     if compiles(standing.leader) and standing.works(GRAPH):
         yield toggled(standing.leader, GRAPH)
@@ -162,4 +194,5 @@ def _with_compiling(standing: Standing, facts: Facts) -> Iterator[Recipe]:
     for step in filter(standing.works, (LAYOUT, FOLD)):
         if compiles(standing.leader):
             yield toggled(standing.leader, step)
-    yield toggled(standing.leader - {"compile-reduce-overhead"}, "compile-max-autotune")
+    yield from _exported(PACKAGE, standing, facts)
+    yield toggled(standing.torch_leader - {"compile-reduce-overhead"}, "compile-max-autotune")

@@ -9,19 +9,18 @@ import torch
 
 from latencygui.probes.tune.recipe import Recipe
 from latencygui.probes.tune.result import Candidate, Original
-from latencygui.probes.tune.worker.bench import Bench, against_leader
+from latencygui.probes.tune.worker.bench import Applied, Bench
 from latencygui.probes.tune.worker.checker import Check
+from latencygui.probes.tune.worker.competing import against_leader, play_rounds
+from latencygui.probes.tune.worker.orders import Attempt, Baseline, Order
 from latencygui.probes.tune.worker.plan import Decoder
-from latencygui.probes.tune.worker.search import Attempt, Baseline, Order
 from latencygui.probes.tune.worker.token_checker import TokenChecker
-from latencygui.records.model import Workload
 from latencygui.records.settings import Settings
 from latencygui.records.speedups import compiles
 from latencygui.stats.ratio import Ratio
 from latencygui.worker.runtimes.torch.faster_generate import (
     has_layers_to_fuse,
     speed_up_generate,
-    with_faster_generate,
 )
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.rounds import TURN_MS, Rounds, Side
@@ -115,6 +114,9 @@ class RequestBench(Bench):
     def _new_side(self, caller: Caller, recipe: Recipe) -> Side:
         return RequestSide(caller, self._clock)
 
+    def _first_look(self, recipe: Recipe, leader: Recipe, applied: Applied) -> None:
+        """Drops nothing: a static cache must pass to be compiled, though it gains nothing alone."""
+
     def _check(self, recipe: Recipe, side: Side) -> Check:
         # Another batch would be compiled afresh, which takes as long again.
         dtype, other_batch = self._dtype(recipe), not compiles(recipe)
@@ -124,8 +126,10 @@ class RequestBench(Bench):
         """Gives an original that is far behind only the fewest rounds, since each takes seconds."""
         if is_final or (self._original.call_ms or 0) < FAR_AHEAD * ((leader or side).call_ms or 0):
             return super()._compete(side, leader, is_final)
-        rounds = self._play_rounds([side, self._original], False, patience_s=0)
-        close = self._play_rounds([side, leader], False, LEADER_PATIENCE_S) if leader else rounds
+        rounds = play_rounds([side, self._original], self._progress, False, patience_s=0)
+        if leader is None:
+            return rounds, against_leader(rounds)
+        close = play_rounds([side, leader], self._progress, False, LEADER_PATIENCE_S)
         return rounds, against_leader(close)
 
     def _with_details(self, candidate: Candidate, side: Side, pools: Any) -> Candidate:
@@ -140,11 +144,6 @@ class RequestBench(Bench):
             original_token_ms=self._original.take_medians()[1],
             times_floor=token_ms / floor_ms if token_ms and floor_ms else None,
         )
-
-    def _script(self, workload: Workload, code: str, is_sped_up: bool) -> list[str]:
-        if is_sped_up:
-            return [with_faster_generate(workload, code).setup_code]
-        return super()._script(workload, code, is_sped_up)
 
     def _dtype(self, recipe: Recipe) -> torch.dtype:
         return next((_DTYPES[step] for step in recipe if step in _DTYPES), self._model.dtype)

@@ -1,53 +1,30 @@
 """Sends recipes to the bench, a child, and replaces one that hangs or dies. Imports no torch."""
 
-import contextlib
 import math
+import shutil
 import statistics
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
 
 from latencygui.probes.tune.recipe import BENCHMARK, Recipe, recipe_id, recipe_title
-from latencygui.probes.tune.result import Candidate, CheckSummary, Original, TuneResult, is_accepted
+from latencygui.probes.tune.result import Candidate, TuneResult, is_accepted
 from latencygui.probes.tune.spec import TuneSpec
-from latencygui.probes.tune.worker.plan import GRAPH, Facts, Standing, recipes
+from latencygui.probes.tune.worker.orders import Attempt, Baseline, Order, WinnersFiles
+from latencygui.probes.tune.worker.plan import GRAPH, Standing, recipes
 from latencygui.probes.tune.worker.request_plan import NO_CUDNN, request_recipes
+from latencygui.protocol.file_messages import file_messages
 from latencygui.records.errors import Failure
+from latencygui.records.export_code import PACKAGE
 from latencygui.records.plain import Json, from_plain
-from latencygui.records.speedups import compiles
-from latencygui.stats.ratio import MARGIN, Ratio
+from latencygui.records.speedups import compiles, exports
+from latencygui.stats.ratio import MARGIN
 from latencygui.worker.probing.child import Cancelled, Child
 from latencygui.worker.probing.context import ProbeContext
+from latencygui.worker.scratch import scratch_folder
 
 LEAST_SILENCE_S = 15.0  # before a step that compiles nothing counts as hung
 MOST_FINALISTS = 2
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """Holds a new bench's first answer: what it found of the original model."""
-
-    facts: Facts
-    check: CheckSummary
-    original: Original
-
-
-@dataclass(frozen=True)
-class Order:
-    """Asks the bench to try a recipe beside the leader."""
-
-    recipe: tuple[str, ...]
-    leader: tuple[str, ...]
-    is_final: bool
-    floor_ms: float | None = None  # from the first bench, so that all rows share one
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """Holds the bench's answer to an order."""
-
-    candidate: Candidate
-    against_leader: Ratio | None = None  # if it was timed
-    needs_new_bench: bool = False
 
 
 def takes_the_lead(recipe: Recipe, leader: Recipe, attempt: Attempt) -> bool:
@@ -64,6 +41,10 @@ class _OutOfBudget(Exception):
     pass
 
 
+def _unfinished(name: str, reason: str) -> Attempt:
+    return Attempt(Candidate(name, "unfinished", reason=reason), needs_new_bench=True)
+
+
 class Search:
     def __init__(self, context: ProbeContext, spec: TuneSpec) -> None:
         self._context, self._spec = context, spec
@@ -75,21 +56,23 @@ class Search:
         self._load_s = 0.0
         self._deadline = math.inf
         self._ran_out = False
+        self._files: WinnersFiles | None = None
 
     def run(self) -> TuneResult | None:
         try:
             self._start_bench("")
             self._load_s = time.monotonic() - self._began
             self._context.publish(self._result())
-            with contextlib.suppress(_OutOfBudget):
-                self._search()
+            self._search()
             self._deadline = math.inf
             self._confirm_leader()
         except Cancelled:
             return self._result() if self._baseline else None
         finally:
             self._close_bench()
-        return self._result(is_complete=True)
+        self._context.publish(result := self._result(is_complete=True))
+        self._send_files()
+        return result
 
     def _search(self) -> None:
         assert self._baseline
@@ -97,25 +80,36 @@ class Search:
         plan = request_recipes if facts.decoder else recipes
         for recipe in plan(facts, standing, self._spec.may_compile):
             self._deadline = self._find_deadline()
-            self._ran_out = time.monotonic() + self._least_needed_s(recipe) > self._deadline
-            if self._ran_out and self._candidates:
-                return
+            if self._candidates and time.monotonic() + self._least_s(recipe) > self._deadline:
+                self._leave_out(recipe)
+                continue
             attempt = self._attempt(recipe, standing.leader, is_final=False)
             self._record(recipe, attempt.candidate)
             standing.outcomes[recipe] = attempt.candidate.outcome
             if takes_the_lead(recipe, standing.leader, attempt):
                 standing.leaders.append(recipe)
+            else:
+                shutil.rmtree(scratch_folder() / recipe_id(recipe), ignore_errors=True)
             self._context.publish(self._result())
+
+    def _leave_out(self, recipe: Recipe) -> None:
+        """Gives a recipe that there is no time for a row, if it has a step that no other has."""
+        self._ran_out, self._standing.outcomes[recipe] = True, "unfinished"
+        if recipe.difference(*self._candidates):
+            reason = "The budget left no time to try it."
+            self._record(recipe, Candidate(recipe_id(recipe), "unfinished", reason=reason))
 
     def _find_deadline(self) -> float:
         """Returns the search's end, not counting loading, and with time to confirm the leader."""
         budget_s, leader = self._spec.budget_s, self._candidates.get(self._standing.leader)
-        final_s = self._load_s + leader.one_off_ms / 2e3 + 3 if is_accepted(leader) else 0.0
+        final_s = 0.0
+        if is_accepted(leader):  # An export is only loaded again, and the compiler has a cache.
+            final_s = self._load_s + (leader.load_ms or leader.one_off_ms / 2) / 1e3 + 3
         return self._began + self._load_s + budget_s - min(final_s, budget_s / 4)
 
-    def _least_needed_s(self, recipe: Recipe) -> float:
+    def _least_s(self, recipe: Recipe) -> float:
         """Returns the least time for a recipe: if it compiles, the quickest compilation so far."""
-        if not compiles(recipe):
+        if not (compiles(recipe) or PACKAGE in recipe):
             return 0.0
         compiled = (candidate for each, candidate in self._candidates.items() if compiles(each))
         return min((each.one_off_ms / 1e3 for each in filter(is_accepted, compiled)), default=0.0)
@@ -124,25 +118,40 @@ class Search:
         """Measures the leader in a fresh process, since the best of many readings is too good."""
         for recipe in self._standing.leaders[::-1][:MOST_FINALISTS]:
             self._close_bench()
-            fresh = self._attempt(recipe, Recipe(), is_final=True).candidate
+            attempt = self._attempt(recipe, Recipe(), is_final=True)
+            fresh, earlier = attempt.candidate, self._candidates[recipe]
+            if is_accepted(fresh) and earlier.build_ms:  # It has loaded what the search built.
+                total_ms = earlier.build_ms + fresh.one_off_ms
+                fresh = replace(fresh, build_ms=earlier.build_ms, one_off_ms=total_ms)
             if is_accepted(fresh) and compiles(recipe):
                 # The search paid for what the compiler now finds on its disk.
                 alike = (each for each in self._candidates if each | {GRAPH} == recipe | {GRAPH})
                 cold_ms = max(self._candidates[each].one_off_ms or 0 for each in alike)
                 fresh = replace(fresh, one_off_ms=max(fresh.one_off_ms, cold_ms))
-            self._record(recipe, replace(fresh, is_fresh=True))
+            self._record(recipe, replace(fresh, is_fresh=True, search_speedup=earlier.speedup))
             if fresh.verdict == "faster":
+                self._files = attempt.files
                 return
             self._standing.leaders.remove(recipe)
             self._context.publish(self._result())
 
+    def _send_files(self) -> None:
+        for name, path in self._files.paths.items() if self._files else ():
+            self._context.progress(f"Keeping {name}")
+            for message in file_messages(name, Path(path)):
+                self._context.pulse.beat()
+                self._context.send(message)
+
     def _attempt(self, recipe: Recipe, leader: Recipe, is_final: bool) -> Attempt:
         name = recipe_id(recipe)
         label = f"{'Measuring afresh: ' if is_final else ''}{recipe_title(name)}: "
-        bench = self._bench or self._start_bench(label)
         assert self._baseline
-        bench.send(Order(tuple(recipe), tuple(leader), is_final, self._baseline.original.floor_ms))
-        limit_s = self._silence_limit_s(recipe | leader)
+        floor_ms, limit_s = self._baseline.original.floor_ms, self._silence_limit_s(recipe | leader)
+        try:
+            bench = self._bench or self._start_bench(label)
+        except _OutOfBudget:
+            return _unfinished(name, "The budget left no time to try it.")
+        bench.send(Order(tuple(recipe), tuple(leader), is_final, floor_ms, str(scratch_folder())))
         try:
             attempt = from_plain(Attempt, self._wait(bench, label, limit_s))
         except Failure as error:
@@ -151,9 +160,7 @@ class Search:
             reason = f"It hung for over {limit_s:.3g} s." if error.id == "timeout" else error.text
             attempt = Attempt(Candidate(name, "failed", reason=reason), needs_new_bench=True)
         except _OutOfBudget:
-            reason = "The budget ran out before it was ready."
-            self._record(recipe, Candidate(name, "unfinished", reason=reason))
-            raise
+            attempt = _unfinished(name, "The budget ran out before it was ready.")
         if attempt.needs_new_bench:
             self._close_bench()
         return attempt
@@ -161,7 +168,7 @@ class Search:
     def _silence_limit_s(self, steps: Recipe) -> float:
         assert self._baseline
         original, timeout_s = self._baseline.original, self._context.timeout_s
-        if compiles(steps):
+        if compiles(steps) or exports(steps):
             return timeout_s
         allowed_s = LEAST_SILENCE_S + (5 * original.first_call_ms + 100 * original.latency_ms) / 1e3
         return min(timeout_s, 4 * allowed_s if BENCHMARK in steps else allowed_s)
@@ -225,4 +232,5 @@ class Search:
             budget_s=self._spec.budget_s,
             load_s=self._load_s,
             elapsed_s=time.monotonic() - self._began,
+            outside_paths=self._files.outside_paths if self._files else (),
         )

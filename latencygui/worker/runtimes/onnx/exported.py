@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from latencygui.records.errors import Failure
+from latencygui.records.export_code import TENSORS_ONLY_CODE, TO_ONNX_CODE
 from latencygui.records.model import ONNX_RUNTIME, Workload
 from latencygui.worker.runtimes.onnx.base import HOST, ON_HOST_CODE, OnnxModel
 from latencygui.worker.runtimes.onnx.session import has_cuda, open_session
@@ -20,35 +21,24 @@ from latencygui.worker.runtimes.torch.load_steps import Steps
 from latencygui.worker.runtimes.torch.loaded import LoadedModel
 from latencygui.worker.runtimes.torch.prepared import Prepared
 
-_CODE = """\
+_CODE = f"""\
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 def tensors_in(value):
     if torch.is_tensor(value):
         return [value]
     if not isinstance(value, (list, tuple)):
-        value = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+        value = (value if isinstance(value, dict) else getattr(value, "__dict__", {{}})).values()
     return [tensor for item in value for tensor in tensors_in(item)]
 
-class TensorsOnly(torch.nn.Module):
-    def __init__(self, model):
-        super().__init__()
-        self.model, self.training = model, False
-
-    def forward(self, *tensors):
-        given = iter(tensors)
-        values = [next(given) if torch.is_tensor(leaf) else leaf for leaf in leaves]
-        args, kwargs = tree_unflatten(values, layout)
-        return tensors_in(self.model(*args, **kwargs))
-
-leaves, layout = tree_flatten(arguments)
+{TENSORS_ONLY_CODE}
+{TO_ONNX_CODE}
+module = TensorsOnly(model, arguments)
+leaves = tree_flatten(arguments)[0]
 tensors = [leaf.detach().clone().contiguous() for leaf in leaves if torch.is_tensor(leaf)]
-inputs = {f"input{number}": tensor for number, tensor in enumerate(tensors)}
+inputs = {{f"input{{number}}": tensor for number, tensor in enumerate(tensors)}}
 with torch.no_grad():
-    program = torch.onnx.export(
-        TensorsOnly(model), tuple(tensors), input_names=list(inputs), dynamo=True, verbose=False
-    )
-graph = program.model_proto.SerializeToString()
+    graph = to_onnx(module, tensors).model_proto.SerializeToString()
 """
 _OWN_EXPORT = "Export it yourself and open the .onnx file, or run it in torch."
 
@@ -121,13 +111,13 @@ class ExportedModel(OnnxModel):
             with no_warnings(), contextlib.redirect_stderr(io.StringIO()):
                 exec(_CODE, variables)
         except (Exception, SystemExit) as error:
-            text = f"{name} cannot be exported to ONNX: {as_clause(_first_cause(error))}."
+            text = f"{name} cannot be exported to ONNX: {as_clause(error)}."
             raise Failure("unreadable", f"{text} {_OWN_EXPORT}", traceback.format_exc()) from error
         graph, inputs = variables["graph"], variables["inputs"]
         self._progress("Checking the export")
         with reported_as("unreadable", f"The export of {name} cannot be checked", _OWN_EXPORT):
             with torch.no_grad():
-                wanted = variables["TensorsOnly"](model)(*map(torch.clone, inputs.values()))
+                wanted = variables["module"](*map(torch.clone, inputs.values()))
             if not wanted:
                 raise ValueError("the model returns no tensor")
             # A session of its own leaves the timed one's first call a first call.
@@ -138,10 +128,6 @@ class ExportedModel(OnnxModel):
             f"outputs differ from torch's by at most {gap:.1e} of their largest value."
         )
         return _Export(key, graph, inputs, prepared.workload, note)
-
-
-def _first_cause(error: BaseException) -> BaseException:
-    return _first_cause(error.__cause__) if error.__cause__ else error
 
 
 def _difference(wanted: torch.Tensor, found: torch.Tensor) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,36 +11,24 @@ from typing import Any
 import torch
 
 from latencygui.records.errors import Failure
+from latencygui.records.export_code import CPU_PROVIDER as CPU
+from latencygui.records.export_code import CUDA_PROVIDER as CUDA
+from latencygui.records.export_code import NO_PROVIDER, ONNX_IMPORT_CODE, session_code
 from latencygui.records.plain import Json
+from latencygui.text.wording import pip_install
 from latencygui.worker.runtimes.torch.failures import listed, reported_as, require
 
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-
-IMPORT_CODE = """\
-import os
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-import numpy
-import onnxruntime
-"""
+IMPORT_CODE = f"{ONNX_IMPORT_CODE}import numpy\n"
 _CODE = """\
-import functools
-
 @functools.cache
 def session_with(threads):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Otherwise its threads spin between calls, and slow whatever runs next.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-    session = onnxruntime.InferenceSession(graph, options, providers={providers!r})
-    session.disable_fallback()
-    return session
+    return new_session(graph, threads)
 
 def as_tensor(y):
     return torch.from_numpy(y) if type(y) is numpy.ndarray and y.dtype.kind != "O" else y
 
 def model(**inputs):  # Neither conversion copies.
-    arrays = {{name: x.numpy() for name, x in inputs.items()}}
+    arrays = {name: x.numpy() for name, x in inputs.items()}
     outputs = session_with(torch.get_num_threads()).run(None, arrays)
     return as_tensor(outputs[0]) if len(outputs) == 1 else [*map(as_tensor, outputs)]
 
@@ -86,7 +75,8 @@ def check_device(onnxruntime: Any, device: torch.device) -> None:
         text = f"ONNX Runtime cannot be timed on {device.type}. Choose --device cpu."
         raise Failure("usage", text)
     if device.type == "cuda" and CUDA not in onnxruntime.get_available_providers():
-        cure = "Install onnxruntime-gpu in its place, or choose --device cpu."
+        command = pip_install(sys.executable, "onnxruntime-gpu")
+        cure = f"Choose --device cpu, or uninstall onnxruntime and run: {command}"
         raise Failure("usage", f"This onnxruntime has no {CUDA}. {cure}")
 
 
@@ -96,20 +86,29 @@ def providers_for(device: torch.device) -> list[tuple[str, dict[str, int]]]:
 
 def open_session(graph: str | bytes, name: str, device: torch.device) -> Session:
     """Opens a file or an exported graph, with as many threads as torch may use."""
-    ((provider, _),) = providers = providers_for(device)
-    code = IMPORT_CODE + _CODE.format(providers=providers)
+    ((provider, options),) = providers_for(device)
+    code = f"import functools\n{IMPORT_CODE}\n{session_code(options.get('device_id'))}\n{_CODE}"
     variables: dict[str, Any] = {"torch": torch, "graph": graph}
     cure = "Export it again, or try a newer onnxruntime."
     with reported_as("unreadable", f"ONNX Runtime cannot load {name}", cure):
-        exec(code, variables)
+        try:
+            exec(code, variables)
+        except RuntimeError as error:
+            if str(error) != NO_PROVIDER.format(provider):
+                raise
+            cure = "Install the CUDA and cuDNN that it was built for, or choose --device cpu."
+            raise Failure("usage", f"{error} {cure}") from error
     threads = torch.get_num_threads()
     session = variables["session_with"](threads)
-    if provider not in session.get_providers():
-        text = f"ONNX Runtime could not start its {provider}, and would have run on the CPU."
-        cure = "Install the CUDA and cuDNN that it was built for, or choose --device cpu."
-        raise Failure("usage", f"{text} {cure}")
     note = describe_provider(session, provider, variables["onnxruntime"].__version__)
     return Session(variables["model"], code, note, (device, threads), graph, session)
+
+
+def provider_note(path: Path, device: torch.device) -> str:
+    """Says where a file runs. Only a session of its own can tell which nodes leave a GPU."""
+    if device.type == "cuda":
+        return open_session(str(path), path.name, device).note
+    return describe_provider(None, CPU, import_runtime(path.name).__version__)
 
 
 def describe_provider(session: Any, provider: str, version: str) -> str:

@@ -22,3 +22,9 @@ def weight_ranks(model: Any) -> set[int] | None:
 def has_batch_norm(model: Any) -> bool:
     layers = model.modules() if isinstance(model, nn.Module) else ()
     return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in layers)
+
+
+def has_int8_layers(model: Any) -> bool:
+    """Tells whether dynamic quantization would swap a layer. It passes over subclasses."""
+    layers = model.modules() if isinstance(model, nn.Module) else ()
+    return any(type(each) in (nn.Linear, nn.LSTM, nn.GRU) for each in layers)

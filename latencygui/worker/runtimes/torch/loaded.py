@@ -13,6 +13,7 @@ from latencygui.records.model import ModelInfo, Workload
 from latencygui.worker.runtimes.torch import placement
 from latencygui.worker.runtimes.torch.apply_speedups import speed_up
 from latencygui.worker.runtimes.torch.built import Built
+from latencygui.worker.runtimes.torch.export_needs import export_notes
 from latencygui.worker.runtimes.torch.faster_generate import speed_up_generate, with_faster_generate
 from latencygui.worker.runtimes.torch.find_tensors import constants_of
 from latencygui.worker.runtimes.torch.generating import as_request, can_generate, refuse_to_generate
@@ -143,7 +144,8 @@ class LoadedModel:
             workload = with_faster_generate(workload, code)
         else:
             workload = dataclasses.replace(workload, setup_code=f"{workload.setup_code}\n\n{code}")
-        return dataclasses.replace(prepared, call=call, workload=workload)
+        notes = (*prepared.notes, *export_notes(names, device))
+        return dataclasses.replace(prepared, call=call, workload=workload, notes=notes)
 
     def steps(self, workload: Workload) -> Steps:
         """Splits the `setup_code` of a prepared workload into the steps that a cold start times."""
