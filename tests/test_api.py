@@ -31,6 +31,7 @@ def test_measure_leaves_the_model_and_torch_as_they_were(tmp_path):
     assert model.training and torch.get_num_threads() == threads
     assert all(torch.equal(value, before[key]) for key, value in model.state_dict().items())
     assert recording.runs[0]["iterations"] == 50 and "True cost" in repr(recording)
+    assert "No effect" not in repr(recording)  # No toggle was touched.
     recording.to_csv(tmp_path / "a.csv")
     assert len((tmp_path / "a.csv").read_text().splitlines()) == 51
 

@@ -28,4 +28,5 @@ def test_a_probe_is_named_only_in_its_folder_and_in_the_list():
             for kind in PROBES.keys() - {own} - USES.get(own, set()):
                 if text == kind or f"probes.{kind}" in str(text):
                     named.add("/".join(parts))
-    assert named == {"probes/__init__.py"}
+    offer_compare = {"__init__.py", "api/__init__.py", "api/comparing.py"}
+    assert named == {"probes/__init__.py", *offer_compare}

@@ -32,7 +32,7 @@ def drive(engine: Engine, progress: Callable[[Status], str], is_quiet: bool = Fa
         action()
 
     with on_interrupt(interrupt), _stdout_to_stderr():
-        line = _ProgressLine()
+        line = ProgressLine()
         if place.current.via:
             line.show_once(f"{CONNECTING} {place.current.label}…")
         wait = serve_until_idle(engine)
@@ -49,7 +49,7 @@ def drive(engine: Engine, progress: Callable[[Status], str], is_quiet: bool = Fa
     return was_interrupted
 
 
-class _ProgressLine:
+class ProgressLine:
     """Says what is going on: all the time on a terminal, and in a log when a step takes long."""
 
     def __init__(self) -> None:

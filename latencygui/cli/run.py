@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace, make_host: HostFactory) -> int:
     check_outputs(arguments, [file])
     engine = Engine(make_host, settings_of(arguments), limits_of(arguments), arguments.save)
     measure_each_fit(engine, request_of(arguments))
-    interrupted = drive(engine, _progress)
+    interrupted = drive(engine, run_progress)
     status = engine.status
     write_failure = write_files(arguments, status.recording, status.reports)
     failure = status.failure or status.storage_failure or write_failure
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace, make_host: HostFactory) -> int:
     return INTERRUPTED if interrupted else code
 
 
-def _progress(status: Status) -> str:
+def run_progress(status: Status) -> str:
     if not status.reports or status.phase == "loading":
         return f"{status.stage or 'Starting'}…"
     report = status.reports[-1]

@@ -43,6 +43,7 @@ FIGURES = (
     *("latency_ms", "latency_low_ms", "latency_high_ms", "latency_p90_ms", "latency_p99_ms"),
     *("provisional", "source", "busy_ms", "outcome", "findings", "name", "note"),
 )
+ITERATION_COLUMNS = ("run", "iteration", *TIMES, "queued", "warmup", *CONDITIONS, *FLAGS)
 RESULT = ("result", "result_kind", "result_outcome")
 TOKENS = (
     *("prompt_tokens", "new_tokens", "first_token_ms", "token_ms", "token_p90_ms", "token_p99_ms"),
@@ -65,12 +66,11 @@ def write_iterations(
     runs = {run.number: run for run in list(recording.runs)}
 
     def lines() -> Iterator[str]:
-        header = ("run", "iteration", *TIMES, "queued", "warmup", *CONDITIONS, *FLAGS)
-        yield _line(header, decimal_comma) + "\r\n"
+        yield _line(ITERATION_COLUMNS, decimal_comma) + "\r\n"
         written = 0
         for summary in (report.summary for report in reports):
             rows = runs[summary.number].samples.view(0, summary.iterations)
-            settings = _line(_condition_values(recording, summary.conditions), decimal_comma)
+            settings = _line(condition_values(recording, summary.conditions), decimal_comma)
             for first in range(0, len(rows), CHUNK_ROWS):
                 chunk = rows[first : first + CHUNK_ROWS]
                 yield _sample_lines(chunk, first, summary, settings, decimal_comma)
@@ -84,16 +84,20 @@ def write_iterations(
 def write_runs(
     path: Path, recording: Recording, reports: Sequence[RunReport], decimal_comma: bool = False
 ) -> int:
+    _write_table(path, runs_table(recording, reports), decimal_comma)
+    return len(reports)
+
+
+def runs_table(recording: Recording, reports: Sequence[RunReport]) -> list[list[Any]]:
     table = [
         [
             *_figure_values(report),
-            *_condition_values(recording, report.summary.conditions),
+            *condition_values(recording, report.summary.conditions),
             *_token_values(report.summary),
         ]
         for report in reports
     ]
-    _write_table(path, [[*FIGURES, *CONDITIONS, *TOKENS], *table], decimal_comma)
-    return len(table)
+    return [[*FIGURES, *CONDITIONS, *TOKENS], *table]
 
 
 def write_spans(
@@ -135,7 +139,11 @@ def _span_paths(names: Sequence[SpanName]) -> list[str]:
 
 
 def write_results(path: Path, results: Sequence[Result], decimal_comma: bool) -> None:
-    """Writes the probes' tables one below another, with each row naming its result."""
+    _write_table(path, results_table(results), decimal_comma)
+
+
+def results_table(results: Sequence[Result]) -> list[list[Any]]:
+    """Puts the probes' tables one below another, with each row naming its result."""
     columns: dict[str, None] = {}
     records = []
     for number, result in enumerate(results, 1):
@@ -144,7 +152,7 @@ def write_results(path: Path, results: Sequence[Result], decimal_comma: bool) ->
         about = dict(zip(RESULT, (number, result.kind, result.outcome), strict=True))
         records += [dict(zip(header, row, strict=True)) | about for row in rows]
     names = [*columns, *RESULT]
-    _write_table(path, [names, *([*map(each.get, names)] for each in records)], decimal_comma)
+    return [names, *([*map(each.get, names)] for each in records)]
 
 
 def _write_table(path: Path, rows: Iterable[Sequence[Any]], decimal_comma: bool) -> None:
@@ -196,7 +204,7 @@ def _token_values(summary: Summary) -> list[Any]:
     ]
 
 
-def _condition_values(recording: Recording, conditions: Conditions) -> list[Any]:
+def condition_values(recording: Recording, conditions: Conditions) -> list[Any]:
     others = {
         "model": conditions.model.name,
         "input": describe_inputs(conditions.workload.inputs),

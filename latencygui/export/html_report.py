@@ -46,11 +46,16 @@ _PAGE = """\
 def write_html(path: Path, recording: Recording, reports: Sequence[RunReport]) -> None:
     page = _PAGE.format(
         title=escape(shareable(recording.model.name) if recording.model else "latencygui"),
-        style=resource("report.css").read_text("utf-8"),
-        body="\n".join(map(_render, shareable(outline(recording, reports, MOST_RUNS)))),
+        style="".join(resource(name).read_text("utf-8") for name in ("page.css", "report.css")),
+        body=render_blocks(outline(recording, reports, MOST_RUNS)),
     )
     with replacing(path, HTML) as draft:
         draft.write_text(page, "utf-8", "replace")
+
+
+def render_blocks(blocks: list[Block]) -> str:
+    """Returns HTML for report.css, without what is private."""
+    return "\n".join(map(_render, shareable(blocks)))
 
 
 def _render(block: Block) -> str:

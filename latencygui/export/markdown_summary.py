@@ -24,7 +24,7 @@ def _render(block: Block) -> str:
         case Heading(text, level):
             return f"{'#' * (level + 1)} {_escaped(text)}"
         case Paragraph(text, lead):
-            return f"**{_escaped(lead)}** {_escaped(text)}" if lead else _escaped(text)
+            return f"**{_escaped(lead)}** {_escaped(text)}".rstrip() if lead else _escaped(text)
         case Figures(cards):
             lines = (f"- {name}: **{figure}** ({_escaped(note)})" for name, figure, note in cards)
             return "\n".join(line.removesuffix(" ()") for line in lines)

@@ -16,6 +16,7 @@ from latencygui.text.blocks import (
     RunPlot,
     Table,
     TokenPlot,
+    asides,
 )
 from latencygui.text.loop_code import loop_code
 from latencygui.text.tokens import run_figures, token_notes
@@ -29,17 +30,23 @@ from latencygui.text.wording import (
 )
 
 
-def outline(recording: Recording, reports: Sequence[RunReport], most_runs: int) -> list[Block]:
-    """Returns the report's blocks. Only the last `most_runs` runs are described one by one."""
+def outline(
+    recording: Recording, reports: Sequence[RunReport], most_runs: int, is_brief: bool = False
+) -> list[Block]:
+    """Returns the report's blocks. Only the last `most_runs` runs are described one by one.
+
+    With `is_brief` the figures come first, and the environment is left out.
+    """
     model, results = recording.model, list(recording.results)
     blocks: list[Block] = [Heading(f"Latency of {model.name}" if model else "Latency", 1)]
     measured = [*(r.summary.conditions for r in reports), *(r.conditions for r in results)]
     devices = dict.fromkeys(each.device.label for each in measured if each)
     where = f" on {' and '.join(devices)}" if devices else ""
     size = f"{parameter_count(model.parameters)}. " if model and model.parameters else ""
-    blocks.append(Paragraph(f"{size}Recorded {recording.created[:10]}{where}."))
+    recorded = f"{size}Recorded {recording.created[:10]}{where}."
     notes = merged_caveats([each for each in measured if each])
-    blocks += [Paragraph(note, is_aside=True) for note in notes]
+    if not is_brief:
+        blocks += [Paragraph(recorded), *(Paragraph(note, is_aside=True) for note in notes)]
     if len(reports) > 1:
         blocks += [Heading("Runs"), _runs_table(reports)]
     if len(reports) > most_runs:
@@ -49,7 +56,7 @@ def outline(recording: Recording, reports: Sequence[RunReport], most_runs: int) 
         blocks += _run_blocks(report, runs[report.summary.number])
     for result in results:
         blocks += result_blocks(result)
-    return [*blocks, *_environment_blocks(recording)]
+    return [*blocks, *(asides([recorded, *notes]) if is_brief else _environment_blocks(recording))]
 
 
 def _runs_table(reports: Sequence[RunReport]) -> Table:

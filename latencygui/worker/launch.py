@@ -137,6 +137,8 @@ if __name__ == "__main__":
             importlib.import_module(sys.argv[2]).main(*sys.argv[3:])
         else:
             main()
+    except KeyboardInterrupt:  # The Python program that started us has got it too.
+        pass
     except BaseException:
         traceback.print_exc()
     os._exit(1)  # without waiting for threads that the model has started

@@ -21,7 +21,6 @@ from window_driver import read_csv
 
 import latencygui
 from latencygui.__main__ import main
-from latencygui.engine.status import Status
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import parse_input, split_inputs
 from latencygui.records.recording import Recording
@@ -155,7 +154,7 @@ def test_an_output_replaces_no_file_that_the_script_is_given(tmp_path, capsys):
 
 
 def test_python_replaces_only_its_own_kind_or_an_empty_file(tmp_path):
-    recording = latencygui.Recording(Status(recording=steady(1)))
+    recording = latencygui.Recording(steady(1))
     table, saved = tmp_path / "table.txt", tmp_path / "saved.db"
     for path, write in ((table, recording.to_csv), (saved, recording.save)):
         path.touch()
@@ -169,7 +168,7 @@ def test_python_replaces_only_its_own_kind_or_an_empty_file(tmp_path):
 
 
 def test_a_pasted_path_may_have_quotes(tmp_path):
-    recording = latencygui.Recording(Status(recording=steady(1)))
+    recording = latencygui.Recording(steady(1))
     recording.to_csv(f'"{tmp_path}/a b.csv"')
     recording.save(f'"{tmp_path}/a b.latency"')
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a b.csv", "a b.latency"]

@@ -2,34 +2,29 @@
 
 import functools
 import math
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from latencygui.probes.compare import requests
 from latencygui.probes.compare.layer_difference import layer_difference
+from latencygui.probes.compare.notes import notes
+from latencygui.probes.compare.outputs import output_cell, output_sentence, output_sentences
 from latencygui.probes.compare.result import (
-    FEWEST_ROUNDS,
     CompareResult,
     Comparison,
     SideResult,
-    are_too_few,
 )
 from latencygui.probes.compare.scripts import wording as scripts
-from latencygui.probes.compare.side_names import settings_in_words
 from latencygui.probes.presenter import Presenter, Rows
-from latencygui.records.plain import Json, from_plain, to_plain
+from latencygui.records.plain import Json, from_plain
 from latencygui.records.recording import Result
-from latencygui.records.speedups import compiles
-from latencygui.stats.ratio import is_far_from
 from latencygui.text.blocks import Bars, Block, Paragraph, Table, asides
-from latencygui.text.page_faults import paging_notes
 from latencygui.text.probe_tokens import TOKEN_COLUMNS, token_cells, token_record
 from latencygui.text.terminal import columns, wrapped
-from latencygui.text.wording import UNKNOWN, byte_size, caveats, count, describe_inputs, duration
+from latencygui.text.wording import UNKNOWN, byte_size, count, describe_inputs, duration
 
 FEWEST_FOR_P90 = 100
 MOST_TERMINAL_LAYERS, MOST_REPORT_LAYERS = 8, 15
+_OUTPUT_COLUMNS = ("outputs", "output_error", "reasons")
 _VERDICTS = {
     "faster": "{side} is faster than {first}",
     "slower": "{side} is slower than {first}",
@@ -56,6 +51,24 @@ def verdict_sentences(data: CompareResult) -> list[str]:
         + f": {subject} takes {ratio_text(each.ratio)} times as long (95%: {interval_text(each)})."
         for each in data.comparisons
     ]
+
+
+def reason_sentences(comparisons: Sequence[Comparison]) -> list[str]:
+    reasons = (reason for each in comparisons for reason in each.reasons)
+    return list({r.name: f"Why {r.name} is not faster: {r.text}" for r in reasons}.values())
+
+
+def explanations(data: CompareResult) -> list[str]:
+    return [*output_sentences(data), *reason_sentences(data.comparisons)]
+
+
+def answer(data: CompareResult) -> tuple[str, list[str]]:
+    """Returns the verdict on the best of the later sides, and the sentences that explain it."""
+    best = data.comparisons[data.best]
+    sentence = verdict_sentences(data)[data.best]
+    checked = [output_sentence(f"side {data.best + 2}", best.outputs)] if best.outputs else []
+    lead = "At best, " if len(data.comparisons) > 1 else ""
+    return lead + sentence, [*checked, *reason_sentences([best])]
 
 
 def budget_sentences(data: CompareResult, percent: float) -> list[str]:
@@ -98,7 +111,9 @@ def side_by_side(data: CompareResult) -> list[list[str]]:
         row("Steady passes", lambda side: f"{side.calls:,}"),
     ]
     tokens = [token_cells(side.generation) for side in data.sides]
+    outputs = [output_cell(each.outputs) for each in data.comparisons]
     of_models = [
+        *([["Output difference", "", *outputs]] if set(outputs) != {UNKNOWN} else []),
         *([title, *(cells[title] for cells in tokens)] for title in tokens[0]),
         row("Slow calls, p90", lambda side: duration(_p90_ms(side))),
         row("First call", lambda side: duration(side.first_call_ms)),
@@ -132,87 +147,19 @@ def _device_text(side: SideResult) -> str:
     return device.id
 
 
-def notes(data: CompareResult) -> list[str]:
-    """Says how the sides were measured, and whatever makes them unlike."""
-    sides, found = data.sides, list(data.notes)
-    first, rounds = sides[0], count(data.rounds, "round")
-    if data.took_turns:
-        found.append(
-            "The sides took turns in memory and were not interleaved, so the interval is widened "
-            "for drift between runs."
-        )
-    elif any(each.interleaved for each in data.comparisons):
-        found.append(f"Interleaved in {rounds} of random order; every call is synchronized.")
-    if any(is_far_from(c.ratio, s.latency_ms / first.latency_ms) for s, c in data.later_sides):
-        found.append("The ratio is taken round by round, so drift moves it less than the medians.")
-    if are_too_few(data.rounds):
-        found.append(f"A verdict needs {FEWEST_ROUNDS} rounds.")
-    found += [*scripts.notes(data), *requests.notes(sides)]
-    for side in sides:
-        if (origin := side.recording) and not side.script:
-            found.append(
-                f"{side.name} is run {origin.run} of a recording from {origin.created[:10]}. It "
-                "was not interleaved, so the interval is widened for drift between runs."
-            )
-    found += [_differences(first, side) for side in sides[1:] if side.recording or first.recording]
-    inputs = [settings_in_words(side.conditions)["input"] or "none" for side in sides]
-    if len({side.conditions.model.runtime for side in sides}) > 1:  # An export renames them.
-        inputs = [re.sub(r"[^\s=]+=", "", text) for text in inputs]
-    if len(set(inputs)) > 1 and not requests.other_prompts(sides):
-        listed = " against ".join(dict.fromkeys(inputs))
-        found.append(f"The inputs differ ({listed}), so the calls do different work.")
-    for side in sides:
-        conditions = side.conditions
-        if conditions.settings.cudnn_benchmark and not conditions.is_on("cudnn_benchmark"):
-            found.append(f"cudnn.benchmark has no effect on {conditions.device.id}.")
-        if side.first_call_ms and not side.recording and compiles(conditions.settings.speedups):
-            found.append(f"The first call of {side.name} found the compiler's cache warm.")
-    found += paging_notes({side.name: side.paging for side in sides})
-    own = [caveats(side.conditions) for side in sides]
-    for side, remarks in zip(sides, own, strict=True):
-        found += [r if all(r in other for other in own) else f"{side.name}: {r}" for r in remarks]
-    return list(dict.fromkeys(found))
-
-
-def _differences(first: SideResult, side: SideResult) -> str:
-    """Says what differs in the environment and the settings of two sides."""
-    before, after = _facts(first), _facts(side)
-    if side.script and "none" in (before["threads"], after["threads"]):
-        del before["threads"]  # A watch does not always learn the count.
-    unlike = [f"{key} {text} → {after[key]}" for key, text in before.items() if text != after[key]]
-    if not unlike:
-        return f"{first.name} and {side.name} have the same environment and settings."
-    return f"From {first.name} to {side.name}, these differ: {'; '.join(unlike)}."
-
-
-def _facts(side: SideResult) -> dict[str, str]:
-    conditions = side.conditions
-    facts = {
-        **to_plain(side.environment),
-        "hardware": conditions.device.name,
-        "script" if side.script else "model": conditions.model.name,
-        "parameters": conditions.model.parameters,
-        **settings_in_words(conditions),
-        "threads": conditions.settings.threads,
-        "synchronize": conditions.stopwatch_is_true,
-        "empty_cache": conditions.is_on("empty_cache"),
-        "read output": conditions.settings.read_output,
-        "in process": conditions.in_process,
-    }
-    facts |= {key: bool(facts[key]) for key in ("cudnn.benchmark", "gradients", "feedback")}
-    return {
-        key: ("on" if value else "off") if isinstance(value, bool) else str(value or "none")
-        for key, value in facts.items()
-    }
+def _has_details(data: CompareResult) -> bool:
+    if all(side.profile for side in data.sides):
+        return True
+    return any(side.profile or side.first_call_ms for side in data.sides if not side.recording)
 
 
 def _terminal(result: Result[CompareResult]) -> str:
     data, first = result.data, result.data.sides[0]
-    lines = wrapped(*verdict_sentences(data))
+    lines = wrapped(*verdict_sentences(data), *explanations(data))
     for side, comparison in data.later_sides if first.script else ():
         lines += ["", *scripts.terminal_lines(first, side, comparison)]
     lines += ["", *columns(side_by_side(data), (0,)), "", *wrapped(*notes(data))]
-    if not any(side.profile or side.first_call_ms for side in data.sides if not side.recording):
+    if not _has_details(data):
         return "\n".join(lines)
     for side, comparison in data.later_sides:
         sentence, changes = layer_difference(first, side, comparison.verdict)
@@ -253,6 +200,7 @@ def _table(result: Result[CompareResult]) -> Rows:
             "device": side.conditions.device.id,
             "torch": side.environment.torch,
             **token_record(side.generation),
+            **_output_record(comparison),
         }
         for number, (side, comparison) in enumerate([(first, None), *data.later_sides], 1)
     ]
@@ -265,21 +213,32 @@ def _table(result: Result[CompareResult]) -> Rows:
         for line in comparison.lines:
             which = {"kind": "line", "side": number, "name": side.name}
             records.append(which | scripts.csv_record(line))
-    header = [key for key in records[0] if key not in TOKEN_COLUMNS]
+    header = [key for key in records[0] if key not in (*TOKEN_COLUMNS, *_OUTPUT_COLUMNS)]
     header += scripts.CSV_COLUMNS if first.script else ()
     header += TOKEN_COLUMNS if any(side.generation for side in data.sides) else ()
+    header += () if first.script else _OUTPUT_COLUMNS
     return [header, *([record.get(key) for key in header] for record in records)]
+
+
+def _output_record(comparison: Comparison | None) -> Json:
+    if not (comparison and (found := comparison.outputs)):
+        return {}
+    reasons = " ".join(each.id for each in comparison.reasons)
+    return dict(zip(_OUTPUT_COLUMNS, (found.verdict, found.error, reasons), strict=True))
 
 
 def _blocks(result: Result[CompareResult]) -> Iterator[Block]:
     data, sides = result.data, result.data.sides
-    yield from map(Paragraph, verdict_sentences(data))
+    yield from (Paragraph("", sentence) for sentence in verdict_sentences(data))
+    yield from map(Paragraph, explanations(data))
     title = "Mean pass" if sides[0].script else "Latency"
     yield Bars(title, [(s.name, 0, s.latency_ms, duration(s.latency_ms)) for s in sides])
     yield Table(side_by_side(data), figures=range(1, len(sides) + 1))
     for side, comparison in data.later_sides:
         if side.script:
             yield from scripts.blocks(sides[0], side, comparison)
+            continue
+        if not _has_details(data):
             continue
         sentence, changes = layer_difference(sides[0], side, comparison.verdict)
         yield Paragraph(sentence)

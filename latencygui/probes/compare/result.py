@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,8 @@ from latencygui.stats.ratio import MARGIN, Verdict
 FEWEST_ROUNDS = 10
 MOST_SAMPLES = 500  # of a side, for its distribution
 UNKNOWN_MARGIN = 0.25  # for a run too short to have an interval
+LAUNCH_BOUND_IDLE = 0.3  # From this share of a call on, the host alone sets the pace.
+UNRELATED = 0.3  # No rounding moves an output by this share of its largest value.
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,40 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class Precision:
+    """Holds what a replay showed of the layers that compute in fewer bits than float32."""
+
+    name: str
+    ratio: float | None = None  # their time over that of float32 copies
+    share: float | None = None  # of a call that they take
+    # These two are for int8.
+    weights: int | None = None  # of the median layer
+    overhead: float | None = None  # the share of their time that a layer of one weight takes too
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Says how far a side's output is from the first's, when it is given the first's input."""
+
+    verdict: Literal["identical", "differ", "not-comparable"]
+    error: float | None = None  # as a share of the largest value; None where it has no size
+    path: str = ""  # of the worst tensor, as the first side names it
+    reason: str = ""  # why there is no error, as a clause
+    is_discrete: bool = False  # The error is the share of whole numbers that differ.
+    left_out: int = 0  # the first side's tensors that this side does not return
+    has_other_weights: bool = False
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Says why a side that should be the faster of two is not."""
+
+    id: str
+    name: str  # of that side
+    text: str
+
+
+@dataclass(frozen=True)
 class SideResult:
     conditions: Conditions
     environment: Environment
@@ -79,6 +116,7 @@ class SideResult:
     paging: Paging | None = None
     generation: TokenTimes | None = None  # set if a call makes one request
     script: ScriptSide | None = None  # set if the calls are passes of a script
+    precision: Precision | None = None
 
     @property
     def source(self) -> str:
@@ -95,6 +133,8 @@ class Comparison:
     high: float
     verdict: Verdict
     interleaved: bool
+    outputs: Outputs | None = None  # None until it is checked, and for scripts
+    reasons: tuple[Reason, ...] = ()
     # The rest are for scripts.
     is_other_loop: bool = False
     accounting_line: int | None = None  # an index into `lines`
@@ -116,6 +156,11 @@ class CompareResult:
     @property
     def later_sides(self) -> list[tuple[SideResult, Comparison]]:
         return list(zip(self.sides[1:], self.comparisons, strict=True))
+
+    @property
+    def best(self) -> int:
+        """Returns the index of the comparison with the lowest ratio."""
+        return min(range(len(self.comparisons)), key=lambda index: self.comparisons[index].ratio)
 
     def over_budget(self, percent: float) -> list[Comparison]:
         """Returns the comparisons over budget. If the interval cannot tell, the estimate does."""

@@ -53,14 +53,14 @@ def names_of(sides: Sequence[SideResult]) -> list[str]:
         for side in sides
     ]
     names = []
-    for title, own in zip(titles, words, strict=True):
+    for side, title, own in zip(sides, titles, words, strict=True):
         twins = [each for other, each in zip(titles, words, strict=True) if other == title]
         # The first is named by all that differs, and later ones by what they change.
         others = twins if own == twins[0] else twins[:1]
         apart = [
             text for key, text in own.items() if text and any(t.get(key) != text for t in others)
         ]
-        names.append(f"{title} ({', '.join(apart)})" if apart else title)
+        names.append(side.name or (f"{title} ({', '.join(apart)})" if apart else title))
     return [
         f"{name} #{number}" if names.count(name) > 1 else name
         for number, name in enumerate(names, 1)

@@ -15,6 +15,7 @@ class SideSpec:
     settings: Settings
     label: str  # as "Side 2"; empty where its messages need not name it
     recorded: SideResult | None = None  # set if it is a recording, and so is not measured
+    name: str = ""  # the user's own, if any
     names_run: bool = False  # The user chose which run of the recording.
 
     def named(self, text: str) -> str:

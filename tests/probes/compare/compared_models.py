@@ -23,13 +23,13 @@ def staged(ms):
     return nn.Sequential(Wait(2), nn.Linear(4, 4), Wait(ms)), torch.ones(1, 4)
 
 
-def greedy(ms):
+def greedy(ms, value=1.0):
     """Runs out of memory if another is alive in this process."""
     alive = vars(torch).setdefault("planted_alive", weakref.WeakSet())
     if alive:
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 GiB")
     alive.add(model := Wait(ms))
-    return model, torch.ones(1)
+    return model, torch.full((1,), value)
 
 
 def rectified(rows):
@@ -51,3 +51,15 @@ def large(rows):
 def wide(is_frozen):
     layer, x = nn.Linear(1024, 1024, bias=False).cuda().eval(), torch.ones(1, 1024).cuda()
     return torch.jit.freeze(torch.jit.trace(layer, x)) if is_frozen else layer, x
+
+
+def gap():
+    def model(a, b):
+        return {"gap": a - b, "turned": a.T, "took": "no time"}
+
+    return model, {"a": torch.rand(2, 3), "b": torch.rand(2, 3)}
+
+
+def tiny_layers(is_int8):
+    net = nn.Sequential(*(nn.Linear(48, 48) for _ in range(8))).eval()
+    return torch.ao.quantization.quantize_dynamic(net) if is_int8 else net, torch.randn(1, 48)

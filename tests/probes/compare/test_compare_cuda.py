@@ -45,3 +45,10 @@ def test_frozen_weights_count_as_memory(command):
     for side in data.sides:
         assert side.peak_bytes == pytest.approx(4 * 1024 * 1026, rel=0.01)
         assert side.conditions.model.parameters == 1024 * 1024
+
+
+def test_half_precision_on_a_launch_bound_model_is_checked_and_explained(command):
+    changes = ("--set", "2:speedups=autocast-fp16", "--no-details")
+    (found,) = compared(command, f"{MODELS}:convolutions", *changes).comparisons
+    assert 0 < found.outputs.error < 0.05
+    assert [each.id for each in found.reasons] == ["launch-bound"]

@@ -108,7 +108,8 @@ class Tab(ProbeTab[CompareResult]):
         self.verdict.setText("\n".join(present.verdict_sentences(data)[:MOST_SENTENCES]))
         self.distributions.show_sides(sides)
         self.ratios.show_ratios(data.comparisons)
-        self.remarks.setPlainText(keep_units(" ".join(present.notes(data))))
+        remarks = [*present.explanations(data), *present.notes(data)]
+        self.remarks.setPlainText(keep_units(" ".join(remarks)))
         self._halves.setStretch(1, min(max(4, len(sides) + 1), 6))  # a column for each side
         self._show_lines(data)
         self._show_figures(present.side_by_side(data))

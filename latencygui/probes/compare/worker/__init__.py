@@ -4,6 +4,8 @@ The verdict comes from this process, which never runs a profiler. First call, me
 follow, each side's from a fresh process. Sides that are all recordings need no torch.
 """
 
+from dataclasses import replace
+
 from latencygui.probes.compare.result import CompareResult
 from latencygui.probes.compare.spec import CompareSpec
 from latencygui.probes.compare.worker.verdict import conclude
@@ -17,7 +19,7 @@ def loads_model(context: ProbeContext) -> bool:
 
 def run(context: ProbeContext) -> CompareResult | None:
     spec = from_plain(CompareSpec, context.options)
-    recorded = [side.recorded for side in spec.sides if side.recorded]
+    recorded = [replace(side.recorded, name=side.name) for side in spec.sides if side.recorded]
     if recorded and len(recorded) == len(spec.sides):
         context.describe(recorded[0].conditions, recorded[0].environment)
         return conclude(recorded, took_turns=False, notes=())

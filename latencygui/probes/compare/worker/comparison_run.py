@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from latencygui.probes.compare.result import CompareResult, SideResult, thinned
 from latencygui.probes.compare.spec import CompareSpec
+from latencygui.probes.compare.worker.examination import Examination
 from latencygui.probes.compare.worker.library_patches import find_patch
 from latencygui.probes.compare.worker.loaded_side import LoadedSide
 from latencygui.probes.compare.worker.side_process import SideProcess
@@ -61,6 +62,7 @@ class ComparisonRun:
         self._results = {i: side.recorded for i, side in enumerate(spec.sides) if side.recorded}
         self._times: dict[int, _Times] = {}
         self._busy_ms: dict[int, float | None] = {}
+        self._examination = Examination()
         self._has_recording = bool(self._results)
         compiled = [p.settings for p in self._live.values() if compiles(p.settings.speedups)]
         if len(compiled) > 1 and not any(each.vary_shapes > 1 for each in compiled):
@@ -84,8 +86,12 @@ class ComparisonRun:
         return self._conclude() if len(self._results) == len(self._spec.sides) else None
 
     def _conclude(self) -> CompareResult:
-        sides = [side for _, side in sorted(self._results.items())]
-        return conclude(sides, self._took_turns, self._notes, self._is_apart)
+        found, specs = self._examination, self._spec.sides
+        sides = [
+            replace(found.added_to(side, index), name=specs[index].name)
+            for index, side in sorted(self._results.items())
+        ]
+        return conclude(sides, self._took_turns, self._notes, self._is_apart, found.outputs)
 
     def _publish(self) -> None:
         self._context.publish(self._conclude())
@@ -118,6 +124,7 @@ class ComparisonRun:
             give_back_memory()
             with self._in_own_processes(list(self._live)) as sides:
                 self._play(sides, self._spec.seconds and self._spec.seconds / 2)
+                self._examine(sides)
         return None
 
     def _share_this_process(self) -> None:
@@ -136,10 +143,11 @@ class ComparisonRun:
                 if len(self._live) > 1 and (patched := find_patch(side.isolation.modules)):
                     raise _CannotShare(f"{spec.label} changes {patched}")
             self._play(self._warmed_up(dict(sides)), self._spec.seconds)
-        # Whether a side's memory is faulted in at each call depends on its whole process.
-        if any(self._results[index].paging for index in self._live):
-            self._publish()
-            raise _CannotShare("Page faults were seen")
+            # Whether a side's memory is faulted in at each call depends on its whole process.
+            if any(self._results[index].paging for index in self._live):
+                self._publish()
+                raise _CannotShare("Page faults were seen")
+            self._examine(dict(sides))
 
     def _take_turns(self, visit_s: float) -> None:
         """Visits the sides there and back, so that a steady drift falls on all alike."""
@@ -150,6 +158,7 @@ class ComparisonRun:
             give_back_memory()
             with self._in_own_processes([index]) as sides:
                 self._play(sides, visit_s)
+                self._examine(sides)
             if self._times.keys() == self._live.keys():
                 self._publish()
 
@@ -177,22 +186,31 @@ class ComparisonRun:
         is_paired = has_all and len(sides) > 1 and 0 in sides
         began = published = reported = time.monotonic()
         self._context.progress("Round 1")
-        while True:
-            rounds.play()
-            now = time.monotonic()
-            is_done = is_enough(rounds.medians, now - began, seconds)
-            is_due = has_all and (self._context.should_stop or now > published + PUBLISH_EVERY_S)
-            if is_done or (is_due and len(rounds) >= 2):
+        try:
+            while True:
+                rounds.play()
+                now = time.monotonic()
+                is_done = is_enough(rounds.medians, now - began, seconds)
+                is_due = has_all and (
+                    self._context.should_stop or now > published + PUBLISH_EVERY_S
+                )
+                if is_done or (is_due and len(rounds) >= 2):
+                    self._keep_figures(sides, rounds, earlier)
+                    may_go_on = is_paired and now - began < LONGEST_S
+                    if is_done and not (may_go_on and self._is_undecided()):
+                        return self._time_tokens(sides, TOKENS_SHARE * (now - began))
+                    self._publish()
+                    published = now
+                if self._context.should_stop:
+                    raise Cancelled
+                if now > reported + REPORT_EVERY_S:
+                    self._context.progress(f"Round {len(rounds) + 1}")
+                    reported = now
+        except KeyboardInterrupt:  # Live models are measured on the user's own thread.
+            if has_all and len(rounds) >= 2:
                 self._keep_figures(sides, rounds, earlier)
-                if is_done and not (is_paired and now - began < LONGEST_S and self._is_undecided()):
-                    return self._time_tokens(sides, TOKENS_SHARE * (now - began))
                 self._publish()
-                published = now
-            if self._context.should_stop:
-                raise Cancelled
-            if now > reported + REPORT_EVERY_S:
-                self._context.progress(f"Round {len(rounds) + 1}")
-                reported = now
+            raise
 
     def _time_tokens(self, sides: Sides, seconds: float) -> None:
         """Plays further rounds for the tokens, so that no stamp lies in a compared time."""
@@ -212,6 +230,15 @@ class ComparisonRun:
         for index in sides:
             generation = summarize_turns(self._times[index].tokens)
             self._results[index] = replace(self._results[index], generation=generation)
+
+    def _examine(self, sides: Sides) -> None:
+        """Looks at outputs and precision. No turn is timed in these processes afterwards."""
+        if self._results.keys() >= self._live.keys():
+            self._publish()
+        for index, side in sides.items():
+            if self._context.should_stop:
+                raise Cancelled
+            self._examination.add(index, side, has_others=len(self._live) > 1)
 
     def _keep_figures(self, sides: Sides, rounds: Rounds, earlier: dict[int, _Times]) -> None:
         for place, (index, side) in enumerate(sides.items()):

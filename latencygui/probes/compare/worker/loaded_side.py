@@ -8,13 +8,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from latencygui.probes.compare.result import Profile
+from latencygui.probes.compare.result import Outputs, Precision, Profile
 from latencygui.probes.compare.spec import SideSpec
 from latencygui.probes.compare.worker.isolation import Isolation
+from latencygui.probes.compare.worker.output_check import (
+    NotComparable,
+    check_against,
+    first_call_as_text,
+)
+from latencygui.probes.compare.worker.precision import examine_precision
 from latencygui.probes.layers.result import Layer
 from latencygui.probes.layers.worker.layer_profiler import LayerProfiler, calls_to_profile
 from latencygui.probes.layers.worker.shortening import shorten, token_limit
-from latencygui.records.errors import Failure
+from latencygui.records.errors import Failure, one_line
 from latencygui.records.recording import Conditions
 from latencygui.records.speedups import compiles, exports
 from latencygui.stats.probe_tokens import TimedTokens, summarize_turns
@@ -22,6 +28,7 @@ from latencygui.text.wording import describe_inputs
 from latencygui.worker.failures import explain
 from latencygui.worker.loop.inspection import inspect
 from latencygui.worker.probing.context import ProbeContext
+from latencygui.worker.runtimes.torch import LoadedModel
 from latencygui.worker.timing.footprint import peak_bytes
 from latencygui.worker.timing.rounds import SLOW_CALL_MS, Side
 from latencygui.worker.timing.subject import Subject
@@ -34,13 +41,24 @@ SETTLED = 0.97  # A turn that is quicker than this share of the best so far is s
 
 
 class LoadedSide(Side):
-    def __init__(self, spec: SideSpec, context: ProbeContext, own_thread: bool) -> None:
+    def __init__(
+        self,
+        spec: SideSpec,
+        context: ProbeContext,
+        own_thread: bool,
+        live: LoadedModel | None = None,
+    ) -> None:
         self._spec, self._progress = spec, context.progress
         self.isolation = Isolation()
+        # A live model needs the modules and switches that its user's process has.
+        self._entered = contextlib.nullcontext if live else self.isolation.entered
+        self._origin = repr(live or spec.request)
         self._calls: int | None = None
         self._inputs = ""
         with self._isolated():
-            subject = Subject.load(spec.request, self._report, context.pulse)
+            subject = (
+                Subject(live) if live else Subject.load(spec.request, self._report, context.pulse)
+            )
             self._report(f"Moving the model to {subject.use_device(spec.settings).info.id}")
             caller = subject.prepare(spec.settings)
         self._calls, self._inputs = 0, describe_inputs(caller.conditions.workload.inputs)
@@ -88,6 +106,26 @@ class LoadedSide(Side):
         found = self.within(lambda: inspect(self.caller))
         return None if found.events_miss_work else found.busy_ms
 
+    def first_call(self) -> str | Outputs:
+        """Returns what the other sides' `outputs` need, or why there is nothing to compare with."""
+        return self._checking(lambda: first_call_as_text(self.caller, self._origin))
+
+    def outputs(self, first_call: str) -> Outputs:
+        return self._checking(lambda: check_against(first_call, self.caller, self._origin))
+
+    def _checking(self, work: Callable[[], T]) -> T | Outputs:
+        self._report("Checking the output")
+        try:
+            return self.within(work)
+        except Failure as failure:
+            cause = failure.__cause__ or failure
+            is_foreseen = isinstance(cause, NotComparable)
+            reason = str(cause) if is_foreseen else f"the check failed: {one_line(cause)}"
+            return Outputs("not-comparable", reason=reason)
+
+    def precision(self) -> Precision | None:
+        return self.within(lambda: examine_precision(self.caller))
+
     def peak_bytes(self) -> int | None:
         self._report("Measuring memory")
         return peak_bytes(self, pools_before=())
@@ -119,7 +157,7 @@ class LoadedSide(Side):
     @contextlib.contextmanager
     def _isolated(self) -> Iterator[None]:
         try:
-            with self.isolation.entered():
+            with self._entered():
                 yield
         except (Exception, SystemExit) as error:
             spec = self._spec

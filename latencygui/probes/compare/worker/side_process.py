@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from latencygui.probes.compare.result import Profile
+from latencygui.probes.compare.result import Outputs, Precision, Profile
 from latencygui.probes.compare.spec import CompareSpec, SideSpec
 from latencygui.probes.compare.worker.loaded_side import LoadedSide
 from latencygui.records.errors import Failure
@@ -16,12 +16,15 @@ from latencygui.worker.probing.child import Child
 from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.timing.rounds import TURN_MS
 
-Step = Literal["warm-up", "turn", "tokens", "busy", "memory", "profile"]
+Step = Literal[
+    "warm-up", "turn", "tokens", "busy", "first-call", "outputs", "precision", "memory", "profile"
+]
 
 
 @dataclass(frozen=True)
 class _Command:
     step: Step
+    first_call: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class Answer:
     usage: Usage = field(default_factory=Usage)
     tokens: TimedTokens | None = None
     busy_ms: float | None = None
+    first_call: str = ""
+    outputs: Outputs | None = None
+    precision: Precision | None = None
     peak_bytes: int | None = None
     profile: Profile | None = None
 
@@ -71,8 +77,20 @@ class SideProcess:
     def busy_ms(self) -> float | None:
         return self.ask("busy").busy_ms
 
-    def ask(self, step: Step) -> Answer:
-        self._child.send(_Command(step))
+    def first_call(self) -> str | Outputs:
+        answer = self.ask("first-call")
+        return answer.outputs or answer.first_call
+
+    def outputs(self, first_call: str) -> Outputs:
+        found = self.ask("outputs", first_call).outputs
+        assert found
+        return found
+
+    def precision(self) -> Precision | None:
+        return self.ask("precision").precision
+
+    def ask(self, step: Step, first_call: str = "") -> Answer:
+        self._child.send(_Command(step, first_call))
         try:
             return from_plain(Answer, self._child.answer(self._progress))
         except Failure as failure:
@@ -85,8 +103,8 @@ class SideProcess:
 def serve(context: ProbeContext, spec: SideSpec) -> None:
     """Loads the side, and answers the commands of its `SideProcess`."""
     side = LoadedSide(spec, context, own_thread=False)
-    for command in context.commands:
-        match from_plain(_Command, command).step:
+    for message in context.commands:
+        match (command := from_plain(_Command, message)).step:
             case "warm-up":
                 answer = Answer(first_call_ms=side.warm_up(), conditions=side.conditions)
             case "turn":
@@ -95,6 +113,13 @@ def serve(context: ProbeContext, spec: SideSpec) -> None:
                 answer = Answer(tokens=side.token_turn())
             case "busy":
                 answer = Answer(busy_ms=side.busy_ms())
+            case "first-call":
+                call = side.first_call()
+                answer = Answer(first_call=call) if isinstance(call, str) else Answer(outputs=call)
+            case "outputs":
+                answer = Answer(outputs=side.outputs(command.first_call))
+            case "precision":
+                answer = Answer(precision=side.precision())
             case "memory":
                 answer = Answer(peak_bytes=side.peak_bytes())
             case "profile":

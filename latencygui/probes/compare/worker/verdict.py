@@ -1,12 +1,15 @@
 """Decides when the rounds are enough, and what they show. It needs no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from latencygui.probes.compare.reasons import reasons_for
 from latencygui.probes.compare.result import (
     FEWEST_ROUNDS,
+    LAUNCH_BOUND_IDLE,
     CompareResult,
     Comparison,
+    Outputs,
     SideResult,
     are_too_few,
 )
@@ -20,7 +23,6 @@ USUAL_ROUNDS, USUAL_S, LONGEST_S = 40, 1.5, 10.0
 COPY_SPREAD = 0.005  # Two copies of one model differ for good, by where they lie in memory.
 # A median may move this far from one run to another, as 95% margins of its logarithm.
 DEVICE_BOUND_SPREAD, LAUNCH_BOUND_SPREAD, CPU_SPREAD = 0.02, 0.15, 0.10
-LAUNCH_BOUND_IDLE = 0.3  # From this share of a call on, the host alone sets the pace.
 
 
 def is_enough(medians: Sequence[Sequence[float]], elapsed_s: float, seconds: float | None) -> bool:
@@ -42,13 +44,20 @@ def is_enough(medians: Sequence[Sequence[float]], elapsed_s: float, seconds: flo
 
 
 def conclude(
-    sides: Sequence[SideResult], took_turns: bool, notes: Sequence[str], is_apart: bool = False
+    sides: Sequence[SideResult],
+    took_turns: bool,
+    notes: Sequence[str],
+    is_apart: bool = False,
+    outputs: Mapping[int, Outputs] | None = None,
 ) -> CompareResult:
-    """Sets each side against the first. With `is_apart`, each had processes of its own."""
+    """Sets each side against the first. With `is_apart`, each had processes of its own.
+
+    `outputs` go by a side's place.
+    """
     sides = [replace(side, name=name) for side, name in zip(sides, names_of(sides), strict=True)]
     first, comparisons = sides[0], []
     rounds = min((len(side.rounds_ms) for side in sides if not side.recording), default=0)
-    for side in sides[1:]:
+    for place, side in enumerate(sides[1:], 1):
         spreads = [_spread(side), _spread(first)]
         if interleaved := not (took_turns or side.recording or first.recording):
             ratio = paired_ratio(side.rounds_ms, first.rounds_ms)
@@ -59,6 +68,11 @@ def conclude(
             ratio = with_margins(quotient, side.margin, first.margin, *spreads)
         verdict = "inconclusive" if are_too_few(rounds) else ratio.verdict
         found = Comparison(side.name, ratio.value, ratio.low, ratio.high, verdict, interleaved)
+        if not (first.script or are_too_few(rounds)):
+            checked = (outputs or {}).get(place)
+            if first.recording or side.recording:
+                checked = Outputs("not-comparable", reason="a recording keeps no outputs")
+            found = replace(found, outputs=checked, reasons=reasons_for(first, side, found))
         comparisons.append(_with_lines(found, first, side))
     return CompareResult(tuple(comparisons), rounds, took_turns, tuple(notes), tuple(sides))
 

@@ -43,7 +43,7 @@ def compare_dtypes(
     def note(layer: Any, args: tuple[Any, ...]) -> None:
         nonlocal input_bytes
         if len(args) == 1 and input_bytes < MOST_BYTES:
-            calls.append((layer, args[0].detach()))
+            calls.append((layer, args[0].detach().to(layer.weight.dtype)))  # as without autocast
             input_bytes += args[0].nbytes
 
     with contextlib.ExitStack() as hooks:
