@@ -13,7 +13,13 @@ from latencygui.probes.sweep.result import (
     measured,
     with_interval,
 )
-from latencygui.probes.sweep.spec import RAISE_THROUGHPUT, VARIABLES, format_value, name_value
+from latencygui.probes.sweep.spec import (
+    LEVEL,
+    RAISE_THROUGHPUT,
+    VARIABLES,
+    format_value,
+    name_value,
+)
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Result
 from latencygui.text.blocks import Bars, Block, Paragraph, Table, asides
@@ -32,11 +38,6 @@ from latencygui.text.wording import (
 
 _AGAINST_BUDGET = {"within": "within budget", "unsure": "too close to call", "over": "over budget"}
 _UNMEASURED = {"rejected": "failed", "not-tried": "not tried", "waiting": "not yet measured"}
-_KNEES = {
-    "batch": "Throughput levels off at {}.",
-    "threads": "Little is gained past {}.",
-}
-_END_OF_LEVEL = "Latency is level up to {}, and higher beyond."
 _BEST = {
     "batch": "the best is",
     "threads": "it is enough to have",
@@ -69,10 +70,9 @@ def headline(sweep: SweepResult) -> str:
 
 
 def _throughput_headline(sweep: SweepResult, points: list[BoundedPoint]) -> str:
-    first, top = points[0], max(points, key=lambda point: point.items_per_s)
-    last = next((point for point in points if point.value == sweep.knee), top)
+    first, last = points[0], suggested(sweep) or points[0]
     start, end = name_value(sweep.over, first.value), name_value(sweep.over, last.value)
-    if last.items / last.high <= first.items / first.low:
+    if last is first:
         return f"Nothing gives clearly more throughput than {start}: {_figures(first)}."
     gain = times(last.items_per_s / first.items_per_s)
     return f"With {end}, throughput is {gain} that with {start}: {_figures(last)}."
@@ -80,7 +80,7 @@ def _throughput_headline(sweep: SweepResult, points: list[BoundedPoint]) -> str:
 
 def _budget_headline(sweep: SweepResult, points: list[BoundedPoint]) -> str:
     over, budget = sweep.over, duration(sweep.budget_ms)
-    if best := next((point for point in points if point.value == sweep.best), None):
+    if best := suggested(sweep):
         return f"Within {budget}, {_BEST[over]} {name_value(over, best.value)}: {_figures(best)}."
     fastest = min(points, key=lambda point: point.latency_ms)
     fits = "surely fits" if any(point.budget == "unsure" for point in points) else "fits"
@@ -110,6 +110,36 @@ def _token_sentences(sweep: SweepResult) -> list[str]:
     ]
 
 
+def _describe_shape(sweep: SweepResult, points: list[BoundedPoint]) -> str:
+    """Says where the curve bends, or that it has not levelled off yet."""
+    over = sweep.over
+    if knee := next((point for point in points if point.value == sweep.knee), None):
+        name, top = name_value(over, knee.value), max(point.items_per_s for point in points)
+        if over == "threads":
+            return f"Little is gained past {name}."
+        if over == "batch" and knee.items_per_s * LEVEL >= top:
+            return f"Throughput levels off at {name}."
+        free = ": up to there, a larger batch is nearly free" if over == "batch" else ""
+        return f"Latency is level up to {name}, and higher beyond{free}."
+    if over in RAISE_THROUGHPUT and len(points) >= 3:
+        before, last = points[-2:]
+        if last.items / last.high > before.items / before.low:
+            return f"Throughput is still rising at {name_value(over, last.value)}."
+    return ""
+
+
+def suggested(sweep: SweepResult) -> BoundedPoint | None:
+    """Returns the point that the headline speaks of."""
+    points = with_interval(sweep.points)
+    if sweep.budget_ms is not None:
+        return next((point for point in points if point.value == sweep.best), None)
+    if len(points) < 2 or sweep.over not in RAISE_THROUGHPUT:
+        return points[-1] if points else None
+    first, top = points[0], max(points, key=lambda point: point.items_per_s)
+    last = next((point for point in points if point.value == sweep.knee), top)
+    return last if last.items / last.high > first.items / first.low else first
+
+
 def details(sweep: SweepResult) -> list[str]:
     """Returns sentences on what else the curve shows."""
     over, points = sweep.over, with_interval(sweep.points)
@@ -117,10 +147,7 @@ def details(sweep: SweepResult) -> list[str]:
     sentences += _token_sentences(sweep)
     if unsure := [format_value(point.value) for point in points if point.budget == "unsure"]:
         sentences.append(f"Too close to the budget to call: {', '.join(unsure)}.")
-    if sweep.knee is not None:
-        sentences.append(_KNEES.get(over, _END_OF_LEVEL).format(name_value(over, sweep.knee)))
-    elif len(points) >= 3:
-        sentences.append("These values show no clear knee.")
+    sentences += filter(None, [_describe_shape(sweep, points)])
     if end := sweep.curve_end:
         is_memory = end.state == "out-of-memory"
         what = "Memory ran out" if is_memory else f"The model {CURVE_ENDS[end.state]}"

@@ -13,6 +13,7 @@ Value = Any  # an int unless it has a fraction; as a `float`, `from_plain` would
 
 MOST_VALUES = 64
 DEFAULT_SECONDS = 10.0
+LEVEL = 1.1  # figures within this factor count as level
 RESIZE_INPUTS = ("batch", "size")  # the other variables are fields of Settings
 CHANGE_REQUEST = ("prompt-tokens", "generate")
 RAISE_THROUGHPUT = ("batch", "threads")  # the others can only raise the latency

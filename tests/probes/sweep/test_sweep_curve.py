@@ -25,6 +25,9 @@ def make_points(over, law, values=DOUBLING, spread=0.02, budget_ms=None):
     [
         ("batch", lambda n: max(n, 8), 8),
         ("batch", lambda n: 3 * n, None),
+        ("size", lambda n: 4 + n, None),
+        ("batch", lambda n: max(n, 40), 32),  # Throughput is still gaining.
+        ("batch", lambda n: {1: 5.0, 4: 5.5, 64: 9.5}.get(n, 5.9), 32),
         ("batch", lambda n: 5, None),  # still gaining at the end
         ("batch", lambda n: n**0.7, None),
         ("batch", lambda n: n**1.2, None),
@@ -40,6 +43,20 @@ def make_points(over, law, values=DOUBLING, spread=0.02, budget_ms=None):
 def test_a_knee_is_named_only_where_the_curve_has_one(over, law, knee):
     assert curve.find_knee(over, make_points(over, law)) == knee
     assert curve.find_knee(over, make_points(over, law, spread=0.5)) is None
+
+
+@pytest.mark.parametrize(
+    ("law", "sentence"),
+    [
+        (lambda n: max(n, 40), "Latency is level up to batch 32, and higher beyond: up to there"),
+        (lambda n: max(n, 8), "Throughput levels off at batch 8."),
+        (lambda n: 5, "Throughput is still rising at batch 64."),
+    ],
+)
+def test_the_words_fit_the_curve(law, sentence):
+    points = tuple(make_points("batch", law))
+    (said,) = sweep.details(SweepResult("batch", points, curve.find_knee("batch", points)))
+    assert said.startswith(sentence)
 
 
 def test_close_values_do_not_make_a_plateau():

@@ -1,14 +1,15 @@
 """Works out each point's interval, the knee of the curve, and the best value within a budget."""
 
 import math
+import statistics
 from collections.abc import Sequence
 
 from latencygui.probes.sweep.result import BoundedPoint, Budget, Point, measured, with_interval
-from latencygui.probes.sweep.spec import RAISE_THROUGHPUT
+from latencygui.probes.sweep.spec import LEVEL
 
 FEWEST_ROUNDS = 6  # with fewer, even the extremes do not hold the median 95 times in 100
-LEVEL = 1.1  # figures within this factor count as level
 CLEAR = 1.25  # a change is clear, or ruled out, when the intervals put it past or within this
+WOBBLE = 1.5  # the intervals of a level stretch lie within this factor
 SPAN = 1.5  # values that lie closer together are level on any curve
 
 
@@ -24,7 +25,10 @@ def median_interval(values: Sequence[float]) -> tuple[float, float] | tuple[None
 def find_knee(over: str, points: Sequence[Point]) -> float | None:
     if len(bounded := with_interval(points)) < 3:
         return None
-    return _end_of_gain(bounded) if over in RAISE_THROUGHPUT else _end_of_level(bounded)
+    if over == "threads":
+        return _end_of_gain(bounded)
+    # Throughput may still be rising at the last batch, well after the latency has bent.
+    return (_end_of_gain(bounded) if over == "batch" else None) or _end_of_level(bounded)
 
 
 def _end_of_gain(points: list[BoundedPoint]) -> float | None:
@@ -39,12 +43,22 @@ def _end_of_gain(points: list[BoundedPoint]) -> float | None:
 
 def _end_of_level(points: list[BoundedPoint]) -> float | None:
     """Returns the value up to which latency is clearly level, and after which it stays higher."""
-    level = [point for point in points if point.latency_ms <= LEVEL * points[0].latency_ms]
-    knee = level[-1]
-    if len(level) < 2 or level != points[: len(level)] or knee.value < SPAN * points[0].value:
+    times_ms = [point.latency_ms for point in points]
+
+    def rise(index: int) -> float:  # A level is a median, since the first point may be a stray.
+        return times_ms[index] / statistics.median(times_ms[:index])
+
+    end = next((index for index in range(1, len(points)) if rise(index) > CLEAR), 0)
+    while end > 1 and rise(end - 1) > LEVEL:  # These are the start of the rise.
+        end -= 1
+    if end < 2:
         return None
-    is_level = max(point.high for point in level) <= CLEAR * min(point.low for point in level)
-    return knee.value if is_level and points[-1].low > CLEAR * knee.high else None
+    level, knee = points[:end], points[end - 1]
+    is_level = max(point.high for point in level) <= WOBBLE * min(point.low for point in level)
+    stays_higher = min(times_ms[end:]) > knee.latency_ms and points[-1].low > LEVEL * knee.high
+    return (
+        knee.value if is_level and stays_higher and knee.value >= SPAN * points[0].value else None
+    )
 
 
 def against_budget(point: Point, budget_ms: float | None) -> Budget | None:
