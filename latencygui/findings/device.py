@@ -19,13 +19,20 @@ def launch_bound(evidence: Evidence) -> Finding | None:
     least = min(cost, inspection.usual_ms)
     if busy > 0.7 * least or least - busy < 0.05:
         return None
+    conditions = evidence.conditions
+    settings = conditions.settings
+    # A graph records no gradients, and its replays would not see a cache that the model grows.
+    can_capture = conditions.device.kind == "cuda" and not (
+        settings.grad or settings.speedups or conditions.workload.changed_inputs
+    )
     return Finding(
         "launch-bound",
         "The GPU mostly waits for Python" if busy < cost / 2 else "The GPU often waits for Python",
         f"The GPU is busy for only {duration(busy)} of a call's {evidence.cost_text}. For the rest "
-        "it waits for the host to launch the next kernel, so a faster GPU will not help.",
-        'Capture the call in a CUDA graph, with torch.compile(model, mode="reduce-overhead") or '
-        "torch.cuda.graph; or use a larger batch.",
+        "it waits for the host to launch the next kernel. So a faster GPU will not help, and a "
+        "larger batch is nearly free until it fills that wait.",
+        "Replay the call as a CUDA graph. Tune writes that code, and checks the outputs.",
+        {"speedups": ("cuda-graph",)} if can_capture else {},
     )
 
 

@@ -38,8 +38,8 @@ def new_thread(evidence: Evidence) -> Finding | None:
         "new-thread",
         f"This run's first call took {duration(first)}",
         f"cuDNN keeps its plans per thread, so we moved the loop to a fresh one. There cuDNN "
-        f"{cause}: {duration(first)}, against {evidence.cost_text} afterwards. The thread's own "
-        "set-up is part of that, and is our cost, not yours.",
+        f"{cause}, and the whole call took {duration(first)}, against {evidence.cost_text} "
+        "afterwards. The thread's own set-up is part of that, and is our cost, not yours.",
         "In your own code, set cudnn.benchmark before the first call: later it changes nothing.",
         iterations=((0, 1),),
     )
@@ -87,14 +87,22 @@ def autotune(evidence: Evidence) -> Finding | None:
         calls = count(int(np.ceil(tuning.per_shape_ms / gain)), "call")
         payback = f"saves {duration(gain)} a call, so it breaks even after {calls} of a shape"
         advice = "Keep it on only if your shapes repeat that often."
+    per_shape, first = duration(tuning.per_shape_ms), _slow_first_call_ms(evidence)
+    title, once = f"cudnn.benchmark costs {per_shape} a shape", ""
+    if first and (rest_ms := first - tuning.per_shape_ms - (evidence.cost_ms or 0)) > 0.2 * first:
+        title += ", after a slower first call"
+        once = (
+            f" The first call's {duration(first)} is that, and {duration(rest_ms)} of set-up "
+            "that later shapes do not pay, such as loading kernels."
+        )
     return Finding(
         "autotune",
-        f"cudnn.benchmark costs {duration(tuning.per_shape_ms)} a shape",
-        f"cuDNN spends {duration(tuning.per_shape_ms)} trying algorithms on each new input shape"
-        f"{f', and this run has {shapes}' if shapes > 1 else ''}. It then {payback}.",
+        title,
+        f"cuDNN spends {per_shape} trying algorithms on each new input shape"
+        f"{f', and this run has {shapes}' if shapes > 1 else ''}.{once} Tuning {payback}.",
         advice,
         {"cudnn_benchmark": False},
-        ((0, shapes),) if _slow_first_call_ms(evidence) or shapes > 1 else (),
+        ((0, shapes),) if first or shapes > 1 else (),
     )
 
 

@@ -1,6 +1,7 @@
 """Finds what makes tokens slow. Each rule takes only figures, so a script's line can use it too."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from latencygui.findings.finding import Evidence, Finding
 from latencygui.records.observations import Observations
@@ -15,7 +16,16 @@ MUCH_SLOWER = 1.5
 def for_run(rule: TokenRule) -> Callable[[Evidence], Finding | None]:
     def apply(evidence: Evidence) -> Finding | None:
         summary = evidence.summary
-        return rule(summary.tokens, summary.observations) if summary.tokens else None
+        finding = rule(summary.tokens, summary.observations) if summary.tokens else None
+        settings = summary.conditions.settings
+        # We cannot speed up a function that calls generate() itself, nor undo what is applied.
+        if (
+            finding
+            and "speedups" in finding.try_it
+            and (settings.speedups or not settings.generate)
+        ):
+            return replace(finding, try_it={})
+        return finding
 
     return apply
 
@@ -96,6 +106,7 @@ def launch_bound(tokens: Tokens, seen: Observations) -> Finding | None:
         f"{duration(tokens.floor_ms)}, and a faster GPU will not help.",
         "Replay the step as a CUDA graph over a static cache, which Tune tries. A larger batch "
         "is nearly free.",
+        {"speedups": ("static-cache", "cuda-graph")},
     )
 
 

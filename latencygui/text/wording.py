@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from latencygui.records.model import InputInfo
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import OPTIONS, PROMPTS, TOKEN_OPTIONS
+from latencygui.records.speedups import SPEEDUPS
 
 UNKNOWN = "–"
 
@@ -99,7 +100,9 @@ def describe_settings(conditions: Conditions) -> str:
     return ", ".join([*parts, *settings.speedups]) or "plain loop"
 
 
-def describe_setting(key: str, value: float | str) -> str:
+def describe_setting(key: str, value: float | str | tuple[str, ...]) -> str:
+    if isinstance(value, tuple):
+        return " + ".join(SPEEDUPS[name].title for name in value)
     if isinstance(value, str):  # A dtype or a device names itself.
         return value
     option = next(option for option in (*OPTIONS, *TOKEN_OPTIONS) if option.key == key)
