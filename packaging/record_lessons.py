@@ -75,7 +75,6 @@ def record(window: MainWindow, lesson: Lesson, folder: Path) -> None:
 
 
 def flip_further(window: MainWindow, seen: list[Recording]) -> None:
-    window.lessons.finish()
     for keys in FURTHER_FLIPS:
         window.engine.change(**{key: not getattr(window.status.settings, key) for key in keys})
         wait_for_run(window, seen)

@@ -156,6 +156,7 @@ def open_window(qtbot):
         windows.append(
             create_window(hosts, settings, limits or Limits(), save, hosts is not ProcessHost)
         )
+        windows[-1].resize(1280, 720)
         windows[-1].show()
         if model:
             windows[-1].opener.open_request(ModelRequest(str(model)), {})

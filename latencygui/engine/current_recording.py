@@ -47,6 +47,9 @@ class CurrentRecording:
         shown = self.recording
         self._replace(Recording(None if self.is_foreign else shown.environment, shown.model))
 
+    def close(self) -> None:
+        self._replace(Recording())
+
     def add_model(self, model: ModelInfo, environment: Environment | None, is_same: bool) -> None:
         """Begins a recording for this model, unless it is the same one loaded again."""
         # A cluster may give another node to each connection.

@@ -154,6 +154,15 @@ class Engine:
         self._current.show(recording, path)
 
     @command
+    def start_over(self, settings: Settings) -> None:
+        """Closes the open model, if any, with its recording, and goes on with these settings."""
+        if self._measuring.request:
+            self._end_probe()
+            self._measuring.forget_model()
+            self._current.close()
+        self._measuring.settings, self._measuring.chosen = settings, None
+
+    @command
     def change(self, **changes: Any) -> None:
         self._measuring.change(changes)
 

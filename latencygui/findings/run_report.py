@@ -9,6 +9,7 @@ from latencygui.stats.drain import is_plain_loop
 from latencygui.stats.summary import Summary, find_references, summarize
 from latencygui.text.wording import UNKNOWN, count, duration, duration_range, times
 
+DEVICE_BOUND = 0.9  # of a call, in which the GPU is busy
 _SOURCE_NAMES = {"timer": "stopwatch", "events": "events", "drain": "time over calls"}
 
 
@@ -73,6 +74,38 @@ class RunReport:
         return f"{min(1, summary.busy_ms / cost_ms):.0%} of a call"
 
     @property
+    def answer(self) -> str:
+        """Says in one sentence what a call costs, and what matters most about that."""
+        summary, found = self.summary, {finding.id for finding in self.findings}
+        evidence, conditions = Evidence(summary, self.reference), summary.conditions
+        subject = "A pass" if conditions.is_script else "A request" if summary.tokens else "A call"
+        if conditions.device.emulated:
+            subject = f"Emulated, {subject.lower()}"
+        if summary.timer_ms is None:
+            first = f"The first call took {duration(summary.first_call_ms)}."
+            return first if summary.iterations else "No call has returned yet."
+        if levels := summary.levels:
+            first, second = duration(levels.first_ms), duration(levels.second_ms)
+            span = f"either {first} or" if levels.alternates else f"from {first} to"
+            return f"{subject} takes {span} {second}."
+        if evidence.cost_ms is None:
+            return f"Your stopwatch reads {self.stopwatch}, and the true cost is unknown."
+        takes = f"{subject} takes {evidence.cost_text}"
+        if "async-illusion" in found:
+            reading = summary.knee.before_ms if summary.knee else summary.timer_ms
+            return f"{takes}, not the {duration(reading)} that your stopwatch read."
+        if (tokens := summary.tokens) and tokens.median_ms:
+            first, each = duration(tokens.first_token_ms), duration(tokens.median_ms)
+            return f"{takes}: {first} for the first token, and {each} for each later one."
+        if "launch-bound" in found:
+            works = f"the GPU works for only {self.busy}"
+            return f"{takes}, and {works}, so a larger batch is nearly free."
+        is_own_gpu = conditions.device.kind == "cuda" and "device-shared" not in found
+        if is_own_gpu and (summary.busy_ms or 0) >= DEVICE_BOUND * evidence.cost_ms:
+            return f"{takes} and keeps the GPU busy, so a larger batch is not free."
+        return f"{takes}."
+
+    @property
     def sentence(self) -> str:
         """Says why the stopwatch and the true cost differ, or why they agree."""
         summary, conditions = self.summary, self.summary.conditions
@@ -87,14 +120,16 @@ class RunReport:
         if summary.levels:
             return f"{found['not-steady'].title}, so one figure would mislead. See the plot."
         if summary.tokens and "async-illusion" not in found:
-            return "They agree: generate() waits for each token before it starts the next."
+            return "Your stopwatch is right: generate() waits for each token in turn."
         if not conditions.device.queues_work:
-            return "They agree: a CPU finishes the work before the call returns."
+            return "Your stopwatch is right: a CPU finishes the work before the call returns."
         if conditions.stopwatch_is_true and "launch-bound" in found:
-            return "They agree, but the GPU spends much of that time waiting for Python."
+            return (
+                "Your stopwatch is right, but the GPU spends much of that time waiting for Python."
+            )
         if conditions.stopwatch_is_true:
             return (
-                f"They agree: synchronize makes the stopwatch wait for {device}. "
+                f"Your stopwatch is right: synchronize makes it wait for {device}. "
                 "Switch it off to see what a plain stopwatch reads."
             )
         if knee and cost:

@@ -40,3 +40,5 @@ PROBES = {
         ),
     )
 }
+# The window offers these as next steps.
+BREAKDOWN, SPEED_UP = PROBES["layers"], PROBES["tune"]

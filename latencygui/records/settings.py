@@ -133,6 +133,12 @@ PROMPTS = ("prompt", "prompt_file", "prompt_tokens")
 NO_REQUEST: dict[str, Any] = {"generate": 0, **dict.fromkeys(PROMPTS), "fresh_lengths": False}
 
 
+def with_one_prompt(changes: dict[str, Any]) -> dict[str, Any]:
+    """Adds the changes that let a new prompt, or a new input, replace the one before."""
+    cleared = {**dict.fromkeys(PROMPTS), "inputs": ()}
+    return cleared | changes if any(map(changes.get, cleared)) else changes
+
+
 @dataclass(frozen=True)
 class Settings:
     """Says how to run. None leaves a choice to the model or torch, and a run fills it in."""

@@ -181,7 +181,7 @@ def checked_reports(
     try:
         reports = tuple(report())
         for each in reports:
-            _ = each.sentence, each.busy_note  # these divide, and any view would ask
+            _ = each.answer, each.sentence, each.busy_note  # these divide, and any view would ask
     except Exception as error:
         raise damaged(path, one_line(error)) from error
     return reports

@@ -93,6 +93,9 @@ def style_sheet(theme: Theme) -> str:
     return f"""{empty_boxes if theme is DARK else ""}
     QFrame[role=card] {{
         background: {theme.card}; border: 1px solid {theme.line}; border-radius: 6px; }}
+    QFrame[role=answer] {{
+        background: {theme.card}; border: 1px solid {theme.line};
+        border-left: 4px solid {theme.truth}; }}
     QFrame[role=alert] {{
         background: {theme.alert_card}; border: 1px solid {theme.alert}; border-radius: 6px; }}
     QFrame[role=lesson] {{

@@ -11,6 +11,8 @@ import torch
 from made_runs import ids, make_run, report_of, trace
 
 import latencygui
+from latencygui.findings.run_report import report_recording
+from latencygui.records.folders import resource
 from latencygui.records.observations import (
     Inspection,
     Machine,
@@ -19,6 +21,8 @@ from latencygui.records.observations import (
     SyncSite,
     Tuning,
 )
+from latencygui.records.settings import Settings
+from latencygui.storage.recording_file import load_recording
 from latencygui.worker.machine import usable_cores
 
 
@@ -157,6 +161,26 @@ def test_launch_bound():
         observed("rollout_sync", inspection=Inspection((13.0,), 12.9, 12.6))
     )
     assert "launch-bound" not in ids(observed(inspection=Inspection((2.35,), 2.08, None)))
+
+
+def test_a_larger_batch_is_nearly_free_only_while_the_gpu_waits():
+    waits = Inspection((2.35,), 2.08, 0.55)
+    report = observed(inspection=waits)
+    finding = report.findings[ids(report).index("launch-bound")]
+    assert "nearly free" in report.answer and "nearly free" in finding.text
+    assert Settings(**finding.try_it).check().speedups == ("cuda-graph",)
+    with_gradients = observed(settings={"grad": True}, inspection=waits)
+    assert not with_gradients.findings[ids(with_gradients).index("launch-bound")].try_it
+    assert "not free" in observed("rollout_sync", inspection=Inspection((13.0,), 12.9, 12.6)).answer
+    for busy_ms in (10.0, None):
+        report = observed("rollout_sync", inspection=Inspection((13.0,), 12.9, busy_ms))
+        assert report.answer == f"A call takes {report.cost}."
+
+
+def test_autotune_accounts_for_a_first_call_that_took_longer_than_a_shape():
+    report = report_recording(load_recording(resource("lesson-first-call.latency")))[2]
+    text = report.findings[ids(report).index("autotune")].text
+    assert "spends 360 ms" in text and "first call's 1.19 s is that, and 829 ms" in text
 
 
 def test_on_a_side_stream_the_cost_comes_from_the_synchronized_pass():

@@ -102,7 +102,7 @@ def test_every_format_has_a_sample_and_opening_needs_no_torch():
         "window = create_window(None, Settings(), Limits())\n"
         "window.opener.open(sys.argv[1])\n"
         "while not (window.status.reports or window.status.failure): QApplication.processEvents()\n"
-        "print('shown:', window.explorer.headline.cost.value.text())\n"
+        "print('shown:', window.explorer.side.headline.cost.value.text())\n"
         "window.close()"
     )
     words = [sys.executable, "-c", script, *paths]

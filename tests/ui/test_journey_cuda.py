@@ -49,7 +49,7 @@ def test_rollout_shows_the_illusion_and_the_true_cost(bare, open_window):
     assert knee.after_ms == pytest.approx(bare["timer"], rel=0.1)
     assert abs(knee.iteration - bare["knee"]) <= 2
     assert {"async-illusion", "queue-full"} <= set(user.finding_ids)
-    assert f"for {knee.iteration} calls, then" in user.page.headline.stopwatch.note.text()
+    assert f"for {knee.iteration} calls, then" in user.page.side.headline.stopwatch.note.text()
     drawn = user.start_pane_ms()
     assert np.median(drawn[: knee.iteration]) < bare["timer"] / 4
     assert np.median(drawn[knee.iteration :]) > bare["timer"] * 0.8

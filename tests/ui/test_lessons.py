@@ -5,7 +5,11 @@ import dataclasses
 import pytest
 import torch
 
+from latencygui.records.folders import resource
+from latencygui.records.script import Script
+from latencygui.records.settings import Settings
 from latencygui.ui.lessons.catalogue import LESSONS
+from latencygui.ui.shell.recent import recent_entries
 
 pytestmark = pytest.mark.preloaded("torch", "torchvision")
 
@@ -71,7 +75,7 @@ def test_the_first_lesson_runs_on_the_emulation(open_window):
     assert user.summary.conditions.device.emulated
 
     user.page.table.selectRow(0)
-    user.click(user.page.findings.cards[0].show_it)
+    user.click(user.page.side.findings.cards[0].show_it)
     assert user.page.plots.highlighted() == [(-0.5, user.page.report.summary.knee.iteration - 0.5)]
     assert user.page.plots.shown[1] <= 30
 
@@ -110,6 +114,45 @@ def test_a_lesson_begun_again_shows_its_first_run(open_window):
         user.until(lambda old=before: user.status.is_opened and user.status.recording is not old)
         user.watch(0.2)
         assert user.page.report is user.status.reports[0]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU the lessons are live")
+def test_a_lesson_leaves_nothing_behind_however_it_ends(open_window, small, tmp_path):
+    user = open_window(cuda_events=False, idle_ms=1.0)
+    window, bar, own = user.window, user.window.lessons, user.status.settings
+    step = dataclasses.replace(BY_ID["queue"].steps[1], model=small("sleeper(2)"))
+    (script := tmp_path / "script.py").write_text("pass")
+
+    def begin():
+        bar.begin(dataclasses.replace(BY_ID["queue"], steps=(step,)))
+        user.until(lambda: bar.emulate.isVisible() and user.status.is_opened)
+        user.click(bar.emulate)
+        user.until(lambda: user.status.settings.empty_cache)
+
+    def go_on_to_the_demo():
+        window.opener.detour.open(small("sleeper(3)"), Settings("cpu-queue", synchronize=False))
+        user.until(
+            lambda: user.status.phase == "measuring" and not user.status.settings.empty_cache
+        )
+        window.opener.open(step.model)
+
+    for has_loaded, end in (
+        (False, lambda: user.click(bar.leave)),
+        (True, lambda: user.click(bar.leave)),
+        (False, lambda: window.opener.open(small("tiny"))),
+        (True, lambda: window.opener.open(small("absent"))),
+        (True, lambda: window.opener.open(str(resource("lesson-wait.latency")))),
+        (True, lambda: window.engine.view(resource("lesson-wait.latency"))),  # as Reopen does
+        (True, lambda: window.tabs.watch_script(Script(str(script), ()))),
+        (True, go_on_to_the_demo),
+    ):
+        begin()
+        user.until(lambda wanted=has_loaded: not wanted or user.status.phase == "measuring")
+        assert step.model not in [entry.source for entry in recent_entries()]
+        end()
+        user.until(lambda: user.status.settings == own and not bar.isVisible())
+    user.until(lambda: user.status.reports and user.summary.conditions.device.id == "cpu")
+    assert user.summary.conditions.settings.synchronize and len(user.status.reports) == 1
 
 
 @pytest.mark.cuda

@@ -40,7 +40,7 @@ def test_the_toggles_show_the_illusion_on_the_emulated_queue(open_window, small,
     cost = summary.latency.median
     assert summary.latency.source == "timer" and 10 < cost < 15
     assert user.finding_ids == ["first-call"] and summary.first_call_ms > 200
-    assert "emulated" in user.page.headline.cost.title.text()
+    assert "emulated" in user.page.side.headline.run.text()
 
     summary = user.flip("synchronize", 200)
     assert summary.knee.iteration == pytest.approx(12, abs=2)
@@ -50,7 +50,7 @@ def test_the_toggles_show_the_illusion_on_the_emulated_queue(open_window, small,
     assert user.finding_ids == ["async-illusion", "queue-full"]
     drawn = user.start_pane_ms()
     assert np.median(drawn[:10]) < cost / 4 and np.median(drawn[15:]) > cost * 0.7
-    assert "synchronize()" not in user.page.code.text.toPlainText().split("times.append")[0]
+    assert "synchronize()" not in user.page.side.code.text.toPlainText().split("times.append")[0]
 
     summary = user.flip("empty_cache", 40)
     assert summary.knee is None and summary.timer_ms < cost / 4
@@ -59,10 +59,10 @@ def test_the_toggles_show_the_illusion_on_the_emulated_queue(open_window, small,
 
     summary = user.flip("cuda_events", 20)
     assert summary.latency is None
-    assert user.page.headline.cost.value.text() == "unknown"
-    assert user.page.headline.cost.note.text().startswith("run 3 measured")
+    assert user.page.side.headline.cost.value.text() == "unknown"
+    assert user.page.side.headline.cost.note.text().startswith("run 3 measured")
 
-    summary = user.next_run(lambda: user.click(user.page.findings.cards[1].try_it), 250)
+    summary = user.next_run(lambda: user.click(user.page.side.findings.cards[1].try_it), 250)
     assert summary.latency.source == "drain"
     assert summary.latency.median == pytest.approx(cost, rel=0.15)
     assert summary.knee.iteration == pytest.approx(12, abs=2)
@@ -124,7 +124,7 @@ def test_pause_stop_clear_save_and_open_again(open_window, small, tmp_path, priv
     user.until(lambda: user.status.path)
     user.start(20)
     user.stop()
-    plotted, cost = user.plotted().copy(), user.page.headline.cost.value.text()
+    plotted, cost = user.plotted().copy(), user.page.side.headline.cost.value.text()
     user.press("clear")
     user.until(lambda: not user.status.reports)
     assert len(user.plotted()) == 0 and not unsaved.exists()
@@ -140,8 +140,8 @@ def test_pause_stop_clear_save_and_open_again(open_window, small, tmp_path, priv
     user.window.dropEvent(QDropEvent(QPointF(), action, data, left, plain))
     user.until(lambda: user.status.request is None)
     np.testing.assert_array_equal(user.plotted(), plotted)
-    assert user.page.headline.cost.value.text() == cost
-    assert "recorded" in user.page.headline.cost.title.text()
+    assert user.page.side.headline.cost.value.text() == cost
+    assert "recorded" in user.page.side.headline.run.text()
     assert not user.page.buttons["start"].isEnabled()  # a recording runs no code
 
 
@@ -172,9 +172,9 @@ def test_the_first_screen_searches_torchvision_and_the_code_runs_alone(open_wind
     user = open_window()
     user.type_into(user.window.start_page.search, "squeeze 1_1")
     assert user.wait_for_calls(3).conditions.model.source == "torchvision:squeezenet1_1"
-    assert "random" in user.page.notes.text().lower()
+    assert "random" in user.page.side.notes.text().lower()
     user.stop()
-    code = user.page.code.text.toPlainText()
+    code = user.page.side.code.text.toPlainText()
     printed = subprocess.check_output([sys.executable, "-I", "-c", code], text=True)
     assert printed.count("stopwatch") == 100
 
@@ -186,14 +186,14 @@ def test_the_shipped_recording_shows_a_real_gpus_illusion(open_window):
     user.until(lambda: user.status.reports)
     knee = user.page.report.summary.knee
     assert knee.before_ms < user.page.report.summary.latency.median / 4
-    assert "Recorded" in user.page.notes.text() and "NVIDIA" in user.page.notes.text()
+    assert "Recorded" in user.page.side.notes.text() and "NVIDIA" in user.page.side.notes.text()
     user.click(user.page.settings.toggles["empty_cache"])
     assert "hidden-sync" in [finding.id for finding in user.page.report.findings]
 
     user.window.opener.open("demo:rollout")
     user.until(lambda: user.status.phase == "loading")
-    assert "recorded" in user.page.headline.cost.title.text()  # its figures are still on screen
-    user.until(lambda: "recorded" not in user.page.headline.cost.title.text())
+    assert "recorded" in user.page.side.headline.run.text()  # its figures are still on screen
+    user.until(lambda: "recorded" not in user.page.side.headline.run.text())
     assert user.wait_for_calls(2).conditions.device.id == "cpu"
 
 
@@ -232,7 +232,7 @@ def test_in_process_the_loop_runs_on_a_qthread(open_window):
     user = open_window(LIVE_SOURCE, hosts=hosts)
     assert user.wait_for_calls(100).conditions.in_process
     assert threads == {WorkThread}
-    assert "in process" in user.page.notes.text()
+    assert "in process" in user.page.side.notes.text()
     user.window.close()
     assert not loop_is_hung()
 

@@ -101,7 +101,7 @@ def test_open_flip_and_export(display, tmp_path):
     try:
         click("Open a checkpoint…")
         type_file_name(tmp_path / "model.pth")
-        see("text", "They agree")
+        see("text", "Your stopwatch is right")
         click("synchronize")
         see("text", "The queue filled at iteration")
         click("empty_cache")

@@ -31,6 +31,7 @@ Key, CONTROL = Qt.Key, Qt.KeyboardModifier.ControlModifier
 def showing(open_window, path):
     user = open_window(path)
     user.until(lambda: user.status.reports)
+    user.window.commands["runs"].setChecked(True)
     focus(user, user.page.plots)
     return user
 
@@ -136,6 +137,7 @@ def test_keys_help_names_and_tab_order(open_window, small):
     for name, action in commands.items():
         action.triggered.connect(lambda _=False, name=name: fired.append(name))
     commands["more"].setChecked(True)
+    commands["runs"].setChecked(True)
     bar = user.page.model_bar
     for field in (bar.input, bar.device, user.page.settings.numbers["idle_ms"]):
         focus(user, field)
@@ -176,7 +178,7 @@ def test_keys_help_names_and_tab_order(open_window, small):
     runs, tip = user.page.table.runs, Qt.ItemDataRole.ToolTipRole
     for column in range(len(COLUMNS)):
         assert as_shown(runs.headerData(column, Qt.Orientation.Horizontal, tip)) in page
-    assert MEANINGS["True cost"] in as_shown(user.page.headline.cost.value.toolTip())
+    assert MEANINGS["True cost"] in as_shown(user.page.side.headline.cost.toolTip())
 
 
 def walk(user):

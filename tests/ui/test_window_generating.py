@@ -22,7 +22,7 @@ pytestmark = pytest.mark.preloaded("torch", "transformers.models.gpt2.modeling_g
 
 
 def shown_figures(user):
-    figures = user.page.headline.tokens.figures
+    figures = user.page.side.headline.tokens | user.page.side.tokens.figures
     return {title: each.value.text() for title, each in figures.items() if each.isVisible()}
 
 
@@ -37,7 +37,7 @@ def test_one_click_generates_and_each_prompt_replaces_the_last(open_window, tmp_
     user = open_window(generating_models.save(generating_models.gpt2(), tmp_path / "gpt2"))
     page, bar = user.page, user.page.request_bar
     user.wait_for_calls(2)
-    assert "“Generate tokens”" in page.notes.text() and "--" not in page.notes.text()
+    assert "“Generate tokens”" in page.side.notes.text() and "--" not in page.side.notes.text()
     assert user.next_run(lambda: user.click(bar.switch), 2).tokens.new_tokens == 32
     user.next_run(lambda: user.type_into(page.model_bar.input, "input_ids=1x9:int64"), 1)
     user.next_run(lambda: bar.new_tokens.setValue(6), 1)
@@ -61,7 +61,7 @@ def test_one_click_generates_and_each_prompt_replaces_the_last(open_window, tmp_
     expected = {title: value for title, value, _ in run_figures(user.summary)}
     assert shown_figures(user) == {**expected, "A request": user.report.cost}
     assert {"Floor", "Cache", "Fresh lengths"} <= expected.keys()
-    assert page.generated.isVisible() and page.plots.height() > user.window.height() * 0.4
+    assert page.side.tokens.text.isVisible() and page.plots.height() > user.window.height() * 0.4
 
     user.export(tmp_path / "tokens.csv", "spans")
     rows = [row for row in read_csv(tmp_path / "tokens.csv") if row["run"] == "8"]
@@ -77,7 +77,7 @@ def test_one_click_generates_and_each_prompt_replaces_the_last(open_window, tmp_
 
     user.window.commands["generate"].trigger()
     assert user.start(2).tokens is None
-    assert page.headline.cost.isVisible() and not page.plots.shows_tokens
+    assert page.side.headline.cost.isVisible() and not page.plots.shows_tokens
     again = user.next_run(lambda: user.click(bar.switch), 1).conditions.settings
     assert (again.generate, again.prompt_file) == (6, str(tmp_path / "prompt.txt"))
 
@@ -95,10 +95,10 @@ def test_a_prompt_without_a_tokenizer_stays_and_a_finding_tries_fresh_lengths(op
     assert bar.prompt.text() == "the gpu"
     mend_length(user, 4)
     user.until(lambda: "new-shapes" in user.finding_ids)
-    cards = user.page.findings.cards
+    cards = user.page.side.findings.cards
     card = next(each for each in cards if each.try_it.text() == "Try it: fresh lengths on")
     assert user.next_run(card.try_it.click, 1).conditions.settings.fresh_lengths
-    assert bar.fresh_lengths.isChecked() and not user.page.generated.isVisible()
+    assert bar.fresh_lengths.isChecked() and not user.page.side.tokens.text.isVisible()
 
 
 def test_a_speech_model_takes_a_wav_and_gives_the_real_time_factor(open_window, tmp_path):
@@ -142,9 +142,9 @@ def test_a_recording_of_a_function_that_generates_shows_its_tokens(open_window, 
     user.until(lambda: user.status.reports)
     page, figures = user.page, shown_figures(user)
     assert [figures[title] for title in ("First token", "Floor")] == ["500 ms", "4.00 ms"]
-    assert not page.headline.busy.isVisible() and not page.request_bar.isVisible()
-    assert page.generated.text.toPlainText() == "<b>bold</b>"
-    assert "Try it: bfloat16" in [card.try_it.text() for card in page.findings.cards]
+    assert not page.side.headline.busy.isVisible() and not page.request_bar.isVisible()
+    assert page.side.tokens.text.text() == "<b>bold</b>"
+    assert "Try it: bfloat16" in [card.try_it.text() for card in page.side.findings.cards]
     user.window.grab()
     written = {text for text, _ in page.plots.tokens.annotations.written}
     assert {"↑ first token 500 ms", "floor 4.00 ms"} <= written

@@ -34,14 +34,14 @@ def test_runs_on_a_cpu_show_their_threads_and_parts_that_fit_the_whole(open_wind
 def test_every_run_on_the_plot_has_its_number_and_a_narrow_window_stays_readable(open_window):
     user = open_window(resource("lesson-queue.latency"))
     user.until(lambda: user.status.reports)
-    user.window.resize(1280, 720)
+    user.window.commands["runs"].trigger()
     user.watch(0.05)
     user.window.grab()
     written = {text.split(":")[0] for text, _ in user.page.plots.live.annotations.written}
     assert {str(report.summary.number) for report in user.status.reports} <= written
 
-    user.window.resize(user.window.minimumSizeHint().width(), 720)
+    user.window.resize(1024, 720)
     user.watch(0.05)
-    table, sentence = user.page.table, user.page.headline.sentence
+    table, sentence = user.page.table, user.page.answer.detail
     assert table.columnWidth(LOOP_COLUMN) > table.fontMetrics().horizontalAdvance("no synchronize")
     assert sentence.heightForWidth(sentence.width()) < 4 * sentence.fontMetrics().lineSpacing()

@@ -97,7 +97,7 @@ def test_a_py_file_is_listed_before_it_runs(open_window, tmp_path):
     assert dialog.classes.count() == 1 and not marker.exists()
     user.click(dialog.load)
     assert user.wait_for_calls(3).conditions.model.name == "Segmenter" and marker.exists()
-    assert "input: " in user.page.notes.text()
+    assert "input: " in user.page.side.notes.text()
 
 
 def test_other_weights_and_architectures_can_be_chosen(open_window, tmp_path):
@@ -135,7 +135,7 @@ def test_weights_that_fit_two_networks_get_a_run_each(open_window, tmp_path, mon
     names = ["resnet18", "resnetblur18", "resnet18"]
     user.until(lambda: [report.summary.name for report in user.status.reports] == names)
     assert all(report.summary.latency for report in user.status.reports[:2])
-    user.until(lambda: "does not say which" in user.page.notes.text())
+    user.until(lambda: "does not say which" in user.page.side.notes.text())
     box = user.page.model_bar.architecture
     chosen = user.next_run(lambda: user.pick(box, "timm:resnetblur18")).conditions.model
     assert (chosen.name, chosen.fits) == ("resnetblur18", ())

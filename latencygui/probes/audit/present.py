@@ -72,6 +72,21 @@ def summary(result: Result[Audit]) -> str:
     return text
 
 
+def headline(result: Result[Audit]) -> str:
+    """Says whether the script's stopwatches can be trusted, and names the worst one."""
+    audit = result.data
+    wrong = [timer for timer in audit.timers if timer.verdict in ("too-low", "too-high")]
+    if wrong:
+        worst = min(wrong, key=lambda timer: list(VERDICTS).index(timer.verdict))
+        basis = worst.basis
+        figures = f"reads {duration(basis.reads_ms)} for work that costs {duration(basis.true_ms)}"
+        fault = f"reads {VERDICTS[worst.verdict]}" if basis.true_ms is None else figures
+        return f"The stopwatch at {location(worst)} {fault}."
+    if audit.findings:
+        return f"{finding_heading(audit.findings[0])}."
+    return summary(result)
+
+
 def offers_watch(result: Result[Audit]) -> bool:
     """Tells whether the audit has left the script's time, or some of it, unexplained."""
     data = result.data

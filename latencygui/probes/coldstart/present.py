@@ -38,18 +38,24 @@ def spread(times: LoaderTimes, phase: Phase) -> str:
 
 def headline(data: ColdStart) -> str:
     """Says where most of the time goes, and what helps most."""
-    imports = sum(phase.ms for phase in data.times.phases if phase.id.startswith("import-"))
-    others = [(each.ms, each.id) for each in data.times.phases if not each.id.startswith("import-")]
+    return f"{largest_part(data.times)}. {remedies_sentence(data)}".rstrip()
+
+
+def largest_part(times: LoaderTimes) -> str:
+    imports = sum(phase.ms for phase in times.phases if phase.id.startswith("import-"))
+    others = [(each.ms, each.id) for each in times.phases if not each.id.startswith("import-")]
     ms, name = max([(imports, "imports"), *others])
-    text = f"{ms / data.times.total_ms:.0%} of it goes to {name}."
+    return f"{ms / times.total_ms:.0%} of it goes to {name}"
+
+
+def remedies_sentence(data: ColdStart) -> str:
     if best := data.remedy(data.best):
-        saved = duration(best.saving.saved_ms)
-        return f"{text} The best remedy, “{remedy_title(best.id)}”, saves {saved}."
+        return (
+            f"The best remedy, “{remedy_title(best.id)}”, saves {duration(best.saving.saved_ms)}."
+        )
     if any(each.saving.verdict == "unknown" for each in data.remedies):
-        return f"{text} It takes two processes or more to tell a saving from noise."
-    if data.remedies:
-        return f"{text} No remedy was shown to save time with equal outputs."
-    return text
+        return "It takes two processes or more to tell a saving from noise."
+    return "No remedy was shown to save time with equal outputs." if data.remedies else ""
 
 
 def explain_remedy(remedy: Remedy) -> str:

@@ -91,6 +91,24 @@ def shape_text(layer: Layer) -> str:
     return "x".join(map(str, layer.output_shape)) or "scalar"
 
 
+def headline(call: ProfiledCall) -> str:
+    """Says where most of the profiled call's time goes."""
+    slowest = max(call.layers, key=lambda layer: layer.self_ms, default=None)
+    if slowest is None or not slowest.self_ms:
+        return f"No layer accounts for the profiled call's {duration(call.total_ms)}."
+    name = f"{slowest.path} ({slowest.type})" if call.by != "operator" else slowest.path
+    if any(
+        layer.parent is not None and call.layers[layer.parent] is slowest for layer in call.layers
+    ):
+        name += " itself"
+    took = duration(slowest.self_ms)
+    if call.idle_ms > call.total_ms / 2:
+        idle = f"The GPU stands idle for {call.idle_ms / call.total_ms:.0%} of the profiled call"
+        return f"{idle}, and {name} gives it the most work: {took}."
+    share = slowest.self_ms / call.total_ms
+    return f"The slowest is {name}: {took}, or {share:.0%} of the profiled call."
+
+
 def sum_sentence(call: ProfiledCall) -> str:
     layers_ms = sum(layer.self_ms for layer in call.layers)
     parts_ms = layers_ms + call.unattributed_ms + call.idle_ms

@@ -44,14 +44,11 @@ def headline(watch: Watch) -> str:
         took = duration(watch.pass_host_ms)
         return f"{subject} takes {took} by a host clock. Its true cost is unknown."
     text = f"{subject} takes {duration(watch.pass_ms)}"
-    costs_ms: dict[_Line, float] = defaultdict(float)
-    hosts_ms: dict[_Line, float] = defaultdict(float)
-    names = {}
-    for each in with_own_times(watch.statements):  # A function may be called from several lines.
-        line = _line(each)
-        costs_ms[line] += each.cost_ms or 0
-        hosts_ms[line] += each.host_ms
-        names[line] = "empty_cache()" if each.part == "empty_cache" else place(each)
+    costs_ms, hosts_ms = _own_times_by_line(watch)
+    names = {
+        _line(each): "empty_cache()" if each.part == "empty_cache" else place(each)
+        for each in watch.statements
+    }
     if not names:
         return f"{text}."
     costliest, blamed = (max(each, key=each.__getitem__) for each in (costs_ms, hosts_ms))
@@ -63,6 +60,22 @@ def headline(watch: Watch) -> str:
     if blamed != costliest and hosts_ms[blamed] > 2 * costs_ms[blamed]:
         text += f" A host clock blames {names[blamed]} instead."
     return text
+
+
+def costliest_statement(watch: Watch) -> Statement | None:
+    """Returns the statement that the headline names."""
+    costs_ms, _ = _own_times_by_line(watch)
+    return max(watch.statements, key=lambda each: costs_ms[_line(each)], default=None)
+
+
+def _own_times_by_line(watch: Watch) -> tuple[dict[_Line, float], dict[_Line, float]]:
+    """Returns the costs and the host's times. A function may be called from several lines."""
+    costs_ms: dict[_Line, float] = defaultdict(float)
+    hosts_ms: dict[_Line, float] = defaultdict(float)
+    for each in with_own_times(watch.statements):
+        costs_ms[_line(each)] += each.cost_ms or 0
+        hosts_ms[_line(each)] += each.host_ms
+    return costs_ms, hosts_ms
 
 
 def _line(statement: Statement) -> _Line:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from PySide6.QtCore import QEvent, Qt, Signal
-from PySide6.QtGui import QEnterEvent, QPalette
-from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
+from PySide6.QtCore import QEvent, Signal
+from PySide6.QtGui import QEnterEvent
+from PySide6.QtWidgets import QWidget
 
 from latencygui.findings import Finding
 from latencygui.text.wording import describe_setting
 from latencygui.ui.widgets.basic import STRETCH, Label, button, column, keep_units, row
+from latencygui.ui.widgets.scrolling import Scrolling
 
 
 class FindingCard(QWidget):
@@ -25,10 +26,10 @@ class FindingCard(QWidget):
         self.seen = Label(wrap=True)
         self.advice = Label(role="truth", wrap=True)
         self.try_it = button("", lambda: self.tried.emit(self._changes))
-        self.show_it = button("Show", lambda: self.zoom_wanted.emit(self._id))
+        self.show_it = button("Show", lambda: self.zoom_wanted.emit(self._id), "link")
         self.show_it.setToolTip("Zoom the plot to these iterations")
-        buttons = row(self.try_it, self.show_it, STRETCH)
-        self.setLayout(column(self.title, self.seen, self.advice, buttons, spacing=3))
+        heading = row((self.title, 1), self.show_it)
+        self.setLayout(column(heading, self.seen, self.advice, self.try_it, spacing=3))
 
     def enterEvent(self, event: QEnterEvent) -> None:
         self.pointed_at.emit(self._id)
@@ -47,24 +48,20 @@ class FindingCard(QWidget):
         self.try_it.setVisible(can_try and bool(finding.try_it))
 
 
-class FindingsPanel(QScrollArea):
+class FindingsPanel(Scrolling):
     tried = Signal(dict)
     pointed_at = Signal(str)
     zoom_wanted = Signal(str)
 
     def __init__(self) -> None:
-        super().__init__()
+        cards = column(STRETCH, spacing=12, margin=8)
+        super().__init__(cards, "Findings")
         self.cards: list[FindingCard] = []
-        self._nothing = Label("Nothing surprising in this run.", "muted", wrap=True)
-        self._list = column(self._nothing, STRETCH, spacing=14, margin=10)
-        content = QWidget()
-        content.setLayout(self._list)
-        self.setWidget(content)
-        self.setBackgroundRole(QPalette.ColorRole.Base)
-        self.setWidgetResizable(True)
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setAccessibleName("Findings")
+        self._nothing, self._list = (
+            Label("Nothing surprising in this run.", "muted", wrap=True),
+            cards,
+        )
+        cards.insertWidget(0, self._nothing)
 
     def show_findings(self, findings: Sequence[Finding] | None, can_try: bool) -> None:
         """Shows a card for each finding. None means that no run has figures yet."""

@@ -1,50 +1,34 @@
-"""Shows the large figures, and the sentence that explains any gap between them."""
+"""Shows the large figures of the run in focus, under a line that says which run that is."""
 
-from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QBoxLayout, QFrame, QWidget
+from collections.abc import Mapping
+
+from PySide6.QtWidgets import QFrame
 
 from latencygui.findings.run_report import RunReport
 from latencygui.text.glossary import MEANINGS
-from latencygui.text.tokens import token_notes
-from latencygui.text.wording import UNKNOWN
-from latencygui.ui.explorer.token_figures import TokenFigures
-from latencygui.ui.widgets.basic import STRETCH, Label, keep_units, row
+from latencygui.text.tokens import run_figures
+from latencygui.text.wording import UNKNOWN, describe_settings
+from latencygui.ui.widgets.basic import ElidedLabel, column
 from latencygui.ui.widgets.figure import Figure
 
-
-def _figure(title: str, role: str, widest: str) -> Figure:
-    return Figure(title, role, MEANINGS[title], widest)
+MAIN_TOKEN_FIGURES = ("First token", "Each token", "Tokens a second")
 
 
 class Headline(QFrame):
     def __init__(self) -> None:
         super().__init__()
         self.setProperty("role", "card")
-        self.stopwatch = _figure("Your stopwatch", "stopwatch", "0.888 ms → 88.8 ms")
-        self.cost = _figure("True cost", "truth", "0.888 ms 88888888")
-        self.busy = _figure("GPU busy", "", "0.888 ms m")
-        self.sentence = Label(wrap=True, scale=1.05)
-        self.calls = QWidget()
-        self.calls.setLayout(row(self.stopwatch, self.cost, self.busy, STRETCH, spacing=14))
-        self.tokens = TokenFigures()
-        self.tokens.hide()
-        self._box = row(self.calls, self.tokens, (self.sentence, 1), spacing=14)
-        self.setLayout(self._box)
-        self.setContentsMargins(12, 6, 12, 6)
-
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        super().resizeEvent(event)
-        self._place_sentence()
-
-    def _place_sentence(self) -> None:
-        """Puts the sentence below the figures when beside them it would be a tall thin column."""
-        figures = (self.stopwatch, self.cost, self.busy)
-        spare_width = self.width() - sum(each.width() for each in figures if not each.isHidden())
-        is_beside = spare_width >= self.sentence.fontMetrics().horizontalAdvance("0") * 45
-        is_beside &= self.tokens.isHidden()
-        directions = QBoxLayout.Direction
-        self._box.setDirection(directions.LeftToRight if is_beside else directions.TopToBottom)
-        self._box.setSpacing(14 if is_beside else 2)
+        self.run = ElidedLabel(bold=True)
+        self.cost = Figure("True cost", "truth", MEANINGS["True cost"], scale=2)
+        self.stopwatch = Figure("Your stopwatch", "stopwatch", MEANINGS["Your stopwatch"])
+        self.busy = Figure("GPU busy", "", MEANINGS["GPU busy"])
+        self.tokens = {
+            title: Figure(title, "truth", MEANINGS[title]) for title in MAIN_TOKEN_FIGURES
+        }
+        figures = (self.cost, self.stopwatch, self.busy, *self.tokens.values())
+        self.setLayout(column(self.run, *figures, spacing=3))
+        self.setContentsMargins(9, 5, 9, 6)
+        self.show_report(None, is_recorded=False)
 
     def show_report(self, report: RunReport | None, is_recorded: bool) -> None:
         summary = report.summary if report else None
@@ -54,32 +38,30 @@ class Headline(QFrame):
             and summary.conditions.device.kind == "cuda"
             and not (summary.conditions.is_script or has_tokens or summary.observations.decoding)
         )
-        if has_busy == self.busy.isHidden() or has_tokens == self.tokens.isHidden():
-            self.busy.setVisible(has_busy)
-            self.calls.setVisible(not has_tokens)
-            self.tokens.setVisible(has_tokens)
-            self._place_sentence()
-        sentence = _explain(report) if report else ""
-        self.sentence.setText(keep_units(sentence))
-        self.sentence.setVisible(bool(sentence) or not has_tokens)
+        self.busy.setVisible(has_busy)
+        for figure in (self.cost, self.stopwatch):
+            figure.setVisible(not has_tokens)
+        for figure in self.tokens.values():
+            figure.setVisible(has_tokens)
         if report is None:
+            self.run.setText("No run yet")
             for figure in (self.stopwatch, self.cost):
-                figure.show_figure(UNKNOWN, "", "")
+                figure.show_figure(UNKNOWN, "")
             return
+        conditions = report.summary.conditions
         tags = ["recorded"] if is_recorded else []
-        if report.summary.conditions.device.emulated:
+        if conditions.device.emulated:
             tags.append("emulated")
-        tag = ", ".join(tags)
+        tag = f" ({', '.join(tags)})" if tags else ""
+        self.run.setText(f"Run {report.summary.number}{tag}: {describe_settings(conditions)}")
         if has_tokens:
-            self.tokens.show_report(report, tag)
-        self.stopwatch.show_figure(report.stopwatch, report.stopwatch_note, tag)
-        self.cost.show_figure(report.cost, report.cost_note, tag)
-        self.busy.show_figure(report.busy, report.busy_note, tag)
+            _show_tokens(self.tokens, report)
+        self.stopwatch.show_figure(report.stopwatch, report.stopwatch_note)
+        self.cost.show_figure(report.cost, report.cost_note)
+        self.busy.show_figure(report.busy, report.busy_note)
 
 
-def _explain(report: RunReport) -> str:
-    """Returns the sentence. Tokens show no stopwatch, so theirs comes only as a warning."""
-    summary = report.summary
-    misleads = summary.levels or any(each.id == "async-illusion" for each in report.findings)
-    sentences = [report.sentence] if misleads or not summary.times_tokens else []
-    return " ".join([*sentences, *token_notes(summary)])
+def _show_tokens(figures: Mapping[str, Figure], report: RunReport) -> None:
+    known = {title: (value, note) for title, value, note in run_figures(report.summary)}
+    for title, figure in figures.items():
+        figure.show_figure(*known.get(title, (UNKNOWN, "")))

@@ -2,49 +2,52 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from pathlib import PureWindowsPath
 from typing import Any
 
 from PySide6.QtCore import QModelIndex, Qt, Signal
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QPushButton, QSplitter, QTabWidget, QToolButton, QWidget
+from PySide6.QtWidgets import QPushButton, QSplitter, QToolButton, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.findings.run_report import RunReport
-from latencygui.records.model import ModelInfo, Workload
+from latencygui.probes import BREAKDOWN, SPEED_UP
+from latencygui.records.model import LIVE_SOURCE, ModelInfo, Workload
 from latencygui.records.recording import Conditions
-from latencygui.records.settings import Settings
+from latencygui.records.settings import Settings, with_one_prompt
 from latencygui.records.source import parse_source
-from latencygui.text.tokens import run_figures
-from latencygui.text.wording import caveats, describe_settings, describe_subject, parameter_count
+from latencygui.text.tokens import run_figures, token_notes
+from latencygui.text.wording import describe_settings, describe_subject
 from latencygui.ui.dialogs.annotation import AnnotationDialog
-from latencygui.ui.explorer.code_panel import CodePanel
-from latencygui.ui.explorer.findings_panel import FindingsPanel
-from latencygui.ui.explorer.headline import Headline
 from latencygui.ui.explorer.model_bar import ModelBar
-from latencygui.ui.explorer.request_bar import RequestBar, with_one_prompt
+from latencygui.ui.explorer.request_bar import RequestBar
 from latencygui.ui.explorer.runs_table import NAME_COLUMN, RunsTable
 from latencygui.ui.explorer.settings_panel import SettingsPanel
-from latencygui.ui.explorer.text_panel import TextPanel
+from latencygui.ui.explorer.side_panel import SidePanel
 from latencygui.ui.plots.view import Mode, PlotView
-from latencygui.ui.preferences import LOG_SCALE, MORE_SETTINGS, Preference, keep_position
+from latencygui.ui.preferences import (
+    LOG_SCALE,
+    MORE_SETTINGS,
+    RUNS_TABLE,
+    Preference,
+    keep_position,
+)
+from latencygui.ui.widgets.answer import Answer, NextStep, probe_step
 from latencygui.ui.widgets.basic import (
     ElidedLabel,
-    Label,
     button,
     card,
     column,
     connect_commands,
     row,
 )
-from latencygui.ui.widgets.flags import without_flags
 
-HOVER_HINT = "Point at the plot to read an iteration. Drag to pan, scroll to zoom."
+HOVER_HINT = "Point to read, click to pick a run, drag to pan, scroll to zoom."
 
 
 class ExplorerPage(QWidget):
     run_shown = Signal()
+    probe_wanted = Signal(str)
 
     def __init__(self, engine: Engine, commands: Mapping[str, QAction]) -> None:
         super().__init__()
@@ -53,29 +56,26 @@ class ExplorerPage(QWidget):
         self.model_bar = ModelBar()
         self.script_name = ElidedLabel(scale=1.15, bold=True)
         self.script_name.hide()
-        self.notes = Label(role="muted", scale=0.92, wrap=True)
         self.request_bar = RequestBar()
         self.settings = SettingsPanel()
-        self.headline = Headline()
+        self.answer = Answer()
         self.plots = PlotView()
         self.readout = ElidedLabel(HOVER_HINT, "muted", scale=0.92)
-        self.findings = FindingsPanel()
-        self.code = CodePanel()
-        self.generated = TextPanel()
+        self.side = SidePanel()
         self.table = RunsTable()
         self.buttons: dict[str, QPushButton] = {}
         for name in ("open", "start", "stop", "clear", "export"):
-            role = "primary" if name == "start" else ""
-            self.buttons[name] = button(commands[name].iconText(), commands[name].trigger, role)
+            self.buttons[name] = button(commands[name].iconText(), commands[name].trigger)
         self._lay_out()
         self.model_bar.changed.connect(self.change)
         self.settings.changed.connect(self.change)
         self.request_bar.changed.connect(self._apply)
-        self.findings.tried.connect(self._apply)
-        self.findings.pointed_at.connect(self.plots.highlight)
-        self.findings.zoom_wanted.connect(self.plots.zoom_to_finding)
+        self.side.findings.tried.connect(self._apply)
+        self.side.findings.pointed_at.connect(self.plots.highlight)
+        self.side.findings.zoom_wanted.connect(self.plots.zoom_to_finding)
         self._connect_commands()
         self.plots.hovered.connect(lambda text: self.readout.setText(text or HOVER_HINT))
+        self.plots.run_clicked.connect(self.table.selectRow)
         self.table.selectionModel().selectionChanged.connect(self._show_focused_run)
         self.table.activated.connect(self._activate_cell)
         self.table.addActions([commands["annotate"], commands["zoom_run"]])
@@ -90,12 +90,13 @@ class ExplorerPage(QWidget):
             "zoom_run": self._zoom_to_run,
             "annotate": self._annotate,
             "generate": self.request_bar.flip,
-            "copy_code": self.code.text.copy_all,
+            "copy_code": self.side.code.text.copy_all,
         }
         connect_commands(commands, handlers)
         self.settings.more.toggled.connect(commands["more"].setChecked)
         _keep_switch(commands["more"], MORE_SETTINGS, self.settings.more.setChecked)
         _keep_switch(commands["log"], LOG_SCALE, plots.set_log)
+        _keep_switch(commands["runs"], RUNS_TABLE, self.table.setVisible)
         plots.mode_changed.connect(self._show_mode)
         self._show_mode(plots.mode)
 
@@ -120,26 +121,15 @@ class ExplorerPage(QWidget):
     def _lay_out(self) -> None:
         open_button, *transport = self.buttons.values()
         self.buttons["start"].setMinimumWidth(self.fontMetrics().horizontalAdvance("Resume") + 44)
-        footer = row((self.readout, 1), spacing=2)
-        for name in ("follow", "all", "log"):
-            switch = QToolButton()
-            switch.setDefaultAction(self._commands[name])
-            switch.setAutoRaise(True)
-            footer.addWidget(switch)
-        footer.setContentsMargins(8, 0, 0, 0)
-        self._side_tabs = QTabWidget()
-        self._side_tabs.tabBar().setAccessibleName("Findings or code")
-        self._side_tabs.addTab(self.findings, "Findings")
-        self._side_tabs.addTab(self.code, "Code")
-        self.side = QWidget()
-        self.side.setLayout(column((self._side_tabs, 1), self.generated, spacing=4))
+        runs, *views = (self._switch(name) for name in ("runs", "follow", "all", "log"))
+        footer = row(runs, (self.readout, 1), *views, spacing=6)
         across = QSplitter()
-        across.addWidget(card(column((self.plots, 1), footer, spacing=0, margin=3)))
+        across.addWidget(card(column((self.plots, 1), footer, spacing=0, margin=2)))
         across.addWidget(self.side)
         down = QSplitter(Qt.Orientation.Vertical)
         down.addWidget(across)
         down.addWidget(self.table)
-        for splitter, sizes in ((across, [925, 335]), (down, [400, 100])):
+        for splitter, sizes in ((across, [950, 310]), (down, [400, 120])):
             splitter.setChildrenCollapsible(False)
             splitter.setSizes(sizes)
             for index, size in enumerate(sizes):
@@ -147,8 +137,14 @@ class ExplorerPage(QWidget):
         keep_position(across, "beside-plots")
         keep_position(down, "below-plots")
         top = row(open_button, (self.model_bar, 1), (self.script_name, 1), *transport)
-        controls = (top, self.notes, self.request_bar, self.settings)
-        self.setLayout(column(*controls, self.headline, (down, 1), spacing=5))
+        controls = (top, self.request_bar, self.settings)
+        self.setLayout(column(*controls, self.answer, (down, 1), spacing=4))
+
+    def _switch(self, command: str) -> QToolButton:
+        switch = QToolButton()
+        switch.setDefaultAction(self._commands[command])
+        switch.setAutoRaise(True)
+        return switch
 
     @property
     def focused_row(self) -> int | None:
@@ -186,7 +182,8 @@ class ExplorerPage(QWidget):
         for name, each in self.buttons.items():
             each.setEnabled(self._commands[name].isEnabled())
             each.setText(self._commands[name].iconText())
-        if self.side.isHidden():
+        self._commands["runs"].setIconText(f"Runs ({len(self._status.reports):,})")
+        if self.side.pages.isHidden():
             self._commands["copy_code"].setEnabled(False)
         self._commands["generate"].setChecked(self.request_bar.is_generating)
         if not self.request_bar.can_flip:
@@ -213,28 +210,23 @@ class ExplorerPage(QWidget):
         return (
             f"{describe_subject(conditions)}. "
             f"Run {report.summary.number} ({describe_settings(conditions)}): "
-            f"stopwatch {report.stopwatch}, true cost {report.cost}{tokens}. {self.notes.text()}"
+            f"stopwatch {report.stopwatch}, true cost {report.cost}{tokens}. "
+            f"{self.side.notes.text()}"
         )
 
     def _show_focused_run(self) -> None:
         status, report = self._status, self.report
         conditions = report.summary.conditions if report else None
-        self.headline.show_report(report, status.is_opened)
-        has_figures = report is not None and report.summary.timer_ms is not None
-        findings = report.findings if report and has_figures else None
         is_script = conditions is not None and conditions.is_script
-        self.findings.show_findings(findings, can_try=not status.is_opened)
-        self._side_tabs.setTabText(0, f"Findings ({len(findings)})" if findings else "Findings")
-        self.code.show_loop(None if is_script else conditions)
-        self.generated.show_text(report.summary.observations.text if report else None)
-        self.side.setVisible(not is_script)
+        self.side.show_report(report, status)
+        self.answer.say(*_explain(report))
+        self.answer.offer(self._next_step(report) if report and not is_script else None)
         has_model = status.request is not None or not is_script
         for part in (self.model_bar, self.settings, self.buttons["start"], self.buttons["clear"]):
             part.setVisible(has_model)
         self.script_name.setVisible(not has_model)
         self.script_name.setText(conditions.model.name if conditions else "")
         self.plots.show_runs(status.recording, status.reports, self.focused_row)
-        self.notes.setText(without_flags(_describe_model(status, conditions)))
         if status.is_opened:
             self._show_recorded_settings(conditions)
         else:
@@ -243,6 +235,23 @@ class ExplorerPage(QWidget):
         self.settings.further.setEnabled(not status.is_opened)
         self.settings.remove_speedups.setVisible(not status.is_opened)
         self.run_shown.emit()
+
+    def _next_step(self, report: RunReport) -> NextStep | None:
+        """Leads to a true stopwatch first, and then to where the time goes or to less of it."""
+        found = {finding.id for finding in report.findings}
+        if report.summary.timer_ms is None or self._status.phase in ("loading", "probing"):
+            return None
+        if "async-illusion" in found or report.summary.latency is None:
+            is_recorded = self._status.is_opened
+            if not is_recorded or self._recorded_run_with_flipped("synchronize") is not None:
+                return NextStep("Switch synchronize on", lambda: self.change("synchronize", True))
+        if self._status.request is None:
+            return NextStep("Open your own model…", self._commands["open"].trigger)
+        if self._status.request.source == LIVE_SOURCE:  # No other process can load it.
+            return None
+        return probe_step(
+            SPEED_UP if "launch-bound" in found else BREAKDOWN, self.probe_wanted.emit
+        )
 
     def _show_live_settings(self) -> None:
         status = self._status
@@ -297,27 +306,14 @@ class ExplorerPage(QWidget):
         return None
 
 
-def _describe_model(status: Status, conditions: Conditions | None) -> str:
-    recording = status.recording
-    model = conditions.model if conditions else recording.model
-    if model is None:
-        return ""
-    if conditions and conditions.is_script:
-        return f"A call here is one pass of {model.name}. Its lines and findings are under Watch."
-    facts = [PureWindowsPath(model.source).name]  # This knows both kinds of slash.
-    facts += [model.architecture] if model.architecture not in ("", model.source) else []
-    facts.append(parameter_count(model.parameters))
-    if conditions is None:
-        return " ".join([f"{', '.join(facts)}.", *model.notes])
-    if model.stored_dtype and model.stored_dtype != conditions.settings.dtype:
-        facts.append(f"stored as {model.stored_dtype}")
-    if conditions.workload.input_origin:
-        facts.append(f"input: {conditions.workload.input_origin}")
-    text = " ".join([f"{', '.join(facts)}.", *caveats(conditions)])
-    if not status.is_opened:
-        return text
-    torch = f" with torch {recording.environment.torch}" if recording.environment else ""
-    return f"Recorded {recording.created[:10]} on {conditions.device.name}{torch}. {text}"
+def _explain(report: RunReport | None) -> tuple[str, str]:
+    """Returns the answer and its reason. For tokens, the stopwatch comes up only as a warning."""
+    if report is None:
+        return "No call has been timed yet.", ""
+    summary = report.summary
+    misleads = summary.levels or any(each.id == "async-illusion" for each in report.findings)
+    sentences = [report.sentence] if misleads or not summary.times_tokens else []
+    return report.answer, " ".join([*sentences, *token_notes(summary)])
 
 
 def _keep_switch(command: QAction, kept: Preference[bool], apply: Callable[[bool], None]) -> None:

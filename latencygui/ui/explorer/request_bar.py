@@ -7,7 +7,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 
 from latencygui.records.model import ModelInfo
-from latencygui.records.settings import NO_REQUEST, PROMPTS, TOKEN_OPTIONS, Settings
+from latencygui.records.settings import NO_REQUEST, TOKEN_OPTIONS, Settings
 from latencygui.stats.summary import Summary
 from latencygui.ui.dialogs.files import SOUND_FILTERS, TEXT_FILTERS, ask_to_open
 from latencygui.ui.widgets.basic import ElidedLabel, button, captioned, row
@@ -16,12 +16,6 @@ from latencygui.ui.widgets.number_box import NumberBox
 NEW_TOKENS = 32
 LONGEST_PROMPT = 1 << 24  # Qt's own limit would cut a pasted text short without a word.
 _OPTIONS = {option.key: option for option in TOKEN_OPTIONS}
-_PROMPT_KEYS = {**dict.fromkeys(PROMPTS), "inputs": ()}
-
-
-def with_one_prompt(changes: dict[str, Any]) -> dict[str, Any]:
-    """Adds the changes that let a new prompt, or a new input, replace the one before."""
-    return _PROMPT_KEYS | changes if any(map(changes.get, _PROMPT_KEYS)) else changes
 
 
 class RequestBar(QWidget):

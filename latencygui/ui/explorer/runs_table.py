@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
-from PySide6.QtGui import QResizeEvent
+from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from latencygui.findings.run_report import RunReport
@@ -157,6 +157,13 @@ class RunsTable(QTableView):
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         self._fit_columns()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        if rows := self.selected_rows():
+            self.scrollTo(self.runs.index(rows[-1], 0))
+        else:
+            self.scrollToBottom()
 
     def _fit_columns(self) -> None:
         """Hides what the page says elsewhere, until the loop, which tells runs apart, fits."""

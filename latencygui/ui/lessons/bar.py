@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QFrame
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.records.folders import resource
-from latencygui.records.model import ModelRequest
 from latencygui.records.recording import Recording
+from latencygui.ui.lessons.detour import Detour
 from latencygui.ui.lessons.steps import Lesson, Step
 from latencygui.ui.widgets.basic import Label, button, column, row
 
@@ -16,11 +16,13 @@ class LessonBar(QFrame):
     run_wanted = Signal(int)  # It carries the run's row.
     tab_wanted = Signal(str)
     probe_wanted = Signal(str)  # The probe's tab starts it, since that knows the options.
+    closed = Signal()
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, detour: Detour) -> None:
         super().__init__()
         self.setProperty("role", "lesson")
-        self._engine = engine
+        self._engine, self._detour = engine, detour
+        detour.ended.connect(self._put_away)
         self._status = Status()
         self.lesson: Lesson | None = None
         self._index = 0
@@ -35,13 +37,13 @@ class LessonBar(QFrame):
         self.emulate = button("Emulate it live", lambda: self._restart("cpu-queue"))
         self.back = button("Back", lambda: self._go_to(self._index - 1))
         self.next = button("Next", lambda: self._go_to(self._index + 1), "primary")
-        close = button("Close", self.finish)
+        self.leave = button("Close", self.finish)
         for each in (self.back, self.next):  # No other button may slide under the pointer.
             policy = each.sizePolicy()
             policy.setRetainSizeWhenHidden(True)
             each.setSizePolicy(policy)
         words = column(self.title, self.text, spacing=1)
-        self.setLayout(row((words, 1), self.emulate, self.back, self.next, close, margin=6))
+        self.setLayout(row((words, 1), self.emulate, self.back, self.next, self.leave, margin=6))
         self.hide()
 
     def begin(self, lesson: Lesson) -> None:
@@ -56,6 +58,12 @@ class LessonBar(QFrame):
         self.show_status(self._status)
 
     def finish(self) -> None:
+        self._put_away()
+        if self._has_chosen_device:  # Until then it has touched nothing.
+            self._detour.end()
+            self.closed.emit()
+
+    def _put_away(self) -> None:
         self.lesson = None
         self.hide()
 
@@ -75,10 +83,13 @@ class LessonBar(QFrame):
                 self.lesson, self.lesson.steps[self._index]
             )
         elif not self._is_lesson_open(self.lesson):
-            self.finish()  # The user has opened something else.
+            self._put_away()  # The user has opened something else.
+            if status.request is None:  # Otherwise that is the demo, which is a detour too.
+                self._detour.end()
 
     def _restart(self, device: str | None, why_recorded: str = "") -> None:
         assert self.lesson is not None
+        self._detour.begin()
         self._device, self._opened_model, self._recording = device, None, None
         self._why_recorded = why_recorded
         self._earlier_recording = None if device else self._status.recording
@@ -97,11 +108,11 @@ class LessonBar(QFrame):
         self.back.setVisible(index > 0)
         self.next.setVisible(index + 1 < len(lesson.steps))
         if self._device:
-            changes = vars(step.settings_on(self._device))  # Each is set, so none is left over.
+            settings = step.settings_on(self._device)
             if step.model == self._opened_model and self._is_lesson_open(lesson):
-                self._engine.change(**changes)
+                self._engine.change(**vars(settings))
             else:
-                self._engine.open(ModelRequest(step.model), **changes)
+                self._detour.open(step.model, settings)
             if not step.probe:
                 self._engine.start()
             self._opened_model = step.model

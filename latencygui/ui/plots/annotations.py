@@ -23,7 +23,8 @@ class Note:
     colour: str
     below: bool = False
     leftwards: bool = False
-    until_x: float | None = None  # it wraps to end before this; with no room, its first word shows
+    until_x: float | None = None  # it wraps to end before this, if it can
+    may_overhang: bool = False  # if it cannot, it takes a line of its own
     brief: str = ""  # for when the text finds no place
 
 
@@ -90,21 +91,20 @@ class Annotations(pg.GraphicsObject):
             for text in self._wordings(note, metrics, area):
                 if (box := self._place(note, text, metrics, area)) is not None:
                     self.written.append((text, box))
-                    painter.fillRect(box, tinted(theme.card, 0.85))
+                    painter.fillRect(box, tinted(theme.card, 1 if note.y is None else 0.85))
                     painter.setPen(QColor(note.colour))
                     painter.drawText(box.translated(3, 0), text)
                     break
 
     def _wordings(self, note: Note, metrics: QFontMetricsF, area: QRectF) -> Iterator[str]:
         """Yields the ways to write a note, the fullest first."""
-        if note.until_x is None:
-            yield _wrapped(note.text, metrics, area.width() - 8)
-            yield from filter(None, [note.brief])
-            return
-        left = self._pixel(note.x, 0).x()
-        room = self._pixel(note.until_x, 0).x() - left
-        for width in (min(room, area.width()), min(room, area.width() - left), 0):
-            yield _wrapped(note.text, metrics, width - 8)
+        widths = [area.width()]
+        if note.until_x is not None:
+            left = max(0, self._pixel(note.x, 0).x())
+            widths = [min(self._pixel(note.until_x, 0).x(), area.width()) - left]
+            widths += [area.width()] if note.may_overhang else []
+        yield from filter(None, (_wrapped(note.text, metrics, width - 8) for width in widths))
+        yield from filter(None, [note.brief])
 
     def _place(self, note: Note, text: str, metrics: QFontMetricsF, area: QRectF) -> QRectF | None:
         """Returns a free place for the text, or None, since no note may overprint another."""
@@ -115,7 +115,7 @@ class Annotations(pg.GraphicsObject):
         box.moveLeft(min(max(left, 1), area.width() - box.width() - 1))
         box.moveTop(1 if note.y is None else min(max(top, 1), area.height() - box.height() - 1))
         step = (metrics.height() + 1) * (1 if note.below or note.y is None else -1)
-        for _ in range(4):
+        for _ in range(5):
             if area.contains(box) and not any(box.intersects(other) for _, other in self.written):
                 return box
             box = box.translated(0, step)
@@ -139,6 +139,6 @@ def _wrapped(text: str, metrics: QFontMetricsF, width: float) -> str:
             lines[-1] = longer
         else:
             lines.append(word)
-    if len(lines) > 3 or any(metrics.horizontalAdvance(line) > width for line in lines):
-        return words[0].rstrip(":")
+    if len(lines) > 2 or any(metrics.horizontalAdvance(line) > width for line in lines):
+        return ""
     return "\n".join(lines)

@@ -12,6 +12,8 @@ from latencygui.ui.plots.axes import Scale
 from latencygui.ui.plots.timeline import MOST_RUNS, Timeline
 from latencygui.ui.theme import current_theme
 
+FEW_RUNS = 7  # With more in view, their labels would leave no place for each other.
+
 
 @dataclass(frozen=True)
 class MarkWriter:
@@ -33,19 +35,27 @@ class MarkWriter:
             if start >= first:
                 marks.lines.append(start - 0.5)
             if start >= first or len(shown) == 1:
-                label = f"{timeline.runs[index].number}: {timeline.labels[index]}"
-                # The latest run has no neighbour to run into, and its label matters most.
-                until = np.inf if index == shown[-1] else timeline.span(index)[1] - 0.5
-                marks.notes.append(Note(label, start - 0.5, None, colour, until_x=until))
+                number = str(timeline.runs[index].number)
+                is_latest = index == shown[-1]  # Its label matters most.
+                note = Note(
+                    f"{number}: {timeline.labels[index]}",
+                    start - 0.5,
+                    None,
+                    colour,
+                    until_x=end if is_latest else timeline.span(index)[1] - 0.5,
+                    may_overhang=is_latest or len(shown) <= FEW_RUNS,
+                    brief=number,
+                )
+                marks.notes.insert(0 if is_latest else len(marks.notes), note)
         for index in shown:
             if index < len(self.reports):
-                self._mark_run(marks, index, first)
+                self._mark_run(marks, index, first, first_call="↑")
         return marks
 
     def start_marks(self, index: int, end: int) -> Marks:
         marks, theme, summary = Marks(), current_theme(), self.reports[index].summary
         start = self.timeline.starts[index]
-        self._mark_run(marks, index, start)
+        self._mark_run(marks, index, start, first_call="↑ first call")
         if knee := summary.knee:
             x, text = start + knee.iteration + 0.5, f"queue full at {knee.iteration}"
             low, high = self.scale.place(knee.before_ms), self.scale.place(knee.after_ms)
@@ -58,7 +68,7 @@ class MarkWriter:
             marks.notes.append(Note("warm-up", start - 0.5, -1e9, theme.muted, below=True))
         return marks
 
-    def _mark_run(self, marks: Marks, index: int, first_shown: int) -> None:
+    def _mark_run(self, marks: Marks, index: int, first_shown: int, first_call: str) -> None:
         summary, (start, end) = self.reports[index].summary, self.timeline.span(index)
         marks.shades.append((start - 0.5, start + summary.warmup_iterations - 0.5))
         if summary.latency and not summary.conditions.stopwatch_is_true:
@@ -67,7 +77,7 @@ class MarkWriter:
         first_ms = max(summary.first_call_ms or 0, summary.first_call_true_ms or 0)
         if start >= first_shown and self.scale.place(first_ms) > self.top:
             took, colour = duration(first_ms), current_theme().muted
-            marks.notes.append(Note(f"↑ first call {took}", start, None, colour, brief=f"↑ {took}"))
+            marks.notes.append(Note(f"{first_call} {took}", start, None, colour, brief=f"↑ {took}"))
 
     def _series_names(self, shown_calls: int, end: int) -> list[Note]:
         """Names each line at its right end: the upper one above it, and the other below."""

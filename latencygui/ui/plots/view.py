@@ -34,6 +34,7 @@ Mode = Literal["follow", "all", "free"]
 class PlotView(pg.GraphicsLayoutWidget):
     mode_changed = Signal(str)
     hovered = Signal(str)
+    run_clicked = Signal(int)
 
     def __init__(self) -> None:
         super().__init__()
@@ -57,6 +58,7 @@ class PlotView(pg.GraphicsLayoutWidget):
             plot.setMouseEnabled(x=True, y=False)
             plot.vb.sigRangeChangedManually.connect(lambda _, box=plot.vb: self._moved_by_hand(box))
         self.scene().sigMouseMoved.connect(self._read_out)
+        self.scene().sigMouseClicked.connect(lambda click: self._pick_run(click.scenePos()))
 
     def _lay_out(self) -> None:
         unit, grid = self.fontMetrics().height(), self.ci.layout
@@ -274,6 +276,11 @@ class PlotView(pg.GraphicsLayoutWidget):
     def _moved_by_hand(self, box: pg.ViewBox) -> None:
         left, right = box.viewRange()[0]
         self.zoom_to(left + 1, right)
+
+    def _pick_run(self, point: QPointF) -> None:
+        for plot in self.live.plots:
+            if self.timeline.runs and plot.vb.sceneBoundingRect().contains(point):
+                self.run_clicked.emit(self.timeline.run_at(plot.vb.mapSceneToView(point).x() + 0.5))
 
     def _read_out(self, point: QPointF) -> None:
         box = self.tokens.plot.vb

@@ -69,6 +69,7 @@ MENUS: dict[str, tuple[Command | None, ...]] = {  # None is a separator.
         Command("zoom_in", "Zoom &in", StandardKey.ZoomIn),
         Command("zoom_out", "Zoom &out", StandardKey.ZoomOut),
         Command("log", "&Log scale", "L"),
+        Command("runs", "&Table of runs", "R"),
         None,
         *(Command(scheme, f"{scheme} colours") for scheme in SCHEMES),
     ),
@@ -95,11 +96,11 @@ MENUS: dict[str, tuple[Command | None, ...]] = {  # None is a separator.
 SUBMENUS = ("recent", "buttons")
 EXCLUSIVE_GROUPS = (SCHEMES, tuple(f"tab-{kind}" for kind in TABS))
 TOGGLE_COMMANDS = tuple(option.key for option in TOGGLES)
-CHECKABLE = ("follow", "all", "log", "more", "generate", "private", *TOGGLE_COMMANDS)
+CHECKABLE = ("follow", "all", "log", "runs", "more", "generate", "private", *TOGGLE_COMMANDS)
 # These are off while the explorer is hidden, so that a single key never acts unseen.
 EXPLORER_COMMANDS = (
     *("follow", "all", "log", "zoom_run", "zoom_in", "zoom_out"),
-    *("more", "generate", "copy_code"),
+    *("runs", "more", "generate", "copy_code"),
 )
 
 

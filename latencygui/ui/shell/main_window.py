@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QEvent, Qt, QTimer
+from PySide6.QtCore import QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import (
     QCloseEvent,
     QDragEnterEvent,
@@ -50,6 +50,8 @@ if TYPE_CHECKING:
     from latencygui.ui.shell.exporting import Exporter
 
 ABOUT = f"latencygui {VERSION}\n\nHow long a PyTorch model really takes."
+FIRST_SIZE = QSize(1280, 720)
+FRAME = QSize(16, 48)  # Qt knows a frame only once it is shown, so this allows for a thick one.
 EXPLORER_AFTER_MS = 300  # The first screen is up by then, and torch is still being imported.
 
 
@@ -63,11 +65,11 @@ class MainWindow(QMainWindow):
         self.commands, self.submenus = build_menus(self)
         self.saver = Saver(self, engine)
         self.start_page = StartPage()
-        self.lessons = LessonBar(engine)
         self.status_line = StatusLine()
         self.opener = Opener(self, engine)
         self.place_sign = PlaceSign(engine, self.opener, self.commands)
         self.status_line.addPermanentWidget(self.place_sign)
+        self.lessons = LessonBar(engine, self.opener.detour)
         self.banner = Banner(engine, self.opener, self.saver)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
@@ -81,7 +83,8 @@ class MainWindow(QMainWindow):
         self.setWindowIcon(QIcon(str(resource("icon.svg"))))
         self.setAcceptDrops(True)
         if not self.restoreGeometry(GEOMETRY.read()):
-            self.resize(1280, 720)
+            room = self.screen().availableSize() - FRAME
+            self.resize(FIRST_SIZE.boundedTo(room))
         self._frames = FrameScheduler(self, engine, self.refresh)
         self._thread = EngineThread(engine, self)
         self._connect_commands()
@@ -101,6 +104,7 @@ class MainWindow(QMainWindow):
         bar = page.model_bar
         bar.architecture.chosen.connect(lambda name: self.opener.reload(arch=name, remember=True))
         bar.weights.chosen.connect(lambda name: self.opener.reload(weights=name))
+        page.probe_wanted.connect(self.tabs.start_probe)
         page.run_shown.connect(self._enable_commands)
         page.plots.apply_theme(current_theme())
         self.pages.addWidget(page)
@@ -171,11 +175,15 @@ class MainWindow(QMainWindow):
         self.start_page.browse_scripts.connect(self.opener.browse_scripts)
         self.opener.script_chosen.connect(self.tabs.watch_script)
         self.tabs.model_wanted.connect(self.opener.adopt)
+        self.tabs.open_wanted.connect(self.opener.browse)
         self.start_page.chosen.connect(self.opener.open)
+        self.start_page.demo_chosen.connect(self.opener.detour.open)
         self.start_page.recent.chosen.connect(self.opener.open_recent)
         self.start_page.unsaved.clicked.connect(self._show_unsaved)
         self.start_page.lesson_chosen.connect(self.lessons.begin)
         self.lessons.run_wanted.connect(lambda index: self.explorer.table.selectRow(index))
+        self.lessons.closed.connect(lambda: self._show_start_page(True))
+        self.tabs.script_started.connect(self.opener.detour.end)
         self.lessons.tab_wanted.connect(self.tabs.show_lesson)
         self.lessons.probe_wanted.connect(self.tabs.start_probe)
         self.status_line.cancel.clicked.connect(lambda: self.engine.stop())
@@ -198,7 +206,7 @@ class MainWindow(QMainWindow):
         if page is not self.pages.currentWidget():
             self.pages.setCurrentWidget(page)
             (self.explorer.plots if has_content else self.start_page.open).setFocus()
-        self.saver.show_status(status)
+        self.saver.show_status(status, status.request is self.opener.detour.request)
         self.tabs.show_status(status)
         # Drawing a script's passes out of sight would take time from the script.
         if self._has_explorer and (self._shows_explorer or status.phase != "probing"):
@@ -215,7 +223,10 @@ class MainWindow(QMainWindow):
             QTimer.singleShot(0, self, self._close_if_safe)
 
     def _toggle_start_page(self) -> None:
-        self._wants_start_page = not self._wants_start_page or self.tabs.current_kind != "latency"
+        self._show_start_page(not self._wants_start_page or self.tabs.current_kind != "latency")
+
+    def _show_start_page(self, is_wanted: bool) -> None:
+        self._wants_start_page = is_wanted
         self.tabs.show_tab("latency")
         self.refresh()
 

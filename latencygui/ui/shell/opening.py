@@ -20,6 +20,7 @@ from latencygui.storage.recording_file import is_recording
 from latencygui.ui.dialogs.architecture import ArchitectureDialog
 from latencygui.ui.dialogs.files import MODEL_FILTERS, SCRIPT_FILTERS, ask_to_open
 from latencygui.ui.dialogs.script import PythonFileDialog, ScriptDialog
+from latencygui.ui.lessons.detour import Detour
 from latencygui.ui.shell.recent import Recent
 from latencygui.ui.shell.start_page import torchvision_models
 
@@ -41,7 +42,7 @@ class Opener(QObject):
         super().__init__(window)
         self._window, self._engine = window, engine
         self._open_dialogs = 0
-        self._first_device = engine.status.settings.device
+        self.detour = Detour(self, engine)
         self._each_fit: EachFit | None = None
         self._fit_timer = QTimer(self, interval=250)
         self._fit_timer.timeout.connect(self._advance_fits)
@@ -53,31 +54,27 @@ class Opener(QObject):
 
     def browse_scripts(self) -> None:
         def ask(path: Path) -> None:
-            self._ask_about_file(Script(str(path), ()), self._fresh_settings()).show_watching()
+            self._ask_about_file(Script(str(path), ()), MODEL_SPECIFIC_DEFAULTS).show_watching()
 
         ask_to_open(self._window, "Choose a script", SCRIPT_FILTERS, ask)
 
-    def open(self, source: str, changes: dict[str, Any] | None = None) -> None:
-        self.open_request(ModelRequest(source), {**self._fresh_settings(), **(changes or {})})
+    def open(self, source: str) -> None:
+        self.open_request(ModelRequest(source), MODEL_SPECIFIC_DEFAULTS)
 
     def open_recent(self, entry: Recent) -> None:
         for source in (entry.source, entry.arch or ""):
             place_here(parse_source(source).path)
-        self.open_request(entry.request, self._fresh_settings())
+        self.open_request(entry.request, MODEL_SPECIFIC_DEFAULTS)
 
     def adopt(self, request: ModelRequest) -> None:
-        self._engine.adopt(request, **self._fresh_settings())
-
-    def _fresh_settings(self) -> dict[str, Any]:
-        fresh = dict(MODEL_SPECIFIC_DEFAULTS)
-        if self._engine.status.settings.device == "cpu-queue":  # A demo may have chosen it.
-            fresh["device"] = self._first_device
-        return fresh
+        self.detour.end()
+        self._engine.adopt(request, **MODEL_SPECIFIC_DEFAULTS)
 
     def open_request(self, request: ModelRequest, changes: dict[str, Any]) -> None:
         source = parse_source(request.source)
         path = source.file
         if path and source.is_checkpoint and is_recording(path):
+            self.detour.end()
             self._engine.view(path)
         elif source.kind == "code" and not source.name and not is_here(source.path):
             dialog = ScriptDialog(self._window, Script(source.path, ()))
@@ -87,15 +84,19 @@ class Opener(QObject):
             script = Script(str(path.absolute()), request.script_arguments, request.folder)
             self._ask_about_file(script, changes)
         else:
-            self._load(dataclasses.replace(request, source=str(source)), changes)
+            self._load_another(dataclasses.replace(request, source=str(source)), changes)
 
     def _ask_about_file(self, script: Script, changes: dict[str, Any]) -> PythonFileDialog:
         dialog = PythonFileDialog(self._window, script)
         dialog.panel.chosen.connect(self.script_chosen)
-        dialog.chosen.connect(lambda text: self._load(ModelRequest(text), changes))
+        dialog.chosen.connect(lambda text: self._load_another(ModelRequest(text), changes))
         self._prepare_worker_during(dialog)
         dialog.open()
         return dialog
+
+    def _load_another(self, request: ModelRequest, changes: dict[str, Any]) -> None:
+        self.detour.end()
+        self._load(request, changes)
 
     def _load(self, request: ModelRequest, changes: dict[str, Any]) -> None:
         self._each_fit = EachFit(self._engine, request, is_live=True, **changes)

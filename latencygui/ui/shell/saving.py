@@ -50,7 +50,7 @@ class Saver(QObject):
             note_recent(ModelRequest(str(path)))
         QTimer.singleShot(0, self, self._offer_recovery)  # By then it has its place in the window.
 
-    def show_status(self, status: Status) -> None:
+    def show_status(self, status: Status, is_lesson: bool) -> None:
         before, self._status = self._status, status
         is_new_recording = status.recording is not before.recording
         if is_new_recording:
@@ -60,7 +60,8 @@ class Saver(QObject):
         is_measuring = status.chosen and status.phase == "measuring"
         if is_measuring and status.request and status.request is not self._noted_request:
             self._noted_request = status.request
-            note_recent(status.request)
+            if not is_lesson:
+                note_recent(status.request)
         if status.path or not status.is_opened:
             self._opened_from = status.path if status.is_opened else None
             self.reminder.hide()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QPalette, QShowEvent
 from PySide6.QtWidgets import (
     QHeaderView,
     QLayout,
@@ -19,10 +19,12 @@ from PySide6.QtWidgets import (
 
 from latencygui.records.folders import resource
 from latencygui.records.recording import DeviceInfo
+from latencygui.records.settings import Settings
 from latencygui.storage.unsaved import describe_unsaved, unsaved_recordings
 from latencygui.ui.lessons.catalogue import LESSONS
 from latencygui.ui.shell.recent import RecentList
 from latencygui.ui.widgets.basic import STRETCH, ElidedLabel, Label, button, card, column, row
+from latencygui.ui.widgets.scrolling import Scrolling
 
 RECORDED_ILLUSION = "lesson-queue.latency"
 
@@ -42,25 +44,29 @@ def torchvision_models() -> list[TorchvisionModel]:
 class StartPage(QWidget):
     browse = Signal()
     browse_scripts = Signal()
-    chosen = Signal(str, dict)  # It carries a MODEL or a recording, and its first settings.
+    chosen = Signal(str)  # It carries a MODEL or a recording.
+    demo_chosen = Signal(str, Settings)
     lesson_chosen = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
         self.open = button("Open a checkpoint…", self.browse.emit, "primary")
         self.watch = button("Watch a script…", self.browse_scripts.emit)
-        self.demo = button("Run the demo", lambda: self._run_demo(None))
-        self.emulation = button("Emulate it on the CPU", lambda: self._run_demo("cpu-queue"))
         self.recorded = button(
-            "Open a GPU recording", lambda: self.chosen.emit(str(resource(RECORDED_ILLUSION)), {})
+            "Open a GPU recording", lambda: self.chosen.emit(str(resource(RECORDED_ILLUSION)))
         )
+        self.demo = button("Run the demo", self._run_demo)
+        self.demo.setEnabled(False)  # It waits to learn which device can show the illusion.
+        self._demo_device: str | None = None
         self.lessons: dict[str, QPushButton] = {}
         for number, lesson in enumerate(LESSONS, start=1):
             choose = functools.partial(self.lesson_chosen.emit, lesson)
             self.lessons[lesson.id] = button(f"{number}.  {lesson.title}", choose, "link")
         links = column(*self.lessons.values(), STRETCH, spacing=2)
         lessons = _section("Lessons", "A few guided steps each.", links)
-        self.machine = Label("Looking for a GPU…", "muted", wrap=True)
+        self.machine = ElidedLabel(
+            "Looking for a GPU…", "muted"
+        )  # It is one line, so nothing moves.
         yours = _section(
             "Your model or script",
             "A state_dict, a training checkpoint, safetensors, TorchScript, a .pt2, a Hugging Face "
@@ -72,9 +78,8 @@ class StartPage(QWidget):
             "See the illusion",
             "A stopwatch without synchronize reads a fraction of the truth for a dozen calls, "
             "and then jumps. Flip the toggles to find out why.",
-            column(self.machine, STRETCH, row(self.demo, self.recorded, self.emulation, STRETCH)),
+            column(STRETCH, row(self.recorded, self.demo, STRETCH), self.machine),
         )
-        self.emulation.hide()
         heading = column(
             Label("How long does your model really take?", scale=2, bold=True),
             Label("And why did your stopwatch say otherwise?", "muted", scale=1.3),
@@ -90,7 +95,11 @@ class StartPage(QWidget):
         content = QWidget()
         content.setLayout(column(heading, choices, spacing=20))
         content.setMaximumSize(self.fontMetrics().height() * 74, self.fontMetrics().height() * 42)
-        self.setLayout(column(STRETCH, (row(STRETCH, (content, 20), STRETCH), 20), STRETCH))
+        centred = column(STRETCH, (row(STRETCH, (content, 20), STRETCH), 20), STRETCH)
+        page = Scrolling(centred, "The first screen")  # A banner above it may leave little room.
+        page.setBackgroundRole(QPalette.ColorRole.Window)
+        page.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setLayout(column(page))
 
     def showEvent(self, event: QShowEvent) -> None:
         self.reload_recent()
@@ -105,21 +114,19 @@ class StartPage(QWidget):
     def show_devices(self, devices: Sequence[DeviceInfo], has_no_worker: bool) -> None:
         if not devices:
             if has_no_worker:
-                text = "torch did not start, so only recordings open."
-                self.machine.setText(f"{text} Help > Check this machine says why.")
+                self.machine.setText("torch did not start. Help > Check this machine says why.")
             return
         gpu = next((each for each in devices if each.queues_work and not each.emulated), None)
         self.machine.setText(
-            f"It will run on your {gpu.name}."
+            f"The demo runs on your {gpu.name}."
             if gpu
-            else "torch finds no GPU here, and a CPU has no illusion to show. Open a recording "
-            "made on a real GPU, or watch an emulation."
+            else "torch finds no GPU here, so the demo emulates one on the CPU."
         )
-        self.emulation.setVisible(gpu is None)
-        self.demo.setVisible(gpu is not None)
+        self._demo_device = gpu.id if gpu else "cpu-queue"
+        self.demo.setEnabled(True)
 
-    def _run_demo(self, device: str | None) -> None:
-        self.chosen.emit("demo:rollout", {"synchronize": False, "device": device})
+    def _run_demo(self) -> None:
+        self.demo_chosen.emit("demo:rollout", Settings(self._demo_device, synchronize=False))
 
     def _model_list(self) -> QWidget:
         self.search = QLineEdit()
@@ -163,7 +170,7 @@ class StartPage(QWidget):
 
     def _measure_current(self) -> None:
         if self.measure.isEnabled() and (item := self.models.currentItem()):
-            self.chosen.emit(f"torchvision:{item.text(0)}", {})
+            self.chosen.emit(f"torchvision:{item.text(0)}")
 
 
 def _section(title: str, text: str, controls: QLayout) -> QWidget:

@@ -85,7 +85,7 @@ def _describe_activity(status: Status) -> str:
         if status.request:
             return "Stopped"
         has_calls = any(not each.summary.conditions.is_script for each in status.reports)
-        return "A recording: select a run, or flip a toggle" if has_calls else ""
+        return "A recording: under Latency, pick a run or flip a toggle" if has_calls else ""
     if waited and status.reports and not status.reports[-1].summary.iterations:
         return f"The first call has been running{waited}. If the model hangs, Stop ends it."
     if waited:

@@ -19,12 +19,15 @@ from latencygui.ui.widgets.basic import Label, column
 from latencygui.ui.widgets.probe_tab import ProbeTab
 
 TABS = {"latency": "Latency", **{kind: probe.title for kind, probe in PROBES.items()}}
+RUNNING = ("starting", "measuring")
 
 
 class Tabs(QTabWidget):
     announced = Signal(str)
     failed = Signal(Failure)
     model_wanted = Signal(ModelRequest)
+    open_wanted = Signal()
+    script_started = Signal()
 
     def __init__(self, explorer: QWidget, engine: Engine) -> None:
         super().__init__()
@@ -96,7 +99,9 @@ class Tabs(QTabWidget):
             self.show_tab(self.current_kind)
         for kind in list(self._built):
             self._update(kind)
-        if status.phase == "loading" and before.phase != "loading":
+        # A quick load may be over between two frames.
+        is_loaded = status.request is not before.request and status.phase in RUNNING
+        if is_loaded or (status.phase == "loading" and before.phase != "loading"):
             self.show_tab("latency")
         elif status.is_opened and status.recording is not before.recording:
             self._show_opened_recording(status)
@@ -134,8 +139,11 @@ class Tabs(QTabWidget):
         tab.failed.connect(self.failed)
         tab.export_wanted.connect(lambda: _ask_to_export(tab))
         tab.live_wanted.connect(lambda: self.show_tab("latency"))
+        tab.probe_wanted.connect(self.start_probe)
+        tab.open_wanted.connect(self.open_wanted)
         tab.watch_wanted.connect(lambda script: self.watch_script(script, self._status.is_opened))
         tab.script_started.connect(_note_script)
+        tab.script_started.connect(lambda _: self.script_started.emit())
         tab.model_wanted.connect(self._use_model)
         for index, splitter in enumerate(tab.findChildren(QSplitter)):
             keep_position(splitter, f"{kind}-{index}")

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QComboBox, QStackedWidget, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
+from latencygui.probes import Probe
 from latencygui.probes.presenter import typed_result
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
@@ -16,7 +17,8 @@ from latencygui.records.plain import Json
 from latencygui.records.recording import Result
 from latencygui.records.script import Script
 from latencygui.text.wording import caveats, describe_subject
-from latencygui.ui.widgets.basic import ElidedLabel, Label, button, column, row
+from latencygui.ui.widgets.answer import Answer, NextStep, probe_step
+from latencygui.ui.widgets.basic import STRETCH, ElidedLabel, Label, button, column, row
 from latencygui.ui.widgets.flags import without_flags
 from latencygui.ui.widgets.toggle import Toggle
 
@@ -27,7 +29,7 @@ class ProbeTab(QWidget, Generic[T]):
     """Shows one probe's controls and its results, which are of class `T`.
 
     A subclass is built from the engine alone. It sets `kind`, `run_text` and `purpose`, and has
-    `show_result`.
+    `show_result`, which gives `self.answer` its sentence. `next_step` gives that its button.
     """
 
     kind = ""
@@ -40,6 +42,8 @@ class ProbeTab(QWidget, Generic[T]):
     failed = Signal(Failure)
     export_wanted = Signal()
     live_wanted = Signal()  # It asks for the Latency tab.
+    probe_wanted = Signal(str)  # It has the tab of this kind run on the open model.
+    open_wanted = Signal()  # It asks the user for a model.
     watch_wanted = Signal(Script)  # It hands the script to the Watch tab.
     script_started = Signal(Script)
     model_wanted = Signal(ModelRequest, str)  # It makes that the open model, for this kind of tab.
@@ -57,6 +61,8 @@ class ProbeTab(QWidget, Generic[T]):
         self.export = button("Export CSV…", self.export_wanted.emit)
         self.stage = ElidedLabel(role="muted")
         self.notes = Label(role="muted", scale=0.92, wrap=True)
+        self.answer = Answer()
+        self.answer.hide()
         self.history = QComboBox()
         self.history.setAccessibleName("Which result is shown")
         self.history.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
@@ -65,11 +71,16 @@ class ProbeTab(QWidget, Generic[T]):
         self.empty = Label(role="muted", scale=1.15, wrap=True)
         self.empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.empty.setContentsMargins(200, 0, 200, 0)
+        self.open = button("Open a model…", self.open_wanted.emit, "primary")
+        before = QWidget()
+        offer = row(STRETCH, self.open, STRETCH)
+        before.setLayout(column(STRETCH, self.empty, offer, STRETCH, spacing=14))
         self._pages = QStackedWidget()
-        self._pages.addWidget(self.empty)
+        self._pages.addWidget(before)
         self._pages.addWidget(content)
         top = row(self.run, self.cancel, *controls, (self.stage, 1), self.export)
-        self.setLayout(column(top, row((self.notes, 1), self.history), (self._pages, 1)))
+        about = row((self.notes, 1), self.history)
+        self.setLayout(column(top, self.answer, about, (self._pages, 1), spacing=5))
 
     def options(self) -> Any:
         """Returns the dataclass of the probe's spec, or raises Failure."""
@@ -78,6 +89,16 @@ class ProbeTab(QWidget, Generic[T]):
     def show_result(self, result: Result[T]) -> None:
         """Shows a result, which may be partial. It is called again when the theme changes."""
         raise NotImplementedError
+
+    def next_step(self, result: T) -> NextStep | None:
+        """Returns what to do about a result. It is asked at every status, so it must be quick."""
+        return None
+
+    def lead_to(self, probe: Probe) -> NextStep:
+        """Returns the step that runs another probe or, with no model to run it on, opens one."""
+        if self._status.request is None:
+            return NextStep("Open your own model…", self.open_wanted.emit)
+        return probe_step(probe, self.probe_wanted.emit)
 
     def show_lesson(self) -> None:
         """Turns to the page that a lesson speaks of."""
@@ -106,8 +127,8 @@ class ProbeTab(QWidget, Generic[T]):
         self.run.setEnabled(has_model and status.phase not in ("loading", "probing"))
         self.cancel.setVisible(running is not None)
         self.stage.setText(f"{status.stage}…" if running else "")
-        hint = "" if has_model else "\n\nOpen a model first."
-        self.empty.setText(self.purpose + hint)
+        self.empty.setText(self.purpose)
+        self.open.setVisible(not has_model)
         chosen = self._choose_result(status)
         result = running if running and running.data else chosen
         self.history.setVisible(len(self._results) > 1)
@@ -118,7 +139,11 @@ class ProbeTab(QWidget, Generic[T]):
         if result is not self.result:
             self.result, self.shown = result, result and typed_result(result)
             self._pages.setCurrentIndex(result is not None)
+            if result is None:
+                self.answer.hide()
             self.redraw()
+        is_free = not self.needs_model or status.phase not in ("loading", "probing")
+        self.answer.offer(self.next_step(self.shown.data) if self.shown and is_free else None)
 
     def redraw(self) -> None:
         if self.shown:

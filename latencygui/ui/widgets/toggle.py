@@ -19,7 +19,7 @@ class Toggle(QCheckBox):
         self.setToolTip(plain_tooltip(option.help))
         self.setAccessibleDescription(option.help)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.setSizePolicy(QSizePolicy.Policy.MinimumExpanding, QSizePolicy.Policy.Fixed)
 
     def set_unavailable(self, reason: str) -> None:
         if reason != self.reason:
@@ -30,7 +30,8 @@ class Toggle(QCheckBox):
 
     def sizeHint(self) -> QSize:
         line = self.fontMetrics().height()
-        return QSize(line * 13, line * 2 + 14)
+        name = QFontMetrics(font(bold=True)).horizontalAdvance(self.text())
+        return QSize(name + line * 3 + 32, line * 2 + 12)  # with the switch and the key
 
     def minimumSizeHint(self) -> QSize:
         return self.sizeHint()
@@ -42,8 +43,9 @@ class Toggle(QCheckBox):
         theme, line = current_theme(), self.fontMetrics().height()
         on = self.isChecked()
         frame = QRectF(self.rect()).adjusted(1, 1, -1, -1)
-        track = QRectF(10, frame.center().y() - line * 0.55, line * 2, line * 1.1)
-        title = QRectF(track.right() + 10, 6, frame.width() - track.right() - 16, line)
+        track = QRectF(8, 5, line * 2, line)
+        title = QRectF(track.right() + 8, 5, frame.width() - track.right() - 12, line)
+        below = QRectF(8, line + 7, frame.width() - 10, line)
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             edge = theme.text if self.hasFocus() else theme.accent if on else theme.line
@@ -66,9 +68,9 @@ class Toggle(QCheckBox):
             small = font(0.88, mono=not self.reason)
             painter.setFont(small)
             text = QFontMetrics(small).elidedText(
-                self.reason or self.option.code, Qt.TextElideMode.ElideRight, int(title.width())
+                self.reason or self.option.code, Qt.TextElideMode.ElideRight, int(below.width())
             )
-            painter.drawText(title.translated(0, line + 2), Qt.AlignmentFlag.AlignVCenter, text)
+            painter.drawText(below, Qt.AlignmentFlag.AlignVCenter, text)
             key = QRectF(title.right() - line, title.top(), line, line)
             painter.drawText(key, Qt.AlignmentFlag.AlignCenter, self.option.shortcut)
             painter.setBrush(Qt.BrushStyle.NoBrush)

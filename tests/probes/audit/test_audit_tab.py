@@ -35,12 +35,13 @@ def test_choose_run_save_the_diff_and_run_again(open_window, tmp_path):
     user.click(tab.export)
     user.choose_file(tmp_path / "timers.csv")
     assert [row["verdict"] for row in read_csv(tmp_path / "timers.csv")] == ["sound", "too-low"]
-    user.click(tab.save)
+    assert "reads" in tab.answer.sentence.text() and "script.py:" in tab.answer.sentence.text()
+    user.click(tab.answer.next)
     user.choose_file(tmp_path / "fix.diff")
     apply_diff(tmp_path / "fix.diff", tmp_path)
     user.click(tab.run)
     user.until(lambda: cells(tab, 0) == ["✓ sound"] * 2 and user.status.phase == "idle")
-    assert not tab.save.isEnabled()
+    assert tab.answer.next.text() == "Watch this script"
 
 
 def test_a_script_that_hangs_shows_its_timers_and_can_be_cancelled(open_window, tmp_path):
@@ -68,14 +69,14 @@ def test_a_finding_shows_and_a_script_with_no_timer_goes_to_the_watch(open_windo
     user.type_into(tab.script, str(write_script(tmp_path, text)))
     user.until(lambda: tab.result and tab.result.outcome == "finished")
     assert "script.py:5: The mean is mostly the first call" in tab.findings.text()
-    assert tab.findings.isVisible() and not tab.watch.isVisible()
+    assert tab.findings.isVisible() and "mostly the first call" in tab.answer.sentence.text()
 
     user.until(lambda: user.status.phase == "idle")
     script = write_script(tmp_path, "print('untimed')")
     user.type_into(tab.arguments, "'a b'")
-    user.until(lambda: tab.watch.isVisible() and user.status.phase == "idle")
-    assert "nothing was checked" in tab.summary.text() and not tab.findings.isVisible()
+    user.until(lambda: not tab.findings.isVisible() and user.status.phase == "idle")
+    assert "nothing was checked" in tab.answer.sentence.text()
     assert tab.diff.placeholderText() != "Nothing to correct."
-    user.click(tab.watch)
+    user.click(tab.answer.next)
     fields = user.window.tabs.show_tab("watch").form
     assert (fields.script.text(), fields.arguments.text()) == (str(script), "'a b'")

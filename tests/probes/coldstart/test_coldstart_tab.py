@@ -53,7 +53,7 @@ def test_the_lessons_recording_is_shown_copied_and_exported(open_window, tmp_pat
     tab = user.window.tabs.show_tab("coldstart")
     data = tab.shown.data
     assert tab.result.conditions.device.kind == "cuda"
-    assert tab.total.text() == duration(data.times.total_ms)
+    assert duration(data.times.total_ms) in tab.answer.sentence.text().replace("\xa0", " ")
     assert tab.remedies.chosen == data.best
     assert tab.imports.topLevelItemCount() == len(data.imports) > 0
 

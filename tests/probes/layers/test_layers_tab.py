@@ -31,7 +31,7 @@ def test_profiling_leaves_the_live_model_alone_and_fills_the_tab(open_window, qt
     user.until(lambda: tab.result and user.status.phase == "idle")
     data, page = tab.result.data, tab.tree_page
     assert data["latency_ms"] < 60 < 100 <= data["total_ms"]
-    assert "longer" in tab.sentence.text()
+    assert "longer" in tab.answer.detail.text()
 
     assert shown(page.tree) == ["(model)", "0", "1", "2", "(unattributed)"]
     page.tree.sortByColumn(2, Qt.SortOrder.AscendingOrder)

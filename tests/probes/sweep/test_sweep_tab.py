@@ -7,6 +7,7 @@ from conftest import ROOT
 from PySide6.QtCore import Qt
 from window_driver import read_csv
 
+from latencygui.probes.sweep.spec import parse_spec
 from latencygui.storage.recording_file import load_recording, save_recording
 
 pytestmark = pytest.mark.preloaded("torch")
@@ -31,7 +32,7 @@ def test_a_cancelled_sweep_is_plotted_exported_and_reopened(open_window, tmp_pat
     user.until(lambda: tab.result and tab.result.data["points"][0]["low"])
     user.click(tab.cancel)
     user.until(lambda: user.status.phase == "idle")
-    data, headline = tab.result.data, tab.headline.text()
+    data, headline = tab.result.data, tab.answer.sentence.text()
     busy, paused = data["points"]
     assert tab.result.outcome == "stopped"
     assert 12 <= busy["low"] < 22 <= paused["low"] < 22 + 30
@@ -51,9 +52,20 @@ def test_a_cancelled_sweep_is_plotted_exported_and_reopened(open_window, tmp_pat
     reader.window.opener.open(str(path))
     reader.until(lambda: reader.status.is_opened)
     again = reader.window.tabs.show_tab("sweep")
-    assert (again.result.data, again.headline.text()) == (data, headline)
+    assert (again.result.data, again.answer.sentence.text()) == (data, headline)
     assert (again.values.text(), again.budget.text()) == ("0,30", "500")
     assert again.points.topLevelItemCount() == 2
+
+
+def test_the_next_step_plots_the_batch_that_the_answer_names(open_window, small):
+    user = open_window(small("sleeper(2)"), inputs=("1x4",))
+    user.wait_for_calls(2)
+    tab = user.window.tabs.show_tab("sweep")
+    tab.start_with(parse_spec("batch", "1,8", seconds=0.5))
+    user.until(tab.answer.next.isVisible)
+    assert tab.answer.sentence.text().startswith("With batch 8")
+    (shape,) = user.next_run(lambda: user.click(tab.answer.next)).conditions.workload.inputs
+    assert shape.shape == (8, 4) and user.page.isVisible()
 
 
 def test_a_later_result_does_not_hide_an_earlier_one(open_window, tmp_path):

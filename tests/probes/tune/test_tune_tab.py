@@ -38,7 +38,7 @@ def test_a_decoder_is_found_and_applied_with_its_token_figures(open_window):
     tokens = user.summary.tokens
     assert tokens.new_tokens == 3 and tokens.median_ms < 15 < tokens.first_token_ms
     assert tokens.decoding.cache_bytes == pytest.approx(2 * 2 * 128 * 32 * 4, abs=8)
-    assert "generate = speed_up(model)" in user.page.code.text.toPlainText()
+    assert "generate = speed_up(model)" in user.page.side.code.text.toPlainText()
 
 
 def test_the_winner_is_copied_applied_live_removed_and_kept(open_window, tmp_path):
@@ -56,7 +56,7 @@ def test_the_winner_is_copied_applied_live_removed_and_kept(open_window, tmp_pat
     applied = user.next_run(lambda: user.click(tab.apply), 60)
     assert user.page.isVisible() and applied.conditions.settings.speedups == ("inference-mode",)
     assert applied.latency.median < 0.8 * before_ms
-    assert "model = speed_up(model)" in user.page.code.text.toPlainText()
+    assert "model = speed_up(model)" in user.page.side.code.text.toPlainText()
     assert "without the speed-ups" in tab.notes.text()
     removed = user.next_run(lambda: user.click(user.page.settings.remove_speedups), 60)
     assert removed.latency.median > 1.25 * applied.latency.median

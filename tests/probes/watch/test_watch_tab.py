@@ -116,7 +116,7 @@ def test_from_an_opened_script_to_its_slow_line_and_on_to_its_model(open_window,
     user.until(lambda: user.status.chosen and not user.summary.conditions.is_script)
     conditions = user.wait_for_calls(3).conditions
     assert (conditions.model.parameters, conditions.workload.inputs[0].shape) == (35, (3, 4))
-    assert user.status.recording is recording and user.page.side.isVisible()
+    assert user.status.recording is recording and user.page.side.pages.isVisible()
     user.stop()
     saved = load_recording(tmp_path / "all.latency")
     assert saved.latest("watch") and len(saved.runs[0].spans) and len(saved.runs) == 2
@@ -160,8 +160,8 @@ def test_a_gpu_recording_reopens_on_its_lines_and_runs_nothing_unasked(open_wind
     user.watch(0.05)
     page, commands = user.page, user.window.commands
     assert not (page.buttons["start"].isVisible() or page.settings.isVisible())
-    assert "not steady" in page.headline.sentence.text()
-    assert not (page.code.text.toPlainText() or commands["copy_code"].isEnabled())
+    assert "not steady" in page.answer.detail.text()
+    assert not (page.side.code.text.toPlainText() or commands["copy_code"].isEnabled())
     user.export(tmp_path / "spans.csv", "spans")
     spans = read_csv(tmp_path / "spans.csv")
     assert len(spans) == len(run.spans) and float(spans[MODEL]["cost_ms"]) == 20

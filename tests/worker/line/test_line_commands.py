@@ -75,9 +75,11 @@ def test_the_window_follows_the_script_until_a_switch_is_flipped(open_window, tm
     driver.window.opener.open_request(ModelRequest(model, folder=str(tmp_path)), {})
     driver.wait_for_calls(3)
     driver.until(driver.page.settings.switches["grad"].isChecked)
-    assert "in train mode, with gradients" in driver.page.notes.text()
+    assert "in train mode, with gradients" in driver.page.side.notes.text()
     driver.window.engine.change(grad=False)
-    driver.until(lambda: "Unlike the script, this has gradients off" in driver.page.notes.text())
+    driver.until(
+        lambda: "Unlike the script, this has gradients off" in driver.page.side.notes.text()
+    )
     assert recent_entries()[0].request == ModelRequest(model, folder=str(tmp_path))
     note_recent(ModelRequest("other.py:3", script_arguments=("hunter2",)))
     assert len(recent_entries()) == 1

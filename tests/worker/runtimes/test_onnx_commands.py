@@ -31,7 +31,7 @@ def test_the_window_sets_a_named_dimension(open_window, path):
     user.until(lambda: tab.result and user.status.phase == "idle")
     (node,) = tab.result.data["layers"]
     assert (node["path"], list(node["output_shape"])) == ("product", [4, 16])
-    assert tab.sentence.text().startswith("Nodes") and not tab.memory.isVisible()
+    assert tab.answer.detail.text().startswith("Nodes") and not tab.memory.isVisible()
 
 
 def test_layers_counts_the_nodes_inside_a_loop_once(command, tmp_path):

@@ -16,6 +16,7 @@ from latencygui.records.recording import Result
 from latencygui.records.script import Script, checked_script
 from latencygui.ui.dialogs.files import ask_to_open, ask_to_save
 from latencygui.ui.theme import current_theme
+from latencygui.ui.widgets.answer import NextStep
 from latencygui.ui.widgets.basic import (
     ElidedLabel,
     Label,
@@ -52,11 +53,9 @@ class Tab(ProbeTab[Audit]):
             field.setFixedWidth(width * digit)
             field.returnPressed.connect(self.run.click)
         self._picked: str | None = None  # the location that the user picked
-        self.summary = Label(scale=1.15, bold=True, wrap=True)
         self.remarks = Label(role="muted", wrap=True)
         self.findings = Label(wrap=True)
         self.watch = button("Watch this script", self._watch_script)
-        self.watch.setToolTip(f"{words.WATCH_OFFER}.")
         self.timers = TimerTable()
         self.timers.itemSelectionChanged.connect(self._pick_timer)
         self.heading = ElidedLabel(bold=True)
@@ -65,20 +64,22 @@ class Tab(ProbeTab[Audit]):
         self.diff = CodePane("Corrected lines")
         self.diff_hint = ElidedLabel(role="muted", scale=0.92)
         self.copy = button("Copy", self._copy_diff)
-        self.save = button("Save diff…", self._ask_to_save_diff)
         self.output = CodePane("The script's output", follows_end=True)
         self.output.setPlaceholderText("It has printed nothing.")
         self._lay_out(content)
 
     def _lay_out(self, content: QWidget) -> None:
         title = Label("Corrected lines", bold=True)
-        diff = column(row(title, (self.diff_hint, 1), self.copy, self.save), self.diff, margin=8)
+        diff = column(row(title, (self.diff_hint, 1), self.copy), self.diff, margin=8)
         output = column(Label("The script's output", bold=True), self.output, margin=8)
         timer = column(self.heading, self.explanation, (self.source, 1), margin=8)
         left = column((self.timers, 2), (card(timer), 3))
         right = column((card(diff), 3), (card(output), 2))
-        top = (row((self.summary, 1), self.watch), self.findings, self.remarks)
-        content.setLayout(column(*top, (row((left, 1), (right, 1)), 1)))
+        content.setLayout(
+            column(
+                self.findings, row((self.remarks, 1), self.watch), (row((left, 1), (right, 1)), 1)
+            )
+        )
 
     def options(self) -> Script:
         if not (script := self.script.text().strip()):
@@ -87,9 +88,10 @@ class Tab(ProbeTab[Audit]):
 
     def show_result(self, result: Result[Audit]) -> None:
         audit = result.data
-        self.summary.setText(words.summary(result))
+        headline, summary = words.headline(result), words.summary(result)
+        self.answer.say(headline, "" if summary == headline else summary)
         offer = [f"{words.WATCH_OFFER}."] if words.offers_watch(result) else []
-        self.watch.setVisible(bool(offer))
+        self.watch.setVisible(bool(offer and audit.diff))  # Otherwise it is the next step.
         self.remarks.setText(" ".join(words.notes(result) + offer))
         self.remarks.setVisible(bool(self.remarks.text()))
         found = (f"⚠ {words.finding_heading(each)}. {each.text}" for each in audit.findings)
@@ -102,6 +104,11 @@ class Tab(ProbeTab[Audit]):
         self._show_timer()
         self._show_diff(audit)
         self.output.show_lines([(line, None) for line in audit.output.splitlines()])
+
+    def next_step(self, result: Audit) -> NextStep:
+        if result.diff:
+            return NextStep("Save the corrected lines…", self._ask_to_save_diff)
+        return NextStep("Watch this script", self._watch_script, f"{words.WATCH_OFFER}.")
 
     def _rank(self, timer: Timer) -> tuple[bool, int]:
         """Puts the timer that the user picked first, and after it the worst."""
@@ -139,7 +146,6 @@ class Tab(ProbeTab[Audit]):
         self.diff.setPlaceholderText("Nothing to correct." if is_sound else "None is known.")
         self.diff_hint.setText(words.how_to_apply(audit) if diff else "")
         self.copy.setEnabled(bool(diff))
-        self.save.setEnabled(bool(diff))
 
     def _watch_script(self) -> None:
         if self.shown:

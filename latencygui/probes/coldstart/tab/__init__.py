@@ -1,8 +1,9 @@
 """Shows where a cold start goes, what cuts it, and the code that does."""
 
-from PySide6.QtWidgets import QComboBox, QFrame, QSpinBox, QWidget
+from PySide6.QtWidgets import QComboBox, QSpinBox, QTabWidget, QWidget
 
 from latencygui.engine.engine import Engine
+from latencygui.probes import BREAKDOWN
 from latencygui.probes.coldstart import present as words
 from latencygui.probes.coldstart.result import ColdStart, Remedy
 from latencygui.probes.coldstart.spec import (
@@ -16,6 +17,7 @@ from latencygui.probes.coldstart.tab.tables import USUAL, ImportsTable, Remedies
 from latencygui.probes.coldstart.tab.waterfall import Waterfall
 from latencygui.records.recording import Result
 from latencygui.text.wording import duration
+from latencygui.ui.widgets.answer import NextStep
 from latencygui.ui.widgets.basic import Label, button, captioned, card, column, keep_units, row
 from latencygui.ui.widgets.code_view import CodeView
 from latencygui.ui.widgets.probe_tab import ProbeTab
@@ -78,16 +80,19 @@ class Tab(ProbeTab[ColdStart]):
         self.repeats, self.which, self.remedy_repeats = repeats, which, remedy_repeats
         self._picked: str | None = None  # Until the user picks a remedy, the best is shown.
 
-        self.total = Label(role="truth", scale=1.9, bold=True)
-        self.headline = Label(wrap=True)
         self.caveats = Label(role="muted", scale=0.92, wrap=True)
         self.waterfall, self.remedies = Waterfall(), RemediesTable()
         self.imports, self.loader = ImportsTable(), LoaderPanel()
         self.remedies.currentItemChanged.connect(self._pick)
-        left = column((_card(self.waterfall, 8), 5), (_card(self.remedies, 2), 4))
-        right = column((_card(self.imports, 2), 1), (_card(self.loader, 8), 3))
-        top = row(self.total, (self.headline, 1), spacing=12)
-        content.setLayout(column(top, (row((left, 3), (right, 2)), 1), self.caveats))
+        beside = QTabWidget()
+        beside.tabBar().setAccessibleName("The loader or the imports")
+        self.loader.setContentsMargins(6, 4, 6, 4)
+        beside.addTab(self.loader, "Loader")
+        beside.addTab(self.imports, "Slowest imports")
+        top = row((card(column(self.waterfall, margin=8)), 5), (beside, 4))
+        content.setLayout(
+            column((top, 2), (card(column(self.remedies, margin=2)), 1), self.caveats)
+        )
 
     def options(self) -> ColdStartOptions:
         wanted = tuple(self.which.currentData() or ())
@@ -99,15 +104,28 @@ class Tab(ProbeTab[ColdStart]):
 
     def show_result(self, result: Result[ColdStart]) -> None:
         data, times = result.data, result.data.times
-        self.total.setText(duration(times.total_ms))
         over = words.count_processes(times)
         if spread := words.spread(times, times.total):
-            over += f", {spread}"
-        self.headline.setText(f"from launch to first result ({over}).\n{words.headline(data)}")
+            over += f", which took {spread}"
+        total = f"The first result comes {duration(times.total_ms)} after launch"
+        self.answer.say(
+            f"{total}, and {words.largest_part(times)}.",
+            f"That is over {over}. {words.remedies_sentence(data)}",
+        )
         self.caveats.setText(" ".join(data.notes))
         self.imports.show_imports(data.imports)
         self.remedies.show_remedies(data, self._picked or data.best or USUAL)
         self._show_chosen(data)
+
+    def next_step(self, result: ColdStart) -> NextStep:
+        if result.best is None:
+            return self.lead_to(BREAKDOWN)
+        return NextStep("Copy the faster loader", lambda: self._copy_loader(result.best))
+
+    def _copy_loader(self, remedy: str | None) -> None:
+        self.remedies.choose(remedy)
+        self.loader.text.copy_all()
+        self.announced.emit("Copied the loader's code")
 
     def _pick(self) -> None:
         self._picked = self.remedies.chosen
@@ -125,7 +143,3 @@ def _spin_box(value: int) -> QSpinBox:
     field.setRange(1, MOST_REPEATS)
     field.setValue(value)
     return field
-
-
-def _card(widget: QWidget, margin: int) -> QFrame:
-    return card(column(widget, margin=margin))

@@ -17,7 +17,7 @@ USUAL = "usual"
 
 class ImportsTable(PlainTable):
     def __init__(self) -> None:
-        super().__init__(("Slowest imports", "Own time", "During"), figures=(1,))
+        super().__init__(("Package", "Own time", "During"), figures=(1,))
         self.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
         self.headerItem().setToolTip(1, "Without the other packages it imports; in one process.")
 

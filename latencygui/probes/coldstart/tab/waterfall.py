@@ -97,7 +97,7 @@ class Waterfall(QWidget):
             painter.setPen(QColor(theme.muted))
             place = QRectF(x - 40, labels.top(), 80, labels.height())
             painter.drawText(place, Qt.AlignmentFlag.AlignCenter, f"{index * step / 1e3:g} s")
-        key = "Bars: the mean. Whiskers: fastest to slowest."
+        key = "The mean, and fastest to slowest"
         painter.drawText(self._cell(-1, self._x(0), self.width()), _LEFT, key)
         painter.setFont(font())
 

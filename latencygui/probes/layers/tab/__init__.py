@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QCheckBox, QTabWidget, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
+from latencygui.probes import SPEED_UP
 from latencygui.probes.layers import present
 from latencygui.probes.layers.chrome_trace import write_chrome_trace
 from latencygui.probes.layers.result import Layer, LayersResult
@@ -14,7 +15,8 @@ from latencygui.probes.layers.tab import pages
 from latencygui.records.recording import Result
 from latencygui.text.wording import byte_size, count, duration
 from latencygui.ui.dialogs.files import ask_to_save
-from latencygui.ui.widgets.basic import Label, button, card, column, keep_units, row
+from latencygui.ui.widgets.answer import NextStep
+from latencygui.ui.widgets.basic import button, column, keep_units, row
 from latencygui.ui.widgets.figure import Figure
 from latencygui.ui.widgets.probe_tab import ProbeTab
 
@@ -38,16 +40,16 @@ class Tab(ProbeTab[LayersResult]):
         self.export_trace.setToolTip("A Chrome trace of the profiled call, which Perfetto opens")
         self._drawn_layers: tuple[Layer, ...] | None = None
 
-        widest = "0.888 ms 8"
-        self.latency = Figure("Latency", "truth", "The median, before any profiler ran.", widest)
-        self.total = Figure("Profiled call", "", "The call that the tree divides up.", widest)
+        self.latency = Figure("Latency", "truth", "The median, before any profiler ran.")
+        self.total = Figure("Profiled call", "", "The call that the tree divides up.")
         self.naive = Figure(
-            "Profiler's table", "stopwatch", "One column of key_averages(), added up.", widest
+            "Profiler's table", "stopwatch", "One column of key_averages(), added up."
         )
-        self.memory = Figure("Memory needed", "", "The page Memory has its parts.", widest)
-        self.sentence = Label(wrap=True)
-        figures = row(self.latency, self.total, self.naive, self.memory, (self.sentence, 1))
-        figures.setContentsMargins(12, 4, 12, 4)
+        self.memory = Figure("Memory needed", "", "The page Memory has its parts.")
+        figures = (self.latency, self.total, self.naive, self.memory)
+        for figure in figures:
+            figure.setProperty("role", "card")
+            figure.setContentsMargins(9, 2, 9, 3)
 
         self.tree_page, self.timeline_page = pages.TreePage(), pages.TimelinePage()
         self.phases_page, self.first_call_page = pages.PhasesPage(), pages.FirstCallPage()
@@ -67,10 +69,13 @@ class Tab(ProbeTab[LayersResult]):
         self.tree_page.tree.picked.connect(self.timeline_page.show_layer)
         self.timeline_page.chart.picked.connect(self.tree_page.tree.pick)
         self.timeline_page.chart.picked.connect(self.timeline_page.show_layer)
-        content.setLayout(column(card(figures), (self.pages, 1), spacing=4))
+        content.setLayout(column(row(*((each, 1) for each in figures)), (self.pages, 1), spacing=4))
 
     def options(self) -> LayersSpec:
         return LayersSpec(self.first_call.isChecked())
+
+    def next_step(self, result: LayersResult) -> NextStep:
+        return self.lead_to(SPEED_UP)
 
     def show_lesson(self) -> None:
         self.pages.setCurrentWidget(self.totals_page)
@@ -81,17 +86,17 @@ class Tab(ProbeTab[LayersResult]):
 
     def show_result(self, result: Result[LayersResult]) -> None:
         data = result.data
-        self.latency.show_figure(duration(data.latency_ms), "without the profiler", "")
+        self.latency.show_figure(duration(data.latency_ms), "without the profiler")
         quickest = f"quickest of {count(data.profiled_calls, 'call')}"
         if data.shortened:
             quickest = f"its first {data.shortened.tokens} tokens"
-        self.total.show_figure(duration(data.total_ms), quickest, "")
+        self.total.show_figure(duration(data.total_ms), quickest)
         if data.profiler_table:
             naive_name, naive_ms = present.naive_total(data.profiler_table)
-            self.naive.show_figure(duration(naive_ms), f"sum of “{naive_name}”", "")
+            self.naive.show_figure(duration(naive_ms), f"sum of “{naive_name}”")
         if data.memory:
             tensors = f"tensors: {byte_size(data.memory.peak_bytes)}"
-            self.memory.show_figure(byte_size(data.memory.needed_bytes), tensors, "")
+            self.memory.show_figure(byte_size(data.memory.needed_bytes), tensors)
         for figure, page, known in (
             (self.naive, self.totals_page, data.profiler_table),
             (self.memory, self.memory_page, data.memory),
@@ -104,7 +109,7 @@ class Tab(ProbeTab[LayersResult]):
             present.overhead_sentence(data),
             *data.notes,
         ]
-        self.sentence.setText(keep_units(" ".join(filter(None, sentences))))
+        self.answer.say(present.headline(data), " ".join(filter(None, sentences)))
         self.first_call_page.show_data(data)
         # The first call arrives later, and must not undo what the user has opened meanwhile.
         if data.layers == self._drawn_layers:

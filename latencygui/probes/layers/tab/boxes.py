@@ -1,5 +1,8 @@
 """Places the boxes of the icicle chart and of the timeline."""
 
+from collections import defaultdict
+
+from latencygui.probes.layers.kernel_names import readable_name
 from latencygui.probes.layers.present import Row
 from latencygui.probes.layers.result import ProfiledCall
 from latencygui.probes.layers.tab.span_chart import Box, Link, SpanChart
@@ -7,6 +10,7 @@ from latencygui.text.wording import duration
 
 NS = 1e-6  # in ms
 MOST_STREAM_ROWS = 6
+TYPE_COLOURS = ("truth", "wait", "after")  # for the types of layer that take the longest
 
 
 def _label(row: Row) -> str:
@@ -14,18 +18,37 @@ def _label(row: Row) -> str:
 
 
 def draw_icicle(chart: SpanChart, call: ProfiledCall, rows: list[Row]) -> None:
-    """Draws each layer as wide as its total. What its children leave uncovered is its self time."""
+    """Draws each layer as wide as its total. What its children leave uncovered is its self time.
+
+    Idle time is left out, since on a launch-bound model it would squeeze the layers to slivers.
+    """
+    by_type: dict[str, float] = defaultdict(float)
+    parents = {row.parent for row in rows}
+    for number, row in enumerate(rows):
+        if row.kind == "layer" and number not in parents:
+            by_type[_type(call, row)] += row.total_ms
+    longest = sorted(filter(by_type.get, by_type), key=lambda name: -by_type[name])
+    colours = dict(zip(longest, TYPE_COLOURS, strict=False))
     boxes = []
     free_ms: dict[int | None, float] = {None: 0.0}  # where the next child of each row starts
     for number, row in enumerate(rows):
+        if row.kind == "idle":
+            continue
         free_ms[number] = start = free_ms[row.parent]
         free_ms[row.parent] = end = start + row.total_ms
         time = duration(row.total_ms)
         tip = f"{row.path} {row.type}: {time}, {row.share:.1%} of the call"
-        colour = "truth" if row.kind == "layer" else "muted"
+        colour = "line" if number in parents else colours.get(_type(call, row), "muted")
         if end > start:
-            boxes.append(Box(row.depth, start, end, f"{_label(row)}  {time}", colour, tip, number))
-    chart.show_boxes(boxes, max(call.total_ms, free_ms[None]))
+            label = f"{_label(row)}  {time}"
+            boxes.append(Box(row.depth + 1, start, end, label, colour, tip, number))
+    whole = "The GPU's work, without its idle time" if call.on_gpu else "The call"
+    legend = [(f"{name} {duration(by_type[name])}", colour) for name, colour in colours.items()]
+    chart.show_boxes(boxes, free_ms[None] or call.total_ms, [(0, whole)], legend=legend)
+
+
+def _type(call: ProfiledCall, row: Row) -> str:
+    return row.name if call.by == "operator" else row.type
 
 
 def draw_timeline(chart: SpanChart, call: ProfiledCall, rows: list[Row]) -> None:
@@ -62,7 +85,7 @@ def draw_timeline(chart: SpanChart, call: ProfiledCall, rows: list[Row]) -> None
     for start, length, owner, name, stream, launched in timeline.kernels:
         row = top + streams.setdefault(stream, len(streams) % MOST_STREAM_ROWS)
         owner = unattributed if owner < 0 else owner
-        add(row, start, length, timeline.names[name], "wait", owner)
+        add(row, start, length, readable_name(timeline.names[name]), "wait", owner)
         if launched is not None:
             links.append(Link(owner, launched * NS, below_host, start * NS, row))
         gaps.append((busy_until, start - busy_until))

@@ -10,6 +10,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLineEdit, QSplitter, QWidget
 
 from latencygui.probes.layers import phases, present
+from latencygui.probes.layers.kernel_names import readable_name
 from latencygui.probes.layers.present import Row
 from latencygui.probes.layers.result import FirstCallLayer, KernelTotal, LayersResult
 from latencygui.probes.layers.tab.bars import Bar, Bars
@@ -69,7 +70,7 @@ LAYER_COLUMNS: list[Column[Row]] = [
         "Host", lambda row: row.host_ms, "How long the host took to launch it, with its children"
     ),
     _amount("Calls", lambda row: row.calls, "Calls"),
-    Column("Output", present.shape_text, _output_elements, "88x888x888x888", "Of its first call"),
+    Column("Output", present.shape_text, _output_elements, "88x888x88x888", "Of its first call"),
     _amount("Params", lambda row: row.parameters, "Params", "Parameters, with its children's"),
     _amount(
         "FLOPs", lambda row: row.flops, "88.8 M", "Of matrix products, convolutions and attention"
@@ -77,7 +78,7 @@ LAYER_COLUMNS: list[Column[Row]] = [
 ]
 HOST_COLUMN = 5
 KERNEL_COLUMNS: list[Column[KernelTotal]] = [
-    _text("Name", lambda row: row.name),
+    Column("Name", lambda row: readable_name(row.name), lambda row: row.name, is_figure=False),
     _amount("Calls", lambda row: row.calls, "Calls"),
     _time("Time", lambda row: row.ms),
 ]
@@ -133,7 +134,9 @@ class TreePage(QWidget):
         beside.setLayout(column(self.search, self.caption, self.kernels, spacing=4))
         tables.addWidget(self.tree)
         tables.addWidget(beside)
-        tables.setSizes([930, 330])
+        tables.setStretchFactor(0, 2)
+        tables.setStretchFactor(1, 1)
+        tables.setSizes([850, 410])
         self._split = QSplitter(Qt.Orientation.Vertical)
         self._split.addWidget(self.icicle)
         self._split.addWidget(tables)
@@ -143,12 +146,15 @@ class TreePage(QWidget):
     def show_data(self, data: LayersResult, rows: list[Row]) -> None:
         self._rows, self._noun = rows, "Kernels" if data.on_gpu else "Operators"
         draw_icicle(self.icicle, data, rows)
-        height = min(16 + 20 * (max(row.depth for row in rows) + 1), 120)
+        height = min(16 + 20 * (max(row.depth for row in rows) + 2), 160)
         self._split.setSizes([height, max(self._split.height() - height, 200)])
         self.tree.setColumnHidden(HOST_COLUMN, not data.on_gpu)
         self.tree.show_rows(rows, parents=[row.parent for row in rows])
         if data.phases:  # They and the model above its layers take two more levels.
             self.tree.expandToDepth(2)
+        self.tree.reveal(
+            max(range(len(rows)), key=lambda n: rows[n].self_ms * (rows[n].kind == "layer"))
+        )
         self.tree.search(self.search.text())
         self._show_layer(0)
         self.icicle.select(set())

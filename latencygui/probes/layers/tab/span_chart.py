@@ -18,6 +18,7 @@ from latencygui.ui.theme import current_theme, font, tinted
 from latencygui.ui.widgets.zoomable import Zoomable
 
 MARGIN = 8
+FEWEST_LETTERS = 5
 MIDDLE = Qt.AlignmentFlag.AlignVCenter
 SHOW_ALL = 1e-12  # as a zoom
 ZOOM_KEYS = {
@@ -62,6 +63,7 @@ class SpanChart(Zoomable):
         self._tallest_row, self._has_axis = tallest_row, has_axis
         self._lanes: Sequence[tuple[float, str]] = ()
         self._links: Sequence[Link] = ()
+        self._legend: Sequence[tuple[str, str]] = ()
         self._rows, self._total_ms = 1.0, 1.0
         self._selected: set[int] = set()
 
@@ -71,9 +73,10 @@ class SpanChart(Zoomable):
         total_ms: float,
         lanes: Sequence[tuple[float, str]] = (),
         links: Sequence[Link] = (),
+        legend: Sequence[tuple[str, str]] = (),
     ) -> None:
-        """Shows the boxes. Each of `lanes` is a row and the title to write on it."""
-        self.boxes, self._lanes, self._links = boxes, lanes, links
+        """Shows the boxes. A lane is a row with its title; `legend` has texts with colours."""
+        self.boxes, self._lanes, self._links, self._legend = boxes, lanes, links, legend
         self._rows = max((box.row for box in boxes), default=0) + 1
         if total_ms != self._total_ms:
             self._total_ms, self.view_ms = total_ms, (0.0, total_ms)
@@ -112,6 +115,7 @@ class SpanChart(Zoomable):
             if self._has_axis:
                 self._paint_axis(painter)
             self._paint_boxes(painter)
+            self._paint_legend(painter)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(QPen(tinted(theme.text, 0.45), 1))
             links = [link for link in self._links if link.owner in self._selected]
@@ -144,12 +148,29 @@ class SpanChart(Zoomable):
                 painted.add(pixel)
                 place.setWidth(1)
             colour = theme.stopwatch if is_selected else getattr(theme, box.colour)
-            painter.fillRect(place, tinted(colour, 0.4 if place.width() > 3 else 0.65))
+            painter.fillRect(place, tinted(colour, 0.55 if place.width() > 3 else 0.65))
             if place.width() > 24 and place.height() >= metrics.height() - 3:
                 place.adjust(3, 0, -1, 0)
-                room = int(place.width())
-                text = metrics.elidedText(box.label, Qt.TextElideMode.ElideRight, room)
-                painter.drawText(place, MIDDLE, text)
+                painter.drawText(place, MIDDLE, self._fitted(box.label, int(place.width())))
+
+    def _fitted(self, label: str, room: int) -> str:
+        """Drops a label's figure before its name, and gives nothing rather than a stump."""
+        metrics = self.fontMetrics()
+        if metrics.horizontalAdvance(label) <= room:
+            return label
+        text = metrics.elidedText(label.partition("  ")[0], Qt.TextElideMode.ElideRight, room)
+        return "" if text.endswith("…") and len(text) <= FEWEST_LETTERS else text
+
+    def _paint_legend(self, painter: QPainter) -> None:
+        right, middle, side = float(self._right), self._y(0.5), self.fontMetrics().ascent()
+        for label, colour in reversed(self._legend):
+            width = self.fontMetrics().horizontalAdvance(label)
+            painter.drawText(
+                QRectF(right - width, middle - side, width + 2, 2 * side), MIDDLE, label
+            )
+            swatch = QRectF(right - width - side - 4, middle - side / 2, side, side)
+            painter.fillRect(swatch, tinted(getattr(current_theme(), colour), 0.55))
+            right = swatch.left() - 14
 
     def _paint_axis(self, painter: QPainter) -> None:
         theme, (start, end) = current_theme(), self.view_ms

@@ -15,7 +15,8 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTreeView
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem, QTreeView
 
 from latencygui.ui.widgets.basic import plain_tooltip
 
@@ -25,6 +26,7 @@ Role = Qt.ItemDataRole
 SORT_ROLE, SEARCH_ROLE = Role.UserRole, Role.UserRole + 1
 NO_INDEX = QModelIndex()
 MOST_UNFOLDED_ROWS = 30
+LEAST_WIDE_DIGITS = 19
 
 
 @dataclass(frozen=True)
@@ -139,11 +141,21 @@ class TreeView(QTreeView, Generic[T]):
             if column.widest:
                 width = self.fontMetrics().horizontalAdvance(column.widest) + 18
                 self.setColumnWidth(number, width)
-            else:
-                header.setSectionResizeMode(number, QHeaderView.ResizeMode.Stretch)
+        self._wide = next(number for number, column in enumerate(columns) if not column.widest)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit_wide_column()
+
+    def _fit_wide_column(self) -> None:
+        """Gives it the spare room. If there is too little, the last columns scroll instead."""
+        others = self.header().length() - self.columnWidth(self._wide)
+        least = self.fontMetrics().horizontalAdvance("0") * LEAST_WIDE_DIGITS
+        self.setColumnWidth(self._wide, max(least, self.viewport().width() - others))
 
     def show_rows(self, rows: Sequence[T], parents: Sequence[int | None] = ()) -> None:
         self._rows.replace(rows, parents or [None] * len(rows))
+        self._fit_wide_column()
         if len(rows) <= MOST_UNFOLDED_ROWS:
             self.expandAll()
         else:
@@ -153,6 +165,11 @@ class TreeView(QTreeView, Generic[T]):
         self._sorted.setFilterFixedString(text)
         if text:
             self.expandAll()
+
+    def reveal(self, number: int) -> None:
+        index = self._sorted.mapFromSource(self._rows.index_of(number))
+        while (index := index.parent()).isValid():
+            self.expand(index)
 
     def pick(self, number: int) -> None:
         self.setCurrentIndex(self._sorted.mapFromSource(self._rows.index_of(number)))

@@ -1,10 +1,13 @@
 """Shows how latency, throughput and memory change with one thing."""
 
+from typing import Any
+
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QComboBox, QHeaderView, QLineEdit, QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
+from latencygui.probes import SPEED_UP
 from latencygui.probes.sweep import present
 from latencygui.probes.sweep.result import SweepResult
 from latencygui.probes.sweep.spec import (
@@ -12,13 +15,17 @@ from latencygui.probes.sweep.spec import (
     SweepSpec,
     check_request,
     format_value,
+    name_value,
     parse_spec,
 )
 from latencygui.probes.sweep.tab.curves import Curves
 from latencygui.records.errors import Failure
+from latencygui.records.inputs import parse_input
 from latencygui.records.recording import Result
+from latencygui.records.settings import with_one_prompt
 from latencygui.ui.theme import current_theme, font
-from latencygui.ui.widgets.basic import Label, captioned, card, column, keep_units, plain_tooltip
+from latencygui.ui.widgets.answer import NextStep
+from latencygui.ui.widgets.basic import Label, captioned, card, column, plain_tooltip
 from latencygui.ui.widgets.probe_tab import ProbeTab
 from latencygui.ui.widgets.tables import PlainTable
 
@@ -84,13 +91,11 @@ class Tab(ProbeTab[SweepResult]):
         for field in (values, budget, axes):
             field.returnPressed.connect(self.run.click)
 
-        self.headline = Label(scale=1.25, bold=True, wrap=True)
-        self.details = Label(wrap=True)
         self.method = Label(role="muted", scale=0.92, wrap=True)
         self.curves, self.points = Curves(), PointsTable()
         self.curves.setMinimumHeight(150)
         curves, points = (card(column(part, margin=3)) for part in (self.curves, self.points))
-        parts = (self.headline, self.details, (curves, 4), (points, 3), self.method)
+        parts = ((curves, 4), (points, 3), self.method)
         content.setLayout(column(*parts, spacing=5))
 
     def options(self) -> SweepSpec:
@@ -116,13 +121,33 @@ class Tab(ProbeTab[SweepResult]):
 
     def show_result(self, result: Result[SweepResult]) -> None:
         sweep = result.data
-        self.headline.setText(keep_units(present.headline(sweep)))
         # A request's columns leave the table little room for a cause.
         causes = present.errors(sweep)[:1] if sweep.generates else []
-        self.details.setText(" ".join([*present.details(sweep), *causes]))
+        self.answer.say(present.headline(sweep), " ".join([*present.details(sweep), *causes]))
         self.method.setText(" ".join(present.method(sweep)))
         self.curves.show_sweep(sweep)
         self.points.show_sweep(sweep)
+
+    def next_step(self, result: SweepResult) -> NextStep:
+        point, setting = present.suggested(result), VARIABLES[result.over].setting
+        if not (point and self._status.request and (setting or self._takes_one_shape())):
+            return self.lead_to(SPEED_UP)
+        changes = {setting: point.value} if setting else {"inputs": (point.inputs,)}
+        text = f"Plot {name_value(result.over, point.value)} live"
+        return NextStep(text, lambda: self._plot_live(changes), "Measures it on the Latency tab.")
+
+    def _takes_one_shape(self) -> bool:
+        """Tells whether a point's shape, typed as the input, makes the call that was swept."""
+        conditions = self.shown.conditions if self.shown else None
+        if conditions is None or conditions.settings.generate:
+            return False
+        specs = conditions.settings.inputs or conditions.workload.input_specs
+        return len(specs) == 1 and parse_input(specs[0]).kind == "tensor"
+
+    def _plot_live(self, changes: dict[str, Any]) -> None:
+        self.engine.change(**with_one_prompt(changes))
+        self.engine.start()
+        self.live_wanted.emit()
 
     def _show_values(self) -> None:
         name = self.over.currentData()

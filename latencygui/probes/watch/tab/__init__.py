@@ -24,7 +24,8 @@ from latencygui.records.place import is_here
 from latencygui.records.recording import Result
 from latencygui.records.script import Script
 from latencygui.ui.dialogs.script import ConfirmScriptDialog
-from latencygui.ui.widgets.basic import Label, column, keep_units
+from latencygui.ui.widgets.answer import NextStep
+from latencygui.ui.widgets.basic import column
 from latencygui.ui.widgets.probe_tab import ProbeTab
 
 # While the script runs, the tab rests so many times as long as its last update and paint took.
@@ -49,8 +50,8 @@ class Tab(ProbeTab[Watch]):
         self.cancel.setText("Stop")
         self.cancel.setToolTip("End the script, as Ctrl-C would")
         self.stage.hide()  # The status line has it.
-        self.headline = Label(scale=1.1, bold=True, wrap=True)
-        content.setLayout(column(self.headline, (self.panes, 1), spacing=5))
+        content.setLayout(column(self.panes))
+        self._costliest: Statement | None = None
         layout = self.layout()
         assert isinstance(layout, QBoxLayout)
         layout.insertWidget(1, form.switches)
@@ -115,9 +116,25 @@ class Tab(ProbeTab[Watch]):
     def show_result(self, result: Result[Watch]) -> None:
         watch, status = result.data, self._status
         runs = [run for run in status.recording.runs if run.conditions.is_script]
-        self.headline.setText(keep_units(present.headline(watch)))
+        self.answer.say(present.headline(watch))
+        self._costliest = present.costliest_statement(watch) if watch.pass_ms else None
         self.panes.show_watch(watch, runs, present.notes(result), self._runs(status))
         self.form.switches.show_toggles(self.form.switches.wanted, watch.inert)
+
+    def next_step(self, result: Watch) -> NextStep | None:
+        if (statement := self._costliest) is None or statement.part == "empty_cache":
+            return None
+        if statement.calls_model:
+            text = f"Measure the model of line {statement.line}…"
+            corner = self.answer.next.rect().bottomLeft
+            return NextStep(
+                text, lambda: self._show_menu(statement, self.answer.next.mapToGlobal(corner()))
+            )
+        return NextStep(f"Show line {statement.line}", lambda: self._show_line(statement))
+
+    def _show_line(self, statement: Statement) -> None:
+        self.panes.source.go_to(statement.file, statement.line)
+        self.panes.source.setFocus()
 
     def describe(self, result: Result) -> str:
         """Leaves out that it was stopped, which is how most watches end."""

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
 from PySide6.QtCore import Signal
-from PySide6.QtGui import QPalette
-from PySide6.QtWidgets import QFrame, QScrollArea, QTabWidget, QWidget
+from PySide6.QtWidgets import QTabWidget, QWidget
 
 from latencygui.probes.watch.present import token_cards
 from latencygui.probes.watch.result import Loop, Watch
@@ -23,6 +22,7 @@ from latencygui.ui.widgets.basic import (
     row,
 )
 from latencygui.ui.widgets.code_view import CodeView
+from latencygui.ui.widgets.scrolling import Scrolling
 from latencygui.ui.widgets.tables import PlainTable
 
 MOST_LOOPS = 30
@@ -32,15 +32,6 @@ _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # for colours and the c
 
 def short_place(file: str, line: int) -> str:
     return f"{PureWindowsPath(file).name}:{line}"  # This knows both kinds of slash.
-
-
-def _scrolling(content: QWidget, name: str) -> QScrollArea:
-    area = QScrollArea(widgetResizable=True)
-    area.setWidget(content)
-    area.setAccessibleName(name)
-    area.setBackgroundRole(QPalette.ColorRole.Base)
-    area.setFrameShape(QFrame.Shape.NoFrame)
-    return area
 
 
 class FindingCard(QWidget):
@@ -123,16 +114,14 @@ class Details(QTabWidget):
         self.cards: list[FindingCard] = []
         self._nothing = Label(role="muted", wrap=True)
         self._card_list = column(self._nothing, STRETCH, spacing=8, margin=6)
-        findings, notes = QWidget(), QWidget()
-        findings.setLayout(self._card_list)
-        self._findings = _scrolling(findings, "Findings")
+        self._findings = Scrolling(self._card_list, "Findings")
         self.loops = LoopList()
         self.notes = Label(wrap=True)
-        notes.setLayout(column(self.notes, STRETCH, margin=6))
+        notes = Scrolling(column(self.notes, STRETCH, margin=6), "Notes")
         self.output = CodeView("The script's output")
         self.output.setPlaceholderText("It has printed nothing.")
         self._watch: Watch | None = None
-        for page in (self._findings, self.loops, _scrolling(notes, "Notes"), self.output):
+        for page in (self._findings, self.loops, notes, self.output):
             self.addTab(page, "")
         self.currentChanged.connect(self._show_output)
 

@@ -21,7 +21,7 @@ def toggles_of(mode: int) -> Toggles:
 def why_inert(mode: int) -> dict[str, str]:
     keys = (*vars(Toggles()), "cudnn_benchmark")
     if not mode & layout.USES_GPU:
-        return dict.fromkeys(keys, "The script has not used a CUDA GPU.")
+        return dict.fromkeys(keys, "The script has used no CUDA GPU.")
     reasons = {"cudnn_benchmark": _BENCHMARK}
     if mode & layout.HAS_UNSEEN_WORK:
         reasons["cuda_events"] = "The script's work is on more than one CUDA GPU, or not on one."
