@@ -62,6 +62,9 @@ def test_the_plot_has_half_of_the_window_and_the_answer_leads_on(open_window, sm
     assert page.report is user.status.reports[0] and not page.table.isVisible()
     user.window.commands["runs"].trigger()
     assert page.table.isVisible() and page.table.selected_rows() == [0]
+    for box in (page.model_bar.architecture, page.model_bar.weights):  # as some files need
+        box.show()
+    user.window.commands["more"].trigger()
     assert_fits(user)
 
     page.table.clearSelection()

@@ -30,6 +30,7 @@ class Choice(QComboBox):
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # After a click, single keys still work.
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumContentsLength(characters)
+        self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 12)  # for a narrow window
         self._items: list[tuple[str, str]] = []
         self.activated.connect(lambda index: self.chosen.emit(self.itemData(index)))
 
@@ -62,7 +63,7 @@ class ModelBar(QWidget):
         self.architecture = Choice("Architecture: these all fit the weights", 16)
         self.weights = Choice("Which of the file's weights", 6)
         self.input = QLineEdit()
-        self.input.setMinimumWidth(self.fontMetrics().averageCharWidth() * 16)
+        self.input.setMinimumWidth(self.fontMetrics().averageCharWidth() * 14)
         self.input.setToolTip(plain_tooltip(INPUT_HELP))
         self._shown_input = ""
         self.dtype = Choice("dtype", 6)
@@ -76,7 +77,7 @@ class ModelBar(QWidget):
         bar.addWidget(self.device)
         self.setLayout(bar)
         for box in (self.architecture, self.weights):
-            box.hide()  # Even out of sight, they would keep the window wide.
+            box.hide()
         self.name.setMinimumWidth(self.fontMetrics().averageCharWidth() * 10)
         self.name.setMaximumWidth(self.fontMetrics().averageCharWidth() * 36)
 

@@ -4,7 +4,7 @@ from pathlib import Path, PurePath
 
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QLineEdit, QWidget
+from PySide6.QtWidgets import QWidget
 
 from latencygui.engine.engine import Engine
 from latencygui.probes.audit import present as words
@@ -28,7 +28,7 @@ from latencygui.ui.widgets.basic import (
     row,
 )
 from latencygui.ui.widgets.probe_tab import ProbeTab
-from latencygui.ui.widgets.script_fields import split_arguments
+from latencygui.ui.widgets.script_fields import split_arguments, text_field
 
 
 class Tab(ProbeTab[Audit]):
@@ -42,15 +42,15 @@ class Tab(ProbeTab[Audit]):
     needs_model = False
 
     def __init__(self, engine: Engine) -> None:
-        content, script, arguments = QWidget(), QLineEdit(), QLineEdit()
+        content = QWidget()
+        script, arguments = text_field("such as infer.py"), text_field("such as --batch 8")
         browse = button("Choose…", self._browse)
-        controls = [*captioned("Script", script), browse, *captioned("Arguments", arguments)]
-        super().__init__(engine, content, controls)
+        titles = captioned("Script", script)[0], captioned("Arguments", arguments)[0]
+        super().__init__(
+            engine, content, [titles[0], (script, 3), browse, titles[1], (arguments, 2)]
+        )
         self.script, self.arguments, self.browse = script, arguments, browse
-        digit = self.fontMetrics().horizontalAdvance("0")
-        for field, hint, width in ((script, "infer.py", 40), (arguments, "--batch 8", 22)):
-            field.setPlaceholderText(f"such as {hint}")
-            field.setFixedWidth(width * digit)
+        for field in (script, arguments):
             field.returnPressed.connect(self.run.click)
         self._picked: str | None = None  # the location that the user picked
         self.remarks = Label(role="muted", wrap=True)
