@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from latencygui.probes.compare.layer_difference import layer_difference
 from latencygui.probes.compare.notes import notes
-from latencygui.probes.compare.outputs import output_cell, output_sentence, output_sentences
+from latencygui.probes.compare.outputs import output_cell, output_sentences
 from latencygui.probes.compare.result import (
     CompareResult,
     Comparison,
@@ -62,13 +62,10 @@ def explanations(data: CompareResult) -> list[str]:
     return [*output_sentences(data), *reason_sentences(data.comparisons)]
 
 
-def answer(data: CompareResult) -> tuple[str, list[str]]:
-    """Returns the verdict on the best of the later sides, and the sentences that explain it."""
-    best = data.comparisons[data.best]
-    sentence = verdict_sentences(data)[data.best]
-    checked = [output_sentence(f"side {data.best + 2}", best.outputs)] if best.outputs else []
-    lead = "At best, " if len(data.comparisons) > 1 else ""
-    return lead + sentence, [*checked, *reason_sentences([best])]
+def answer(data: CompareResult) -> str:
+    """Returns the verdict on the best of the later sides."""
+    lead = "Best of the others: " if len(data.comparisons) > 1 else ""
+    return lead + verdict_sentences(data)[data.best]
 
 
 def budget_sentences(data: CompareResult, percent: float) -> list[str]:

@@ -1,5 +1,7 @@
 """Defines the Compare tab, which sets models, settings or recordings against the first."""
 
+from dataclasses import replace
+
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import (
     QBoxLayout,
@@ -14,16 +16,20 @@ from PySide6.QtWidgets import (
 
 from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
+from latencygui.probes import SPEED_UP
 from latencygui.probes.compare import present
 from latencygui.probes.compare.layer_difference import layer_difference
+from latencygui.probes.compare.outputs import output_sentence
 from latencygui.probes.compare.plan_side import of_one_kind
 from latencygui.probes.compare.result import CompareResult
-from latencygui.probes.compare.spec import CompareSpec
+from latencygui.probes.compare.spec import CompareSpec, SideSpec
 from latencygui.probes.compare.tab.charts import Distributions, Ratios
 from latencygui.probes.compare.tab.lines import LinesPage
 from latencygui.probes.compare.tab.sides import SideList
 from latencygui.records.recording import Result
+from latencygui.records.speedups import ordered_speedups, rivals
 from latencygui.ui.theme import font
+from latencygui.ui.widgets.answer import NextStep
 from latencygui.ui.widgets.basic import (
     Label,
     captioned,
@@ -39,7 +45,8 @@ from latencygui.ui.widgets.tables import PlainTable
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 MOST_LAYERS = 300
 LAYERS_PAGE, LINES_PAGE = 1, 2
-MOST_SENTENCES = 3  # The chart of ratios has every verdict.
+LONGER_S = 20
+_TOGGLES = ("synchronize", "cuda_events", "empty_cache", "read_output")  # The rounds fix these.
 
 
 class Tab(ProbeTab[CompareResult]):
@@ -66,7 +73,7 @@ class Tab(ProbeTab[CompareResult]):
         assert isinstance(layout, QBoxLayout)
         layout.insertWidget(0, self.sides)
 
-        self.verdict = Label(scale=1.1, bold=True, wrap=True)
+        self._asked: tuple[CompareSpec, Result | None] | None = None  # and the result before it
         self.distributions, self.ratios = Distributions(), Ratios()
         self.figures = PlainTable(("Side by side",), figures=())
         self.remarks = QPlainTextEdit(readOnly=True)
@@ -93,11 +100,52 @@ class Tab(ProbeTab[CompareResult]):
         charts = card(column((self.distributions, 1), self.ratios, margin=4))
         right = column((self.pages, 1), self.remarks)
         self._halves = row((charts, 4), (right, 4))
-        content.setLayout(column(self.verdict, (self._halves, 1)))
+        content.setLayout(column((self._halves, 1)))
 
     def options(self) -> CompareSpec:
         take_turns, details = self.take_turns.isChecked(), self.details.isChecked()
         return CompareSpec(of_one_kind(self.sides.specs()), take_turns=take_turns, details=details)
+
+    def start_with(self, options: CompareSpec) -> None:
+        self._asked = options, self._status.recording.latest(self.kind)
+        super().start_with(options)
+
+    def next_step(self, result: CompareResult) -> NextStep | None:
+        best, spec = result.comparisons[result.best], self._shown_spec()
+        if result.sides[0].script:
+            return NextStep("Compare another recording", self.sides.add.click)
+        if spec:
+            side = spec.sides[result.best + 1]
+            is_launch_bound = any(each.id == "launch-bound" for each in best.reasons)
+            if is_launch_bound and not any("cuda-graph" in s.settings.speedups for s in spec.sides):
+                return NextStep("Try a CUDA graph on each", lambda: self._compare_graphs(spec))
+            if best.verdict == "inconclusive" and best.interleaved and not spec.seconds:
+                longer = replace(spec, seconds=LONGER_S)
+                return NextStep(f"Measure for {LONGER_S} s", lambda: self.start_with(longer))
+            if best.verdict == "faster" and not side.recorded:
+                meaning = "Measures it live, with its settings, in the Latency tab."
+                return NextStep(f"Open side {result.best + 2}", lambda: self._open(side), meaning)
+        return self.lead_to(SPEED_UP)
+
+    def _shown_spec(self) -> CompareSpec | None:
+        """Returns what was asked for, if the result that is shown is the answer to that."""
+        if self._asked is None or self._status.is_opened:
+            return None
+        spec, earlier = self._asked
+        is_answer = self.result is self._status.recording.latest(self.kind) is not earlier
+        return spec if is_answer else None
+
+    def _compare_graphs(self, spec: CompareSpec) -> None:
+        def with_graph(side: SideSpec) -> SideSpec:
+            kept = set(side.settings.speedups) - rivals("cuda-graph")
+            speedups = ordered_speedups({*kept, "cuda-graph"})
+            return replace(side, settings=replace(side.settings, speedups=speedups))
+
+        self.start_with(replace(spec, sides=tuple(map(with_graph, spec.sides))))
+
+    def _open(self, side: SideSpec) -> None:
+        changes = {key: value for key, value in vars(side.settings).items() if key not in _TOGGLES}
+        self.engine.open(side.request, **changes)
 
     def show_status(self, status: Status) -> None:
         super().show_status(status)
@@ -105,11 +153,9 @@ class Tab(ProbeTab[CompareResult]):
 
     def show_result(self, result: Result[CompareResult]) -> None:
         data, sides = result.data, result.data.sides
-        self.verdict.setText("\n".join(present.verdict_sentences(data)[:MOST_SENTENCES]))
+        self._show_words(data)
         self.distributions.show_sides(sides)
         self.ratios.show_ratios(data.comparisons)
-        remarks = [*present.explanations(data), *present.notes(data)]
-        self.remarks.setPlainText(keep_units(" ".join(remarks)))
         self._halves.setStretch(1, min(max(4, len(sides) + 1), 6))  # a column for each side
         self._show_lines(data)
         self._show_figures(present.side_by_side(data))
@@ -119,6 +165,20 @@ class Tab(ProbeTab[CompareResult]):
             self.against.addItems([f"{n}: {side.name}" for n, side in enumerate(sides[1:], 2)])
             self.against.setCurrentIndex(chosen if 0 <= chosen < self.against.count() else 0)
         self._show_layers()
+
+    def _show_words(self, data: CompareResult) -> None:
+        """Explains the best side under the answer, and the others below the table."""
+        said = present.reason_sentences([data.comparisons[data.best]])
+        remarks = [each for each in present.reason_sentences(data.comparisons) if each not in said]
+        for index, each in enumerate(data.comparisons):
+            if found := each.outputs:
+                sentence = output_sentence(f"side {index + 2}", found)
+                if index == data.best:
+                    said.insert(0, sentence)
+                elif found.error is None or found.left_out:  # Otherwise the table says it all.
+                    remarks.append(sentence)
+        self.answer.say(present.answer(data), "\n".join(said))
+        self.remarks.setPlainText(keep_units("\n".join([*remarks, " ".join(present.notes(data))])))
 
     def _show_lines(self, data: CompareResult) -> None:
         """Offers Lines in place of Layers for scripts, and turns to them when they first come."""
