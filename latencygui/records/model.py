@@ -50,15 +50,26 @@ class ModelInfo:
     takes_text: bool = False  # Its prompt is tokens, and not sound or a picture.
     runtime: str = TORCH
     is_exported: bool = False  # It is a torch model that is exported for another runtime.
+    is_package: bool = False  # It is an AOTInductor package.
 
     @property
     def runs_in_torch(self) -> bool:
         return self.runtime == TORCH
 
+    @property
+    def shows_its_parts(self) -> bool:
+        """Tells whether torch can see its layers and its weights."""
+        return self.runs_in_torch and not self.is_package
+
     def needs_torch(self, cause: str) -> Failure:
         """Refuses a model of another runtime. `cause` says what needs torch, as a clause."""
         cure = "Drop the runtime" if self.is_exported else "Open the model that it was made from"
         return Failure("usage", f"{cause}, and {self.name} runs in ONNX Runtime. {cure} for that.")
+
+    def needs_source(self, cause: str) -> Failure:
+        """Refuses an AOTInductor package. `cause` says what needs more, as a clause."""
+        cure = "Open the model that it was made from for that."
+        return Failure("usage", f"{cause}, and {self.name} is a compiled package. {cure}")
 
     def needs_open_shapes(self) -> Failure:
         """Refuses to change the shapes of an exported model."""

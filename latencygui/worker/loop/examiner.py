@@ -90,7 +90,7 @@ class Examiner:
 
     def _compare_dtypes(self, cost_ms: float, budget_s: float) -> DtypeSpeed | None:
         caller, conditions = self._caller, self._caller.conditions
-        if not conditions.model.runs_in_torch:
+        if not conditions.model.shows_its_parts:
             return None
         other = likelier_dtype(conditions.workload.dtype, caller.device.torch_device)
         if conditions.workload.new_tokens > DTYPE_TOKENS:

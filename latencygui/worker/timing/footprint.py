@@ -65,7 +65,7 @@ def peak_bytes(side: Side, pools_before: Iterable[tuple[int, int]] | None = None
     device = side.device.torch_device
     if device.type not in ("cpu", "cuda") or side.device.info.emulated:
         return None
-    if not side.caller.conditions.model.runs_in_torch or exports(side.settings.speedups):
+    if not side.caller.conditions.model.shows_its_parts or exports(side.settings.speedups):
         return None
     held = [*weights_of(side.caller.model), *tensors_in(side.caller.variants)]
     total = sum(storage_sizes(held, device).values())

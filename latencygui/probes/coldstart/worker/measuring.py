@@ -22,6 +22,7 @@ from latencygui.worker.runtimes.onnx.cold_start import session_loader
 from latencygui.worker.runtimes.torch.formats.saved_answers import require_consent
 from latencygui.worker.runtimes.torch.loader_remedies import MAKERS, Baseline, NotApplicable
 from latencygui.worker.runtimes.torch.loader_script import usual_loader
+from latencygui.worker.scratch import scratch_folder
 from latencygui.worker.timing.footprint import give_back_memory
 
 _CACHE_NOTE = (
@@ -75,6 +76,8 @@ def _learn_baseline(context: ProbeContext) -> Baseline:
     give_back_memory()
     in_torch = conditions.model.runs_in_torch
     usual = usual_loader(steps, conditions, asked) if in_torch else session_loader(steps)
+    if conditions.model.is_package:  # Each trial unpacks it, and ends without tidying up.
+        context.environment["TMPDIR"] = str(scratch_folder())
     return Baseline(usual, steps, conditions, context.environment)
 
 

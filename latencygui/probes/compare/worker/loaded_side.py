@@ -132,7 +132,7 @@ class LoadedSide(Side):
 
     def profile(self) -> Profile | None:
         """Profiles a call by layer. This slows the process for good, so it has to come last."""
-        has_layers = self.conditions.model.runs_in_torch and not exports(self.settings.speedups)
+        has_layers = self.conditions.model.shows_its_parts and not exports(self.settings.speedups)
         if self.device.info.kind not in ("cpu", "cuda") or not has_layers:
             return None
         self.caller.use_inputs(self.caller.variants[:1])

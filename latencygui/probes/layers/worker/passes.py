@@ -44,6 +44,8 @@ def measure(context: ProbeContext, spec: LayersSpec) -> LayersResult:
     # This is read before the model's code can use a GPU.
     used_before = {} if context.settings.device == "cpu" else gpu_memory_used()
     subject = context.load()
+    if subject.model.info.is_package:
+        raise subject.model.info.needs_source("Layers needs the model's modules")
     if isinstance(subject.model, OnnxModel):
         return _measure_nodes(context, subject, subject.model)
     result, steady_costs, conditions = _measure_steady_state(context, subject, used_before)

@@ -68,6 +68,8 @@ class Bench:
         subject = context.load()
         if not subject.model.info.runs_in_torch:
             raise subject.model.info.needs_torch("Tune's speed-ups change a torch model")
+        if subject.model.info.is_package:
+            raise subject.model.info.needs_source("Tune's speed-ups change a torch model")
         caller = context.prepare(subject, vary_shapes=0, idle_ms=0.0, speedups=())
         torch.set_grad_enabled(bool(context.settings.grad))
         self._device, self._conditions = caller.device, caller.conditions

@@ -43,6 +43,7 @@ class Built:
     parameters: int | None = None  # where model.parameters() misses some
     feedback: bool = False
     cpu_only: bool = False
+    compiled_for: str = ""  # the kind of device, if it is an AOTInductor package
     # This is the dtype of a state_dict. The model that received it may hold another one.
     file_dtype: torch.dtype | None = None
     fixed_dtype: torch.dtype | None = None  # set where the weights cannot be converted

@@ -16,6 +16,7 @@ from latencygui.worker.runtimes.torch.built import Built
 from latencygui.worker.runtimes.torch.export_needs import export_notes
 from latencygui.worker.runtimes.torch.faster_generate import speed_up_generate, with_faster_generate
 from latencygui.worker.runtimes.torch.find_tensors import constants_of
+from latencygui.worker.runtimes.torch.formats.package import needs_input
 from latencygui.worker.runtimes.torch.generating import as_request, can_generate, refuse_to_generate
 from latencygui.worker.runtimes.torch.inputs import code as input_code
 from latencygui.worker.runtimes.torch.inputs import given
@@ -81,6 +82,7 @@ class LoadedModel:
             weights=built.weights,
             weights_choices=built.weights_choices,
             cpu_only=built.cpu_only,
+            is_package=bool(built.compiled_for),
             can_generate=self._prompter is not None,
             takes_text=bool(self._prompter) and built.model.main_input_name == "input_ids",
         )
@@ -93,6 +95,9 @@ class LoadedModel:
         vary_shapes: int,
         request: Request | None = None,
     ) -> Prepared:
+        if (kind := self._built.compiled_for) and (device.type != kind or device.index):
+            text = f"{self.info.name} is a package that runs on {kind} only, and not on {device}."
+            raise Failure("usage", f"{text} Choose --device {kind}, or build it again.")
         if self._built.cpu_only and device.type != "cpu":
             raise Failure("usage", "A quantized model runs on the CPU only. Choose --device cpu.")
         converted = self._target_dtype(device, dtype)
@@ -119,6 +124,8 @@ class LoadedModel:
 
     def sped_up(self, prepared: Prepared, device: torch.device, names: Sequence[str]) -> Prepared:
         """Applies speed-ups, and keeps the result so that a toggle does not compile again."""
+        if names and self.info.is_package:
+            raise self.info.needs_source(f"The speed-up {names[0]} changes a torch model")
         # A graph keeps the algorithms that it was captured with.
         if "compile-reduce-overhead" in names and device.type == "cuda":
             if self._benchmark_when_recorded not in (None, torch.backends.cudnn.benchmark):
@@ -218,6 +225,8 @@ class LoadedModel:
             )
         elif usual is not None:
             plan, origin = usual, built.input_origin
+        elif built.compiled_for:  # It would take any guess, and read past its end.
+            raise needs_input(built.name)
         else:
             plan, origin = self._guess = self._guess or guess(self._model)
         plans = [plan]

@@ -6,12 +6,16 @@ from typing import BinaryIO
 
 from latencygui.records.model import ModelRequest
 from latencygui.worker.runtimes.torch.failures import refusal, truncated
-from latencygui.worker.runtimes.torch.formats import files, folders, programs
+from latencygui.worker.runtimes.torch.formats import files, folders, package, programs
 from latencygui.worker.runtimes.torch.formats.pickles.reader import PickleReader
 from latencygui.worker.runtimes.torch.formats.safetensors_file import SafetensorsReader
 
 # These files carry their own forward pass.
-PROGRAM_OPENERS = {"torchscript": programs.open_torchscript, "export": programs.open_export}
+PROGRAM_OPENERS = {
+    "torchscript": programs.open_torchscript,
+    "export": programs.open_export,
+    "aotinductor": package.open_package,
+}
 # These files hold weights, which still need an architecture, or a pickled module.
 WEIGHTS_READERS: dict[str, type[files.WeightsReader]] = {
     "safetensors": SafetensorsReader,
@@ -81,10 +85,10 @@ def detect_format(path: Path, file: BinaryIO) -> str:
 def _detect_zip_format(path: Path, file: BinaryIO) -> str:
     top = files.checked_member_names(path, file)
     names = [name.partition("/")[2].lower() for name in top]
-    is_compiled = any(name.startswith("data/aotinductor/") for name in names)
+    # Before torch 2.8 a package had no folder around its parts.
+    is_compiled = any(name.startswith("data/aotinductor/") for name in [*names, *top])
     if is_compiled and not any(name.startswith("models/") for name in names):
-        cure = "Open the program that torch.export.save wrote before it was compiled."
-        raise refusal(path, "is a compiled AOTInductor package", cure)
+        return "aotinductor"
     if "archive_format" in names or "serialized_exported_program.json" in top:
         return "export"
     if "constants.pkl" in names:

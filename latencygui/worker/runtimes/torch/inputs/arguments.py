@@ -24,6 +24,7 @@ class Synthetic:
     fill: Literal["normal", "uniform", "ones"] = "normal"
     below: int = 2  # for integers
     example_id: int | None = None  # of the tensor that it stands for
+    layout: torch.memory_format = torch.contiguous_format
 
     @classmethod
     def like(cls, tensor: torch.Tensor) -> Synthetic:
@@ -47,14 +48,23 @@ class Synthetic:
         function, leading = self._torch_call()
         options = {} if function == "ones" else {"generator": generator}
         values = getattr(torch, function)(*leading, self.shape, device="cpu", **options)
-        return values.to(dtype).to(device)
+        return values.contiguous(memory_format=self._layout).to(dtype).to(device)
 
     def code(self, floating: torch.dtype) -> str:
         function, leading = self._torch_call()
         parts = [*map(str, leading), repr(self.shape)]
         if function != "ones":
             parts.append("generator=generator")
-        return f"torch.{function}({', '.join(parts)}).to(device, {self.dtype or floating})"
+        values = f"torch.{function}({', '.join(parts)})"
+        if self._layout != torch.contiguous_format:
+            values += f".contiguous(memory_format={self._layout})"
+        return f"{values}.to(device, {self.dtype or floating})"
+
+    @property
+    def _layout(self) -> torch.memory_format:
+        """Returns the layout, unless another number of axes has been given since."""
+        axes = 4 if self.layout == torch.channels_last else 5
+        return self.layout if len(self.shape) == axes else torch.contiguous_format
 
     @property
     def is_integer(self) -> bool:
