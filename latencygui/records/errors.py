@@ -1,5 +1,6 @@
 """Defines `Failure`, the one exception that users see."""
 
+import re
 from typing import Any, Literal
 
 FailureId = Literal[
@@ -12,6 +13,12 @@ FailureId = Literal[
     "worker-died",
     "timeout",
 ]
+
+# Its codes and the place in its C++ would fill the line before the cause is reached.
+_ONNX_RUNTIME_NOISE = re.compile(
+    r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed:)?"
+    r"|\S+\.(cc|h):\d+ [^(]*\((?:[^()]|\([^()]*\))*\)( const)? "
+)
 
 
 class Failure(Exception):
@@ -48,5 +55,8 @@ def one_line(error: BaseException) -> str:
     while type(error).__module__.startswith("torch.onnx") and error.__cause__:
         error = error.__cause__  # The exporter's own message names only the step that failed.
     # ONNX Runtime gives the sizes that it expected on a second line.
-    lines = str(error).replace("following indices\n", "following indices:").strip().splitlines()
+    said = str(error).replace("following indices\n", "following indices:")
+    if said.startswith("[ONNXRuntimeError]"):
+        said = _ONNX_RUNTIME_NOISE.sub("", said)
+    lines = said.strip().splitlines()
     return type(error).__name__ + (f": {lines[0][:400]}" if lines else "")

@@ -57,7 +57,10 @@ _CHECK_PROVIDER = f"""\
 """
 _ONNX_FILE = """\
 def write_export(module, tensors, folder):
-    to_onnx(module, tensors).save(folder / {file!r})
+    program = to_onnx(module, tensors)
+    for node in program.model.graph:
+        node.metadata_props.clear()  # It quotes your source, with its paths.
+    program.save(folder / {file!r})
 
 def read_export(folder):
     session = new_session(str(folder / {file!r}), torch.get_num_threads())

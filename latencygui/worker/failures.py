@@ -14,7 +14,8 @@ _WRONG_INPUT = re.compile(
     r"|must have the same dtype|scalar type|normalized_shape|must be equal to input_size"
     r"|forward\(\) (missing \d+ required|takes|got an unexpected)|Guard failed"
     r"|doesn't match model|Sizes of tensors must match|Dimension out of range"
-    r"|Got invalid dimensions for input|Invalid rank for input|kwarg keyword mismatch"
+    r"|Got invalid dimensions for input|Invalid rank for input|Invalid input shape"
+    r"|kwarg keyword mismatch"
 )
 _NO_MEMORY = re.compile(
     r"out of memory|OutOfMemoryError|can't allocate memory|not enough memory|std::bad_alloc"

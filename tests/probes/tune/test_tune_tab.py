@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 from PySide6.QtGui import QGuiApplication
+from winners_folder import run_moved
 
 from latencygui.storage.privacy import shareable
 from latencygui.storage.recording_file import load_recording
@@ -12,7 +13,7 @@ MODELS = Path(__file__).parent / "tune_models.py"
 
 
 @pytest.mark.preloaded("torch", "transformers.models.gpt2.modeling_gpt2")
-def test_a_decoder_is_found_and_applied_with_its_token_figures(open_window):
+def test_a_decoder_is_found_and_applied_with_its_token_figures(open_window, tmp_path):
     pytest.importorskip("transformers")
     user = open_window(f"{MODELS}:uncached", generate=3, prompt_tokens=40, threads=1)
     user.wait_for_calls(2)
@@ -30,6 +31,10 @@ def test_a_decoder_is_found_and_applied_with_its_token_figures(open_window):
     variables = {}
     exec(best.snippet, variables)
     assert variables["y"].shape == (1, 43) and variables["model"] is variables["generate"]
+    user.click(tab.save)
+    (folder := tmp_path / "out").mkdir()
+    user.choose_file(folder)
+    run_moved(folder, f"assert model is generate and y.tolist() == {variables['y'].tolist()}")
 
     user.page.request_bar.flip()  # Apply must go back to generating.
     user.until(lambda: not user.status.settings.generate and user.status.phase == "idle")
@@ -50,6 +55,9 @@ def test_the_winner_is_copied_applied_live_removed_and_kept(open_window, tmp_pat
     user.until(lambda: tab.result and user.status.phase == "idle")
     assert tab.candidates.chosen == tab.result.data["best"] == "inference-mode"
     assert "ran out" in tab.caveats.text()
+    left_out = {each.id: each.reason for each in tab.shown.data.candidates}
+    assert left_out["onnxruntime"] == "The budget left no time to try it."
+    assert any("aotinductor" in name for name in left_out)
     user.click(tab.copy)
     assert "torch.inference_mode()(model)" in QGuiApplication.clipboard().text()
 

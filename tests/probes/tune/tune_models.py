@@ -1,5 +1,6 @@
 """Models on which a speed-up is known to help, to be wrong, or to fail. Loaded as FILE.py:NAME."""
 
+import collections
 import ctypes
 import time
 import types
@@ -173,3 +174,30 @@ def uncached():
     block = model.transformer.h[0]
     block.register_forward_pre_hook(lambda _, x: time.sleep(0.015 if x[0].shape[1] >= 40 else 0))
     return model
+
+
+Parts = collections.namedtuple("Parts", "scores extra")
+
+
+class Dawdling(nn.Linear):
+    """Its time is Python's, which an export leaves behind."""
+
+    def forward(self, x, unused, *, scale, shifts):
+        time.sleep(0.003)
+        y = super().forward(x) * scale + shifts["a"] - shifts["b"]
+        return Parts(y, {"sum": y.sum(), "nothing": None})
+
+
+def dawdling():
+    shifts = {"a": torch.randn(4), "b": torch.randn(4)}
+    inputs = {"x": torch.randn(2, 8), "unused": torch.ones(1), "scale": 3, "shifts": shifts}
+    return Dawdling(8, 4), inputs
+
+
+def slow():
+    return lambda x: time.sleep(0.06) or x + 1, torch.randn(4)
+
+
+def convolving():
+    layers = (nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(288, 4))
+    return nn.Sequential(*layers), torch.randn(2, 3, 8, 8)

@@ -100,6 +100,19 @@ def test_a_file_is_refused_wherever_it_is_cut_off(tmp_path):
     for size in [*range(3, 80), 1000, *range(len(whole) - 80, len(whole))]:
         path.write_bytes(whole[:size])
         assert "net.onnx is an ONNX model that is cut off" in refusal(path)
+    path.write_bytes(whole[:2])
+    assert "net.onnx is cut off" in refusal(path)
+
+
+def test_what_lies_around_a_graph_leads_to_it_and_a_fault_is_not_buried(tmp_path):
+    path = linear(tmp_path / "net.onnx")
+    assert "Open one of them: net.onnx" in refusal(tmp_path)
+    (data := tmp_path / "net.onnx.data").write_bytes(b"weights")
+    assert "Open the .onnx beside it" in refusal(data)
+    model = onnx.load(path)
+    model.opset_import[0].version = 999
+    onnx.save(model, path)
+    assert "Opset 999" in (text := refusal(path)) and "::" not in text
 
 
 def test_external_data_must_be_whole_and_inside_the_folder(tmp_path):

@@ -11,7 +11,7 @@ from latencygui.probes.coldstart.result import ColdStart, SkippedRemedy, to_json
 from latencygui.probes.coldstart.spec import REMEDIES, ColdStartOptions
 from latencygui.probes.coldstart.worker.import_times import slowest_imports
 from latencygui.probes.coldstart.worker.tally import LoaderTrials, Tally
-from latencygui.probes.coldstart.worker.trials import TrialFailed, TrialRunner, scratch_folder
+from latencygui.probes.coldstart.worker.trials import TrialFailed, TrialRunner
 from latencygui.records.errors import Failure
 from latencygui.records.plain import from_plain
 from latencygui.text.wording import count, describe_inputs
@@ -47,6 +47,8 @@ def measure(context: ProbeContext) -> ColdStart | None:
     options = from_plain(ColdStartOptions, context.options)
     baseline, tally = _learn_baseline(context), None
     with scratch_folder() as folder, contextlib.suppress(Cancelled):
+        if baseline.conditions.model.is_package:  # Each trial unpacks it, and never tidies up.
+            context.environment["TMPDIR"] = str(folder)
         runner = TrialRunner(folder, context)
         try:
             context.progress("An untimed first process, which warms the file cache")
@@ -76,8 +78,6 @@ def _learn_baseline(context: ProbeContext) -> Baseline:
     give_back_memory()
     in_torch = conditions.model.runs_in_torch
     usual = usual_loader(steps, conditions, asked) if in_torch else session_loader(steps)
-    if conditions.model.is_package:  # Each trial unpacks it, and ends without tidying up.
-        context.environment["TMPDIR"] = str(scratch_folder())
     return Baseline(usual, steps, conditions, context.environment)
 
 

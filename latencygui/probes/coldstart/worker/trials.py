@@ -1,6 +1,5 @@
 """Runs a loader in a fresh interpreter that imports nothing of ours, and times it from outside."""
 
-import contextlib
 import json
 import os
 import subprocess
@@ -8,7 +7,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,15 +31,6 @@ from latencygui.worker.runtimes.torch.loader_script import Loader
 
 LOG_TAIL = 8000
 
-# The worker may be killed at any time, and a converted model is too large to leave behind.
-_SWEEPER = """\
-import shutil, sys, time
-sys.stdin.read()
-for wait in (0, 1):
-    time.sleep(wait)
-    shutil.rmtree(sys.argv[1], ignore_errors=True)
-"""
-
 
 class TrialFailed(Exception):
     def __init__(self, reason: str, log: str = "") -> None:
@@ -55,21 +45,6 @@ class Trial:
     report: TrialReport
     outputs: list[Any]
     log: str
-
-
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="latencygui-", ignore_cleanup_errors=True) as folder:
-        sweeper = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _SWEEPER, folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,  # It must outlive the worker's group. Windows ignores this.
-        )
-        yield Path(folder)
-    sweeper.kill()
-    sweeper.communicate()
 
 
 class TrialRunner:

@@ -6,6 +6,7 @@ from latencygui.probes.tune.worker.orders import Order
 from latencygui.probes.tune.worker.search import Search
 from latencygui.records.plain import from_plain
 from latencygui.worker.probing.context import ProbeContext
+from latencygui.worker.scratch import scratch_folder
 
 
 def loads_model(context: ProbeContext) -> bool:
@@ -15,7 +16,8 @@ def loads_model(context: ProbeContext) -> bool:
 def run(context: ProbeContext) -> TuneResult | None:
     spec = from_plain(TuneSpec, context.options)
     if not spec.is_child:
-        return Search(context, spec).run()
+        with scratch_folder() as folder:
+            return Search(context, spec, folder).run()
     context.progress("Importing torch")
     from latencygui.probes.tune.worker.bench import Bench
     from latencygui.probes.tune.worker.request_bench import RequestBench

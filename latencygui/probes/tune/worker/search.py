@@ -21,7 +21,6 @@ from latencygui.records.speedups import compiles, exports
 from latencygui.stats.ratio import MARGIN
 from latencygui.worker.probing.child import Cancelled, Child
 from latencygui.worker.probing.context import ProbeContext
-from latencygui.worker.scratch import scratch_folder
 
 LEAST_SILENCE_S = 15.0  # before a step that compiles nothing counts as hung
 MOST_FINALISTS = 2
@@ -46,8 +45,8 @@ def _unfinished(name: str, reason: str) -> Attempt:
 
 
 class Search:
-    def __init__(self, context: ProbeContext, spec: TuneSpec) -> None:
-        self._context, self._spec = context, spec
+    def __init__(self, context: ProbeContext, spec: TuneSpec, folder: Path) -> None:
+        self._context, self._spec, self._folder = context, spec, folder
         self._bench: Child | None = None
         self._baseline: Baseline | None = None  # from the first bench
         self._standing = Standing()
@@ -89,7 +88,7 @@ class Search:
             if takes_the_lead(recipe, standing.leader, attempt):
                 standing.leaders.append(recipe)
             else:
-                shutil.rmtree(scratch_folder() / recipe_id(recipe), ignore_errors=True)
+                shutil.rmtree(self._folder / recipe_id(recipe), ignore_errors=True)
             self._context.publish(self._result())
 
     def _leave_out(self, recipe: Recipe) -> None:
@@ -151,13 +150,14 @@ class Search:
             bench = self._bench or self._start_bench(label)
         except _OutOfBudget:
             return _unfinished(name, "The budget left no time to try it.")
-        bench.send(Order(tuple(recipe), tuple(leader), is_final, floor_ms, str(scratch_folder())))
+        bench.send(Order(tuple(recipe), tuple(leader), is_final, floor_ms, str(self._folder)))
         try:
             attempt = from_plain(Attempt, self._wait(bench, label, limit_s))
         except Failure as error:
             if error.id == "worker-died" and "was_killed" not in error.facts:
                 raise  # the fault is ours, and not the candidate's
-            reason = f"It hung for over {limit_s:.3g} s." if error.id == "timeout" else error.text
+            has_hung = error.id == "timeout" and not (compiles(recipe) or exports(recipe))
+            reason = f"It hung for over {limit_s:.3g} s." if has_hung else error.text
             attempt = Attempt(Candidate(name, "failed", reason=reason), needs_new_bench=True)
         except _OutOfBudget:
             attempt = _unfinished(name, "The budget ran out before it was ready.")

@@ -134,7 +134,8 @@ def _check_external(path: Path, entries: dict[str, str]) -> None:
         cure = "That is never read. Save the model again with its data beside it."
         raise refusal(path, f"{where}, which points outside its folder", cure)
     if not os.path.isfile(data):  # noqa: PTH113  (Path would raise for a name that is too long)
-        raise refusal(path, f"{where}, which is missing", "Put that file beside the model.")
+        place = "this link, or open the link's target" if path.is_symlink() else "the model"
+        raise refusal(path, f"{where}, which is missing", f"Put that file beside {place}.")
     if (size := data.stat().st_size) < (needed := sum(map(int, numbers))):
         cause = f"{where}, which is cut off: it has {size:,} bytes of at least {needed:,}"
         raise refusal(path, cause, GET_AGAIN)

@@ -111,10 +111,16 @@ def not_a_checkpoint(path: Path, head: bytes) -> Failure:
         return refusal(path, "is a saved web page (HTML), not a checkpoint", cure)
     if starts_like_onnx(head):
         return refusal(path, "is an ONNX model, which PyTorch cannot run", OPEN_ORIGINAL)
+    if head[4:8] == b"ORTM":
+        return refusal(path, "is in ONNX Runtime's own format", "Open the .onnx that it came from.")
+    if path.name.lower().endswith((".onnx.data", ".onnx_data")):
+        return refusal(path, "holds only an ONNX model's weights", "Open the .onnx beside it.")
     if head[4:8] == b"TFL3":
         return refusal(path, "is a TensorFlow Lite model, not a PyTorch one", OPEN_ORIGINAL)
     if not head.strip(b"\0"):
         return refusal(path, "starts with zeros only, like an unfinished download", GET_AGAIN)
+    if path.suffix.lower() == ".onnx":
+        return refusal(path, "is cut off or damaged, or no ONNX model", GET_AGAIN)
     return refusal(
         path,
         "is not a PyTorch checkpoint",

@@ -130,6 +130,8 @@ def main_weights_file(folder: Path) -> Path:
         raise refusal(folder, "is a checkpoint that was unzipped", "Open the original file.")
     if indexes:
         return indexes[0]
+    if not names and (graphs := sorted(each.name for each in folder.glob("*.onnx"))):
+        raise refusal(folder, "is a folder of ONNX files", f"Open one of them: {listed(graphs)}.")
     if not names:
         raise refusal(
             folder, "is a folder with no weights file", f"Choose a checkpoint file, {OR_A_LINE}"
