@@ -5,6 +5,7 @@ import itertools
 import sys
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -68,6 +69,14 @@ def test_a_model_given_as_text_runs_in_another_process(tmp_path):
     recording = latencygui.compare({"a": text, "b": (text, "4x3")}, "2x3", seconds=0.1)
     assert "b" in recording.comparisons[0]["name"] and "it takes 4x3" in repr(recording)
     assert not hasattr(torch, "planted")
+
+
+def test_a_compared_model_is_freed_as_soon_as_its_owner_drops_it():
+    model = nn.Linear(2, 2)
+    reference = weakref.ref(model)
+    recording = latencygui.compare([model, model], torch.ones(1, 2), seconds=0.01)
+    del model
+    assert reference() is None and recording.comparisons[0]["name"] == "Linear #2"
 
 
 def test_an_interrupt_keeps_the_rounds_and_with_none_is_raised():

@@ -10,6 +10,8 @@ from conftest import ROOT
 
 import latencygui
 from latencygui.findings.run_report import report_recording
+from latencygui.records.generation import GeneratedText
+from latencygui.records.observations import Observations
 from latencygui.records.recording import Recording
 
 INTERRUPTED = """
@@ -52,8 +54,13 @@ def test_the_example_runs_under_a_kernel_and_an_interrupt_keeps_the_calls(tmp_pa
 def test_a_million_calls_are_small_and_neither_text_nor_style_gets_out():
     run = made_runs.make_run({"call_ms": np.random.default_rng(0).lognormal(0, 0.1, 1_000_000)})
     run.name = "<script>alert(1)</script>"
+    run.note, run.observations = "/home/ada/net", Observations(text=GeneratedText("diary", True))
     recording = Recording(model=run.conditions.model, runs=[run])
-    html = latencygui.Recording(recording, report_recording(recording))._repr_html_()
+    shown = latencygui.Recording(recording, report_recording(recording))
+    html = shown._repr_html_()
+    for private in ("/ada/", "diary"):
+        assert private in repr(shown)
+        assert private not in html + shown._repr_mimebundle_()["text/plain"]
     assert len(html) < 60_000 and "999,999" in html
     assert "&lt;script&gt;" in html and not re.search(r"<(script|link|img|h\d)", html)
     (style,) = re.findall(r"<style>(.*)</style>", html)

@@ -23,6 +23,7 @@ from latencygui.export.run_table import format_recording
 from latencygui.findings.run_report import RunReport
 from latencygui.probes.presenter import result_text
 from latencygui.records import recording as records
+from latencygui.storage.privacy import shareable
 from latencygui.storage.recording_file import save_recording
 from latencygui.text.terminal import printable
 
@@ -71,9 +72,16 @@ class Recording:
         save_recording(self._recording, Path(path))
 
     def __repr__(self) -> str:
+        return self._as_text(self._reports)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """Gives the text that a notebook's file keeps beside the HTML, without what is private."""
+        return {"text/plain": shareable(self._as_text(shareable(self._reports)))}
+
+    def _as_text(self, reports: Sequence[RunReport]) -> str:
         if self._is_comparison:
             return printable(result_text(self._recording.results[-1]))
-        return format_recording(self._recording, self._reports)
+        return format_recording(self._recording, reports)
 
     def _repr_html_(self) -> str:
         return notebook_html(self._recording, self._reports)

@@ -66,6 +66,8 @@ def test_whole_numbers_overflow_and_other_weights_are_told_apart():
     assert (found.is_discrete, found.error) == (True, 0.2)
     found = checked((lambda x: x * 1e9, noise()), (lambda x: x * 1e9, noise().half()))
     assert (found.verdict, found.error) == ("differ", None) and "infinity" in found.reason
+    found = checked((lambda x: (x, "my diary"), noise()), (lambda x: (x, "my dairy"), noise()))
+    assert (found.verdict, found.reason) == ("differ", "output[1] has another value")
     assert checked((nn.Linear(3, 3), noise()), (nn.Linear(3, 3), noise())).has_other_weights
     with pytest.raises(NotComparable, match="other weights each time"):
         checked((nn.Linear(3, 3), noise()), (nn.Linear(3, 3), noise()), origins=("a", "a"))

@@ -1,6 +1,7 @@
 """Compares live models in the user's own process, which it leaves as it was."""
 
 import contextlib
+import gc
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -37,6 +38,7 @@ def compare_live(
             stack.callback(model.release)
         result = _LiveRun(context, spec, live).run()
     send({"type": "result", "data": to_plain(result or {})})
+    gc.collect()  # A side refers to itself, and would keep the user's GPU memory until then.
 
 
 class _LiveRun(ComparisonRun):

@@ -193,9 +193,11 @@ def _is_continuous(tensor: torch.Tensor) -> bool:
 
 
 def _fault(worst: Difference) -> str:
-    if "finite" in worst.fault:  # The comparer does not say on which side.
+    if worst.fault == "is not finite":  # The comparer does not say on which side.
         return f"{worst.path} has NaN or infinity on one side only"
-    return f"{worst.path} {worst.fault.replace('the original', 'side 1').rstrip(',')}"
+    if worst.fault.startswith("is not zero"):
+        return f"{worst.path} is all zeros in side 1 only"
+    return f"{worst.path} has another value"  # The text itself may be private.
 
 
 def _check_size(values: Values, what: str) -> None:
