@@ -122,6 +122,10 @@ class Driver:
     def plotted(self, name="timer_ms"):
         return self.page.plots.timeline.series[name].values.view()
 
+    def labels(self):
+        timeline = self.page.plots.timeline
+        return [timeline.label(index) for index in range(len(timeline.runs))]
+
     def start_pane_ms(self):
         """Returns the stopwatch's line in the pane that keeps a run's start in view."""
         heights = self.page.plots.start.traces["timer_ms"].line.getData()[1]

@@ -36,6 +36,7 @@ class Calls:
         self.rows: Rows = run.samples.view(0, count)
         self._synchronize = run.conditions.settings.synchronize
         self._cache = _caches.setdefault(run, {})
+        self._left_out: dict[int, int] = {}  # by the first call that counts
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -78,8 +79,10 @@ class Calls:
         return Thinned(len(self) - first - left_out, [part for part in parts if len(part)])
 
     def _count_left_out(self, first: int) -> int:
-        paused = self.count_flagged(AFTER_PAUSE, first)
-        return paused if are_pauses_left_out(self.rows[first:], paused) else 0
+        if first not in self._left_out:
+            paused = self.count_flagged(AFTER_PAUSE, first)
+            self._left_out[first] = paused if are_pauses_left_out(self.rows[first:], paused) else 0
+        return self._left_out[first]
 
     def _read(self, clock: Clock, rows: Rows) -> Series:
         if clock == "timer_ms":
@@ -100,6 +103,8 @@ class Calls:
         return np.concatenate(self._by_block((clock, skip_paused), first, end, thin))
 
     def _count(self, name: object, first: int, test: Callable[[Rows], NDArray]) -> int:
+        if len(self) < BLOCK:
+            return int(np.count_nonzero(test(self.rows[first:])))
         counts = self._by_block(name, first, len(self), lambda r, _: np.count_nonzero(test(r)))
         return int(sum(counts))
 

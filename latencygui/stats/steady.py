@@ -6,6 +6,7 @@ docs/method.md gives the recipe and its simulated coverage.
 import math
 import time
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -56,7 +57,7 @@ class Thinned:
 
     def sizes(self, count: int) -> NDArray:
         """Returns the sizes of `count` consecutive blocks, each made of whole parts."""
-        parts = _even_sizes(len(self.parts), min(count, len(self.parts)))
+        parts = np.array(_even_sizes(len(self.parts), min(count, len(self.parts))))
         return np.add.reduceat([len(part) for part in self.parts], parts.cumsum() - parts)
 
     def medians(self, count: int) -> Series:
@@ -127,7 +128,7 @@ def _mser_cut(values: Series) -> int:
 def _levels_differ(early: Series, late: Series, least: float) -> bool:
     """Tells whether `early` lies further from `late` than parts of `late` from each other."""
     blocks = min(10, max(4, len(late) // len(early)), len(late))
-    spread = _deviation(block_medians(late, blocks))
+    spread = _deviation(block_medians(late, blocks).tolist())
     return bool(abs(median_of(early) - median_of(late)) > max(least, 4 * spread))
 
 
@@ -168,22 +169,26 @@ def _rank_margin(times_ms: Series, median: float, thinned: Thinned | None) -> fl
     in_order = np.concatenate(thinned.parts) if thinned else times_ms
     halves = (in_order < median).astype(np.int8) + (in_order <= median)  # A tie counts half.
     for count in (10, 5):
-        sizes = thinned.sizes(count) if thinned else _even_sizes(len(in_order), count)
-        below = np.add.reduceat(halves, sizes.cumsum() - sizes, dtype=np.int32)
-        margins.append(margin_of_mean(below / (2 * sizes)))
+        sizes = thinned.sizes(count).tolist() if thinned else _even_sizes(len(in_order), count)
+        starts = list(accumulate(sizes[:-1], initial=0))
+        below = np.add.reduceat(halves, starts, dtype=np.int32).tolist()
+        margins.append(
+            margin_of_mean([n / (2 * size) for n, size in zip(below, sizes, strict=True)])
+        )
     return min(0.5, max(margins))
 
 
-def _even_sizes(total: int, count: int) -> NDArray:
-    return total // count + (np.arange(count) < total % count)
+def _even_sizes(total: int, count: int) -> list[int]:
+    return [total // count + (index < total % count) for index in range(count)]
 
 
-def _deviation(values: Series) -> float:
-    centred = values - values.sum() / len(values)
-    return math.sqrt(centred @ centred / (len(values) - 1))
+def _deviation(values: Series | list[float]) -> float:
+    """Returns the standard deviation of a few values, on which numpy's calls cost the most."""
+    mean = sum(values) / len(values)
+    return math.dist(values, [mean] * len(values)) / math.sqrt(len(values) - 1)
 
 
-def margin_of_mean(blocks: Series) -> float:
+def margin_of_mean(blocks: Series | list[float]) -> float:
     """Returns half the 95% interval of the mean of 2 to 10 independent values."""
     return t_975(len(blocks) - 1) * _deviation(blocks) / math.sqrt(len(blocks))
 
@@ -195,5 +200,5 @@ def interval(centre_ms: float, log_margin: float, source: Source) -> tuple[float
 
 
 def _neighbours_correlate(blocks: Series) -> bool:
-    centred = blocks - blocks.mean()
+    centred = blocks - blocks.sum() / len(blocks)
     return bool(centred[1:] @ centred[:-1] > 0.45 * (centred @ centred) + 1e-18)

@@ -81,7 +81,7 @@ def summarize(run: Run) -> Summary:
     elif (source := true_clock(conditions)) is not None:
         clock: Clock = "timer_ms" if source == "timer" else "event_ms"
         # A failure leaves a tail of calls with no event time.
-        timed = Calls(run, len(calls) if source == "timer" else calls.count_with_events())
+        timed = calls if source == "timer" else Calls(run, calls.count_with_events())
         early_ms = tuple(timed.times(clock, slice(50)).tolist())
         first_true_ms = early_ms[0] if early_ms else None
         if len(timed) > warmup:
@@ -98,7 +98,7 @@ def summarize(run: Run) -> Summary:
         timer_ms: float | None = latency.median
     else:
         timer_ms = calls.median("timer_ms", warmup)
-    tokens = None
+    tokens, starts_ms = None, rows["start_ms"]
     if len(spans) and not conditions.is_script:
         tokens = summarize_tokens(spans, counted_indices(rows, warmup), observations)
     return Summary(
@@ -113,7 +113,7 @@ def summarize(run: Run) -> Summary:
         timer_ms=timer_ms,
         after_ms=calls.median("after_ms", warmup),
         period_ms=None if wall_ms is None else wall_ms / len(rows),
-        pace_ms=float(np.diff(rows["start_ms"][-17:]).mean()) if len(rows) > 20 else None,
+        pace_ms=float(starts_ms[-1] - starts_ms[-17]) / 16 if len(rows) > 20 else None,
         latency=latency,
         knee=None if conditions.stopwatch_is_true else find_knee(calls, stretches),
         holds=calls.count_flagged(AFTER_HOLD)
@@ -125,7 +125,7 @@ def summarize(run: Run) -> Summary:
         observations=observations,
         tokens=tokens,
         slowed=_slowed_calls(observations.interruptions, calls),
-        elapsed_s=float(rows["start_ms"][-1] - rows["start_ms"][min(1, len(rows) - 1)]) / 1e3,
+        elapsed_s=float(starts_ms[-1] - starts_ms[min(1, len(rows) - 1)]) / 1e3,
     )
 
 

@@ -278,7 +278,8 @@ def _read_spans(database: sqlite3.Connection, runs: dict[int, Run], file_bytes: 
         names.append(SpanName(_expect(name, str), parent))
     for run, spans in _read_rows(database, "spans", SPAN, runs, file_bytes):
         run.spans = spans
-        if not are_possible_spans(spans.view(), len(run.span_names), len(run.samples)):
+        names_and_samples = len(run.span_names), len(run.samples)
+        if len(spans) and not are_possible_spans(spans.view(), *names_and_samples):
             raise ValueError(f"run {run.number} has impossible spans")
 
 

@@ -68,7 +68,7 @@ def test_the_toggles_show_the_illusion_on_the_emulated_queue(open_window, small,
     assert summary.knee.iteration == pytest.approx(12, abs=2)
 
     user.stop()
-    assert user.page.plots.timeline.labels == [
+    assert user.labels() == [
         "loaded",
         "synchronize off",
         "empty_cache on",

@@ -54,7 +54,7 @@ def test_one_click_generates_and_each_prompt_replaces_the_last(open_window, tmp_
     user.click(bar.choose_file)
     from_file = user.next_run(lambda: user.choose_file(tmp_path / "prompt.txt"), 2)
     assert from_file.tokens.decoding.prompt_tokens == 5
-    assert page.plots.timeline.labels[-1] == "another prompt"
+    assert user.labels()[-1] == "another prompt"
     user.next_run(lambda: user.click(bar.fresh_lengths), 2)
     user.until(lambda: user.summary.observations.fresh_lengths)
     user.stop()

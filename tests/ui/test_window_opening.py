@@ -56,7 +56,7 @@ def test_own_network_is_chosen_corrected_remembered_and_reloaded(open_window, co
     (tmp_path / "segmenter.py").write_text(slowed)
     path.write_bytes(path.read_bytes())
     assert user.next_run(user.window.commands["reload"].trigger).timer_ms >= 100
-    assert user.page.plots.timeline.labels == ["loaded", "loaded again"]
+    assert user.labels() == ["loaded", "loaded again"]
 
 
 def test_trust_code_and_arguments_are_answered_in_one_worker(open_window, tmp_path):

@@ -164,7 +164,6 @@ class ExplorerPage(QWidget):
         if is_new_recording or status.reports is not before.reports:
             self.table.show_reports(status.reports, is_new_recording)
         if is_new_recording:
-            self.plots.show_runs(status.recording, (), None)
             self.plots.set_mode("all" if status.is_opened else "follow")
             with_knee = [index for index, each in enumerate(status.reports) if each.summary.knee]
             if status.is_opened and with_knee:  # Such a run tells the most.

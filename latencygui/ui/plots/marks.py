@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from latencygui.findings.run_report import RunReport
+from latencygui.stats.steady import quantile
 from latencygui.text.wording import duration
 from latencygui.ui.plots.annotations import Marks, Note
 from latencygui.ui.plots.axes import Scale
@@ -38,7 +39,7 @@ class MarkWriter:
                 number = str(timeline.runs[index].number)
                 is_latest = index == shown[-1]  # Its label matters most.
                 note = Note(
-                    f"{number}: {timeline.labels[index]}",
+                    f"{number}: {timeline.label(index)}",
                     start - 0.5,
                     None,
                     colour,
@@ -94,9 +95,10 @@ class MarkWriter:
         ):
             values = self.timeline.series[name].values.view(min(first, end - 1), end)
             if not np.isnan(values).any():
-                lines.append((np.percentile(values, (5, 50, 95)), text, colour))
+                ranked = np.sort(values)  # np.percentile would import numpy.ma in the first frame.
+                lines.append(([quantile(ranked, each) for each in (0.05, 0.5, 0.95)], text, colour))
         if summary and summary.latency and summary.latency.source == "drain":
-            lines.insert(0, (np.full(3, summary.latency.median), "╌ true cost", theme.truth))
+            lines.insert(0, ([summary.latency.median] * 3, "╌ true cost", theme.truth))
         # Lines that nearly coincide keep one order, or their names would swap with the noise.
         if len(lines) == 2 and lines[1][0][1] > 1.3 * lines[0][0][1]:
             lines.reverse()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from latencygui.records.recording import Recording, Run
 from latencygui.records.samples import AFTER_PAUSE, SAMPLE, Rows, stopwatch_ms
 from latencygui.stats.calls import are_pauses_left_out
+from latencygui.stats.steady import median_of
 from latencygui.text.wording import describe_change, duration
 from latencygui.ui.plots.envelope import Envelope
 
@@ -44,7 +45,6 @@ class Timeline:
         self.series = {name: Envelope(Series(self, name)) for name in SERIES}
         self.runs: list[Run] = []
         self.starts: list[int] = []
-        self.labels: list[str] = []
         self._count = 0
         self._bytes: list[NDArray] = []  # The runs' samples join fastest in this form.
         self._synchronized: list[bool] = []
@@ -59,8 +59,6 @@ class Timeline:
         for index in range(max(0, len(self.runs) - 1), len(runs)):
             run = runs[index]
             if index == len(self.runs):
-                before = self.runs[-1].conditions if self.runs else None
-                self.labels.append(describe_change(before, run.conditions))
                 self.runs.append(run)
                 self.starts.append(len(self))
                 self._synchronized.append(run.conditions.settings.synchronize)
@@ -70,6 +68,11 @@ class Timeline:
         if self._count != count_before:
             for envelope in self.series.values():
                 envelope.catch_up()
+
+    def label(self, index: int) -> str:
+        """Says what sets a run apart from the one before."""
+        before = self.runs[index - 1].conditions if index else None
+        return describe_change(before, self.runs[index].conditions)
 
     def rows(self, first: int, end: int) -> tuple[Rows, NDArray | bool]:
         """Returns the samples at these positions, and whether each one was synchronized."""
@@ -93,7 +96,7 @@ class Timeline:
             return dict.fromkeys(names, np.nan)
         paused = (rows["flags"] & AFTER_PAUSE) != 0
         counts = ~(paused & are_pauses_left_out(rows, int(paused.sum())))
-        return {name: float(np.median(reading(name, rows, synchronized)[counts])) for name in names}
+        return {name: median_of(reading(name, rows, synchronized)[counts]) for name in names}
 
     def span(self, index: int) -> tuple[int, int]:
         end = self.starts[index + 1] if index + 1 < len(self.starts) else len(self)
