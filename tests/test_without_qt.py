@@ -21,9 +21,9 @@ assert main(["compare", "a.latency", "a.latency", *files]) == 0
 for name in ("format-1", "format-1-results", "format-1-watch"):  # These hold every kind of result.
     assert main(["report", f"{recordings}/{name}.latency", *files]) == 0
 for kind in kinds:
-    own = {"compare": ["broken.pth"], "sweep": ["--over", "batch"]}.get(kind, [])
+    own = {"compare": ["empty.py:net"], "sweep": ["--over", "batch"]}.get(kind, [])
     is_script = kind in ("watch", "audit")
-    assert main([kind, "loop.py" if is_script else "broken.pth", *own]) == (0 if is_script else 2)
+    assert main([kind, "loop.py" if is_script else "empty.py:net", *own]) == (0 if is_script else 2)
 recording = latencygui.measure(model, device="cpu", iterations=5)
 assert "<svg" in recording._repr_html_() and recording.to_columns()
 assert latencygui.compare(["a.latency", "a.latency"]).comparisons
@@ -37,7 +37,7 @@ def test_nothing_but_the_window_imports_qt(tmp_path, small, monkeypatch):
         (tmp_path / f"{name}.py").write_text(
             f"open({str(mark)!r}, 'w')\nraise ImportError('libGL')"
         )
-    (tmp_path / "broken.pth").write_text("no model")
+    (tmp_path / "empty.py").write_text("")
     (tmp_path / "loop.py").write_text("for i in range(5):\n    sum(range(1000))\n")
     for folder in (ROOT, tmp_path):  # Workers inherit these too.
         monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
