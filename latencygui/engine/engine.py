@@ -311,7 +311,7 @@ class Engine:
                 # These stay so if there is no worker to be had.
                 script_runs, self._probing, self._script_runs = self._script_runs, None, None
                 measuring.free_gpu()
-                probing.begin(self._workers.start_throwaway())
+                probing.begin(self._workers.start_throwaway)
                 self._probing, self._script_runs = probing, script_runs
             probing.watch()
             if not probing.is_over:

@@ -2,11 +2,14 @@
 
 import dataclasses
 import time
+from collections.abc import Callable
 from typing import Any
 
 from latencygui.engine.activity import STOP_GRACE_S
-from latencygui.engine.hosts.base import Host
+from latencygui.engine.hosts.base import Host, HostFactory
+from latencygui.engine.hosts.places import close_hosts, hosts_at
 from latencygui.engine.received_files import ReceivedFiles
+from latencygui.probes.detour import Detour, TakesDetours
 from latencygui.protocol.ring import STOP
 from latencygui.protocol.watchdog import Watchdog
 from latencygui.protocol.wire import Message
@@ -37,9 +40,11 @@ class Probing:
             "kind": kind,
             "request": request and to_plain(request),
             "settings": to_plain(settings),
-            "options": to_plain(options),
             "timeout_s": timeout_s,
         }
+        self._options = options  # with what the detours so far have found
+        self._detour: Detour | None = None
+        self._detour_hosts: HostFactory | None = None
         self._watchdog: Watchdog | None = None
         self._timeout_s = timeout_s
         self._kill_at: float | None = None
@@ -52,10 +57,17 @@ class Probing:
     def is_stopping(self) -> bool:
         return self._kill_at is not None
 
-    def begin(self, host: Host) -> None:
-        self.host, self.stage = host, "Starting"
-        self._watchdog = Watchdog(host.progress)
-        host.send(self._command)
+    def begin(self, start_host: Callable[[HostFactory | None], Host]) -> None:
+        """Begins the next detour, or else the probe itself."""
+        options = self._options
+        self._detour = options.next_detour() if isinstance(options, TakesDetours) else None
+        self._detour_hosts = hosts_at(self._detour.place) if self._detour else None
+        self.host, self.stage = start_host(self._detour_hosts), "Starting"
+        self._watchdog = Watchdog(self.host.progress)
+        command = self._command | {"options": to_plain(options)}
+        if self._detour:
+            command |= {"options": to_plain(self._detour.options), "request": None}
+        self.host.send(command)
 
     def receive(self, message: Message) -> None:
         kind = message["type"]
@@ -67,6 +79,11 @@ class Probing:
             self.stage = message["text"]
         elif kind == "file":
             self.files.receive(message)
+        elif self._detour and kind == "result":
+            self._options = self._detour.finish(message["data"])
+            self._close_host()
+        elif self._detour and kind in ("described", "partial"):
+            return
         elif kind == "described":
             conditions = message["conditions"] and from_plain(Conditions, message["conditions"])
             environment = from_plain(Environment, message["environment"])
@@ -84,7 +101,7 @@ class Probing:
             self.end("failed", Failure(**failure))
 
     def adjust(self, options: Any) -> None:
-        self._command["options"] = to_plain(options)
+        self.options = self._options = options
         if self.host:
             self.host.send({"type": "adjust", "options": to_plain(options)})
 
@@ -110,9 +127,14 @@ class Probing:
         if not self.is_over:
             self._update(outcome=outcome)
             self.failure = failure
-            if self.host:
-                self.host.close()
-                self.host = self._watchdog = None  # nothing may use a closed one
+            self._close_host()
+
+    def _close_host(self) -> None:
+        if self.host:
+            self.host.close()
+            self.host = self._watchdog = None  # nothing may use a closed one
+        if self._detour_hosts:
+            close_hosts(self._detour_hosts)
 
     def _update(self, **changes: Any) -> None:
         self.result = dataclasses.replace(self.result, **changes)

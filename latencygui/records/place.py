@@ -60,9 +60,9 @@ def is_here(path: str | Path, place: Place | None = None) -> bool:
     return not place.via or _is_here.get(_absolute(path), place.sends)
 
 
-def anchored(path: str) -> str:
+def anchored(path: str, place: Place | None = None) -> str:
     """Makes a path of this machine absolute, since a model may change the working folder."""
-    return _absolute(path) if is_here(path) else path
+    return _absolute(path) if is_here(path, place) else path
 
 
 def describe_place(via: str, machine: str) -> str:

@@ -3,6 +3,7 @@
 The tests share one file, and so mostly one server.
 """
 
+import ast
 import contextlib
 import os
 import pty
@@ -37,7 +38,7 @@ assert "SSH_CONNECTION" in os.environ and "environment" in sys.prefix, "on the w
 
 class Net(torch.nn.Linear):
     def forward(self, x):
-        time.sleep(0.003)
+        time.sleep(0 if torch.is_inference_mode_enabled() else 0.003)
         return super().forward(x)
 
 def net():
@@ -118,7 +119,6 @@ def test_run_finds_its_model_there_and_writes_here(board, command, tmp_path):
         ("coldstart --repeats 1 --remedies none", "phases"),
         ("compare --set 2:input=3x5 --seconds 0.3 --no-details", "comparisons"),
         ("sweep --over batch=1,2", "points"),
-        ("tune --budget 1", "candidates"),
     ],
 )
 def test_each_probe_gives_its_result(board, command, words, key):
@@ -126,6 +126,15 @@ def test_each_probe_gives_its_result(board, command, words, key):
     done = command(name, f"{ODD}/net.py:net", *options, *board.words(), "--json", "--device", "cpu")
     assert done.returncode == 0, done.stderr
     assert done.document[key] and done.document["environment"]["via"]
+
+
+def test_compare_takes_a_side_on_each_machine(board, command, small):
+    there = ["--set", f"2:via={board.server.prefix()}", "--set", f"2:python={board.python}"]
+    options = ["--seconds", 0.3, "--no-details", "--device", "cpu", "--json"]
+    found = command("compare", small("sleeper(30)"), f"{ODD}/net.py:net", *there, *options).document
+    assert [bool(side["environment"]["via"]) for side in found["sides"]] == [False, True]
+    [comparison] = found["comparisons"]
+    assert comparison["ratio"] < 0.5 and not comparison["interleaved"]
 
 
 def test_a_script_is_watched_and_audited_with_its_streams(board, command):
@@ -157,6 +166,10 @@ def test_send_copies_what_is_needed_once_and_again_after_an_edit(
     assert first.document["model"]["inputs"][0]["shape"] == [40_000, 5], first.stderr
     assert first_bytes > 800_000 > 30 * second_bytes
     assert "/sent/" not in first.stdout and not list(board.server.home.rglob("secrets.py"))
+    out = ["--send", "--budget", 3, "--out", tmp_path / "out", "--device", "cpu", "--json"]
+    assert command("tune", f"{project}/net.py:net", *board.words(), *out).document["candidates"]
+    code = ast.parse((tmp_path / "out" / "run.py").read_text())
+    assert f"{project}/net.py" in [getattr(node, "value", None) for node in ast.walk(code)]
     (project / "parts" / "width.py").write_text("WIDTH = 6")
     assert "6x2" in run()[0].stderr
     words = ["--send", *board.words(), project / "loop.py", project / "note.txt", 3]

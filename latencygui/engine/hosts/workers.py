@@ -50,8 +50,8 @@ class Workers:
             self.current, self._spare = self._spare or self._start(self._make_host), None
         return self.current
 
-    def start_throwaway(self) -> Host:
-        return self._start(ProcessHost if self._in_process else self._make_host)
+    def start_throwaway(self, elsewhere: HostFactory | None = None) -> Host:
+        return self._start(elsewhere or (ProcessHost if self._in_process else self._make_host))
 
     def warm_up(self) -> None:
         # In this process there is nothing to gain, except to learn what devices there are.

@@ -39,7 +39,12 @@ def notes(data: CompareResult) -> list[str]:
                 f"{side.name} is run {origin.run} of a recording from {origin.created[:10]}. It "
                 "was not interleaved, so the interval is widened for drift between runs."
             )
-    found += [_differences(first, side) for side in sides[1:] if side.recording or first.recording]
+        if side.was_elsewhere:
+            found.append(
+                f"{side.name} was measured alone, in a place of its own. It was not interleaved, "
+                "so the interval is widened for drift between runs."
+            )
+    found += [_differences(first, s) for s in sides[1:] if s.stands_apart or first.stands_apart]
     inputs = [settings_in_words(side.conditions)["input"] or "none" for side in sides]
     if len({side.conditions.model.runtime for side in sides}) > 1:  # An export renames them.
         inputs = [re.sub(r"[^\s=]+=", "", text) for text in inputs]

@@ -17,8 +17,10 @@ from latencygui.probes.compare.scripts.reading import read_script
 from latencygui.probes.compare.scripts.wording import why_no_model
 from latencygui.probes.compare.spec import SideSpec
 from latencygui.probes.layers.result import LayersResult
+from latencygui.records import place as places
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
+from latencygui.records.place import Place
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Environment, Recording
 from latencygui.records.samples import stopwatch_ms
@@ -27,7 +29,6 @@ from latencygui.records.source import names_line, parse_source
 from latencygui.records.speedups import split_names
 from latencygui.stats.probe_tokens import TokenTimes
 from latencygui.stats.summary import counted_indices, summarize, true_clock
-from latencygui.storage.atomic import typed_path
 from latencygui.storage.recording_file import is_recording, load_recording
 
 LOOP_KEYS = ("cudnn_benchmark", "threads", "grad", "feedback", "idle_ms", "vary_shapes")
@@ -35,7 +36,9 @@ _OPTIONS = {each.flag.removeprefix("--"): each for each in OPTIONS if each.key i
 # These are part of the request, and not of the settings.
 MODEL_KEYS = ("arch", "weights", "trust", "arg", "runtime")
 REQUEST_KEYS = ("generate", "prompt", "prompt-file", "prompt-tokens")
-KEYS = ("device", "dtype", "input", "speedups", *_OPTIONS, *REQUEST_KEYS, *MODEL_KEYS, "run")
+PLACE_KEYS = ("via", "python")
+_SETTING_KEYS = ("device", "dtype", "input", "speedups", *_OPTIONS, *REQUEST_KEYS)
+KEYS = (*_SETTING_KEYS, *MODEL_KEYS, *PLACE_KEYS, "run")
 _STATES = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
 
 
@@ -86,7 +89,10 @@ def _with_changes(side: SideSpec, pairs: Sequence[tuple[str, str]]) -> SideSpec:
     )
     of_settings: dict[str, Any] = {}
     of_request: dict[str, Any] = {}
+    place = _place_of(dict(pairs))
     for key, text in pairs:
+        if key in PLACE_KEYS:
+            continue
         if key == "run":
             raise Failure("usage", f"run= is for recordings, and {side.request.source} is none.")
         if key == "arg":
@@ -103,7 +109,7 @@ def _with_changes(side: SideSpec, pairs: Sequence[tuple[str, str]]) -> SideSpec:
         elif key in ("generate", "prompt-tokens"):
             of_settings[key.replace("-", "_")] = _number(key, text)
         elif key == "prompt-file":
-            of_settings["prompt_file"] = str(typed_path(text).absolute()) if text else None
+            of_settings["prompt_file"] = places.anchored(text, place) if text else None
         elif option := _OPTIONS.get(key):
             is_switch = option.kind == "switch"
             of_settings[option.key] = _state(key, text) if is_switch else _number(key, text)
@@ -111,7 +117,19 @@ def _with_changes(side: SideSpec, pairs: Sequence[tuple[str, str]]) -> SideSpec:
             of_settings[key] = text or None
     request = replace(side.request, remember=False, **of_request)
     settings = replace(_without_replaced_prompt(settings, of_settings), **of_settings)
-    return SideSpec(request, settings.check(), side.label)
+    return SideSpec(request, settings.check(), side.label, place=place)
+
+
+def _place_of(own: dict[str, str]) -> Place | None:
+    """Returns where a side is to run, if that is not where the others do."""
+    usual = places.current
+    via = own.get("via", usual.via)
+    if own.get("via") == "":
+        raise Failure("usage", "via= is empty. Give a command, such as via=ssh board, or via=here.")
+    via = "" if via == "here" else via
+    python = own.get("python", usual.python if via == usual.via else "")
+    place = Place(via, python, usual.sends)
+    return None if place == usual else place
 
 
 def _without_replaced_prompt(shared: Settings, own: dict[str, Any]) -> Settings:

@@ -19,7 +19,8 @@ def precision_name(conditions: Conditions) -> str:
 
 def reasons_for(first: SideResult, side: SideResult, found: Comparison) -> tuple[Reason, ...]:
     """Looks at both sides, since the one that was meant to be faster may be the first."""
-    if first.conditions.device != side.conditions.device:
+    is_same_machine = first.environment.place == side.environment.place
+    if first.conditions.device != side.conditions.device or not is_same_machine:
         return ()
     reasons = []
     if found.verdict != "faster" and found.ratio > NO_GAIN:

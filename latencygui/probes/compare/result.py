@@ -117,6 +117,12 @@ class SideResult:
     generation: TokenTimes | None = None  # set if a call makes one request
     script: ScriptSide | None = None  # set if the calls are passes of a script
     precision: Precision | None = None
+    was_elsewhere: bool = False  # It was measured alone, on another machine or interpreter.
+
+    @property
+    def stands_apart(self) -> bool:
+        """Tells whether it had no part in the rounds."""
+        return bool(self.recording or self.was_elsewhere)
 
     @property
     def source(self) -> str:
@@ -148,7 +154,7 @@ class Comparison:
 @dataclass(frozen=True)
 class CompareResult:
     comparisons: tuple[Comparison, ...]  # from the second side on
-    rounds: int  # 0 if all sides are recordings
+    rounds: int  # 0 if all sides stand apart
     took_turns: bool
     notes: tuple[str, ...]
     sides: tuple[SideResult, ...]

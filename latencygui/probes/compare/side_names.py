@@ -45,11 +45,16 @@ def names_of(sides: Sequence[SideResult]) -> list[str]:
     """Returns a short name for each side, with no two alike."""
     # The home folder's name is the user's, and must not be what tells two sides apart.
     sources = [side.source.replace(f"{Path.home()}{os.sep}", f"~{os.sep}", 1) for side in sides]
-    titles = [_title(source, sources) for source in sources]
+    # One file has another path on each machine.
+    places = [None if side.recording else side.environment.place for side in sides]
+    titles = [
+        _title(source, [each for each, its in zip(sources, places, strict=True) if its == place])
+        for source, place in zip(sources, places, strict=True)
+    ]
     words = [
         {"run": f"run {side.recording.run}"}
         if side.recording
-        else settings_in_words(side.conditions)
+        else _place_in_words(side) | settings_in_words(side.conditions)
         for side in sides
     ]
     names = []
@@ -65,6 +70,11 @@ def names_of(sides: Sequence[SideResult]) -> list[str]:
         f"{name} #{number}" if names.count(name) > 1 else name
         for number, name in enumerate(names, 1)
     ]
+
+
+def _place_in_words(side: SideResult) -> dict[str, str]:
+    environment = side.environment
+    return {"machine": environment.machine or "here", "torch": f"torch {environment.torch}"}
 
 
 def _title(source: str, sources: Sequence[str]) -> str:

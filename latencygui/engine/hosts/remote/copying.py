@@ -3,6 +3,7 @@
 # pathlib raises for an unknown ~user, and for a name that is too long.
 # ruff: noqa: PTH100, PTH110, PTH111, PTH113
 
+import base64
 import dataclasses
 import hashlib
 import os
@@ -61,11 +62,19 @@ class Copier:
         """Names the originals in place of their copies, so that running one again copies anew."""
         if failure := message.get("failure"):
             failure["text"] += self._explain(failure)
+        if message["type"] == "file":
+            if message["name"].endswith(".py") and message["data"]:
+                code = self._renamed(base64.b64decode(message["data"]).decode())
+                message["data"] = base64.b64encode(code.encode()).decode()
+            return message
         return self._renamed(message) if self._originals else message
 
     def _renamed(self, value: Any) -> Any:
         if isinstance(value, str):
             for copy, original in list(self._originals.items()):
+                for quote in "'\"":  # There it is in a string literal, which must stay one.
+                    inside = quote + _escaped(copy, quote)
+                    value = value.replace(inside, quote + _escaped(original, quote))
                 value = value.replace(copy, original)
         elif isinstance(value, list):
             return list(map(self._renamed, value))
@@ -114,10 +123,9 @@ class Copier:
         if is_recording(path):  # It is read here.
             return str(source)
         path.stat()
-        # The copy's folder has the original's name, as that may become the model's.
-        root = path.parent if path.is_dir() else path.parent.parent
+        root = path if path.is_dir() else path.parent
         copy = self._copy_files(root, file_sets.model_files(path), key=path)
-        return f"{copy}/{path.relative_to(root).as_posix()}"
+        return copy if path == root else f"{copy}/{path.name}"
 
     def _copy_script(self, script: Script) -> Script:
         name, folder = script.script, script.folder
@@ -166,7 +174,8 @@ class Copier:
             digests[file.relative_to(root).as_posix()] = file_digest(file)
             places.place_here(file)  # The next measurement may start from a result that names it.
         identity = os.fsencode(f"{platform.node()} {key is None} {key or root}")
-        name = hashlib.sha256(identity).hexdigest()[:16]
+        # It has the original's name, as that may become part of the model's.
+        name = f"{hashlib.sha256(identity).hexdigest()[:16]}/{root.name}"
         self._send({"type": "offer", "copy": name, "digests": digests, "is_exact": bool(key)}, b"")
         answer = self._next_answer()
         copy, wanted = answer["folder"], answer["wanted"]
@@ -206,3 +215,7 @@ class Copier:
             raise Failure("usage", "The copy was stopped.")
         self.steps += 1
         return answer
+
+
+def _escaped(text: str, quote: str) -> str:
+    return "".join(f"\\{each}" if each == quote else repr(each)[1:-1] for each in text)

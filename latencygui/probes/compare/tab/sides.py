@@ -9,8 +9,15 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QMenu, QPushButton, QWidget
 
 from latencygui.engine.status import Status
-from latencygui.probes.compare.plan_side import KEYS, MODEL_KEYS, REQUEST_KEYS, plan_side
+from latencygui.probes.compare.plan_side import (
+    KEYS,
+    MODEL_KEYS,
+    PLACE_KEYS,
+    REQUEST_KEYS,
+    plan_side,
+)
 from latencygui.probes.compare.spec import SideSpec
+from latencygui.records import place as places
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import DTYPES
@@ -26,6 +33,13 @@ _NEXT_SETTING = re.compile(rf"[\s,]+(?=(?:{'|'.join(KEYS).replace('-', '[-_.]')}
 
 def _is_same_file(one: str, other: str) -> bool:
     return parse_source(one).absolute().path == parse_source(other).absolute().path
+
+
+def _with_files_from_here(side: SideSpec) -> SideSpec:
+    """Copies a side's files to its machine, if the window's own paths are this machine's."""
+    if side.place and not places.current.via:
+        return replace(side, place=replace(side.place, sends=True))
+    return side
 
 
 def _number_label(number: int) -> Label:
@@ -53,7 +67,16 @@ class SideRow(QWidget):
             self._add_choices(self.change_menu.addMenu(key), key, values)
         for key in ("cudnn-benchmark", "grad"):
             self._add_choices(self.change_menu.addMenu(key), key, ("on", "off"))
-        for key in ("input", "threads", *REQUEST_KEYS, "arch", "weights", "arg", "run"):
+        for key in (
+            "input",
+            "threads",
+            *REQUEST_KEYS,
+            "arch",
+            "weights",
+            "arg",
+            "run",
+            *PLACE_KEYS,
+        ):
             self.change_menu.addAction(f"{key}=…", functools.partial(self._add_change, f"{key}="))
         trust = functools.partial(self._add_change, "trust=on")
         self.change_menu.addAction("trust=on: let the file run its code", trust)
@@ -157,7 +180,7 @@ class SideList(QWidget):
                 own = replace(request, source=source)  # It is run in the same way.
             inherited = [] if source else [c for c in changes if c.startswith(MODEL_KEYS)]
             specs.append(plan_side(number, own, settings, [*inherited, *side.changes]))
-        return tuple(specs)
+        return tuple(map(_with_files_from_here, specs))
 
     @property
     def _open_request(self) -> ModelRequest | None:

@@ -22,7 +22,7 @@ def run(context: ProbeContext) -> CompareResult | None:
     recorded = [replace(side.recorded, name=side.name) for side in spec.sides if side.recorded]
     if recorded and len(recorded) == len(spec.sides):
         context.describe(recorded[0].conditions, recorded[0].environment)
-        return conclude(recorded, took_turns=False, notes=())
+        return conclude(recorded, took_turns=False, notes=spec.notes)
     context.progress("Importing torch")
     from latencygui.probes.compare.worker import comparison_run, side_process
 

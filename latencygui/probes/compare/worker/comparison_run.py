@@ -55,7 +55,7 @@ class ComparisonRun:
     def __init__(self, context: ProbeContext, spec: CompareSpec) -> None:
         self._context, self._spec = context, spec
         self._took_turns = self._is_apart = False
-        self._notes: list[str] = []
+        self._notes = list(spec.notes)
         self._environment = describe_environment()
         # These all go by a side's place in the comparison.
         self._live = {index: side for index, side in enumerate(spec.sides) if not side.recorded}
@@ -63,7 +63,7 @@ class ComparisonRun:
         self._times: dict[int, _Times] = {}
         self._busy_ms: dict[int, float | None] = {}
         self._examination = Examination()
-        self._has_recording = bool(self._results)
+        self._has_side_apart = bool(self._results) or len(spec.sides) == 1
         compiled = [p.settings for p in self._live.values() if compiles(p.settings.speedups)]
         if len(compiled) > 1 and not any(each.vary_shapes > 1 for each in compiled):
             compile_each_alone(len(compiled))
@@ -176,7 +176,7 @@ class ComparisonRun:
             side.warm_up()
             if index == min(self._live):
                 self._context.describe(side.conditions, self._environment)
-            if self._has_recording or self._took_turns or self._is_apart:
+            if self._has_side_apart or self._took_turns or self._is_apart:
                 self._busy_ms[index] = side.busy_ms()  # The allowance rests on it.
         return sides
 

@@ -56,10 +56,10 @@ def conclude(
     """
     sides = [replace(side, name=name) for side, name in zip(sides, names_of(sides), strict=True)]
     first, comparisons = sides[0], []
-    rounds = min((len(side.rounds_ms) for side in sides if not side.recording), default=0)
+    rounds = min((len(side.rounds_ms) for side in sides if not side.stands_apart), default=0)
     for place, side in enumerate(sides[1:], 1):
         spreads = [_spread(side), _spread(first)]
-        if interleaved := not (took_turns or side.recording or first.recording):
+        if interleaved := not (took_turns or side.stands_apart or first.stands_apart):
             ratio = paired_ratio(side.rounds_ms, first.rounds_ms)
             spreads = spreads if is_apart else [COPY_SPREAD]
             ratio = with_margins(ratio.value, margin_of(ratio), *spreads)
@@ -72,6 +72,8 @@ def conclude(
             checked = (outputs or {}).get(place)
             if first.recording or side.recording:
                 checked = Outputs("not-comparable", reason="a recording keeps no outputs")
+            elif first.was_elsewhere or side.was_elsewhere:
+                checked = Outputs("not-comparable", reason="the sides ran in different places")
             found = replace(found, outputs=checked, reasons=reasons_for(first, side, found))
         comparisons.append(_with_lines(found, first, side))
     return CompareResult(tuple(comparisons), rounds, took_turns, tuple(notes), tuple(sides))
