@@ -1,6 +1,8 @@
-"""A server has none of Qt's system libraries. test_notebook.py covers live models."""
+"""A server has none of Qt's system libraries.
 
-import os
+test_notebook.py covers live models, and import-linter the workers.
+"""
+
 import subprocess
 import sys
 
@@ -11,6 +13,7 @@ from latencygui.probes import PROBES
 
 PROGRAM = """
 import sys
+sys.path[:0] = [".", sys.argv.pop(1)]
 import latencygui
 from latencygui.__main__ import main
 
@@ -31,7 +34,7 @@ assert latencygui.compare(["a.latency", "a.latency"]).comparisons
 
 
 @pytest.mark.preloaded("torch")
-def test_nothing_but_the_window_imports_qt(tmp_path, small, monkeypatch):
+def test_nothing_but_the_window_imports_qt(tmp_path, small):
     mark = tmp_path / "imported"
     for name in ("PySide6", "pyqtgraph"):
         (tmp_path / f"{name}.py").write_text(
@@ -39,9 +42,7 @@ def test_nothing_but_the_window_imports_qt(tmp_path, small, monkeypatch):
         )
     (tmp_path / "empty.py").write_text("")
     (tmp_path / "loop.py").write_text("for i in range(5):\n    sum(range(1000))\n")
-    for folder in (ROOT, tmp_path):  # Workers inherit these too.
-        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
-    words = [sys.executable, "-c", PROGRAM, small("tiny"), ROOT / "tests" / "data", *PROBES]
+    words = [sys.executable, "-c", PROGRAM, ROOT, small("tiny"), ROOT / "tests" / "data", *PROBES]
     done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert not mark.exists()
