@@ -63,11 +63,13 @@ def _idle(phase: Phase) -> str:
 
 def _by_type(call: ProfiledCall, phase: Phase) -> dict[str, float]:
     sums: dict[str, float] = defaultdict(float)
+    idle_ms = phase.idle_ms
     for layer in filter(phase.holds, call.layers):
+        cost_ms, idle_ms = layer.self_ms + (layer.idle_ms or 0), idle_ms - (layer.idle_ms or 0)
         if layer.parent is None:
-            sums["(between the layers)"] += layer.self_ms
+            sums["(between the layers)"] += cost_ms
         else:
             name = layer.type if call.by == "module" else layer.path.rpartition("/")[2]
-            sums[name] += layer.self_ms
-    rest = {"(unattributed)": phase.unattributed_ms, "(device idle)": phase.idle_ms}
+            sums[name] += cost_ms
+    rest = {"(unattributed)": phase.unattributed_ms, "(device idle)": max(0.0, idle_ms)}
     return {name: ms for name, ms in (sums | rest).items() if ms}

@@ -1,21 +1,20 @@
 """Words a result of Layers for the terminal, the tab, the CSV and the report."""
 
-import functools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from latencygui.probes.layers import phases
+from latencygui.probes.layers.idle import with_idle_charged
 from latencygui.probes.layers.result import (
     FirstCallLayer,
-    KernelTotal,
     Layer,
     LayersResult,
     ProfiledCall,
     ProfilerTable,
 )
+from latencygui.probes.layers.rows import Row, tree_rows
 from latencygui.probes.presenter import Presenter, Rows
 from latencygui.records.plain import Json, from_plain
 from latencygui.records.recording import Result
@@ -27,6 +26,12 @@ MOST_TERMINAL_ROWS, MOST_FIRST_CALL_ROWS, MOST_REPORT_BARS = 40, 5, 15
 MOST_PHASE_ROWS = 10
 NO_MEMORY = "Memory is measured only in torch."
 _ROW_NOUNS = {"module": "Layers", "operator": "Operators", "node": "Nodes"}
+# On a GPU, a row's total is the first two of these together.
+ON_GPU: dict[str, Callable[[Row], float | None]] = {
+    "Kernels": lambda row: None if row.kind == "idle" else row.total_ms,
+    "Idle": lambda row: row.total_idle_ms,
+    "Host": lambda row: row.host_ms,
+}
 CAUSES = {
     "loading": "loading kernels",
     "autotuning": "cuDNN autotuning",
@@ -37,43 +42,10 @@ CAUSES = {
 }
 
 
-@dataclass(frozen=True)
-class Row(Layer):
-    """Holds one line of the tree: a layer, or time that belongs to none."""
-
-    kind: str  # layer, unattributed or idle
-    name: str  # the path, less what its parent's already says
-    depth: int
-    share: float  # its total, of the whole call
-
-
 class Part(NamedTuple):
     name: str
     value: float | None
     meaning: str
-
-
-def tree_rows(call: ProfiledCall) -> list[Row]:
-    """Returns the layers, then the rest of the call, so that `self_ms` sums to the total."""
-
-    def rest(path: str, ms: float, kernels: tuple[KernelTotal, ...] = ()) -> Layer:
-        return Layer(path=path, type="", self_ms=ms, total_ms=ms, kernels=kernels)
-
-    parts = [("layer", layer) for layer in call.layers]
-    unattributed = rest("(unattributed)", call.unattributed_ms, call.unattributed_kernels)
-    parts.append(("unattributed", unattributed))
-    if call.on_gpu:
-        parts.append(("idle", rest("(device idle)", call.idle_ms)))
-    rows: list[Row] = []
-    for kind, layer in parts:
-        name, depth = layer.path, 0
-        if layer.parent is not None:
-            parent = rows[layer.parent]
-            depth = parent.depth + 1
-            if name.startswith((f"{parent.path}.", f"{parent.path}/")):
-                name = name[len(parent.path) + 1 :]
-        rows.append(Row(kind, name, depth, layer.total_ms / call.total_ms, **vars(layer)))
-    return rows
 
 
 def amount_text(number: float | None) -> str:
@@ -93,20 +65,23 @@ def shape_text(layer: Layer) -> str:
 
 def headline(call: ProfiledCall) -> str:
     """Says where most of the profiled call's time goes."""
-    slowest = max(call.layers, key=lambda layer: layer.self_ms, default=None)
-    if slowest is None or not slowest.self_ms:
+    rows = tree_rows(call)[: len(call.layers)]
+    slowest = max(rows, key=lambda row: row.own_cost_ms, default=None)
+    if slowest is None or not slowest.own_cost_ms:
         return f"No layer accounts for the profiled call's {duration(call.total_ms)}."
     name = f"{slowest.path} ({slowest.type})" if call.by != "operator" else slowest.path
-    if any(
-        layer.parent is not None and call.layers[layer.parent] is slowest for layer in call.layers
-    ):
+    if any(row.parent is not None and rows[row.parent] is slowest for row in rows):
         name += " itself"
-    took = duration(slowest.self_ms)
+    if slowest.operators and (part := slowest.operators[0]).cost_ms > slowest.own_cost_ms / 2:
+        name += f", mostly {part.name.removeprefix('aten::')}"
+        name += f" at {part.line}" if part.line else ""
+    took = f"{duration(slowest.own_cost_ms)}, or {slowest.own_cost_ms / call.total_ms:.0%}"
     if call.idle_ms > call.total_ms / 2:
-        idle = f"The GPU stands idle for {call.idle_ms / call.total_ms:.0%} of the profiled call"
-        return f"{idle}, and {name} gives it the most work: {took}."
-    share = slowest.self_ms / call.total_ms
-    return f"The slowest is {name}: {took}, or {share:.0%} of the profiled call."
+        idle = (
+            f"The GPU waits for the host in {call.idle_ms / call.total_ms:.0%} of the profiled call"
+        )
+        return f"{idle}, and the slowest is {name}: {took}."
+    return f"The slowest is {name}: {took} of the profiled call."
 
 
 def sum_sentence(call: ProfiledCall) -> str:
@@ -117,6 +92,8 @@ def sum_sentence(call: ProfiledCall) -> str:
         f"{_ROW_NOUNS[call.by]} {duration(layers_ms)} + "
         f"unattributed {duration(call.unattributed_ms)}{idle} = {duration(parts_ms)}."
     )
+    if charged_ms := call.charged_idle_ms:
+        text += f" The tree charges {duration(charged_ms)} of the idle time to what caused it."
     if abs(parts_ms - call.total_ms) > 0.01 * call.total_ms:
         text += " That misses the total: the device's clock and the host's disagree in this trace."
     return text
@@ -313,13 +290,15 @@ def _tree_lines(call: ProfiledCall) -> list[str]:
         if call.phases and row.parent is None:
             return math.inf
         own = next((phase.total_ms for phase in parts if phase.holds(row)), call.total_ms)
-        return row.total_ms / own
+        return row.cost_ms / own
 
-    longest = sorted(range(layer_count), key=lambda n: -weight(rows[n]))[:MOST_TERMINAL_ROWS]
+    inside = [n for n, row in enumerate(rows) if row.kind in ("layer", "operator")]
+    longest = sorted(inside, key=lambda n: -weight(rows[n]))[:MOST_TERMINAL_ROWS]
+    outside = [n for n in range(layer_count, len(rows)) if rows[n].kind != "operator"]
     children = defaultdict(list)
-    for number in [*sorted(longest), *range(layer_count, len(rows))]:
+    for number in [*sorted(longest), *outside]:
         children[rows[number].parent].append(number)
-    cells = [["Layer", "Type", "Calls", "Self", "Total", "Share", "Host", "Output", "FLOPs"]]
+    cells = [["Layer", "Type", "Calls", "Self", "Total", "Share", *ON_GPU, "Output", "FLOPs"]]
     waiting = children[None][::-1]
     while waiting:
         row = rows[number := waiting.pop()]
@@ -329,24 +308,27 @@ def _tree_lines(call: ProfiledCall) -> list[str]:
                 ("  " * row.depth + row.name)[:48],
                 row.type[:24],
                 str(row.calls or ""),
-                duration(row.self_ms),
-                duration(row.total_ms),
+                "" if row.is_detail else duration(row.own_cost_ms),
+                duration(row.cost_ms),
                 f"{row.share:.1%}",
-                "" if row.host_ms is None else duration(row.host_ms),
+                *(
+                    "" if (ms := figure(row)) is None else duration(ms)
+                    for figure in ON_GPU.values()
+                ),
                 shape_text(row),
                 amount_text(row.flops),
             ]
         )
     if not call.on_gpu:  # The host's time would repeat the total.
-        cells = [line[:6] + line[7:] for line in cells]
+        cells = [line[:6] + line[9:] for line in cells]
     lines = columns(cells, left=(0, 1))
-    if hidden := layer_count - len(longest):
+    if hidden := layer_count - sum(number < layer_count for number in longest):
         lines.append(f"Not shown: {count(hidden, 'shorter layer')}. --csv and --json have all.")
     return lines
 
 
 def _table(result: Result[LayersResult]) -> Rows:
-    data, conditions = result.data, result.conditions
+    data, conditions, rows = result.data, result.conditions, tree_rows(result.data)
     first_ms = {layer.path: layer.first_ms for layer in first_call_rows(data)}
     paid_for = {layer.path: causes_text(layer.paid_ms) for layer in first_call_rows(data)}
     records: list[Json] = [
@@ -356,10 +338,10 @@ def _table(result: Result[LayersResult]) -> Rows:
             "type": row.type,
             "parent": None if row.parent is None else data.layers[row.parent].path,
             "calls": row.calls,
-            "self_ms": row.self_ms,
+            "self_ms": None if row.is_detail else row.self_ms,
             "total_ms": row.total_ms,
             "host_ms": row.host_ms,
-            "share": row.share,
+            "share": row.total_ms / data.total_ms,
             "output_shape": shape_text(row),
             "parameters": row.parameters,
             "flops": row.flops,
@@ -367,7 +349,7 @@ def _table(result: Result[LayersResult]) -> Rows:
             "first_call_paid_for": paid_for.get(row.path, ""),
             "bytes": None,
         }
-        for row in tree_rows(data)
+        for row in rows
     ]
     records += [{"kind": "memory", "path": p.name, "bytes": p.value} for p in memory_parts(data)]
     common = {
@@ -377,7 +359,9 @@ def _table(result: Result[LayersResult]) -> Rows:
         "torch": result.environment and result.environment.torch,
         "device_name": conditions and conditions.device.name,
     }
-    header = [*records[0], *common]
+    header = [*records[0], *common, "idle_ms", "cost_ms", "source"]
+    for record, row in zip(records, rows, strict=False):
+        record |= {"idle_ms": row.idle_ms, "cost_ms": row.cost_ms, "source": row.source}
     return [header, *([(record | common).get(key) for key in header] for record in records)]
 
 
@@ -389,8 +373,9 @@ def _blocks(result: Result[LayersResult]) -> Iterator[Block]:
     if data.phases:
         yield Paragraph(phases.phases_sentence(data))
         yield Table(_phase_cells(data), figures=range(1, 5))
-    longest = sorted(tree_rows(data), key=lambda row: -row.self_ms)[:MOST_REPORT_BARS]
-    bars = [(f"{row.path} {row.type}", 0, row.self_ms, duration(row.self_ms)) for row in longest]
+    own = [(row.own_cost_ms, row) for row in tree_rows(data) if not row.is_detail]
+    longest = sorted(own, key=lambda each: -each[0])[:MOST_REPORT_BARS]
+    bars = [(f"{row.path} {row.type}", 0, ms, duration(ms)) for ms, row in longest]
     yield Bars("The longest, by self time", bars)
     yield Paragraph(first_call_sentence(data))
     yield Paragraph(memory_sentence(data))
@@ -400,4 +385,8 @@ def _blocks(result: Result[LayersResult]) -> Iterator[Block]:
     yield from asides(data.notes)
 
 
-PRESENTER = Presenter(functools.partial(from_plain, LayersResult), _terminal, _table, _blocks)
+def _from_json(data: Json) -> LayersResult:
+    return with_idle_charged(from_plain(LayersResult, data))
+
+
+PRESENTER = Presenter(_from_json, _terminal, _table, _blocks)

@@ -19,6 +19,23 @@ class KernelTotal:
     ms: float
 
 
+@dataclass(frozen=True)
+class Part:
+    """Sums the calls of one operator from one line, or all that lies under one label."""
+
+    name: str
+    calls: int
+    ms: float  # on a GPU, that of its kernels
+    host_ms: float
+    idle_ms: float | None = None
+    line: str = ""  # as FILE:LINE
+    source: str = ""
+
+    @property
+    def cost_ms(self) -> float:
+        return self.ms + (self.idle_ms or 0)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Layer:
     path: str
@@ -32,6 +49,8 @@ class Layer:
     parameters: int | None = None
     flops: int | None = None
     kernels: tuple[KernelTotal, ...] = ()
+    idle_ms: float | None = None  # its own part of the call's, on a GPU
+    operators: tuple[Part, ...] = ()  # that it runs itself, if it has children
 
 
 @dataclass(frozen=True)
@@ -89,6 +108,7 @@ class ProfiledCall:
     host_ms: float
     timeline: Timeline
     phases: tuple[Phase, ...] = ()  # only of a request; their totals sum to the call's
+    labels: tuple[Part, ...] = ()  # from the user's record_function
 
     def phase(self, name: str) -> Phase | None:
         return next((each for each in self.phases if each.id == name), None)
@@ -96,6 +116,10 @@ class ProfiledCall:
     @property
     def on_gpu(self) -> bool:
         return self.clock == "device"
+
+    @property
+    def charged_idle_ms(self) -> float:
+        return sum(layer.idle_ms or 0 for layer in self.layers)
 
     @property
     def busy_ms(self) -> float:

@@ -1,12 +1,15 @@
 """The attribution, on cuts of real traces from an H200 (torch 2.11), with names shortened."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from latencygui.probes.layers import present as layers
 from latencygui.probes.layers.chrome_trace import write_chrome_trace
+from latencygui.probes.layers.idle import IdleCharges, own_idle_ms, with_idle_charged
+from latencygui.probes.layers.rows import tree_rows
 from latencygui.probes.layers.worker import first_call
 from latencygui.probes.layers.worker.attribution import (
     Attribution,
@@ -17,6 +20,9 @@ from latencygui.probes.layers.worker.attribution import (
 )
 from latencygui.probes.layers.worker.layer_profiler import is_starved
 from latencygui.probes.layers.worker.layout import TracedCall, lay_out
+from latencygui.probes.presenter import typed_result
+from latencygui.records.folders import resource
+from latencygui.storage.recording_file import load_recording
 
 PATHS = ["(model)", "conv", "planted", "right", "left"]  # of layer_models.TwoStreams
 
@@ -47,6 +53,30 @@ def test_kernels_belong_to_their_launcher_and_overlapping_ones_share():
     assert data.layers[0].total_ms == pytest.approx(7.008, abs=0.001)
     assert (data.unattributed_ms, data.total_ms) == (0, 7.571784)
     assert data.idle_ms == pytest.approx(0.5636, abs=0.0001)
+
+
+def test_a_gap_goes_to_the_python_that_ran_and_then_to_the_launch_that_was_awaited():
+    # The root holds two layers. The second launches far ahead of the device.
+    frames, parents = [(5, 90, 0), (10, 40, 1), (50, 60, 2)], [None, 0, 0]
+    kernels = [(35, 45, 1, 30), (58, 120, 2, 55), (123, 140, 2, 56)]
+    idle = IdleCharges(kernels, 0, 150)
+    assert own_idle_ms(idle, frames, parents) == pytest.approx([10e-6, 25e-6, 11e-6])
+    assert idle.within(0, 150) == 35 + 13 + 3 + 10
+
+
+def test_the_idle_time_of_real_calls_is_charged_once_and_mostly_to_layers():
+    recording = load_recording(resource("lesson-profiler.latency"))
+    launch_bound = typed_result(recording.latest("layers")).data
+    for call in (laid_out(read("two_streams")), launch_bound):
+        top = [row for row in tree_rows(call) if row.parent is None]
+        assert sum(row.cost_ms for row in top) == pytest.approx(call.total_ms, rel=1e-4)
+        assert 0.5 * call.idle_ms < call.charged_idle_ms <= call.idle_ms
+    assert top[0].share > 0.95 and "the slowest is lstm (LSTM)" in layers.headline(launch_bound)
+    fresh = laid_out(read("two_streams"))
+    older = replace(fresh, layers=tuple(replace(each, idle_ms=None) for each in fresh.layers))
+    assert with_idle_charged(older) == fresh
+    [own] = fresh.layers[0].operators
+    assert own.ms == fresh.layers[0].self_ms and own.idle_ms < fresh.layers[0].idle_ms
 
 
 def test_three_kernels_share_each_stretch_equally():

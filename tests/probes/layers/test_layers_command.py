@@ -42,6 +42,37 @@ def parts_ms(data):
     return sum(row["self_ms"] for row in data["layers"]) + data["unattributed_ms"] + data["idle_ms"]
 
 
+class Labelled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(300, 300)
+
+    def squash(self, x):
+        return x.tanh()
+
+    def forward(self, x):
+        with torch.profiler.record_function("my block"):
+            x = self.squash(self.linear(x)) + 1
+        for _ in range(3):
+            x = x @ self.linear.weight
+        return x + 2
+
+
+def test_a_layers_own_work_is_divided_by_operator_and_line_and_labels_are_kept():
+    data = lay_out(Labelled(), torch.ones(300, 300))
+    root = data["rows"]["(model)"]
+    assert {(each["name"], each["calls"], each["source"]) for each in root["operators"]} == {
+        ("aten::tanh", 1, "return x.tanh()"),
+        ("aten::add", 1, "x = self.squash(self.linear(x)) + 1"),
+        ("aten::matmul", 3, "x = x @ self.linear.weight"),
+        ("aten::add", 1, "return x + 2"),
+    }
+    assert 0 < sum(each["ms"] for each in root["operators"]) <= root["self_ms"]
+    [label] = data["labels"]
+    assert label["name"] == "my block" and not data["rows"]["linear"]["operators"]
+    assert data["rows"]["linear"]["total_ms"] < label["ms"] < root["total_ms"]
+
+
 def test_planted_time_and_memory_land_in_their_layers_and_in_every_file(command, tmp_path):
     table, trace, saved = (tmp_path / name for name in ("t.csv", "t.json", "t.latency"))
     files = ("--csv", table, "--trace", trace, "--save", saved)

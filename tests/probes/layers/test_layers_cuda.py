@@ -53,6 +53,17 @@ def test_parts_sum_to_the_total_and_memory_is_a_plain_scripts(command, plain, na
         assert data["total_ms"] == pytest.approx(plain[name]["ms"], rel=0.05)
 
 
+def test_a_launch_bound_call_is_charged_to_named_layers(command):
+    data = profile(command, "torchvision:resnet50", "--no-first-call")
+    below_root = sum(row["self_ms"] + row["idle_ms"] for row in data["layers"][1:])
+    print(f"\n{below_root / data['total_ms']:.1%} charged, {data['idle_ms']} ms idle")
+    assert data["idle_ms"] > data["total_ms"] / 2 and below_root >= 0.9 * data["total_ms"]
+    parts_ms = sum(row["self_ms"] for row in data["layers"]) + data["unattributed_ms"]
+    assert parts_ms + data["idle_ms"] == pytest.approx(data["total_ms"], rel=0.01)
+    block = next(row for row in data["layers"] if row["path"] == "layer1.0")
+    assert [each["source"] for each in block["operators"]] == ["out += identity"]
+
+
 def test_a_planted_kernel_overlapping_streams_and_autotuning(command, tmp_path):
     save = ("--save", tmp_path / "streams.latency")
     data = profile(command, f"{MODELS}:two_streams", "--cudnn-benchmark", *save)

@@ -3,7 +3,7 @@
 import pytest
 
 from latencygui.probes.layers.kernel_names import readable_name
-from latencygui.probes.layers.present import tree_rows
+from latencygui.probes.layers.rows import tree_rows
 from latencygui.probes.layers.tab.boxes import draw_icicle
 from latencygui.probes.layers.tab.span_chart import SpanChart
 from latencygui.probes.presenter import typed_result
@@ -43,7 +43,7 @@ def test_the_layers_fill_the_icicle_of_a_launch_bound_model(qtbot, call):
     chart = SpanChart("icicle", 22, has_axis=False)
     draw_icicle(chart, call, tree_rows(call))
     assert call.idle_ms > 3 * call.busy_ms and chart.view_ms == pytest.approx(
-        (0, call.busy_ms), rel=1e-3
+        (0, call.total_ms), rel=1e-3
     )
     colours = {box.label.split()[0]: box.colour for box in chart.boxes}
     assert len({colours[name] for name in ("(model)", "lstm", "Conv1d", "head", "ReLU")}) == 5

@@ -10,6 +10,7 @@ from latencygui.probes import SPEED_UP
 from latencygui.probes.layers import present
 from latencygui.probes.layers.chrome_trace import write_chrome_trace
 from latencygui.probes.layers.result import Layer, LayersResult
+from latencygui.probes.layers.rows import tree_rows
 from latencygui.probes.layers.spec import LayersSpec
 from latencygui.probes.layers.tab import pages
 from latencygui.records.recording import Result
@@ -114,7 +115,7 @@ class Tab(ProbeTab[LayersResult]):
         # The first call arrives later, and must not undo what the user has opened meanwhile.
         if data.layers == self._drawn_layers:
             return
-        self._drawn_layers, rows = data.layers, present.tree_rows(data)
+        self._drawn_layers, rows = data.layers, tree_rows(data)
         self.tree_page.show_data(data, rows)
         self.pages.setTabVisible(self.pages.indexOf(self.phases_page), bool(data.phases))
         self.phases_page.show_data(data)

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from latencygui.probes.layers.kernel_names import readable_name
-from latencygui.probes.layers.present import Row
 from latencygui.probes.layers.result import ProfiledCall
+from latencygui.probes.layers.rows import Row
 from latencygui.probes.layers.tab.span_chart import Box, Link, SpanChart
 from latencygui.text.wording import duration
 
@@ -18,31 +18,30 @@ def _label(row: Row) -> str:
 
 
 def draw_icicle(chart: SpanChart, call: ProfiledCall, rows: list[Row]) -> None:
-    """Draws each layer as wide as its total. What its children leave uncovered is its self time.
-
-    Idle time is left out, since on a launch-bound model it would squeeze the layers to slivers.
-    """
+    """Draws each layer as wide as its total. What its children leave uncovered is its self time."""
     by_type: dict[str, float] = defaultdict(float)
-    parents = {row.parent for row in rows}
+    parents = {row.parent for row in rows if not row.is_detail}
     for number, row in enumerate(rows):
         if row.kind == "layer" and number not in parents:
-            by_type[_type(call, row)] += row.total_ms
+            by_type[_type(call, row)] += row.cost_ms
     longest = sorted(filter(by_type.get, by_type), key=lambda name: -by_type[name])
     colours = dict(zip(longest, TYPE_COLOURS, strict=False))
     boxes = []
     free_ms: dict[int | None, float] = {None: 0.0}  # where the next child of each row starts
     for number, row in enumerate(rows):
-        if row.kind == "idle":
+        if row.kind == "label":
             continue
         free_ms[number] = start = free_ms[row.parent]
-        free_ms[row.parent] = end = start + row.total_ms
-        time = duration(row.total_ms)
-        tip = f"{row.path} {row.type}: {time}, {row.share:.1%} of the call"
+        free_ms[row.parent] = end = start + row.cost_ms
+        time = duration(row.cost_ms)
+        tip = f"{row.path} {row.source or row.type}: {time}, {row.share:.1%} of the call"
         colour = "line" if number in parents else colours.get(_type(call, row), "muted")
         if end > start:
             label = f"{_label(row)}  {time}"
             boxes.append(Box(row.depth + 1, start, end, label, colour, tip, number))
-    whole = "The GPU's work, without its idle time" if call.on_gpu else "The call"
+    whole = (
+        "The call: each layer's kernels, and the GPU's wait for it" if call.on_gpu else "The call"
+    )
     legend = [(f"{name} {duration(by_type[name])}", colour) for name, colour in colours.items()]
     chart.show_boxes(boxes, free_ms[None] or call.total_ms, [(0, whole)], legend=legend)
 
@@ -64,7 +63,7 @@ def draw_timeline(chart: SpanChart, call: ProfiledCall, rows: list[Row]) -> None
 
     for start, length, owner in timeline.layers:
         add(1 + rows[owner].depth, start, length, _label(rows[owner]), "truth", owner)
-    host_title, below_host = "Host: layers", 2 + max(row.depth for row in rows)
+    host_title, below_host = "Host: layers", 2 + max(row.depth for row in rows if not row.is_detail)
     if call.by == "module":
         for start, length, owner, name in timeline.operators:
             owner = unattributed if owner < 0 else owner

@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QLineEdit, QSplitter, QWidget
 
 from latencygui.probes.layers import phases, present
 from latencygui.probes.layers.kernel_names import readable_name
-from latencygui.probes.layers.present import Row
 from latencygui.probes.layers.result import FirstCallLayer, KernelTotal, LayersResult
+from latencygui.probes.layers.rows import Row
 from latencygui.probes.layers.tab.bars import Bar, Bars
 from latencygui.probes.layers.tab.boxes import draw_icicle, draw_timeline
 from latencygui.probes.layers.tab.span_chart import SpanChart
@@ -61,14 +61,18 @@ LAYER_COLUMNS: list[Column[Row]] = [
     _text("Type", lambda row: row.type, "BatchNorm2d"),
     _time(
         "Self",
-        lambda row: row.self_ms,
-        "Its own kernels' time (on a CPU, its own time), less its children's",
+        lambda row: None if row.is_detail else row.own_cost_ms,
+        "Its total, less its children's",
     ),
-    _time("Total", lambda row: row.total_ms, "With its children"),
-    Column("Share", _share, lambda row: row.total_ms, "100.0%", "Its total, of the whole call"),
+    _time("Total", lambda row: row.cost_ms, "With its children. On a GPU, kernels plus idle"),
+    Column("Share", _share, lambda row: row.cost_ms, "100.0%", "Its total, of the whole call"),
+    _time("Kernels", present.ON_GPU["Kernels"], "How long the GPU worked for it and its children"),
     _time(
-        "Host", lambda row: row.host_ms, "How long the host took to launch it, with its children"
+        "Idle",
+        present.ON_GPU["Idle"],
+        "How long the GPU waited for the host to launch their kernels",
     ),
+    _time("Host", present.ON_GPU["Host"], "How long the host took to launch them"),
     _amount("Calls", lambda row: row.calls, "Calls"),
     Column("Output", present.shape_text, _output_elements, "88x888x88x888", "Of its first call"),
     _amount("Params", lambda row: row.parameters, "Params", "Parameters, with its children's"),
@@ -76,7 +80,7 @@ LAYER_COLUMNS: list[Column[Row]] = [
         "FLOPs", lambda row: row.flops, "88.8 M", "Of matrix products, convolutions and attention"
     ),
 ]
-HOST_COLUMN = 5
+GPU_COLUMNS = (5, 6, 7)
 KERNEL_COLUMNS: list[Column[KernelTotal]] = [
     Column("Name", lambda row: readable_name(row.name), lambda row: row.name, is_figure=False),
     _amount("Calls", lambda row: row.calls, "Calls"),
@@ -123,6 +127,7 @@ class TreePage(QWidget):
         self.icicle = SpanChart("Icicle chart of the layers", tallest_row=22, has_axis=False)
         self.icicle.setMinimumHeight(40)
         self.tree = TreeView("Layers", LAYER_COLUMNS, is_flat=False)
+        self.tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # A line's number is last.
         self.kernels = TreeView("Kernels of the selected layer", KERNEL_COLUMNS)
         self.caption = ElidedLabel(bold=True)
         self.search = QLineEdit(placeholderText="Search by path or type", clearButtonEnabled=True)
@@ -148,12 +153,13 @@ class TreePage(QWidget):
         draw_icicle(self.icicle, data, rows)
         height = min(16 + 20 * (max(row.depth for row in rows) + 2), 160)
         self._split.setSizes([height, max(self._split.height() - height, 200)])
-        self.tree.setColumnHidden(HOST_COLUMN, not data.on_gpu)
+        for number in GPU_COLUMNS:
+            self.tree.setColumnHidden(number, not data.on_gpu)
         self.tree.show_rows(rows, parents=[row.parent for row in rows])
         if data.phases:  # They and the model above its layers take two more levels.
             self.tree.expandToDepth(2)
         self.tree.reveal(
-            max(range(len(rows)), key=lambda n: rows[n].self_ms * (rows[n].kind == "layer"))
+            max(range(len(rows)), key=lambda n: rows[n].own_cost_ms * (rows[n].kind == "layer"))
         )
         self.tree.search(self.search.text())
         self._show_layer(0)
@@ -168,7 +174,8 @@ class TreePage(QWidget):
                 ms[kernel.name] += kernel.ms
         totals = [KernelTotal(name, calls[name], ms[name]) for name in calls]
         self.kernels.show_rows(sorted(totals, key=lambda total: -total.ms))
-        self.caption.setText(f"{self._noun} under {self._rows[number].path}")
+        row = self._rows[number]
+        self.caption.setText(row.source if row.is_detail else f"{self._noun} under {row.path}")
         self.icicle.select({number})
 
 

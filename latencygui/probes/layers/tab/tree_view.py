@@ -26,7 +26,7 @@ Role = Qt.ItemDataRole
 SORT_ROLE, SEARCH_ROLE = Role.UserRole, Role.UserRole + 1
 NO_INDEX = QModelIndex()
 MOST_UNFOLDED_ROWS = 30
-LEAST_WIDE_DIGITS = 19
+LEAST_WIDE_DIGITS = 24
 
 
 @dataclass(frozen=True)

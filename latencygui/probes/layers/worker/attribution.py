@@ -18,6 +18,7 @@ WAIT = "latencygui#wait"  # that synchronize
 GATE = "latencygui#gate"  # before the call: launches the kernel that holds the device back
 LAYER = "latencygui#layer"  # followed by the layer's number
 ROOT = f"{LAYER}0"  # In a request, its phases take this layer's place.
+LINE = "latencygui#line"  # followed by the number of a line of source
 TOKEN = "latencygui#token"  # where a request has made one
 _PHASE = "latencygui#phase"  # followed by its ID; no trace has these
 NOBODY = -1
@@ -116,6 +117,7 @@ class Attribution:
         self.nodes: list[Node] = []
         self.frames: list[Span] = []  # one for each call of a node
         self.operators: list[Span] = []  # the outermost ones
+        self.labels: list[Span] = []  # the user's own
         self.phases: list[PhaseSpan] = []  # on the host
         # From each of these moments on, that owner is the innermost on the host.
         self._moments, self._owners = [0], [NOBODY]
@@ -171,6 +173,10 @@ class Attribution:
             if event.kind in HOST_KINDS and event.thread == self.call.thread and event.name != CALL
         ]
         ranges = sorted((each for each in ranges if 0 <= each[0] < self.total), key=_outer_first)
+        labels = {e.name for e in self.events if e.kind == "user_annotation"}
+        labels = {name for name in labels if not name.startswith("latencygui#")}
+        self.labels = [Span(*each, NOBODY) for each in ranges if each[2] in labels]
+        ranges = [each for each in ranges if not each[2].startswith(LINE)]
         if tokens := [start for start, _, name in ranges if name == TOKEN]:
             waits = [start for start, _, name in ranges if name == WAIT]
             self.returned = min(waits, default=self.total)

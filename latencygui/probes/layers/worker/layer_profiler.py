@@ -15,8 +15,11 @@ from latencygui.probes.layers.worker.attribution import (
 )
 from latencygui.probes.layers.worker.counting import LayerCounter
 from latencygui.probes.layers.worker.layout import TracedCall, lay_out, module_paths, operator_paths
+from latencygui.probes.layers.worker.own_work import Lines, operators_of_parents
 from latencygui.probes.layers.worker.shortening import with_token_limit
+from latencygui.probes.layers.worker.source_lines import LineMarker
 from latencygui.probes.layers.worker.tracing import Gate, trace
+from latencygui.worker.machine import compiled_graphs
 from latencygui.worker.runtimes.torch.module_hooks import ModuleHooks, mark, why_not_hooks
 from latencygui.worker.timing.caller import Caller, finishing
 
@@ -59,7 +62,11 @@ class LayerProfiler:
         self.notes: list[str] = []
 
     def trace_call(
-        self, calls: int = 1, memory: bool = False, gate: Gate | None = None
+        self,
+        calls: int = 1,
+        memory: bool = False,
+        gate: Gate | None = None,
+        lines: LineMarker | None = None,
     ) -> TracedCall:
         """Traces some calls and returns the quickest, which the profiler disturbed least.
 
@@ -68,6 +75,7 @@ class LayerProfiler:
         hooks = self._hooks
         with hooks.installed() if hooks else contextlib.nullcontext(self._model) as model:
             marked = with_token_limit(model, self._token_limit, _mark_token)
+            marked = lines.marking(marked) if lines else marked
             events, stopwatch_ms = trace(self._caller.instrumented(marked), calls, memory, gate)
         quickest = traced_calls(events)[stopwatch_ms.index(min(stopwatch_ms))]
         attribution = Attribution(events, quickest, by_operator=not hooks)
@@ -93,7 +101,7 @@ class LayerProfiler:
             gated = self.trace_call(min(calls, MOST_GATED_CALLS), gate=gate)
             if gated.attribution.head_start and gated.attribution.idle < call.attribution.idle:
                 call = gated
-        profiled = lay_out(call, self._on_gpu, median_ms)
+        profiled = lay_out(call, self._on_gpu, median_ms, self._find_lines(call))
         if self._hooks:
             progress("Counting FLOPs")
             profiled = self._with_module_facts(profiled, self._hooks, call.attribution)
@@ -113,6 +121,14 @@ class LayerProfiler:
         call = self.trace_call(memory=True)
         size, owner = call.attribution.memory_peak(self._on_gpu)
         return size, None if owner == NOBODY else call.paths[owner]
+
+    def _find_lines(self, call: TracedCall) -> Lines:
+        # A trace function would make compiled code compile again.
+        if not (self._hooks and operators_of_parents(call.attribution)) or compiled_graphs():
+            return {}
+        marker = LineMarker()
+        marked = self.trace_call(lines=marker)
+        return marker.lines(marked.attribution, marked.paths)
 
     def _with_module_facts(
         self, profiled: ProfiledCall, hooks: ModuleHooks, attribution: Attribution

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from latencygui.probes.layers.idle import IdleCharges, own_idle_ms
 from latencygui.probes.layers.result import (
     KernelTotal,
     Layer,
@@ -14,6 +15,7 @@ from latencygui.probes.layers.result import (
     Timeline,
 )
 from latencygui.probes.layers.worker.attribution import NOBODY, Attribution, Kernel
+from latencygui.probes.layers.worker.own_work import Lines, OwnWork
 
 LONGEST_NAME = 160  # A C++ kernel's name can run to thousands of characters.
 MOST_SPANS = 20_000  # in each list of the timeline
@@ -45,7 +47,9 @@ def module_paths(attribution: Attribution, by_label: Mapping[str, str]) -> list[
     ]
 
 
-def lay_out(call: TracedCall, on_gpu: bool, profiled_median_ms: float) -> ProfiledCall:
+def lay_out(
+    call: TracedCall, on_gpu: bool, profiled_median_ms: float, lines: Lines | None = None
+) -> ProfiledCall:
     attribution, numbers = call.attribution, range(len(call.paths))
     host = attribution.host_self_times()
     self_ns: dict[int, float] = defaultdict(float)
@@ -59,16 +63,24 @@ def lay_out(call: TracedCall, on_gpu: bool, profiled_median_ms: float) -> Profil
     kernels = _totals_by_owner(work)
     total_ns = attribution.with_descendants(self_ns[number] for number in numbers)
     host_ns = attribution.with_descendants(host[number] for number in numbers)
+    parents = [None if node.parent == NOBODY else node.parent for node in attribution.nodes]
+    idle = _idle_charges(attribution) if on_gpu else None
+    frames = [(frame.start, frame.end, frame.owner) for frame in attribution.frames]
+    idle_ms = own_idle_ms(idle, frames, parents) if idle else [None] * len(parents)
+    own_work, has_modules = OwnWork(attribution, idle), call.by == "module"
+    operators = own_work.operators(call.paths, lines or {}) if has_modules else {}
     layers = tuple(
         Layer(
             path=call.paths[number],
             type="phase" if node.is_phase else "operator",
-            parent=None if node.parent == NOBODY else node.parent,
+            parent=parents[number],
             calls=node.calls,
             self_ms=to_ms(self_ns[number]),
             total_ms=to_ms(total_ns[number]),
             host_ms=to_ms(host_ns[number]),
             kernels=tuple(kernels[number]),
+            idle_ms=idle_ms[number],
+            operators=operators.get(number, ()),
         )
         for number, node in enumerate(attribution.nodes)
     )
@@ -87,7 +99,13 @@ def lay_out(call: TracedCall, on_gpu: bool, profiled_median_ms: float) -> Profil
         host_ms=to_ms(attribution.returned),
         timeline=_timeline(attribution),
         phases=tuple(_phases(attribution, on_gpu)),
+        labels=own_work.labels() if has_modules else (),  # Otherwise they are rows already.
     )
+
+
+def _idle_charges(attribution: Attribution) -> IdleCharges:
+    kernels = ((each.start, each.end, each.owner, each.launched) for each in attribution.kernels)
+    return IdleCharges(kernels, attribution.head_start, attribution.total)
 
 
 def _phases(attribution: Attribution, on_gpu: bool) -> Iterator[Phase]:
