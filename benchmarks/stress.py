@@ -1,6 +1,7 @@
 """Uses the real window at random while it measures, and kills its workers. It needs Linux.
 
     python benchmarks/stress.py [--seed N] [--steps 1000] [--kills 50] [--device cuda] [--windows N]
+                                [--linked]
 
 The model logs its own calls, and every sample is held against that log. The seed fixes the
 order of the actions, but not where in a call each of them falls. Exits with 1 if a check fails.
@@ -40,12 +41,13 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--device", choices=("cpu-queue", "cuda"), default="cpu-queue")
     parser.add_argument("--windows", type=int, default=1, help="processes that share the steps")
+    parser.add_argument("--linked", action="store_true", help="measure through a relay, as --via")
     parser.add_argument("--one-window-in", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if folder := arguments.one_window_in:
         from benchmarks.stressing.trial import Trial
 
-        trial = Trial(arguments.device, folder, arguments.seed)
+        trial = Trial(arguments.device, folder, arguments.seed, arguments.linked)
         (folder / "result").write_text(json.dumps(trial.run(arguments.steps, arguments.kills)))
         return 0
     if arguments.windows < 1 or not 0 <= arguments.kills <= arguments.steps:
@@ -74,6 +76,7 @@ def run_windows(arguments: argparse.Namespace, root: Path) -> list[WindowResult]
             "--one-window-in": folder,
         }
         words = [sys.executable, __file__, *(f"{key}={value}" for key, value in share.items())]
+        words += ["--linked"] if arguments.linked else []
         started.append((subprocess.Popen(words, env=environment), folder / "result"))
     results = []
     for process, path in started:

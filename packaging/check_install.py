@@ -74,6 +74,12 @@ def check_install(source: str, torch: str) -> None:
     require(found["opens_window"] and found["devices"], f"the doctor is content with {versions}")
     measured = json.loads(run(command, "run", *MODEL, "--iterations", "30", "--json"))
     require(measured["runs"][0]["iterations"] == 30, "`run` measures")
+    Path("loop.py").write_text("import time\nwhile True:\n    time.sleep(0.01)\n")
+    watched = json.loads(run(command, "watch", "--iterations", "30", "--json", "loop.py"))
+    require(watched["loop"]["line"] == 2 and watched["pass_ms"] >= 10, "`watch` finds the pass")
+    via = ("--via", f"env XDG_CACHE_HOME={here}", "--python", programs / "python")
+    measured = json.loads(run(command, "run", *MODEL, *via, "--iterations", "30", "--json"))
+    require(measured["environment"]["via"], "`--via` sends its own source")
     require(measure_in_window(programs, here / "window.latency"), "the window opens and measures")
     run(command, "report", "window.latency", "--html", "report.html")
     style = (ROOT / "resources" / "report.css").read_text("utf-8").strip().splitlines()[0]

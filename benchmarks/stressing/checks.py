@@ -51,6 +51,16 @@ def check_runs(runs: Sequence[Run], logs: Path, opened_ns: Sequence[int]) -> Ite
         yield "samples", f"the runs of load {number} have no log"
 
 
+def check_passes(run: Run, log: Path) -> Iterator[Problem]:
+    """Each of a script's passes is a sample, in order. Stop may cut the last one short."""
+    slept_ms, samples = np.loadtxt(log), run.samples.view()
+    count = min(len(samples), len(slept_ms))
+    if abs(len(samples) - len(slept_ms)) > 1:
+        yield "samples", f"{len(samples)} samples for {len(slept_ms)} passes of a script"
+    elif (samples["call_ms"][:count] < slept_ms[:count] - SLACK_MS).any():
+        yield "samples", "a script's sample is shorter than its pass"
+
+
 def _log_number(run: Run) -> int:
     return run.conditions.model.parameters or 0
 

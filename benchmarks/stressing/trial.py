@@ -18,9 +18,10 @@ import psutil
 from PySide6.QtCore import QCoreApplication, Qt
 
 from benchmarks.stressing.call_log import CALLS, HELPER_PID, CallLog
-from benchmarks.stressing.checks import Problem, check_export, check_runs, check_saved
+from benchmarks.stressing.checks import Problem, check_export, check_passes, check_runs, check_saved
 from benchmarks.stressing.user import PATIENCE_S, WEIGHTS, Hang, User
 from latencygui.records.recording import Run
+from latencygui.ui.shell.tabs import TABS
 
 REHEARSAL = ("open", "toggle", "adjust", "pause", "export", "save", "probe", "browse")
 RESTS = 4
@@ -28,12 +29,12 @@ MOST_GROWTH_MB = 20
 
 
 class Trial:
-    def __init__(self, device: str, folder: Path, seed: int) -> None:
+    def __init__(self, device: str, folder: Path, seed: int, is_linked: bool) -> None:
         os.environ["STRESS_LOGS"] = str(folder)
         QCoreApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
         self._problems: list[Problem] = []
         self._folder = folder
-        self._user = User(device, folder, seed)
+        self._user = User(device, folder, seed, is_linked)
         sys.excepthook = lambda _, error, __: self._user.errors.append(error)
         threading.excepthook = lambda hook: self._user.errors.append(hook.exc_value or Exception())
         self._done: Counter[str] = Counter()
@@ -46,6 +47,9 @@ class Trial:
         try:
             for action in REHEARSAL:  # so that whatever is built once is there at the first rest
                 self._act(action)
+            for kind in TABS:
+                user.window.tabs.show_tab(kind)
+            user.window.tabs.show_tab("latency")
             self._rest()
             for part in range(RESTS):
                 for action in plan[part::RESTS]:
@@ -64,13 +68,16 @@ class Trial:
             self._note_error(fault)
         self._check_files(everything=True)
         self._check_leftovers()
-        runs = self._all_runs()
+        runs = [run for run in self._all_runs() if not run.conditions.is_script]
+        for run, log in user.watched:
+            self._problems += check_passes(run, log)
         self._problems += check_runs(runs, self._folder, user.opened_ns)
         faulthandler.cancel_dump_traceback_later()
         totals = {
             "killed workers": user.kills,
             "workers": len(user.workers),
             "runs": len(runs),
+            "watched scripts": len(user.watched),
             "samples": sum(len(run.samples) for run in runs),
             "logged calls": sum(int(log.header[CALLS]) for log in self._logs()),
         }
@@ -157,7 +164,7 @@ class Trial:
         self._problems += [("process", f"{each} is left") for each in living()]
         self._problems += [("folder", f"{p} is left") for p in user.ring_folders if p.exists()]
         for thread in threading.enumerate():
-            if thread.name.startswith("worker-"):
+            if thread.name.startswith(("worker-", "link")):
                 self._problems.append(("thread", f"{thread.name} is left"))
 
     def _all_runs(self) -> list[Run]:

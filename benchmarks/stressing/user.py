@@ -1,6 +1,9 @@
 """Plays a restless user of the real window. Each action is one method."""
 
+import contextlib
 import random
+import shlex
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,18 +14,24 @@ from PySide6.QtCore import QEvent, QEventLoop, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractItemView, QApplication, QFileDialog, QLineEdit, QMessageBox
 
-from latencygui.engine.hosts.base import Deliver
+from latencygui.engine.hosts.base import Deliver, HostFactory
+from latencygui.engine.hosts.places import hosts_at
 from latencygui.engine.hosts.process import ProcessHost
 from latencygui.engine.status import Status
-from latencygui.records.recording import Recording
+from latencygui.probes import PROBES
+from latencygui.records import place
+from latencygui.records.recording import Recording, Run
+from latencygui.records.script import Script
 from latencygui.records.settings import Limits, Settings
 from latencygui.ui.shell.application import create_window
 
 SUBJECT = Path(__file__).with_name("subject.py")
+SCRIPT = SUBJECT.with_name("script.py")
+MODEL_PROBES = [kind for kind, probe in PROBES.items() if not probe.runs_script]
 PATIENCE_S = 60.0
 # Opens are few, since each costs an import of torch.
 WEIGHTS = {"toggle": 500, "adjust": 170, "pause": 80, "stop": 60, "export": 70, "save": 40}
-WEIGHTS |= {"clear": 50, "browse": 10, "probe": 8, "open": 6, "reload": 3, "view": 3}
+WEIGHTS |= {"clear": 50, "browse": 10, "probe": 8, "open": 6, "reload": 3, "view": 3, "watch": 4}
 
 
 class Hang(Exception):
@@ -30,7 +39,7 @@ class Hang(Exception):
 
 
 class User:
-    def __init__(self, device: str, folder: Path, seed: int) -> None:
+    def __init__(self, device: str, folder: Path, seed: int, is_linked: bool) -> None:
         self.random = random.Random(seed)
         self.workers: list[psutil.Process] = []  # all that this window has started
         self.ring_folders: list[Path] = []
@@ -44,7 +53,14 @@ class User:
         self._last_saved: Path | None = None
         self._wanted: dict[str, Any] = {}  # what the controls were last set to
         self._halted = False  # We halted it, so it is right that nothing is measured.
-        self.window = create_window(self._start_worker, Settings(device=device), Limits())
+        self.watched: list[tuple[Run, Path]] = []  # each with the script's own log
+        self._is_linked = is_linked
+        hosts: HostFactory = self._start_worker
+        if is_linked:
+            via = shlex.join(["env", f"XDG_CACHE_HOME={folder}"])
+            place.current = place.Place(via, sys.executable)
+            hosts = hosts_at(place.current)
+        self.window = create_window(hosts, Settings(device=device), Limits())
         self._engine, self._page = self.window.engine, self.window.explorer
         self._note_recordings()
         self.window.show()
@@ -150,7 +166,7 @@ class User:
 
     def probe(self) -> None:
         self.settle()
-        tab = self.window.tabs.show_tab("layers")
+        tab = self.window.tabs.show_tab(self.random.choice(MODEL_PROBES))
         assert tab is not None
         self._halted = True
         tab.run.click()
@@ -159,6 +175,20 @@ class User:
         tab.cancel.click()
         self.until(lambda: self.status.phase == "idle", "the probe to end")
         self.window.tabs.show_tab("latency")
+
+    def watch(self) -> None:
+        """Watches a script for a while, stops it, and opens a model again."""
+        self._catch_up()
+        log = self._new_path("passes")
+        self.opened_ns.append(time.perf_counter_ns())
+        self.window.tabs.watch_script(Script(str(SCRIPT), (str(log),)))
+        self.until(lambda: self.status.probe and self.status.recording.sample_count, "its passes")
+        self.wait(self.random.uniform(0.5, 1.5))
+        self.window.commands["stop"].trigger()
+        self.until(lambda: self.status.phase == "idle", "the script to end")
+        self.watched.append((self.status.recording.runs[-1], log))
+        self.window.tabs.show_tab("latency")
+        self.open()
 
     def open(self) -> None:
         self._subject_index = 1 - self._subject_index
@@ -190,9 +220,16 @@ class User:
         self._kill_worker()
 
     def living_workers(self) -> list[psutil.Process]:
+        for each in psutil.Process().children(recursive=True) if self._is_linked else ():
+            with contextlib.suppress(psutil.Error, IndexError):
+                program, ring = each.cmdline()[1], each.cmdline()[2]
+                if program.endswith("launch.py") and ring != "--run" and each not in self.workers:
+                    self.workers.append(each)
+                    self.ring_folders.append(Path(ring).parent)
         return [worker for worker in self.workers if worker.is_running()]
 
     def _kill_worker(self) -> None:
+        self.until(lambda: len(self.living_workers()) == 1, "earlier workers to end")
         (worker,) = self.living_workers()
         worker.kill()
         self.kills, self._halted = self.kills + 1, True
