@@ -1,9 +1,11 @@
-"""Measures whether ResNet-18 reads the same in turns as alone, in torch and in ONNX Runtime.
+"""Holds ResNet-18 in turns, and Tune's winner, to plain scripts for torch and ONNX Runtime.
 
-python benchmarks/runtimes.py [--threads N] [--repeats 3] [--seconds 4]
+python benchmarks/runtimes.py [--threads N] [--repeats 3] [--seconds 4] [--budget 180]
 
-Each repeat runs the real `compare` on the CPU, between two runs of a plain script for each side.
-It exits with 1 if a side is more than 10% from its script.
+It first runs `tune --out`, and moves the folder. Each repeat then runs the real `compare` on the
+CPU and that folder, where latencygui cannot be imported, between two runs of a plain script for
+each side. It exits with 1 if a side is more than 10% from its script, or if the folder is more
+than 5% slower than the better script. With --budget 0 it leaves Tune out.
 """
 
 import argparse
@@ -18,7 +20,7 @@ from pathlib import Path
 import torch
 import torchvision
 
-TOLERANCE = 0.1
+TOLERANCE, WINNER_TOLERANCE = 0.1, 0.05
 
 # Each defines `call`, as someone would who has only that runtime and keeps its defaults.
 SET_UPS = {
@@ -38,6 +40,15 @@ inputs = {"x": numpy.random.randn(1, 3, 224, 224).astype("float32")}
 call = lambda: session.run(None, inputs)
 """,
 }
+# The folder's script leaves its model and its input behind, for the same loop as the others have.
+FOLDER = """\
+import runpy, sys, torch
+sys.modules["latencygui"] = None
+found = runpy.run_path(path, run_name="__main__")
+torch.set_grad_enabled(False)
+model, args = found["model"], found.get("args") or (found["x"],)
+call = lambda: model(*args)
+"""
 LOOP = """\
 import statistics, time
 for _ in range(10):
@@ -66,11 +77,33 @@ def in_turns_ms(path: Path, threads: int, seconds: float) -> list[float]:
     return [side["latency_ms"] for side in json.loads(output)["sides"]]
 
 
+def tuned_folder(parent: Path, threads: int, budget_s: float) -> tuple[Path, str]:
+    """Returns the winner's script, and words on the winner."""
+    options = ("--device", "cpu", "--threads", threads, "--budget", budget_s, "--json")
+    output = python(
+        "-m", "latencygui", "tune", "torchvision:resnet18", "--out", parent / "out", *options
+    )
+    found = json.loads(output)
+    for row in found["candidates"]:
+        print(f"  {row['id']}: {row['reason'] or format(row['speedup'], '.2f') + ' times'}")
+    if found["best"] is None:
+        sys.exit("Tune found no winner.")
+    (best,) = (row for row in found["candidates"] if row["id"] == found["best"])
+    words = f"{best['id']}, reported as {best['latency_ms']:.2f} ms"
+    return (parent / "out").rename(parent / "moved") / "run.py", words
+
+
+def folder_ms(script: Path, seconds: float) -> float:
+    values = f"path, seconds = {str(script)!r}, {seconds}\n"
+    return float(python("-I", "-c", values + FOLDER + LOOP).split()[-1])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=4.0)
+    parser.add_argument("--budget", type=float, default=180.0)
     arguments = parser.parse_args()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     with tempfile.TemporaryDirectory() as folder:
@@ -78,9 +111,12 @@ def main() -> int:
         model, x = torchvision.models.resnet18().eval(), torch.randn(1, 3, 224, 224)
         torch.onnx.export(model, (x,), path, input_names=["x"], dynamo=True, verbose=False)
         settings = (path, arguments.threads, arguments.seconds)
-        alone, turns = [alone_ms(*settings)], []
+        tuning = (Path(folder), arguments.threads, arguments.budget)
+        script, winner = tuned_folder(*tuning) if arguments.budget else (None, "")
+        alone, turns, tuned = [alone_ms(*settings)], [], []
         for _ in range(arguments.repeats):
             turns.append(in_turns_ms(*settings))
+            tuned += [folder_ms(script, arguments.seconds)] if script else []
             alone.append(alone_ms(*settings))
     gaps = []
     for side, name in enumerate(SET_UPS):
@@ -89,7 +125,13 @@ def main() -> int:
         print(
             f"{name}: alone {_summary(by_itself)}, in turns {_summary(in_turns)}: {gaps[-1]:+.1%}"
         )
-    return int(max(map(abs, gaps)) > TOLERANCE)
+    behind = 0.0
+    if tuned:
+        by_hand = min(map(statistics.median, zip(*alone, strict=True)))
+        behind = statistics.median(tuned) / by_hand - 1
+        print(f"Tune's winner is {winner}.")
+        print(f"Its folder alone: {_summary(tuned)}, {behind:+.1%} from the better script")
+    return int(max(map(abs, gaps)) > TOLERANCE or behind > WINNER_TOLERANCE)
 
 
 def _summary(times: list[float]) -> str:

@@ -46,7 +46,7 @@ def _write_out(
     if arguments.out is None:
         return ""
     if result.data.best and result.outcome == "finished":
-        return write_folder(typed_path(arguments.out), result.data, files)
+        return write_folder(typed_path(arguments.out), result.data, files, result.environment)
     cause = "there is no winner" if result.outcome == "finished" else "the search did not finish"
     return f"Nothing was written to {arguments.out}, since {cause}."
 

@@ -12,6 +12,7 @@ from latencygui.engine.received_files import ReceivedFiles
 from latencygui.probes.tune.files import RUN_FILE, is_winners_file
 from latencygui.probes.tune.result import TuneResult
 from latencygui.records.errors import Failure
+from latencygui.records.recording import Environment
 from latencygui.storage.atomic import cannot_write, replacing
 from latencygui.storage.privacy import LEFT_OUT, shareable
 
@@ -41,7 +42,12 @@ def check_folder(folder: Path, sources: Iterable[Path] = ()) -> list[Path]:
         raise cannot_write(folder, error) from error
 
 
-def write_folder(folder: Path, tune: TuneResult, files: ReceivedFiles | None) -> str:
+def write_folder(
+    folder: Path,
+    tune: TuneResult,
+    files: ReceivedFiles | None,
+    environment: Environment | None = None,
+) -> str:
     """Writes the folder, and returns sentences that say how to use it."""
     paths = files.paths if files else []
     names = [path.name for path in paths]
@@ -66,7 +72,8 @@ def write_folder(folder: Path, tune: TuneResult, files: ReceivedFiles | None) ->
         raise cannot_write(folder, error) from error
     text = f"Wrote {', '.join(sorted(names))} to {folder}. Run its {RUN_FILE} with Python."
     if tune.outside_paths:
-        text += f" That still loads the model from {' and '.join(tune.outside_paths)}."
+        where = " on the machine that was measured" if environment and environment.via else ""
+        text += f" That still loads the model from {' and '.join(tune.outside_paths)}{where}."
     return text
 
 

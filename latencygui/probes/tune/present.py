@@ -103,6 +103,16 @@ def headline(tune: TuneResult) -> tuple[str, str]:
     return "Nothing helps", text
 
 
+def answer(tune: TuneResult) -> str:
+    return _joined(tune, *headline(tune))
+
+
+def _joined(tune: TuneResult, figure: str, sentence: str) -> str:
+    if tune.best or tune.leader:
+        return f"{figure} {sentence}"
+    return sentence if figure == UNKNOWN else f"{figure}: {sentence[0].lower()}{sentence[1:]}"
+
+
 def why_rows_read_higher(tune: TuneResult) -> str:
     """Says why a row shows a larger speed-up than the headline does, if one does."""
     higher, best = _reading_higher(tune), tune.candidate(tune.best or tune.leader)
@@ -257,9 +267,7 @@ def _terminal(result: Result[TuneResult]) -> str:
     # The names are long, so they go last.
     lines = [*heading(result), "", *columns([[*row[1:], row[0]] for row in rows], left=(7, 8)), ""]
     lines += wrapped(*(f"{ids}: {reason}" for ids, reason in reasons(tune)))
-    figure, sentence = _in_full(tune)
-    answer = f"{figure} {sentence}" if tune.best or tune.leader else f"{figure}. {sentence}"
-    lines += [*wrapped(*notes(result)), "", *wrapped(answer.removeprefix(f"{UNKNOWN}. "))]
+    lines += [*wrapped(*notes(result)), "", *wrapped(_joined(tune, *_in_full(tune)))]
     if is_accepted(best := tune.candidate(tune.best)):
         is_line = result.conditions and names_line(result.conditions.model.source)
         state = "as the script has it" if is_line else "on its device and in eval mode"

@@ -31,7 +31,8 @@ def test_a_decoder_is_found_and_applied_with_its_token_figures(open_window, tmp_
     variables = {}
     exec(best.snippet, variables)
     assert variables["y"].shape == (1, 43) and variables["model"] is variables["generate"]
-    user.click(tab.save)
+    assert "faster with static cache: " in tab.answer.sentence.text()
+    user.click(tab.answer.next)
     (folder := tmp_path / "out").mkdir()
     user.choose_file(folder)
     run_moved(folder, f"assert model is generate and y.tolist() == {variables['y'].tolist()}")

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QSpinBox, QSplitter, QW
 from latencygui.engine.engine import Engine
 from latencygui.engine.received_files import ReceivedFiles
 from latencygui.engine.status import Status
+from latencygui.probes import BREAKDOWN
 from latencygui.probes.tune import present
 from latencygui.probes.tune.out_folder import write_folder
 from latencygui.probes.tune.recipe import Recipe, recipe_settings, recipe_title
@@ -20,6 +21,7 @@ from latencygui.records.recording import Result
 from latencygui.records.settings import PROMPTS
 from latencygui.storage.privacy import shareable
 from latencygui.ui.dialogs.files import ask_for_folder
+from latencygui.ui.widgets.answer import NextStep
 from latencygui.ui.widgets.basic import (
     STRETCH,
     Label,
@@ -67,11 +69,6 @@ class Tab(ProbeTab[TuneResult]):
         self.budget, self.tolerance, self.may_compile = budget, tolerance, may_compile
         self._picked: str | None = None  # until the user picks one, the best is shown
 
-        self.figure = Label(role="truth", scale=1.9, bold=True)
-        self.headline = Label(scale=1.1, wrap=True)
-        self.higher_rows = Label(role="muted", wrap=True)
-        self.save = button("Save as a folder…", self._ask_to_save, "primary")
-        self.search_longer = button("", self._search_longer, "primary")
         self.caveats = Label(role="muted", scale=0.92, wrap=True)
         self.candidates = CandidatesTable()
         self.candidates.currentItemChanged.connect(self._pick)
@@ -95,8 +92,7 @@ class Tab(ProbeTab[TuneResult]):
         down.addWidget(card(row((about, 2), (self.code, 3), spacing=16, margin=8)))
         down.setChildrenCollapsible(False)
         down.setSizes([300, 190])
-        top = row(self.figure, (self.headline, 1), self.save, self.search_longer, spacing=12)
-        content.setLayout(column(top, self.higher_rows, (down, 1), self.caveats))
+        content.setLayout(column((down, 1), self.caveats))
 
     def options(self) -> TuneSpec:
         tolerance, budget_s = self.tolerance.value(), self.budget.value()
@@ -113,38 +109,29 @@ class Tab(ProbeTab[TuneResult]):
             widget.setVisible(not generates)
         super().show_status(status)
         self._enable_apply()
-        self._offer_next_step()
 
     def show_result(self, result: Result[TuneResult]) -> None:
-        figure, sentence = present.headline(result.data)
-        self.figure.setText(figure)
-        self.headline.setText(keep_units(sentence))
-        self.higher_rows.setText(present.why_rows_read_higher(result.data))
-        self.higher_rows.setVisible(bool(self.higher_rows.text()))
+        self.answer.say(present.answer(result.data), present.why_rows_read_higher(result.data))
         self.caveats.setText(keep_units(" ".join(present.notes(result))))
         first = next((each.id for each in result.data.ranked()), None)
         self.candidates.show_candidates(result.data, self._picked or first)
         self._show_chosen()
 
-    def _offer_next_step(self) -> None:
-        tune = self.shown.data if self.shown else None
-        self.save.setVisible(bool(tune and tune.best))
-        self.save.setEnabled(has_files := self._files() is not None)
-        self.save.setToolTip(
-            "The winner's code and the files that it needs, to run without latencygui."
-            if has_files
-            else "Only the latest search of this window keeps its files. Search again for them."
-        )
-        self.search_longer.setVisible(bool(tune and tune.ran_out_of_budget and not tune.best))
-        self.search_longer.setEnabled(self.run.isEnabled())
-        self.search_longer.setText(f"Search for {self._longer_s()} s")
+    def next_step(self, result: TuneResult) -> NextStep | None:
+        if self._files():
+            meaning = "The winner's code and the files that it needs, to run without latencygui."
+            return NextStep("Save as a folder…", self._ask_to_save, meaning)
+        nothing_helps = result.is_complete and not (result.best or result.ran_out_of_budget)
+        if nothing_helps or self._status.request is None:
+            return self.lead_to(BREAKDOWN)
+        if result.best or not result.is_complete:
+            meaning = "Only the latest finished search keeps the files for a folder."
+            return NextStep("Search again", self.start, meaning)
+        longer_s = int(min(max(2 * result.budget_s, TuneSpec.budget_s), self.budget.maximum()))
+        return NextStep(f"Search for {longer_s} s", lambda: self._search_for(longer_s))
 
-    def _longer_s(self) -> int:
-        used_s = self.shown.data.budget_s if self.shown else 0
-        return int(min(max(2 * used_s, TuneSpec.budget_s), self.budget.maximum()))
-
-    def _search_longer(self) -> None:
-        self.budget.setValue(self._longer_s())
+    def _search_for(self, budget_s: int) -> None:
+        self.budget.setValue(budget_s)
         self.start()
 
     def _files(self) -> ReceivedFiles | None:
@@ -153,11 +140,11 @@ class Tab(ProbeTab[TuneResult]):
 
     def _ask_to_save(self) -> None:
         assert self.shown
-        tune, files = self.shown.data, self._files()
+        shown, files = self.shown, self._files()
 
         def save(folder: Path) -> None:
             try:
-                self.announced.emit(write_folder(folder, tune, files))
+                self.announced.emit(write_folder(folder, shown.data, files, shown.environment))
             except Failure as failure:
                 self.failed.emit(failure)
 

@@ -9,8 +9,7 @@ from latencygui.records.export_code import ONNX, PACKAGE
 from latencygui.records.speedups import EXPORTABLE, SPEEDUPS, compiles, exports, rivals
 
 GRAPH, INFERENCE, LAYOUT, FOLD = "cuda-graph", "inference-mode", "channels-last", "fold-bn"
-# The likeliest come first.
-PRECISIONS = ("int8", "fp16", "autocast-fp16", "tf32", "bf16", "autocast-bf16", "fp32")
+PRECISIONS = ("fp16", "autocast-fp16", "tf32", "bf16", "autocast-bf16", "fp32")  # likeliest first
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,7 @@ class Facts:
 class Standing:
     outcomes: dict[Recipe, Outcome] = field(default_factory=dict)
     leaders: list[Recipe] = field(default_factory=list)  # each beat the one before
+    far_slower: set[Recipe] = field(default_factory=set)  # than the original
 
     @property
     def leader(self) -> Recipe:
@@ -55,9 +55,9 @@ class Standing:
         return next((each for each in reversed(self.leaders) if not exports(each)), Recipe())
 
     def works(self, step: str) -> bool:
-        """Tells whether the step was accepted alone or, if not yet tried alone, with others."""
+        """Tells whether a step is worth combining, from its trial alone or else with others."""
         if alone := self.outcomes.get(Recipe([step])):
-            return alone == "accepted"
+            return alone == "accepted" and Recipe([step]) not in self.far_slower
         return any(step in each and how == "accepted" for each, how in self.outcomes.items())
 
 

@@ -24,6 +24,7 @@ from latencygui.worker.probing.context import ProbeContext
 
 LEAST_SILENCE_S = 15.0  # before a step that compiles nothing counts as hung
 MOST_FINALISTS = 2
+HOPELESS = 0.33  # A speed-up below this is an emulation, which no other step can make up for.
 
 
 def takes_the_lead(recipe: Recipe, leader: Recipe, attempt: Attempt) -> bool:
@@ -82,9 +83,14 @@ class Search:
             if self._candidates and time.monotonic() + self._least_s(recipe) > self._deadline:
                 self._leave_out(recipe)
                 continue
+            has_tried_one = any(each.outcome != "dropped" for each in self._candidates.values())
+            if not (has_tried_one or compiles(recipe) or exports(recipe)):
+                self._deadline = math.inf  # Otherwise a slow model would get no figure at all.
             attempt = self._attempt(recipe, standing.leader, is_final=False)
             self._record(recipe, attempt.candidate)
             standing.outcomes[recipe] = attempt.candidate.outcome
+            if is_accepted(attempt.candidate) and attempt.candidate.high < HOPELESS:
+                standing.far_slower.add(recipe)
             if takes_the_lead(recipe, standing.leader, attempt):
                 standing.leaders.append(recipe)
             else:
@@ -186,7 +192,7 @@ class Search:
         def tick(new_stage: str = "") -> None:
             nonlocal stage, told_at
             stage, now = new_stage or stage, time.monotonic()
-            if now > self._deadline and self._candidates:
+            if now > self._deadline:
                 self._ran_out = True
                 raise _OutOfBudget
             if now - told_at > 1:
