@@ -3,6 +3,7 @@
 import numpy as np
 
 from latencygui.findings.finding import Evidence, Finding
+from latencygui.records.speedups import exports
 from latencygui.stats.steady import margin_of_mean
 from latencygui.text.wording import count, duration, times
 
@@ -16,6 +17,8 @@ def first_call(evidence: Evidence) -> Finding | None:
     if conditions.device.kind == "cuda":
         tuning = "times cuDNN's algorithms" if conditions.is_on("cudnn_benchmark") else "plans"
         causes = f"loads libraries and kernels, allocates memory and {tuning} for each layer"
+    if exports(conditions.settings.speedups):
+        causes = "builds the export and loads it"
     return Finding(
         "first-call",
         f"The first call took {duration(first)}",

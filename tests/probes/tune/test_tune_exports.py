@@ -99,7 +99,7 @@ def test_a_missing_library_is_a_row_with_its_install_command(attempt, missing, m
 
 def test_a_missing_compiler_and_what_an_export_would_freeze_are_rows(attempt):
     row = attempt("trap", "onnxruntime").candidate
-    assert row.outcome == "failed" and "An export cannot follow a branch" in row.reason
+    assert row.outcome == "failed" and "cannot follow a branch" in row.reason
     row = attempt("boxing", "onnxruntime").candidate
     assert row.outcome == "failed" and "cannot take or return a SimpleNamespace" in row.reason
     from torch._inductor import config

@@ -135,7 +135,9 @@ class Bench:
                 return Attempt(Candidate(name, "rejected", reason=str(cause)))
             if is_our_fault(error):
                 raise
-            reason = _reason(error, cause, recipe)
+            if exports(recipe):  # Its own failures have the cure, such as what to install.
+                cause = error
+            reason = cause.text if isinstance(cause, Failure) else one_line(cause)
         candidate = Candidate(name, "failed", reason=reason)
         # Only a capture can tell: transformers waits in a usual call, and not while it is captured.
         if recipe == {GRAPH} and self._waits_at:
@@ -298,12 +300,3 @@ class Bench:
         except Exception:
             return False
         return True
-
-
-def _reason(error: BaseException, cause: BaseException, recipe: Recipe) -> str:
-    if exports(recipe) and isinstance(error, Failure):  # It says what to install.
-        return error.text
-    said = cause.text if isinstance(cause, Failure) else one_line(cause)
-    if exports(recipe) and "data-dependent" in said:
-        return f"An export cannot follow a branch or a size that a tensor's values decide. {said}"
-    return said

@@ -10,7 +10,7 @@ import torch
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.export_code import PACKAGE
 from latencygui.records.speedups import CHANGE_WEIGHTS, ONLY_FOR_REQUESTS, exports, speed_up_code
-from latencygui.worker.runtimes.torch.export_needs import check_export_needs
+from latencygui.worker.runtimes.torch.export_needs import check_export_needs, explaining_export
 from latencygui.worker.runtimes.torch.find_tensors import copy_sharing, tensors_of
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 from latencygui.worker.runtimes.torch.layer_kinds import has_int8_layers
@@ -95,6 +95,8 @@ def _run_code(names: Sequence[str], device: torch.device, dtype: str) -> tuple[d
     code = speed_up_code(names, device.type, dtype)
     variables: dict[str, Any] = {"torch": torch, "__name__": "speed_up"}
     exec(compile(code, "<speed_up>", "exec"), variables)
+    if exports(names):
+        variables["build_faster"] = explaining_export()(variables["build_faster"])
     if PACKAGE in names:
         variables["read_export"] = unpacking_in_scratch()(variables["read_export"])
     return variables, f"{code}\nmodel = speed_up(model)"

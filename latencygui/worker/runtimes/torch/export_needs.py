@@ -1,6 +1,8 @@
-"""Checks that this machine has what an export needs, and words what a run of one must say."""
+"""Checks that this machine has what an export needs, and words its failures and its notes."""
 
-from collections.abc import Collection
+import contextlib
+import traceback
+from collections.abc import Collection, Iterator
 
 import torch
 
@@ -8,7 +10,7 @@ from latencygui.doctor.requirements import GET_COMPILER
 from latencygui.records.errors import Failure
 from latencygui.records.export_code import CPU_PROVIDER, CUDA_PROVIDER, ONNX, PACKAGE
 from latencygui.records.speedups import exports
-from latencygui.worker.runtimes.torch.failures import require
+from latencygui.worker.runtimes.torch.failures import as_clause, require
 
 
 def check_export_needs(names: Collection[str], device: torch.device) -> None:
@@ -26,6 +28,19 @@ def check_export_needs(names: Collection[str], device: torch.device) -> None:
         except RuntimeError as error:
             text = "AOTInductor needs a C++ compiler, and torch finds none."
             raise Failure("usage", f"{text} {GET_COMPILER}") from error
+
+
+@contextlib.contextmanager
+def explaining_export() -> Iterator[None]:
+    """Words a failed export, which is no fault of the model's."""
+    try:
+        yield
+    except Exception as error:
+        said = as_clause(error)
+        if "data-dependent" in said:
+            said = f"It cannot follow a branch or a size that a tensor's values decide ({said})"
+        text = f"The export failed. {said}. Keep this model in torch."
+        raise Failure("usage", text, traceback.format_exc()) from error
 
 
 def export_notes(names: Collection[str], device: torch.device) -> list[str]:
