@@ -9,9 +9,11 @@ from pathlib import Path
 from latencygui.records.errors import Failure
 
 VIA_VARIABLE = "LATENCYGUI_VIA"  # tells a worker how it was reached
+_SECRETS_NAME = r"(?:token|secret|pass(?:wo?r?d|phrase)?|_pwd|(?:api|access|secret|[_-])key)"
+# The value follows a flag, the name of a variable, or the user in an address.
 _SECRET = re.compile(
-    r"""(?i)(sshpass\s+-p\s*|\s-pw\s+|(?:token|secret|passw(?:or)?d|api_?key|access_?key)\w*[= ])"""
-    r"""(?:"[^"]*"|'[^']*'|\S+)"""
+    rf"(?i)(sshpass\s+-p\s*|\s-pw\s+|--[\w-]*?{_SECRETS_NAME}\s+|{_SECRETS_NAME}(?:_\w+)?="
+    r"""|://[^\s/:@]+:(?=\S*@))(?:"[^"]*"|'[^']*'|\\.|\S)+"""
 )
 
 
@@ -32,7 +34,7 @@ class Place:
     @property
     def label(self) -> str:
         """Returns the prefix without any password in it, for messages and recordings."""
-        return _SECRET.sub(r"\1…", " ".join(self.via.split()))
+        return without_secrets(" ".join(self.via.split()))
 
     @property
     def has_secret(self) -> bool:
@@ -42,27 +44,32 @@ class Place:
 # These hold for the whole process. The command line and the window set them.
 current = Place()
 may_ask = False  # A prefix may use our terminal, as to ask for a password.
+# A path is known by its text, since `net.py` there and `/home/me/net.py` here are two files.
 _is_here: dict[str, bool] = {}
+
+
+def without_secrets(words: str) -> str:
+    return _SECRET.sub(r"\1…", words)
 
 
 def place_here(path: str | Path) -> None:
     """Notes that a file is on this machine, since it was chosen in a file dialog or the like."""
-    _is_here[_absolute(path)] = True
+    _is_here[os.path.normpath(path)] = True
 
 
 def place_there(path: str | Path) -> None:
-    _is_here[_absolute(path)] = False
+    _is_here[os.path.normpath(path)] = False
 
 
 def is_here(path: str | Path, place: Place | None = None) -> bool:
     """Tells whether a path that the user named is one of this machine's."""
     place = place or current
-    return not place.via or _is_here.get(_absolute(path), place.sends)
+    return not place.via or _is_here.get(os.path.normpath(path), place.sends)
 
 
 def anchored(path: str, place: Place | None = None) -> str:
     """Makes a path of this machine absolute, since a model may change the working folder."""
-    return _absolute(path) if is_here(path, place) else path
+    return absolute(path) if is_here(path, place) else path
 
 
 def describe_place(via: str, machine: str) -> str:
@@ -78,5 +85,10 @@ def split_words(text: str, what: str) -> list[str]:
         raise Failure("usage", text) from error
 
 
-def _absolute(path: str | Path) -> str:
-    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111 - these never raise
+def joined(folder: str | Path | None, name: str) -> str:
+    """Returns the path of a name that was given in a folder. It asks no machine about it."""
+    return name if name.startswith("~") else os.path.join(folder or "", name)
+
+
+def absolute(path: str | Path) -> str:
+    return os.path.abspath(os.path.expanduser(path))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from latencygui.records.errors import Failure
-from latencygui.records.place import is_here
+from latencygui.records.place import is_here, joined
 from latencygui.records.source import unquoted
 
 
@@ -16,6 +16,11 @@ class Script:
     arguments: tuple[str, ...]
     folder: str | None = None  # to run it in; None keeps the working folder
     is_module: bool = False  # `script` is a name, as for `python -m`
+
+    @property
+    def path(self) -> str:
+        """Returns the path that says whose machine it is on: its file's, or a module's folder."""
+        return joined(self.folder, "." if self.is_module else self.script)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import os
 import queue
 import threading
 import time
@@ -22,7 +21,7 @@ from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.observations import Machine, Observations
-from latencygui.records.place import anchored
+from latencygui.records.place import anchored, joined
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Conditions
 from latencygui.records.script import Script, checked_script
@@ -190,7 +189,7 @@ def _as_here(named: Named) -> Named:
     if isinstance(named, Script | ModelRequest) and named.folder:
         changes["folder"] = anchored(named.folder)
     if isinstance(named, Script) and not named.is_module:
-        path = os.path.join(changes.get("folder", ""), os.path.expanduser(named.script))  # noqa: PTH111, PTH118
+        path = joined(changes.get("folder"), named.script)
         changes["script"] = checked_script(path, (), in_its_folder=False).script
     if isinstance(named, Settings) and named.prompt_file:
         changes["prompt_file"] = anchored(named.prompt_file)

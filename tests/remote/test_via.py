@@ -10,6 +10,7 @@ import pty
 import select
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from window_driver import read_csv
 from benchmarks.linking.environment import bare_environment
 from benchmarks.linking.slow_link import SlowLink
 from benchmarks.linking.ssh_server import SSHD, SshServer, ssh_server
-from latencygui.engine.hosts.remote import link
+from latencygui.engine.hosts.remote import handshake, link
 from latencygui.records import place
 from latencygui.storage.recording_file import load_recording
 from latencygui.ui.dialogs.place import PlaceDialog
@@ -172,8 +173,24 @@ def test_send_copies_what_is_needed_once_and_again_after_an_edit(
     assert f"{project}/net.py" in [getattr(node, "value", None) for node in ast.walk(code)]
     (project / "parts" / "width.py").write_text("WIDTH = 6")
     assert "6x2" in run()[0].stderr
-    words = ["--send", *board.words(), project / "loop.py", project / "note.txt", 3]
-    assert command("watch", *words, input="").stdout.startswith("read  a note\n")
+    words = ["--loop", f"{project}/loop.py:4", project / "loop.py", project / "note.txt", 3]
+    watched = command("watch", "--send", *board.words(), *words, input="")
+    assert watched.stdout.startswith("read  a note\n") and watched.returncode == 0, watched.stderr
+
+
+def test_a_link_that_stalls_while_it_opens_is_given_up_at_both_ends(board, tmp_path, monkeypatch):
+    for module in (link, handshake):
+        monkeypatch.setattr(module, "LOST_AFTER_S", 1.0)
+    with contextlib.closing(SlowLink(board.server.port, bits_per_s=2e6)) as relay:
+        via = f"{board.server.prefix(relay.port)} env XDG_CACHE_HOME=/dev/null TMPDIR={tmp_path}"
+        opening, deadline = link.Link(place.Place(via)), time.monotonic() + 30
+        while not opening.failure or any(tmp_path.iterdir()):
+            assert time.monotonic() < deadline
+            if relay.bytes_sent > 30_000:
+                relay.flows.clear()
+            time.sleep(0.02)
+        opening.close()
+    assert opening.failure.id == "usage" and "silent" in opening.failure.text
 
 
 def test_the_doctor_says_what_is_missing_there(board, command, tmp_path):
@@ -287,6 +304,11 @@ def test_the_window_measures_there_and_outlives_its_link(
     assert len(list(board.server.home.rglob("own.pt"))) == 1
     user.window.commands["place"].trigger()
     assert user.dialog(PlaceDialog).machine.itemText(1) == via
+    # The open model is a path there, which here would be another file.
+    assert user.status.request.source == f"{ODD}/net.py:net"
+    user.click(user.dialog(PlaceDialog).own)
+    user.until(lambda: user.status.request is None)
+    assert not user.status.failure and not user.status.recording.runs
 
 
 class Runs(torch.nn.Module):

@@ -4,16 +4,18 @@ import io
 import json
 import shlex
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from conftest import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latencygui.engine.hosts.remote import file_sets
+from latencygui.engine.hosts.remote import listing
+from latencygui.engine.hosts.remote.code_files import script_files
+from latencygui.engine.hosts.remote.model_files import model_files
 from latencygui.protocol.channel import Channel
 from latencygui.protocol.packed_stamps import pack_stamps, unpack_stamps
 from latencygui.protocol.ring import ROW, ROW_FIELDS
@@ -83,8 +85,18 @@ def test_code_takes_along_what_it_imports_and_no_more(tmp_path):
         "shared/deep.py": "",
     }
     write(tmp_path, sent | {"private.py": "", "app/.env": "", "app/data.csv": ""})
-    root = file_sets.code_root(tmp_path / "app" / "net.py")
-    assert names(file_sets.code_files(root, [tmp_path / "app" / "net.py"]), tmp_path) == set(sent)
+    assert names(script_files(tmp_path / "app" / "net.py"), tmp_path) == set(sent)
+
+
+def test_code_is_found_above_a_script_that_looks_there(tmp_path):
+    sent = {
+        "tools/run.py": "sys.path.append('..')\nimport nets, library",
+        "nets/a.py": "from ..shared import x",
+        "shared.py": "",
+    }
+    write(tmp_path, sent | {"library/setup.py": "", "tools/plain.py": "import nets"})
+    assert names(script_files(tmp_path / "tools" / "run.py"), tmp_path) == set(sent)
+    assert names(script_files(tmp_path / "tools" / "plain.py"), tmp_path) == {"tools/plain.py"}
 
 
 def test_weights_take_along_what_decides_which_model_they_are(tmp_path):
@@ -93,21 +105,40 @@ def test_weights_take_along_what_decides_which_model_they_are(tmp_path):
     write(tmp_path, dict.fromkeys([*shards, "best.pth", "credentials.json", "config.json"], "{}"))
 
     def along(name):
-        return names(file_sets.model_files(tmp_path / name), tmp_path)
+        return names(model_files(tmp_path / name), tmp_path)
 
     assert along("best.pth") == {"best.pth"} and along("big-00002-of-00002.bin") == shards
     write(tmp_path, dict.fromkeys(library, json.dumps({"model_type": "bert"})))
     assert along("model.safetensors") == along("config.json") == library
     write(tmp_path, {".git/HEAD": "", "checkpoint-500/model.safetensors": "", "vae/a.bin": ""})
-    assert along("") == shards | library | {"best.pth", "credentials.json", "vae/a.bin"}
+    assert along("") == shards | library | {"best.pth"}
+    write(tmp_path, {"model_index.json": "{}"})
+    assert along("") - library - shards == {
+        *("best.pth", "credentials.json", "vae/a.bin", "model_index.json")
+    }
+
+
+def test_a_shard_takes_along_those_that_its_index_lists(tmp_path):
+    index = json.dumps({"weight_map": {"a": "head.bin", "b": "tail.bin", "c": "../other.bin"}})
+    write(tmp_path, {"m/w.index.json": index, "m/head.bin": "", "m/tail.bin": "", "other.bin": ""})
+    found = model_files(tmp_path / "m" / "head.bin")
+    assert names(found, tmp_path / "m") == {"w.index.json", "head.bin", "tail.bin"}
+
+
+def test_a_pickled_model_takes_along_its_classes(tmp_path):
+    write(tmp_path, {"nets/a.py": "import blocks", "blocks.py": "", "other.py": "", "runs/x": ""})
+    with zipfile.ZipFile(tmp_path / "runs" / "best.pt", "w") as archive:
+        archive.writestr("best/data.pkl", b"\x80\x02cnets.a\nNet\n)\x81.")
+    found = model_files(tmp_path / "runs" / "best.pt")
+    assert names(found, tmp_path) == {"runs/best.pt", "nets/a.py", "blocks.py"}
 
 
 def test_a_folder_that_never_ends_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(file_sets, "MOST_FILES", 10)
-    write(tmp_path, {"a.bin": ""})
+    monkeypatch.setattr(listing, "MOST_FILES", 10)
+    write(tmp_path, {"modules.json": ""})
     (tmp_path / "again").symlink_to(tmp_path)
     with pytest.raises(Failure, match="over 10 files"):
-        file_sets.model_files(tmp_path)
+        model_files(tmp_path)
 
 
 def test_onnx_takes_along_its_data_but_nothing_outside_its_folder(tmp_path):
@@ -118,21 +149,8 @@ def test_onnx_takes_along_its_data_but_nothing_outside_its_folder(tmp_path):
     for location in ("data/w.bin", "w" * 200, "../secret", str(tmp_path / "secret"), "link"):
         model.graph.initializer.add().external_data.add(key="location", value=location)
     (tmp_path / "m" / "net.onnx").write_bytes(model.SerializeToString())
-    found = file_sets.model_files(tmp_path / "m" / "net.onnx")
+    found = model_files(tmp_path / "m" / "net.onnx")
     assert names(found, tmp_path / "m") == {"net.onnx", "data/w.bin", "w" * 200}
-
-
-@pytest.mark.preloaded("torch")
-def test_a_file_that_has_left_a_folder_leaves_its_copy(command, small, tmp_path):
-    (tmp_path / "model").mkdir()
-    weights = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3)).state_dict()
-    words = ["--via", f"env XDG_CACHE_HOME={tmp_path}", "--python", sys.executable, "--send"]
-    words += ["--arch", small("guessed"), "--iterations", 2]
-    for name in ("old.pth", "new.pth"):
-        torch.save(weights, tmp_path / "model" / name)
-        done = command("run", tmp_path / "model", *words)
-        assert done.returncode == 0, done.stderr
-        (tmp_path / "model" / name).unlink()
 
 
 def test_the_hosts_of_an_ssh_configuration(tmp_path, monkeypatch):
@@ -145,7 +163,27 @@ def test_the_hosts_of_an_ssh_configuration(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "via",
-    ["sshpass -p 'hunter 22' ssh a", "docker exec -i -e HF_TOKEN=hunter a", "x --token hunter a"],
+    [
+        "sshpass -p 'hunter 22' ssh a",
+        "docker exec -i -e HF_TOKEN=hunter a",
+        "x --token hunter a",
+        "env SSHPASS='hunter 2'hunter WANDB_KEY=hunter AWS_SECRET_ACCESS_KEY=hunter a",
+        "env https_proxy=http://me:hunter@proxy a",
+    ],
 )
 def test_a_password_in_a_prefix_is_not_shown(via):
     assert "hunter" not in Place(via).label and Place(via).label.endswith(" a")
+
+
+def test_a_prefix_without_a_password_is_shown_whole_and_so_remembered():
+    options = "-o PasswordAuthentication=no -o StrictHostKeyChecking=yes"
+    via = f"ssh {options} secret env TOKENIZERS_PARALLELISM=false docker exec -i token sh"
+    assert Place(via).label == via and not Place(via).has_secret
+
+
+@pytest.mark.parametrize(
+    "via", ["HF_TOKEN=hunter ssh a", "sh -c 'echo $0 >&2; exit 1' A_KEY=hunter"]
+)
+def test_a_prefix_that_fails_does_not_give_its_password_away(command, via):
+    done = command("run", "demo:rollout", "--via", via, "--json")
+    assert done.returncode == 2 and "hunter" not in done.stdout + done.stderr

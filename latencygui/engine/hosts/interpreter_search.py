@@ -1,4 +1,4 @@
-"""Finds the interpreter that the user named. relay/boot.py runs this in Python 3.7 and later."""
+"""Finds the interpreter that the user named. relay/boot.py runs this in Python 3.6 and later."""
 
 import os
 import shutil

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import shlex
+import threading
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QFileDialog, QFormLayout, QLineEdit, QWidget
@@ -26,7 +27,8 @@ MOST_RECENT = 8
 _ABOUT = (
     "Latency belongs to a machine and a torch build, so measure where your model will run. "
     "Choose a host, or type a command that reaches one, such as “docker exec -i box”. "
-    "It needs only Python, torch and numpy. An open model is loaded again, in a new recording."
+    "It needs only Python, torch and numpy. "
+    "An open model from this machine is loaded again, in a new recording."
 )
 
 
@@ -130,7 +132,8 @@ class PlaceDialog(Dialog):
     def _disconnect(self) -> None:
         remote, self._remote = self._remote, None
         if remote:
-            remote.close()
+            # Over a stalled link that takes seconds, for which the window must not stand still.
+            threading.Thread(target=remote.close, name="link-closing").start()
 
     def _finish(self, place: Place) -> None:
         remote = None

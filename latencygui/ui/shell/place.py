@@ -1,6 +1,7 @@
 """Shows in the status bar where the window measures, and lets the user choose."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +21,7 @@ from latencygui.records.inputs import parse_input
 from latencygui.records.place import Place
 from latencygui.records.source import parse_source
 from latencygui.ui.preferences import INTERPRETER
-from latencygui.ui.shell.opening import Opener
+from latencygui.ui.shell.opening import MODEL_SPECIFIC_DEFAULTS, Opener
 from latencygui.ui.widgets.basic import plain_tooltip, row
 
 LONGEST_NAME = 36
@@ -128,17 +129,30 @@ class PlaceSign(QWidget):
             place = Place(python="" if place.python == own_interpreter() else place.python)
             INTERPRETER.write(place.python)
         if connected or place != before:
-            for path in filter(places.is_here, _open_files(self._engine.status)):
+            status = self._engine.status
+            model_files = _model_files(status)
+            for path in filter(places.is_here, [*model_files, *_input_files(status)]):
                 places.place_here(path)
+            if place.via != before.via and not all(map(places.is_here, model_files)):
+                # Its path may be that of another file on the next machine.
+                self._engine.start_over(
+                    dataclasses.replace(status.settings, **MODEL_SPECIFIC_DEFAULTS)
+                )
             places.current = place
             self._engine.use_hosts(connected or window_hosts(place))
             self.show_status(Status())
 
 
-def _open_files(status: Status) -> list[str]:
-    request, settings = status.request, status.settings
-    sources = [request.source, request.arch, request.script] if request else []
-    paths = [settings.prompt_file, *(parse_source(each or "").path for each in sources)]
+def _model_files(status: Status) -> list[str]:
+    if not (request := status.request):
+        return []
+    source, arch = parse_source(request.source), parse_source(request.arch or "")
+    paths = [places.joined(request.folder, source.path)] if source.path else []
+    return [*paths, arch.path] if arch.kind == "code" else paths
+
+
+def _input_files(status: Status) -> list[str]:
+    paths = [status.settings.prompt_file]
     with contextlib.suppress(Failure):
-        paths += [parse_input(text).path for text in settings.inputs]
+        paths += [parse_input(text).path for text in status.settings.inputs]
     return list(filter(None, paths))

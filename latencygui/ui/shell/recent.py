@@ -67,7 +67,7 @@ def note_recent(request: ModelRequest) -> None:
     file = source.file
     if source.kind == "live" or (file and (is_shipped(file) or is_unsaved(file))):
         return
-    if file and not is_here(file):
+    if file and not is_here(source.path):
         return
     if request.script_arguments or request.script:  # They are private, and it needs them.
         return

@@ -63,7 +63,8 @@ class ScriptFields:
             raise Failure("usage", "There is no script to run. Choose one first.")
         arguments = split_arguments(self.arguments.text())
         typed_folder = unquoted(self.folder.text().strip())
-        is_there = not place.is_here(os.path.join(typed_folder, unquoted(name)))
+        path = "." if name.startswith(MODULE_FLAG) else unquoted(name)
+        is_there = not place.is_here(place.joined(typed_folder, path))
         folder = typed_folder if is_there else _checked_folder(typed_folder)
         if name.startswith(MODULE_FLAG):
             module = name.removeprefix(MODULE_FLAG).strip()

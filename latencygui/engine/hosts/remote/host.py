@@ -13,6 +13,7 @@ from latencygui.engine.hosts.base import Deliver
 from latencygui.engine.hosts.remote.checking import MessageChecker
 from latencygui.engine.hosts.remote.copying import Copier
 from latencygui.engine.hosts.remote.link import CLOSING_S, Link
+from latencygui.engine.hosts.remote.upload import Uploader
 from latencygui.protocol.named_paths import with_paths_changed
 from latencygui.protocol.packed_stamps import unpack_stamps
 from latencygui.protocol.ring import GO, ROW_FIELDS, as_samples
@@ -25,18 +26,23 @@ NEWS_EVERY_S = 1.0  # The relay reports a worker's progress at least this often.
 
 
 class RemoteHost:
+    """Is called by the engine, and as a `Listener` by the link's threads."""
+
     can_be_killed = True
 
     def __init__(self, link: Link, deliver: Deliver, terminal: Sequence[int] = ()) -> None:
         self.link = link
         self._deliver, self._terminal = deliver, terminal
-        self._stamps: deque[Rows] = deque()
+        self._stamps: deque[Rows] = (
+            deque()
+        )  # They have arrived, and the engine is yet to take them.
         self._steps, self._is_users_code = 0, False
-        self._request = GO
+        self._request = GO  # what the loop was last asked to do
         self._is_running = False
         self._has_closed = threading.Event()
         self._checker = MessageChecker()
-        self._copier = Copier(link.place, self._send, self.note_stage)
+        self._uploader = Uploader(self._send, self.note_stage)
+        self._copier = Copier(link.place, self._uploader)
         # A command may have to wait for its files, and what follows it must not overtake it.
         self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._number = link.join(self)
@@ -66,14 +72,14 @@ class RemoteHost:
 
     def progress(self) -> Progress:
         delay_s = NEWS_EVERY_S + self.link.channel.silent_s if self.link.is_up else 0.0
-        return Progress(self._steps + self._copier.steps, self._is_users_code, delay_s)
+        return Progress(self._steps + self._uploader.steps, self._is_users_code, delay_s)
 
     def tidy(self) -> None:
         pass
 
     def close(self, patient: bool = True) -> None:
         self._deliver = lambda message: None
-        self._copier.stop()
+        self._uploader.stop()
         self._outbox.put(None)
         self._send({"type": "close"})
         if self._is_running:  # Its last samples are still there.
@@ -87,14 +93,12 @@ class RemoteHost:
             self._stamps.append(unpack_stamps(data))
             self._steps, self._is_users_code = int(frame["steps"]), bool(frame["is_users_code"])
         elif kind == "message":
-            if frame["wants_receipt"]:
+            if frame["wants_receipt"]:  # By this the relay learns that the link has caught up.
                 self._send({"type": "receipt"})
-            message = self._checker.checked(frame["message"])
-            self._is_running &= message["type"] not in ("ended", "failed", "died")
-            self._deliver(self._copier.as_named_here(message))
+            self._pass_message_on(self._checker.checked(frame["message"]))
         elif kind == "answer":
-            folder, wanted = str(frame.get("folder")), set(frame.get("wanted", ()))
-            self._copier.answers.put({"folder": folder, "wanted": wanted})
+            folder, wanted = str(frame.get("folder", "")), set(frame.get("wanted", ()))
+            self._uploader.take_answer({"folder": folder, "wanted": wanted})
         elif kind == "closed":
             self._has_closed.set()
         elif kind == "output" and self._terminal:
@@ -110,6 +114,11 @@ class RemoteHost:
     def lose_link(self, failure: Failure) -> None:
         self._has_closed.set()
         self._deliver({"type": "died", "failure": failure.to_plain()})
+
+    def _pass_message_on(self, message: Message) -> None:
+        if message["type"] in ("ended", "failed", "died"):
+            self._is_running = False
+        self._deliver(self._copier.as_named_here(message))
 
     def _send_in_order(self) -> None:
         while frame := self._outbox.get():

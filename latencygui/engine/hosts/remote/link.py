@@ -11,31 +11,15 @@ from collections.abc import Callable
 from typing import Protocol, cast
 
 from latencygui.engine.hosts.remote import prefix
-from latencygui.engine.hosts.remote.bundle import source_archive, source_digest
+from latencygui.engine.hosts.remote.handshake import shake_hands
 from latencygui.protocol.channel import BEAT_S, LOST_AFTER_S, Channel
 from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure, one_line
-from latencygui.records.folders import PACKAGE
-from latencygui.records.place import Place
+from latencygui.records.place import Place, without_secrets
 
 CONNECTING, COPYING = "Connecting through", "Copying"  # Stages begin with these.
 CLOSING_S = 2.0
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
-_BOOT_LINE = re.compile(rb"latencygui-boot (\S+)")
-# The interactive prompt reads ahead, so nothing may follow this line until it has answered.
-_FIRST_LINE = (
-    "import os, sys; _ = os.write(1, b'\\nlatencygui-' + (b'boot terminal\\n' if os.isatty(0) "
-    "else b'boot hello\\n')); exec(sys.stdin.buffer.read({}))\n"
-)
-# It must not fall back to the prompt, even in a Python that cannot read boot.py.
-_BOOT = """
-try:
-    exec({source!a})
-    os._exit(boot(*{arguments!a}))
-except BaseException as error:
-    os.write(2, ("\\n%s\\n" % error).encode())
-    os._exit(1)
-"""
 
 
 class Listener(Protocol):
@@ -47,6 +31,8 @@ class Listener(Protocol):
 
 
 class Link:
+    """Has three threads: one reads the prefix's stdout, one its stderr, and one times silence."""
+
     def __init__(self, place: Place) -> None:
         self.place = place
         self.is_up = False
@@ -54,11 +40,13 @@ class Link:
         self.stage = f"{CONNECTING} {place.label}"
         self._process = prefix.start_python(place)
         self._stdin = cast(io.BufferedIOBase, self._process.stdin)
-        self.channel = Channel(cast(io.BufferedIOBase, self._process.stdout), self._stdin)
+        self._stdout = cast(io.BufferedIOBase, self._process.stdout)
+        self.channel = Channel(self._stdout, self._stdin)
+        self._expects_beats = False
         self._listeners: dict[int, Listener] = {}
         self._numbers = itertools.count(1)
         self._lock = threading.Lock()
-        self._said: deque[str] = deque(maxlen=40)
+        self._said: deque[str] = deque(maxlen=40)  # the last lines of the prefix's stderr
         self._error_reader = _start(self._read_errors)
         self._reader = _start(self._read)
         _start(self._watch)
@@ -79,8 +67,8 @@ class Link:
 
     def close(self) -> None:
         """Closes the relay's stdin, at which it ends its workers."""
-        was_up = self.is_up and self.channel.silent_s < 3 * BEAT_S
-        self._fail(Failure("worker-died", "The link was closed."), kills=not was_up)
+        is_lively = self.is_up and self.channel.silent_s < 3 * BEAT_S
+        self._fail(Failure("worker-died", "The link was closed."), kills=not is_lively)
         self._reader.join(CLOSING_S)
         self._end_process()
 
@@ -89,59 +77,55 @@ class Link:
         self._lose(f"brought something that cannot be read ({one_line(error)[:200]})")
 
     def _read(self) -> None:
-        assert self._process.stdout is not None
+        """Opens the link, hands its frames out, and reports how it ended."""
         try:
             with contextlib.suppress(OSError):
                 self._connect()
-            for frame, data in self.channel.frames() if self.is_up else ():
-                if listener := self._listeners.get(frame["worker"]):
-                    listener.receive(frame, data)
+                if self.is_up:
+                    self._hand_out_frames()
         except MALFORMED as error:
             self.reject(error)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(CLOSING_S)
-        self._error_reader.join(0.5)
+        self._error_reader.join(0.5)  # The prefix's last words name the cause.
         if self.is_up:
-            self._lose("was cut")
+            self._lose(f"was cut ({self._said[-1].rstrip('.')[:200]})" if self._said else "was cut")
         else:
             status = self._process.poll()
             self._refuse(prefix.explain_failed_start(self.place, list(self._said), status))
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):  # Once a link is up, its channel does this.
                 self._stdin.close()
-        self._process.stdout.close()
+        self._stdout.close()
 
     def _connect(self) -> None:
-        source = (PACKAGE / "relay" / "boot.py").read_text("utf-8")
-        arguments = (source_digest(), self.place.python, self.place.label)
-        boot = _BOOT.format(source=source, arguments=arguments).encode()
-        self._write(_FIRST_LINE.format(len(boot)).encode())
-        for found in filter(None, map(_BOOT_LINE.search, self.channel.lines)):  # past any banner
-            if found[1] == b"hello":
-                self._write(boot)
-            elif found[1] == b"terminal":
+        for answer in shake_hands(self.place, self._stdin, self.channel.lines):
+            # A login, a job's queue or an interpreter's start may be silent for any time.
+            self._expects_beats = answer in ("wants-code", "linked")
+            if answer == "terminal":
                 self._refuse(prefix.NO_TERMINAL_WANTED)
                 return
-            elif found[1] == b"wants-code":
+            if answer == "wants-code":
                 self._announce(f"{COPYING} the worker through {self.place.label}")
-                archive = source_archive()
-                self._write(b"%d\n%s" % (len(archive), archive))
-            elif found[1] == b"linked":
+            elif answer == "linked":
                 self.is_up = True
+                self._said.clear()
                 self._announce("Starting the worker")
                 self.channel.start_sending()
                 return
 
-    def _write(self, data: bytes) -> None:
-        self._stdin.write(data)
-        self._stdin.flush()
+    def _hand_out_frames(self) -> None:
+        for frame, data in self.channel.frames():
+            if listener := self._listeners.get(frame["worker"]):
+                listener.receive(frame, data)
 
     def _read_errors(self) -> None:
         """Shows what the prefix says while it connects, such as that a job is queued."""
         errors, unfinished = cast(io.BufferedIOBase, self._process.stderr), ""
         with errors:
             while piece := errors.read1(4096):
+                # Python's own prompts are among it.
                 text = re.sub(r"(>>>|\.\.\.) ", "", unfinished + piece.decode(errors="replace"))
-                *lines, unfinished = text.split("\n")
+                *lines, unfinished = without_secrets(text).split("\n")
                 self._said += filter(None, map(str.strip, lines))
                 unfinished = unfinished[-4096:]
                 latest = unfinished.strip() or (self._said[-1] if self._said else "")
@@ -152,8 +136,12 @@ class Link:
     def _watch(self) -> None:
         while self._reader.is_alive():
             self._reader.join(BEAT_S)
-            if self.is_up and self.channel.silent_s > LOST_AFTER_S:
-                self._lose(f"has been silent for {LOST_AFTER_S:.0f} s")
+            if self._expects_beats and self.channel.silent_s > LOST_AFTER_S:
+                silence = f"has been silent for {LOST_AFTER_S:.0f} s"
+                if self.is_up:
+                    self._lose(silence)
+                else:
+                    self._refuse(f"The link {silence}. Check it, and try again.")
                 return
 
     def _announce(self, stage: str) -> None:

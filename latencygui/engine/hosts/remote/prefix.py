@@ -40,9 +40,15 @@ NO_TERMINAL_WANTED = "It gives Python a terminal, which garbles our data. Drop i
 def start_python(place: Place) -> subprocess.Popen[bytes]:
     """Starts an interpreter that obeys its stdin."""
     program, *words = place.words
-    if not (found := shutil.which(os.path.expanduser(program))):  # noqa: PTH111
+    if not (found := shutil.which(os.path.expanduser(program))):
         cure = "Give a whole command, such as 'ssh board' or 'docker exec -i box'."
-        raise Failure("usage", f"Cannot measure through {place.label}: no {program} here. {cure}")
+        cause = f"no {program} here"
+        if "=" in program:  # Its value may be a secret.
+            cause, cure = (
+                "it begins with a variable",
+                "Set that with env, as in 'ssh board env A=1'.",
+            )
+        raise Failure("usage", f"Cannot measure through {place.label}: {cause}. {cure}")
     name, options = Path(program).stem, dict(APART)
     may_ask = places.may_ask and name not in _NEVER_ASK and _has_terminal()
     if name == "ssh":

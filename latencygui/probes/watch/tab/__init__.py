@@ -20,7 +20,7 @@ from latencygui.probes.watch.tab.form import Form
 from latencygui.probes.watch.tab.line_menu import line_menu, line_request
 from latencygui.probes.watch.tab.panes import Panes
 from latencygui.records.errors import Failure
-from latencygui.records.place import is_here
+from latencygui.records.place import is_here, place_here
 from latencygui.records.recording import Result
 from latencygui.records.script import Script
 from latencygui.ui.dialogs.script import ConfirmScriptDialog
@@ -79,10 +79,13 @@ class Tab(ProbeTab[Watch]):
         self._if_agreed(is_foreign, script, self._watch)
 
     def start_with(self, options: WatchOptions) -> None:
-        if options.script.folder is None:  # In the form, that would mean the script's own.
-            folder = str(Path.cwd()) if is_here(options.script.script) else "."
-            script = dataclasses.replace(options.script, folder=folder)
+        script = options.script
+        is_local = is_here(script.path)
+        if script.folder is None:  # In the form, that would mean the script's own.
+            script = dataclasses.replace(script, folder=str(Path.cwd()) if is_local else ".")
             options = dataclasses.replace(options, script=script)
+        if is_local:  # It stays this machine's file when the user chooses another.
+            place_here(script.path)
 
         self._options = self._sent_options = options
         self._is_foreign = False

@@ -17,7 +17,7 @@ def names_file(options: WatchOptions, path: str) -> bool:
         parts = (*PurePath(path).parts[:-1], PurePath(path).stem)
         return ".".join(parts).removesuffix(".__main__").endswith(f".{script.script}")
     named = os.path.expanduser(named or script.script)  # noqa: PTH111 - it leaves an odd ~ alone
-    ending = PurePath(named).parts
+    ending = PurePath(named.lstrip("/")).parts  # The path of a copy ends with its original's.
     whole = os.path.realpath(PurePath(script.folder or "", named))
     return PurePath(path).parts[-len(ending) :] == ending or whole == os.path.realpath(path)
 
