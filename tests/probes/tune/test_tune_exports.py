@@ -143,6 +143,8 @@ def test_what_takes_long_to_build_or_to_fail_comes_after_all_that_is_quick():
     *quick, last = order_of(facts, may_compile=False)
     assert "int8" in quick and last == "onnxruntime"
     assert order_of(facts)[len(quick) :][:3] == ["onnxruntime", "compile", "aotinductor"]
+    slow = order_of(dataclasses.replace(facts, is_slow=True), may_compile=False)
+    assert slow[0] == "channels-last" and slow[-3:] == ["onnxruntime", "bf16", "fp16"]
     detector = order_of(Facts("cuda", has_images=True, is_launch_bound=True, waits_often=True))
     assert detector.index("cuda-graph") > detector.index("fp16+channels-last+inference-mode")
 

@@ -64,6 +64,9 @@ class Standing:
 def recipes(facts: Facts, standing: Standing, may_compile: bool) -> Iterator[Recipe]:
     """Yields the recipes to try. The caller updates `standing` before it asks for the next."""
     quick, slow = _single_steps(facts)
+    # On a CPU that emulates them, one slow call in 16 bits takes longer than an export.
+    halves = [step for step in slow if "16" in step and facts.device == "cpu" and facts.is_slow]
+    slow = [step for step in slow if step not in halves]
     stages = [
         _first_steps(quick, standing),
         _combinations(standing),
@@ -72,6 +75,7 @@ def recipes(facts: Facts, standing: Standing, may_compile: bool) -> Iterator[Rec
         _improve_leader(standing),
         # What follows takes long to set up, and so must leave none of the above without time.
         _exported(ONNX, standing, facts),
+        _singles(halves, standing),
         _with_compiling(standing, facts) if may_compile else iter(()),
     ]
     for stage in stages:

@@ -121,12 +121,15 @@ class Search:
 
     def _confirm_leader(self) -> None:
         """Measures the leader in a fresh process, since the best of many readings is too good."""
-        for recipe in self._standing.leaders[::-1][:MOST_FINALISTS]:
+        leaders, rows = self._standing.leaders, self._candidates
+        faster = (recipe for recipe, each in rows.items() if each.verdict == "faster")
+        others = sorted(faster, key=lambda recipe: -(rows[recipe].low or 0))
+        for recipe in list(dict.fromkeys([*reversed(leaders), *others]))[:MOST_FINALISTS]:
             self._close_bench()
             attempt = self._attempt(recipe, Recipe(), is_final=True)
             fresh, earlier = attempt.candidate, self._candidates[recipe]
             if is_accepted(fresh) and earlier.build_ms:  # It has loaded what the search built.
-                total_ms = earlier.build_ms + fresh.one_off_ms
+                total_ms = earlier.build_ms + (fresh.load_ms or 0)
                 fresh = replace(fresh, build_ms=earlier.build_ms, one_off_ms=total_ms)
             if is_accepted(fresh) and compiles(recipe):
                 # The search paid for what the compiler now finds on its disk.
@@ -137,7 +140,7 @@ class Search:
             if fresh.verdict == "faster":
                 self._files = attempt.files
                 return
-            self._standing.leaders.remove(recipe)
+            leaders[:] = (each for each in leaders if each != recipe)
             self._context.publish(self._result())
 
     def _send_files(self) -> None:
