@@ -122,6 +122,15 @@ def live(window: MainWindow) -> Iterator[str]:
     yield "live"
 
 
+def tokens(window: MainWindow) -> Iterator[str]:
+    model = f"{ROOT / 'tests' / 'generating_models.py'}:gpt2"  # It needs transformers.
+    window.opener.detour.open(model, Settings(generate=32, prompt_tokens=16))
+    wait(window, lambda: window.status.reports and window.status.reports[-1].summary.tokens)
+    pause(window, 3)
+    yield "tokens"
+    window.opener.detour.end()
+
+
 def layers(window: MainWindow) -> Iterator[str]:
     open_recording(window, "profiler")
     pages = show_tab(window, "layers").pages
@@ -181,7 +190,7 @@ def watch(window: MainWindow) -> Iterator[str]:
 SCENES: dict[str, Scene] = {
     scene.__name__: scene
     for scene in (
-        *(start, illusion, lesson, layers, coldstart, live),
+        *(start, illusion, lesson, layers, coldstart, live, tokens),
         *(deep_layers, sweep, tune, compare, audit, watch),
     )
 }

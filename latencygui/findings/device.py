@@ -22,9 +22,8 @@ def launch_bound(evidence: Evidence) -> Finding | None:
     conditions = evidence.conditions
     settings = conditions.settings
     # A graph records no gradients, and its replays would not see a cache that the model grows.
-    can_capture = conditions.device.kind == "cuda" and not (
-        settings.grad or settings.speedups or conditions.workload.changed_inputs
-    )
+    can_capture = conditions.model.runs_in_torch and conditions.device.kind == "cuda"
+    can_capture &= not (settings.grad or settings.speedups or conditions.workload.changed_inputs)
     return Finding(
         "launch-bound",
         "The GPU mostly waits for Python" if busy < cost / 2 else "The GPU often waits for Python",

@@ -36,6 +36,16 @@ def test_resnet50_state_dict_runs_and_the_csv_is_the_plot(open_window, tmp_path)
     user.assert_csv_is_the_plot(tmp_path / "out.csv")
 
 
+def test_trying_a_cuda_graph_on_a_launch_bound_model(open_window):
+    user = open_window("torchvision:resnet18", device="cuda")
+    user.wait_for_calls(200)
+    user.until(lambda: "launch-bound" in user.finding_ids)
+    before_ms, cards = user.summary.latency.median, user.page.side.findings.cards
+    assert user.page.answer.next.text() == "Find a speed-up"
+    card = next(each for each in cards if each.try_it.text() == "Try it: CUDA graph")
+    assert user.next_run(card.try_it.click, 200).latency.median < 0.7 * before_ms
+
+
 def test_rollout_shows_the_illusion_and_the_true_cost(bare, open_window):
     user = open_window("demo:rollout", device="cuda")
     costs = {"timer": user.wait_for_calls(200).latency}

@@ -67,7 +67,7 @@ class ModelBar(QWidget):
         self.input.setToolTip(plain_tooltip(INPUT_HELP))
         self._shown_input = ""
         self.dtype = Choice("dtype", 6)
-        self.device = Choice("Device", 21)
+        self.device = Choice("Device", 18)
         self.input.editingFinished.connect(self._report_input)
         self.dtype.chosen.connect(lambda value: self.changed.emit("dtype", value))
         self.device.chosen.connect(lambda value: self.changed.emit("device", value))

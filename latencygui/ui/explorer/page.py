@@ -70,7 +70,7 @@ class ExplorerPage(QWidget):
         self.model_bar.changed.connect(self.change)
         self.settings.changed.connect(self.change)
         self.request_bar.changed.connect(self._apply)
-        self.side.findings.tried.connect(self._apply)
+        self.side.findings.tried.connect(self._try)
         self.side.findings.pointed_at.connect(self.plots.highlight)
         self.side.findings.zoom_wanted.connect(self.plots.zoom_to_finding)
         self._connect_commands()
@@ -197,6 +197,11 @@ class ExplorerPage(QWidget):
     def _apply(self, changes: dict[str, Any]) -> None:
         self._engine.change(**with_one_prompt(changes))
 
+    def _try(self, changes: dict[str, Any]) -> None:
+        self._apply(changes)
+        if self._status.phase in ("idle", "paused"):
+            self._engine.start()
+
     def caption(self) -> str:
         """Returns the words that go above an exported picture."""
         report = self.report
@@ -240,10 +245,16 @@ class ExplorerPage(QWidget):
         found = {finding.id for finding in report.findings}
         if report.summary.timer_ms is None or self._status.phase in ("loading", "probing"):
             return None
-        if "async-illusion" in found or report.summary.latency is None:
-            is_recorded = self._status.is_opened
-            if not is_recorded or self._recorded_run_with_flipped("synchronize") is not None:
-                return NextStep("Switch synchronize on", lambda: self.change("synchronize", True))
+        is_true = report.summary.conditions.stopwatch_is_true
+        if "async-illusion" in found or not (is_true or report.summary.latency):
+            text = "Switch synchronize on"
+            if self._status.request and not self._status.settings.synchronize:
+                return NextStep(text, lambda: self._try({"synchronize": True}))
+            if (
+                self._status.is_opened
+                and self._recorded_run_with_flipped("synchronize") is not None
+            ):
+                return NextStep(text, lambda: self.change("synchronize", True))
         if self._status.request is None:
             return NextStep("Open your own model…", self._commands["open"].trigger)
         if self._status.request.source == LIVE_SOURCE:  # No other process can load it.

@@ -14,6 +14,8 @@ from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
 
 from latencygui.ui.theme import HIGHLIGHT, Theme, current_theme, font, tinted
 
+ROOM_TO_OVERHANG = 4  # line heights; closer notes would be stacked down into the curves
+
 
 @dataclass(frozen=True)
 class Note:
@@ -23,8 +25,7 @@ class Note:
     colour: str
     below: bool = False
     leftwards: bool = False
-    until_x: float | None = None  # it wraps to end before this, if it can
-    may_overhang: bool = False  # if it cannot, it takes a line of its own
+    until_x: float | None = None  # it wraps to end before this, or else takes a line of its own
     brief: str = ""  # for when the text finds no place
 
 
@@ -102,7 +103,8 @@ class Annotations(pg.GraphicsObject):
         if note.until_x is not None:
             left = max(0, self._pixel(note.x, 0).x())
             widths = [min(self._pixel(note.until_x, 0).x(), area.width()) - left]
-            widths += [area.width()] if note.may_overhang else []
+            if widths[0] > ROOM_TO_OVERHANG * metrics.height():
+                widths.append(area.width() - left)
         yield from filter(None, (_wrapped(note.text, metrics, width - 8) for width in widths))
         yield from filter(None, [note.brief])
 

@@ -13,8 +13,6 @@ from latencygui.ui.plots.axes import Scale
 from latencygui.ui.plots.timeline import MOST_RUNS, Timeline
 from latencygui.ui.theme import current_theme
 
-FEW_RUNS = 7  # With more in view, their labels would leave no place for each other.
-
 
 @dataclass(frozen=True)
 class MarkWriter:
@@ -37,17 +35,18 @@ class MarkWriter:
                 marks.lines.append(start - 0.5)
             if start >= first or len(shown) == 1:
                 number = str(timeline.runs[index].number)
-                is_latest = index == shown[-1]  # Its label matters most.
-                note = Note(
-                    f"{number}: {timeline.label(index)}",
-                    start - 0.5,
-                    None,
-                    colour,
-                    until_x=end if is_latest else timeline.span(index)[1] - 0.5,
-                    may_overhang=is_latest or len(shown) <= FEW_RUNS,
-                    brief=number,
+                # A live run begins at the right edge, and its label matters most.
+                is_live = timeline.runs[index].outcome == "measuring"
+                until = (
+                    None
+                    if is_live
+                    else end
+                    if index == shown[-1]
+                    else timeline.span(index)[1] - 0.5
                 )
-                marks.notes.insert(0 if is_latest else len(marks.notes), note)
+                label = f"{number}: {timeline.label(index)}"
+                note = Note(label, start - 0.5, None, colour, until_x=until, brief=number)
+                marks.notes.insert(0 if is_live else len(marks.notes), note)
         for index in shown:
             if index < len(self.reports):
                 self._mark_run(marks, index, first, first_call="↑")

@@ -91,7 +91,7 @@ class PlotView(pg.GraphicsLayoutWidget):
             QTimer.singleShot(0, self, self._redraw_all)
 
     def _share_width(self) -> None:
-        share = 0.5 if self.shows_tokens else 0.3
+        share = 0.44 if self.shows_tokens else 0.3
         self.ci.layout.setColumnFixedWidth(0, max(190, self.width() * share))
 
     def _show_tokens(self, shown: bool) -> None:

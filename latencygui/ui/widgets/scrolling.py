@@ -45,7 +45,7 @@ class SmallPrint(Scrolling):
         self.updateGeometry()
 
     def sizeHint(self) -> QSize:
-        most = self._label.fontMetrics().lineSpacing() * self._most_lines + 2
+        most = self._label.fontMetrics().size(0, "\n".join("x" * self._most_lines)).height()
         return QSize(1, min(self._label.heightForWidth(self.viewport().width()), most))
 
     def minimumSizeHint(self) -> QSize:

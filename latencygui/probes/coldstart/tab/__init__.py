@@ -91,7 +91,7 @@ class Tab(ProbeTab[ColdStart]):
         beside.addTab(self.imports, "Slowest imports")
         top = row((card(column(self.waterfall, margin=8)), 5), (beside, 4))
         content.setLayout(
-            column((top, 2), (card(column(self.remedies, margin=2)), 1), self.caveats)
+            column((top, 5), (card(column(self.remedies, margin=2)), 3), self.caveats)
         )
 
     def options(self) -> ColdStartOptions:
