@@ -181,6 +181,31 @@ def test_keys_help_names_and_tab_order(open_window, small):
     assert MEANINGS["True cost"] in as_shown(user.page.side.headline.cost.toolTip())
 
 
+def test_a_newcomer_gets_around_by_keyboard_alone(open_window):
+    user = open_window()
+    window, page = user.window, user.page
+    focus(user, window.start_page.open)
+    for key in (Key.Key_Tab, Key.Key_Tab, Key.Key_Return):
+        press(user, key)
+    user.until(page.plots.hasFocus)
+    assert not page.report.summary.conditions.settings.synchronize
+    press(user, Key.Key_N, CONTROL)
+    assert page.report is user.status.reports[2]  # It differs only in synchronize.
+    press(user, Key.Key_R)
+    assert page.table.hasFocus()
+    press(user, Key.Key_Up)
+    assert page.report is user.status.reports[1]
+    press(user, Key.Key_R)
+    assert page.plots.hasFocus()
+
+    for name in ("format-1-results", "format-1-watch"):
+        window.opener.open(str(SAMPLE.with_stem(name)))
+        user.until(lambda name=name: user.status.path.stem == name)
+        for result in user.status.recording.results:
+            window.tabs.show_tab(result.kind)
+            walk(user)
+
+
 def walk(user):
     """Presses Tab until it is back. Every control must have been reached, and have a name."""
     start = user.window.tabs.tabBar()

@@ -97,6 +97,7 @@ class ExplorerPage(QWidget):
         _keep_switch(commands["more"], MORE_SETTINGS, self.settings.more.setChecked)
         _keep_switch(commands["log"], LOG_SCALE, plots.set_log)
         _keep_switch(commands["runs"], RUNS_TABLE, self.table.setVisible)
+        commands["runs"].triggered.connect(lambda on: (self.table if on else plots).setFocus())
         plots.mode_changed.connect(self._show_mode)
         self._show_mode(plots.mode)
 
@@ -129,7 +130,7 @@ class ExplorerPage(QWidget):
         down = QSplitter(Qt.Orientation.Vertical)
         down.addWidget(across)
         down.addWidget(self.table)
-        for splitter, sizes in ((across, [950, 310]), (down, [400, 120])):
+        for splitter, sizes in ((across, [960, 300]), (down, [400, 120])):
             splitter.setChildrenCollapsible(False)
             splitter.setSizes(sizes)
             for index, size in enumerate(sizes):

@@ -82,6 +82,7 @@ MENUS: dict[str, tuple[Command | None, ...]] = {  # None is a separator.
         Command("previous_tab", "&Previous tab", "Ctrl+PgUp"),
         None,
         Command("probe", "&Run this tab", "Ctrl+Return"),
+        Command("next_step", "Take the next &step", "Ctrl+N"),
         Command("buttons", "In this &tab"),
     ),
     "&Lessons": tuple(Command(f"lesson-{lesson.id}", lesson.title) for lesson in LESSONS),

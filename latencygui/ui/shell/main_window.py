@@ -42,6 +42,7 @@ from latencygui.ui.shell.tab_order import order_tabbing
 from latencygui.ui.shell.tabs import TABS, Tabs
 from latencygui.ui.theme import SCHEMES, Theme, apply_scheme, current_theme, style_sheet
 from latencygui.ui.threads import EngineThread, WorkThread
+from latencygui.ui.widgets.answer import Answer
 from latencygui.ui.widgets.basic import column, connect_commands
 from latencygui.ui.widgets.toggle import Toggle
 
@@ -77,7 +78,7 @@ class MainWindow(QMainWindow):
         body = QWidget()
         offers = self.saver.recovery, self.saver.reminder
         body.setLayout(column(self.banner, *offers, self.lessons, (self.tabs, 1)))
-        body.setContentsMargins(8, 6, 8, 0)
+        body.setContentsMargins(6, 2, 6, 0)
         self.setCentralWidget(body)
         self.setStatusBar(self.status_line)
         self.setWindowIcon(QIcon(str(resource("icon.svg"))))
@@ -153,6 +154,7 @@ class MainWindow(QMainWindow):
             "stop": engine.stop,
             "clear": engine.clear,
             "probe": tabs.run_probe,
+            "next_step": self._take_next_step,
             "next_tab": lambda: tabs.step(1),
             "previous_tab": lambda: tabs.step(-1),
             "numbers": lambda: self.help.show_page(NUMBERS_PAGE),
@@ -229,6 +231,12 @@ class MainWindow(QMainWindow):
         self._wants_start_page = is_wanted
         self.tabs.show_tab("latency")
         self.refresh()
+
+    def _take_next_step(self) -> None:
+        answers = self.tabs.currentWidget().findChildren(Answer)
+        steps = (self.lessons.next, *(answer.next for answer in answers))
+        if step := next((each for each in steps if each.isVisible()), None):
+            step.click()
 
     def _show_unsaved(self) -> None:
         dialog = UnsavedDialog(self, self.opener.open)
