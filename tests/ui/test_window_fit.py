@@ -3,7 +3,7 @@
 import pytest
 from conftest import ROOT
 from PySide6.QtCore import QPoint, QRect, QSize, Qt
-from PySide6.QtWidgets import QApplication, QLabel, QPushButton, QScrollArea
+from PySide6.QtWidgets import QApplication, QLabel, QMenu, QPushButton, QScrollArea
 
 from latencygui.engine.hosts.process import ProcessHost
 from latencygui.records.folders import resource
@@ -76,7 +76,7 @@ def test_the_plot_has_half_of_the_window_and_the_answer_leads_on(open_window, sm
 def test_every_tab_fits_a_small_screen_and_opens_with_its_answer(open_window):
     user = open_window()
     for path, answers in {
-        resource("lesson-profiler.latency"): {"layers": "idle for 80%"},
+        resource("lesson-profiler.latency"): {"layers": "80% of the profiled call"},
         resource("lesson-coldstart.latency"): {"coldstart": "9.45\u00a0s after launch"},
         DATA / "format-1-results.latency": {
             "sweep": "batch",
@@ -121,3 +121,22 @@ def test_the_first_screens_buttons_stay_put_when_the_devices_become_known(open_w
     user.watch(0.05)
     assert [(each.text(), area_in_window(each)) for each in (page.recorded, page.demo)] == before
     assert page.demo.isEnabled() and ("emulates" in page.machine.text()) != has_gpu
+
+
+def test_the_next_steps_of_a_cold_start_and_of_a_watch(open_window):
+    user = open_window(resource("lesson-coldstart.latency"))
+    user.until(lambda: user.window.tabs.current_probe)
+    tab = user.window.tabs.current_probe
+    tab.remedies.choose("usual")
+    user.click(tab.answer.next)
+    assert "torch.jit.load" in QApplication.clipboard().text()
+
+    user.window.opener.open(str(DATA / "format-1-watch.latency"))
+    user.until(lambda: user.window.tabs.current_kind == "watch")
+    tab = user.window.tabs.current_probe
+    line = int(tab.answer.next.text().rstrip("…").split()[-1])
+    assert f".py:{line} " in tab.answer.sentence.text()
+    user.click(tab.answer.next)
+    menu = user.dialog(QMenu)
+    assert menu.actions()[0].text().endswith(f"as far as line {line}")
+    menu.close()
