@@ -52,7 +52,7 @@ def cells(tune: TuneResult, candidate: Candidate) -> list[str]:
     """Returns the candidate's cells, in the order of its titles."""
     error, calls = candidate.output_error, candidate.repay_calls
     places = {tune.leader: "best so far", tune.best: "best"}
-    places |= {each.id: "did not beat best" for each in _reading_higher(tune)}
+    places |= {each.id: "did not beat best" for each in _reading_higher(tune) if not each.is_fresh}
     error_text = UNKNOWN if error is None else f"{error:.1e}" if error else "0"
     details = [error_text, duration(candidate.one_off_ms or None)]
     if tune.generates:
@@ -118,10 +118,10 @@ def why_rows_read_higher(tune: TuneResult) -> str:
     higher, best = _reading_higher(tune), tune.candidate(tune.best or tune.leader)
     if not (higher and best):
         return ""
-    text = (
-        f"{recipe_title(higher[0].id)} reads {_factor(higher[0].speedup)} against the original, "
-        "whose time drifts, but did not beat the leader in the rounds that they shared."
-    )
+    text = f"{recipe_title(higher[0].id)} reads {_factor(higher[0].speedup)} against the original, "
+    if higher[0].is_fresh:
+        return f"{text}but its interval is too wide to be sure of any gain."
+    text += "whose time drifts, but did not beat the leader in the rounds that they shared."
     if best.search_speedup and best.search_speedup > (best.speedup or 0):
         text += (
             f" The winner too read more in the search ({_factor(best.search_speedup)}), and only "

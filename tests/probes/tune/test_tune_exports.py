@@ -172,6 +172,7 @@ def test_a_row_that_reads_more_than_the_winner_is_explained():
     assert "bf16 reads 12.6×" in said and "in the search (12.4×)" in said
     assert [cells(tune, each)[-1] for each in (higher, lower)] == ["did not beat best", "faster"]
     assert not why_rows_read_higher(result(best, lower))
+    assert "too wide" in why_rows_read_higher(result(best, row("bf16", 12.6, is_fresh=True)))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
