@@ -4,7 +4,6 @@ import contextlib
 import mmap
 import os
 import queue
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -45,7 +44,9 @@ class Child:
     def __init__(self, context: ProbeContext, kind: str, options: Any) -> None:
         self._context = context
         self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._folder = tempfile.TemporaryDirectory(prefix="latencygui-", ignore_cleanup_errors=True)
+        self._folder = tempfile.TemporaryDirectory(
+            prefix="latencygui-", dir=context.ring_folder, ignore_cleanup_errors=True
+        )
         ring = Path(self._folder.name, "ring")
         with ring.open("w+b") as file:
             file.truncate(SIZE_BYTES)
@@ -136,7 +137,5 @@ class Child:
     def _read(self) -> None:
         assert self._process.stdout
         with self._process.stdout:
-            for number, message in enumerate(read_messages(self._process.stdout)):
-                if not number:  # it has mapped the ring, and we may be killed before `close`
-                    shutil.rmtree(self._folder.name, ignore_errors=True)
+            for message in read_messages(self._process.stdout):
                 self._messages.put(message)

@@ -48,6 +48,11 @@ class ProbeContext:
         assert self._ring.path is not None
         return self._ring.path
 
+    @property
+    def ring_folder(self) -> Path | None:
+        """Returns that folder, or None for a probe that runs in the user's own process."""
+        return self._ring.path and self._ring.path.parent
+
     def progress(self, text: str) -> None:
         self.send({"type": "stage", "text": text})
 

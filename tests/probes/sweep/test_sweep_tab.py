@@ -2,12 +2,14 @@ import dataclasses
 import math
 from pathlib import Path
 
+import psutil
 import pytest
 from conftest import ROOT
 from PySide6.QtCore import Qt
 from window_driver import read_csv
 
 from latencygui.probes.sweep.spec import parse_spec
+from latencygui.records.model import ModelRequest
 from latencygui.storage.recording_file import load_recording, save_recording
 
 pytestmark = pytest.mark.preloaded("torch")
@@ -83,3 +85,16 @@ def test_a_later_result_does_not_hide_an_earlier_one(open_window, tmp_path):
     user.qtbot.keyClick(tab.history, Qt.Key.Key_Up)
     assert tab.result.data == whole.data and "Incomplete" not in tab.notes.text()
     assert tab.points.topLevelItemCount() == len(whole.data["points"]) > 1
+
+
+def test_a_sweep_that_is_cancelled_as_it_starts_leaves_no_folder(
+    open_window, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # This also makes its processes start slowly.
+    user = open_window()
+    user.window.engine.probe("sweep", parse_spec("batch", "1,2"), ModelRequest("demo:rollout"))
+    user.until(lambda: any(len(each.children()) for each in psutil.Process().children()))
+    rings = [Path(each.cmdline()[-1]) for each in psutil.Process().children(recursive=True)]
+    user.window.engine.stop()
+    user.until(lambda: user.window.engine.status.phase == "idle")
+    assert len(rings) >= 2 and not any(each.exists() for each in rings if each.name == "ring")
