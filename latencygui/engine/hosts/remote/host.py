@@ -82,7 +82,7 @@ class RemoteHost:
         self._uploader.stop()
         self._outbox.put(None)
         self._send({"type": "close"})
-        if self._is_running:  # Its last samples are still there.
+        if self._is_running and self.link.is_lively:  # Its last samples are still there.
             self._has_closed.wait(CLOSING_S)
         self._send({"type": "forget"})
         self.link.leave(self._number)

@@ -51,6 +51,11 @@ class Link:
         self._reader = _start(self._read)
         _start(self._watch)
 
+    @property
+    def is_lively(self) -> bool:
+        """Tells whether it is worth waiting for an answer."""
+        return self.is_up and self.channel.silent_s < 2 * BEAT_S
+
     def join(self, listener: Listener) -> int:
         """Returns the number under which frames reach this listener."""
         with self._lock:
@@ -67,8 +72,7 @@ class Link:
 
     def close(self) -> None:
         """Closes the relay's stdin, at which it ends its workers."""
-        is_lively = self.is_up and self.channel.silent_s < 3 * BEAT_S
-        self._fail(Failure("worker-died", "The link was closed."), kills=not is_lively)
+        self._fail(Failure("worker-died", "The link was closed."), kills=not self.is_lively)
         self._reader.join(CLOSING_S)
         self._end_process()
 
