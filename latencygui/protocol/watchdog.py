@@ -44,6 +44,7 @@ class Progress(NamedTuple):
     steps: int  # this changes with each step of a worker, and each call of the timed loop
     is_users_code: bool
     delay_s: float = 0.0  # how old this news may be, if it comes over a link
+    waits_for: str = ""  # names the step, if there is no worker yet
 
 
 def read_progress(counters: memoryview) -> Progress:
@@ -72,5 +73,6 @@ class Watchdog:
         progress = self._progress()
         limit_s = timeout_s if progress.is_users_code else max(timeout_s, OWN_WORK_S)
         if self.silent_s() > limit_s + grace_s + progress.delay_s:
+            what = progress.waits_for or what
             text = f"{what} took over {limit_s:.4g} s. If it is only slow, raise --timeout."
             raise Failure("timeout", text)

@@ -13,9 +13,11 @@ from conftest import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from latencygui.__main__ import main
 from latencygui.engine.hosts.remote import listing
 from latencygui.engine.hosts.remote.code_files import script_files
 from latencygui.engine.hosts.remote.model_files import model_files
+from latencygui.protocol import watchdog
 from latencygui.protocol.channel import Channel
 from latencygui.protocol.packed_stamps import pack_stamps, unpack_stamps
 from latencygui.protocol.ring import ROW, ROW_FIELDS
@@ -187,3 +189,10 @@ def test_a_prefix_without_a_password_is_shown_whole_and_so_remembered():
 def test_a_prefix_that_fails_does_not_give_its_password_away(command, via):
     done = command("run", "demo:rollout", "--via", via, "--json")
     assert done.returncode == 2 and "hunter" not in done.stdout + done.stderr
+
+
+def test_a_job_that_stays_queued_is_not_blamed_on_the_model(monkeypatch, capfd):
+    monkeypatch.setattr(watchdog, "OWN_WORK_S", 0.7)
+    via = "sh -c 'echo job 7 is queued >&2; exec sleep 60'"
+    assert main(["run", "demo:rollout", "--via", via, "--timeout", "0.1"]) == 3
+    assert "job 7 is queued” took over 0.7 s" in capfd.readouterr().err

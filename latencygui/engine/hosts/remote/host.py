@@ -71,7 +71,9 @@ class RemoteHost:
         return samples[:0]
 
     def progress(self) -> Progress:
-        delay_s = NEWS_EVERY_S + self.link.channel.silent_s if self.link.is_up else 0.0
+        if not self.link.is_up:
+            return Progress(0, False, waits_for=f"“{self.link.stage}”")
+        delay_s = NEWS_EVERY_S + self.link.channel.silent_s
         return Progress(self._steps + self._uploader.steps, self._is_users_code, delay_s)
 
     def tidy(self) -> None:
