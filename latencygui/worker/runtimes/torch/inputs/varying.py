@@ -26,8 +26,6 @@ from latencygui.worker.runtimes.torch.inputs.lengths import (
 from latencygui.worker.runtimes.torch.inputs.stretching import REPEAT, Fill
 from latencygui.worker.runtimes.torch.inputs.trial import first_accepted
 
-MAX_VARIANTS = 1000
-
 ExampleLeaf = Synthetic | Stored | torch.Tensor
 
 
@@ -41,8 +39,6 @@ class _Rule:
 
 def vary(model: Any, base: Arguments, count: int) -> tuple[list[Arguments], str]:
     """Returns `count` plans, starting with `base`, and a phrase that says what varies."""
-    if count > MAX_VARIANTS:
-        raise Failure("usage", f"At most {MAX_VARIANTS} input sizes can be cycled, not {count}.")
     if not base.leaves() or not base.leaves()[0].shape:
         raise Failure("usage", "This model has no input whose size could vary. Turn that off.")
     values = named_values(model, base)
