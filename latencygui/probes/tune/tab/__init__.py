@@ -53,7 +53,7 @@ class Tab(ProbeTab[TuneResult]):
 
     def __init__(self, engine: Engine) -> None:
         content = QWidget()
-        budget, tolerance, may_compile = QSpinBox(), QDoubleSpinBox(), QCheckBox("Compile")
+        budget, tolerance, may_compile = QSpinBox(), QDoubleSpinBox(), QCheckBox("&Compile")
         budget.setRange(1, 36_000)
         budget.setValue(int(TuneSpec.budget_s))
         budget.setSuffix(" s")
@@ -76,7 +76,8 @@ class Tab(ProbeTab[TuneResult]):
         self.about = Label(role="muted", wrap=True)
         self.code = CodeView("The speed-up as code")
         self.apply = button("Apply to the live plot", self._apply)
-        self.copy = button("Copy", self.code.copy_all)
+        self.copy = button("C&opy", self.code.copy_all)
+        self.copy.setAccessibleName("Copy")  # The menu of buttons would show the ampersand.
         self.copy.setToolTip(
             "To paste once your model is on its device and in eval mode, but not yet called."
         )
