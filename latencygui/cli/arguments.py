@@ -55,10 +55,17 @@ def parse(words: Sequence[str]) -> Namespace:
 
 def _parse(words: Sequence[str]) -> Namespace:
     if not words or words[0] not in _COMMANDS:
-        return _window_parser().parse_args(words, Namespace(command="window"))
-    command = words[0]
+        return parser_of("window").parse_args(words, Namespace(command="window"))
+    command, parser = words[0], parser_of(words[0])
+    is_mixed = command in PROBES and PROBES[command].part("command").COMMAND.takes_several_models
+    read = parser.parse_intermixed_args if is_mixed else parser.parse_args
+    return read(words[1:], Namespace(command=command))
+
+
+def parser_of(command: str) -> ArgumentParser:
+    if command == "window":
+        return _window_parser()
     parser = _Parser(f"latencygui {command}", description=_COMMANDS[command], allow_abbrev=False)
-    read = parser.parse_args
     if command == "run":
         parser.add_argument("model", metavar="MODEL", help=_MODEL)
         _add_measuring_options(parser, command)
@@ -71,11 +78,8 @@ def _parse(words: Sequence[str]) -> Namespace:
     elif command == "launcher":
         parser.add_argument("--remove", action="store_true", help="take it out again")
     else:
-        probe: ProbeCommand = PROBES[command].part("command").COMMAND
-        _add_probe_options(parser, command, probe)
-        if probe.takes_several_models:
-            read = parser.parse_intermixed_args
-    return read(words[1:], Namespace(command=command))
+        _add_probe_options(parser, command, PROBES[command].part("command").COMMAND)
+    return parser
 
 
 def _window_parser() -> ArgumentParser:

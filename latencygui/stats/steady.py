@@ -1,6 +1,6 @@
 """Finds the end of warm-up, and the median of the rest, whose interval allows for correlation.
 
-docs/method.md gives the recipe and its simulated coverage.
+docs/method.md gives the recipe, and docs/benchmarks.md its simulated coverage.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Saves and opens the .latency file, an SQLite database. docs/recordings.md describes it."""
+"""Saves and opens the .latency file, an SQLite database. docs/formats.md describes it."""
 
 import contextlib
 import os

@@ -1,1 +1,1 @@
-"""Runs an unchanged script and checks its own stopwatches. docs/audit.md has the method."""
+"""Runs an unchanged script and checks its own stopwatches. See docs/method/audit.md."""

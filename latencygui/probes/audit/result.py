@@ -1,4 +1,4 @@
-"""Holds what an audit found. docs/audit.md describes each field, as a key of its JSON."""
+"""Holds what an audit found. docs/formats.md describes each field, as a key of its JSON."""
 
 import functools
 from dataclasses import dataclass, replace

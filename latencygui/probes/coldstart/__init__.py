@@ -1,1 +1,1 @@
-"""Times a cold start, from launch to first result. docs/coldstart.md has the method."""
+"""Times a cold start, from launch to first result. See docs/method/coldstart.md."""

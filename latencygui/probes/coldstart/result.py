@@ -1,4 +1,4 @@
-"""Holds what a cold start found. docs/coldstart.md describes its JSON."""
+"""Holds what a cold start found. docs/formats.md describes its JSON."""
 
 from dataclasses import dataclass
 

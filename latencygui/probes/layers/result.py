@@ -1,4 +1,4 @@
-"""Holds what Layers found. The fields are the JSON keys, which docs/layers.md explains."""
+"""Holds what Layers found. The fields are the JSON keys, which docs/formats.md explains."""
 
 from dataclasses import dataclass
 from typing import Literal

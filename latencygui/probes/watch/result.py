@@ -1,4 +1,4 @@
-"""Holds what a watch found. docs/watch.md describes each field, as a key of its JSON.
+"""Holds what a watch found. docs/formats.md describes each field, as a key of its JSON.
 
 The passes themselves are the samples of the recording's runs, and their statements are its spans.
 """
