@@ -80,7 +80,7 @@ def live() -> Iterator[Row]:
     peak = max(each for samples, each in seen.bytes_a_sample if samples >= MILLION)
     yield "Live, from 1 million on: bytes a sample at the peak", peak, "<", BYTES
     yield "Samples a second, in the window", rate(long_run), ">", RATE
-    seen.window.close()
+    seen.close()
 
 
 def next_run(seen: InstrumentedWindow, action: Callable[[], object]) -> None:
@@ -112,7 +112,7 @@ def opened(path: str) -> Iterator[Row]:
     if seen.samples == MILLION:
         yield from export(seen, Path(path).with_suffix(".csv"))
     yield f"{name}: bytes a sample at the peak", seen.peak_bytes_a_sample(), "<", BYTES
-    seen.window.close()
+    seen.close()
 
 
 def open_file(seen: InstrumentedWindow, path: str) -> float:
@@ -176,7 +176,7 @@ def many_runs(path: str) -> Iterator[Row]:
     toggle_until(970)
     pause_ms = seen.longest_pause_ms(lambda: toggle_until(1000))
     yield "1,000 runs, live: longest pause toggling, ms", pause_ms, "<", PAUSE_MS
-    seen.window.close()
+    seen.close()
 
 
 def command(path: str) -> Iterator[Row]:

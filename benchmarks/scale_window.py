@@ -42,6 +42,13 @@ class InstrumentedWindow(QObject):
     def samples(self) -> int:
         return len(self.plots.timeline)
 
+    def close(self) -> None:
+        """Deletes the window too. Left to the interpreter's exit, Qt crashes now and then."""
+        self._heartbeat.stop()
+        self.window.close()
+        self.window.deleteLater()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Paint:
             self.paints += 1

@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
 from PIL import Image  # noqa: E402
+from PySide6.QtCore import QCoreApplication, QEvent  # noqa: E402
 from record_lessons import wait  # type: ignore[import-not-found]  # noqa: E402
 
 from latencygui.engine.hosts.process import ProcessHost  # noqa: E402
@@ -223,6 +224,8 @@ def main(folder: Path | None, names: list[str]) -> None:
                     shoot(window, SIZES[-1], "Light", ROOT / "docs" / f"window-{name}.png")
     finally:
         window.close()
+        window.deleteLater()  # Left to the interpreter's exit, Qt crashes now and then.
+        QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
 
 if __name__ == "__main__":
