@@ -71,9 +71,13 @@ def cells(tune: TuneResult, candidate: Candidate) -> list[str]:
 
 
 def original_cells(tune: TuneResult) -> list[str]:
-    latency, memory = duration(tune.original.latency_ms), byte_size(tune.original.peak_bytes)
+    """Returns the original's row. Its time drifts, so it is that of the headline's rounds."""
+    best = tune.candidate(tune.best or tune.leader)
+    latency = duration(best.original_ms if best else tune.original.latency_ms)
+    memory = byte_size(tune.original.peak_bytes)
     if tune.generates:
-        token_ms, floor_ms = tune.original.token_ms, tune.original.floor_ms
+        token_ms = (best and best.original_token_ms) or tune.original.token_ms
+        floor_ms = tune.original.floor_ms
         above = _factor(token_ms / floor_ms if token_ms and floor_ms else None)
         return ["The original", "", "", latency, duration(token_ms), above, "", "", ""]
     return ["The original", "", "", latency, "", "", "", memory, ""]

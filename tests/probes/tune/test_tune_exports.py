@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from winners_folder import run_moved
 
-from latencygui.probes.tune.present import cells, why_rows_read_higher
+from latencygui.probes.tune.present import cells, original_cells, why_rows_read_higher
 from latencygui.probes.tune.recipe import recipe_id
 from latencygui.probes.tune.result import Candidate, CheckSummary, Original, TuneResult
 from latencygui.probes.tune.spec import TuneSpec
@@ -166,8 +166,9 @@ def test_a_row_that_reads_more_than_the_winner_is_explained():
         original, check = Original(1.0, 1.0, None, None), CheckSummary(5, 0, False, True)
         return TuneResult(rows, "fp16", None, True, False, original, False, check, 0.01, 9, 1, 9)
 
-    best = row("fp16", 10.9, is_fresh=True, search_speedup=12.4)
+    best = row("fp16", 10.9, is_fresh=True, search_speedup=12.4, original_ms=10.9)
     tune = result(best, higher := row("bf16", 12.6), lower := row("tf32", 10.91))
+    assert original_cells(tune)[3] == "10.9 ms"
     said = why_rows_read_higher(tune)
     assert "bf16 reads 12.6×" in said and "in the search (12.4×)" in said
     assert [cells(tune, each)[-1] for each in (higher, lower)] == ["did not beat best", "faster"]

@@ -122,7 +122,7 @@ class Tab(ProbeTab[CompareResult]):
             if best.verdict == "inconclusive" and best.interleaved and not spec.seconds:
                 longer = replace(spec, seconds=LONGER_S)
                 return NextStep(f"Measure for {LONGER_S} s", lambda: self.start_with(longer))
-            if best.verdict == "faster" and not side.recorded:
+            if best.verdict == "faster" and not (side.recorded or side.place):
                 meaning = "Measures it live, with its settings, in the Latency tab."
                 return NextStep(f"Open side {result.best + 2}", lambda: self._open(side), meaning)
         return self.lead_to(SPEED_UP)
