@@ -36,6 +36,7 @@ def read_frame() -> torch.Tensor:
     return torch.randint(256, (1, 3, 192, 256), dtype=torch.uint8)
 
 
+torch.set_num_threads(1)  # One thread keeps the figures steady while other programs run.
 torch.manual_seed(0)
 model = Spotter().eval()
 

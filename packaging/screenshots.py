@@ -3,9 +3,11 @@
     python packaging/screenshots.py                     the pictures in docs/
     python packaging/screenshots.py FOLDER [SCENE...]   every scene, small and large, light and dark
 
-QT_SCALE_FACTOR=2 doubles the scale. The GPU's figures come from the recordings in resources/.
+QT_SCALE_FACTOR=2 doubles the scale. The GPU's figures come from the recordings in resources/,
+which record_lessons.py and record_coldstart.py make. The tutorial has tutorial_screenshots.py.
 """
 
+import contextlib
 import os
 import sys
 import tempfile
@@ -209,10 +211,23 @@ def shoot(window: MainWindow, size: tuple[int, int], scheme: str, path: Path) ->
     few_colours.save(path, optimize=True)
 
 
+@contextlib.contextmanager
+def fresh_window() -> Iterator[MainWindow]:
+    """Opens the window as a new user has it, with an empty state folder."""
+    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    with tempfile.TemporaryDirectory() as os.environ["LATENCYGUI_HOME"]:
+        window = create_window(ProcessHost, Settings(), Limits())
+        window.show()
+        try:
+            yield window
+        finally:
+            window.close()
+            window.deleteLater()  # Left to the interpreter's exit, Qt crashes now and then.
+            QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
+
 def main(folder: Path | None, names: list[str]) -> None:
-    window = create_window(ProcessHost, Settings(), Limits())
-    window.show()
-    try:
+    with fresh_window() as window:
         for name in names or (SCENES if folder else IN_DOCS):
             for picture in SCENES[name](window):
                 if folder:
@@ -222,18 +237,12 @@ def main(folder: Path | None, names: list[str]) -> None:
                             shoot(window, size, scheme, folder / file)
                 elif picture == IN_DOCS.get(name):
                     shoot(window, SIZES[-1], "Light", ROOT / "docs" / f"window-{name}.png")
-    finally:
-        window.close()
-        window.deleteLater()  # Left to the interpreter's exit, Qt crashes now and then.
-        QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
 
 if __name__ == "__main__":
     if not set(sys.argv[2:]) <= SCENES.keys():
         sys.exit(f"{__doc__}\nThe scenes are {', '.join(SCENES)}.")
-    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     wanted = Path(sys.argv[1]) if sys.argv[1:] else None
     if wanted:
         wanted.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as os.environ["LATENCYGUI_HOME"]:
-        main(wanted, sys.argv[2:])
+    main(wanted, sys.argv[2:])

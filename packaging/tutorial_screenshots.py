@@ -1,23 +1,19 @@
 """Follows docs/tutorial.md in the real window, and takes its pictures.
 
-    OMP_NUM_THREADS=1 python packaging/tutorial_screenshots.py
+    python packaging/tutorial_screenshots.py
 
 The figures are measured as it goes, so use a quiet machine, and name it in the tutorial.
 """
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from PySide6.QtWidgets import QApplication, QMenu
-from screenshots import ROOT, SIZES, run_tab, shoot, show_tab  # type: ignore[import-not-found]
+from screenshots import ROOT, SIZES, fresh_window, run_tab, shoot, show_tab  # type: ignore[import-not-found]
 
-from latencygui.engine.hosts.process import ProcessHost
 from latencygui.records.script import Script
-from latencygui.records.settings import Limits, Settings
-from latencygui.ui.shell.application import create_window
 from latencygui.ui.shell.main_window import MainWindow
 
 BUILDS_MODEL = "model = Spotter().eval()\n"
@@ -48,20 +44,9 @@ def steps(window: MainWindow, script: Path) -> Iterator[str]:
     yield "after"
 
 
-def main() -> None:
-    script = Path(shutil.copy(ROOT / "examples" / "camera.py", "."))
-    window = create_window(ProcessHost, Settings(), Limits())
-    window.show()
-    try:
-        for name in steps(window, script):
-            shoot(window, SIZES[-1], "Light", ROOT / "docs" / f"tutorial-{name}.png")
-    finally:
-        window.close()
-
-
 if __name__ == "__main__":
-    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    with tempfile.TemporaryDirectory() as os.environ["LATENCYGUI_HOME"]:
+    with fresh_window() as window:
         os.chdir(os.environ["LATENCYGUI_HOME"])
-        main()
+        for name in steps(window, Path(shutil.copy(ROOT / "examples" / "camera.py", "."))):
+            shoot(window, SIZES[-1], "Light", ROOT / "docs" / f"tutorial-{name}.png")
         os.chdir(ROOT)
