@@ -11,6 +11,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 from window_driver import read_csv
 
+from latencygui.probes.layers.worker import layer_profiler
 from latencygui.probes.layers.worker.layer_profiler import LayerProfiler
 from latencygui.records.plain import to_plain
 from latencygui.records.settings import Settings
@@ -58,7 +59,8 @@ class Labelled(nn.Module):
         return x + 2
 
 
-def test_a_layers_own_work_is_divided_by_operator_and_line_and_labels_are_kept():
+def test_a_layers_own_work_is_divided_by_operator_and_line_and_labels_are_kept(monkeypatch):
+    monkeypatch.setattr(layer_profiler, "compiled_graphs", int)  # Other tests have compiled here.
     data = lay_out(Labelled(), torch.ones(300, 300))
     root = data["rows"]["(model)"]
     assert {(each["name"], each["calls"], each["source"]) for each in root["operators"]} == {
