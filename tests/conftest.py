@@ -1,5 +1,4 @@
 import builtins
-import functools
 import gc
 import json
 import os
@@ -7,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 from unittest import mock
 
@@ -22,11 +22,18 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Or each of several hundred processes would compile the package afresh.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+FIRST_ENVIRONMENT = dict(os.environ)
 
 ROOT = Path(__file__).resolve().parent.parent
 FORK_SERVER = ROOT / "tests" / "fork_server"
 HAS_GPU = bool(shutil.which("nvidia-smi"))
 CAN_PRELOAD = sys.platform == "linux" and not HAS_GPU  # CUDA does not survive a fork
+OWN_IN_WORKERS = (
+    "latencygui.worker.session",
+    "latencygui.worker.probing.run_probe",
+    "latencygui.probes.compare.worker.comparison_run",
+    *(f"latencygui.probes.{kind}.worker" for kind, each in PROBES.items() if not each.runs_script),
+)
 
 
 @pytest.fixture(autouse=True)
@@ -56,26 +63,30 @@ def imports_as_in_a_worker(request, monkeypatch):
         monkeypatch.setattr(builtins, "__import__", builtins.__orig_import__)
 
 
-@pytest.fixture(scope="session")
-def fork_server():
-    """`fork_server(*modules)` is the address of a server that has imported them."""
-    reading, writing = os.pipe()
+def pytest_configure(config):
+    """Makes the folder of the fork servers, which xdist's workers share."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory()  # pytest's is too long for a socket's address
+        config.add_cleanup(folder.cleanup)
+        os.environ.update(FORK_FOLDER=folder.name, FORK_OWNER=str(os.getpid()))
 
-    @functools.cache
-    def start(*modules, python=(sys.executable,)):
-        address = f"{folder}/{len(python)}{'+'.join(modules)}"
-        words = [*python, FORK_SERVER / "server.py", address, *modules]
-        subprocess.check_call(words, stdin=reading, stdout=subprocess.DEVNULL)
-        return address
 
-    with tempfile.TemporaryDirectory() as folder:  # pytest's is too long for a socket's address
-        yield start
-    os.close(reading)
-    os.close(writing)
+def fork_server(*modules, python=(sys.executable,)):
+    """Returns the address of a server that has imported them."""
+    import fcntl
+
+    address = Path(os.environ["FORK_FOLDER"], f"{zlib.crc32(repr((python, modules)).encode()):x}")
+    with address.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not address.exists():
+            words = [*python, FORK_SERVER / "server.py", address, os.environ["FORK_OWNER"]]
+            options = {"input": b"", "stdout": subprocess.DEVNULL, "env": FIRST_ENVIRONMENT}
+            subprocess.run([*words, *modules], check=True, **options)
+    return str(address)
 
 
 @pytest.fixture(autouse=True)
-def preloaded_workers(request, fork_server, monkeypatch):
+def preloaded_workers(request, monkeypatch):
     """Spares the workers of a test marked `preloaded("torch", ...)` those imports.
 
     A test of how a worker starts, ends, imports or uses memory needs a fresh one: leave it
@@ -85,7 +96,7 @@ def preloaded_workers(request, fork_server, monkeypatch):
     if marker and marker.args and CAN_PRELOAD:
         monkeypatch.setenv("PYTHONPATH", str(FORK_SERVER), prepend=os.pathsep)
         script_probes = [kind for kind, probe in PROBES.items() if probe.runs_script]
-        words = [fork_server(*marker.args), *script_probes]
+        words = [fork_server(*marker.args, *OWN_IN_WORKERS), *script_probes]
         monkeypatch.setenv("FORK_SERVER", os.pathsep.join(words))
 
 
@@ -124,11 +135,18 @@ def small():
 
 
 @pytest.fixture
-def command():
-    """Runs the real command; with --json, `.document` is what it printed."""
+def command(request):
+    """Runs the real command; with --json, `.document` is what it printed.
+
+    Unless the test is marked `preloaded()`, it is forked from a process that has made only the
+    imports that every command begins with.
+    """
+    marker, python = request.node.get_closest_marker("preloaded"), [sys.executable]
+    if CAN_PRELOAD and (not marker or marker.args):
+        python += [FORK_SERVER / "fork_caller.py", fork_server("latencygui.__main__")]
 
     def run(*words, **options):
-        words = [sys.executable, "-m", "latencygui", *map(str, words)]
+        words = [*python, "-m", "latencygui", *map(str, words)]
         done = subprocess.run(words, capture_output=True, text=True, cwd=ROOT, **options)
         if "--json" in words:
             done.document = json.loads(done.stdout, parse_constant=pytest.fail)

@@ -115,6 +115,7 @@ def test_a_failure_carries_what_was_measured():
         latencygui.measure(left.pop, (), synchronise=False)
 
 
+@pytest.mark.preloaded("torch")
 def test_a_model_by_name_runs_in_a_worker():
     document = latencygui.measure("demo:rollout", "1x4x8x8", device="cpu", iterations=3).to_dict()
     assert document["model"]["inputs"][0]["shape"] == [1, 4, 8, 8]

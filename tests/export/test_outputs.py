@@ -199,6 +199,7 @@ def test_a_waiter_and_a_newcomer_cannot_both_take_a_claim(tmp_path, monkeypatch)
     assert b"another latencygui" in newcomer.stderr
 
 
+@pytest.mark.preloaded("torch")
 def test_a_failure_crosses_a_process_pool_with_its_recording(small):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         measuring = pool.submit(latencygui.measure, small("faulty('raise')"), device="cpu")

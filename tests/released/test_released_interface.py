@@ -10,7 +10,7 @@ import torch
 import latencygui
 from latencygui.cli.arguments import parse
 
-pytestmark = pytest.mark.preloaded("torch")
+pytestmark = pytest.mark.preloaded("torch", "torch._dynamo")
 
 MODEL = """--device cpu --input 1x3 --input mask=1x3:int64 --dtype float16 --arch a.py:A
     --weights ema --trust"""

@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from conftest import CAN_PRELOAD, FORK_SERVER, ROOT
+from conftest import CAN_PRELOAD, FORK_SERVER, ROOT, fork_server
 from PySide6.QtWidgets import QInputDialog
 from window_driver import read_csv
 
@@ -80,7 +80,7 @@ def write_project(folder):
 
 
 @pytest.fixture(scope="module")
-def board(tmp_path_factory, fork_server):
+def board(tmp_path_factory):
     folder = tmp_path_factory.mktemp("board")
     environment = bare_environment(folder / f"an environment {ODD}")
     variables = {"OMP_NUM_THREADS": "1", "LANG": "C.UTF-8"}
@@ -119,7 +119,7 @@ def test_run_finds_its_model_there_and_writes_here(board, command, tmp_path):
         ("layers --no-first-call", "layers"),
         ("coldstart --repeats 1 --remedies none", "phases"),
         ("compare --set 2:input=3x5 --seconds 0.3 --no-details", "comparisons"),
-        ("sweep --over batch=1,2", "points"),
+        ("sweep --over batch=1,2 --seconds 0.01", "points"),
     ],
 )
 def test_each_probe_gives_its_result(board, command, words, key):
@@ -129,6 +129,7 @@ def test_each_probe_gives_its_result(board, command, words, key):
     assert done.document[key] and done.document["environment"]["via"]
 
 
+@pytest.mark.preloaded("torch")
 def test_compare_takes_a_side_on_each_machine(board, command, small):
     there = ["--set", f"2:via={board.server.prefix()}", "--set", f"2:python={board.python}"]
     options = ["--seconds", 0.3, "--no-details", "--device", "cpu", "--json"]
@@ -167,7 +168,7 @@ def test_send_copies_what_is_needed_once_and_again_after_an_edit(
     assert first.document["model"]["inputs"][0]["shape"] == [40_000, 5], first.stderr
     assert first_bytes > 800_000 > 30 * second_bytes
     assert "/sent/" not in first.stdout and not list(board.server.home.rglob("secrets.py"))
-    out = ["--send", "--budget", 3, "--out", tmp_path / "out", "--device", "cpu", "--json"]
+    out = ["--send", "--budget", 1, "--out", tmp_path / "out", "--device", "cpu", "--json"]
     assert command("tune", f"{project}/net.py:net", *board.words(), *out).document["candidates"]
     code = ast.parse((tmp_path / "out" / "run.py").read_text())
     assert f"{project}/net.py" in [getattr(node, "value", None) for node in ast.walk(code)]

@@ -35,8 +35,11 @@ def test_a_failing_model(open_window, small, tmp_path, how, said, detail):
 
 
 @pytest.mark.preloaded()
-def test_stop_ends_a_hung_model(open_window, small, tmp_path):
+def test_stop_ends_a_hung_model(open_window, small, tmp_path, monkeypatch):
+    monkeypatch.setattr("latencygui.engine.engine.NOTABLE_SILENCE_S", 1.0)
+    monkeypatch.setattr("latencygui.engine.activity.STOP_GRACE_S", 0.5)
     user = open_window(small(f"faulty('hang', once={str(tmp_path / 'once')!r})"))
+    user.until((tmp_path / "once").exists)
     user.until(lambda: "No call has returned" in user.window.status_line.text.text())
     user.press("stop")
     assert user.wait_for_failure().id == "timeout"
@@ -44,6 +47,7 @@ def test_stop_ends_a_hung_model(open_window, small, tmp_path):
     assert user.start(30).number == 2
 
 
+@pytest.mark.preloaded("torch", "torchvision")
 def test_a_bad_shape_or_file_is_named_and_nothing_is_lost(open_window, small, tmp_path):
     user = open_window(small("tiny"))
     user.wait_for_calls(5)

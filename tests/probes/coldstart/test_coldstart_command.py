@@ -9,6 +9,8 @@ from planted_delays import DELAYS_MS
 from latencygui.probes.coldstart.spec import PHASES
 from latencygui.probes.coldstart.worker.trials import _failure
 
+pytestmark = pytest.mark.preloaded("torch")  # The timed processes are fresh all the same.
+
 CUDA = pytest.param("cuda", marks=pytest.mark.cuda)
 
 
@@ -54,7 +56,6 @@ def test_planted_delays_land_in_their_phases(command, tmp_path, device):
     assert "From launch to first result" in command("report", recording).stdout
 
 
-@pytest.mark.preloaded("torch")
 def test_a_model_that_fails_is_named_with_its_error(command, tmp_path):
     done = command("coldstart", *model_words(tmp_path, "Broken"), "--device", "cpu", "--json")
     assert (done.returncode, done.document["error"]["id"]) == (3, "model-failed")

@@ -9,6 +9,7 @@ from latencygui.records.model import ModelRequest
 from latencygui.text.wording import duration
 
 
+@pytest.mark.preloaded("torch")
 def test_wrong_outputs_are_shown_and_cancel_keeps_what_was_measured(
     open_window, tmp_path, monkeypatch
 ):

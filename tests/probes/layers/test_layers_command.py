@@ -20,7 +20,7 @@ from latencygui.worker.runtimes.torch import adopt
 from latencygui.worker.runtimes.torch.demos import build_demo
 from latencygui.worker.timing.subject import Subject
 
-pytestmark = pytest.mark.preloaded("torch")
+pytestmark = pytest.mark.preloaded("torch", "torch._dynamo")  # which the profiler imports
 
 MODELS = Path(__file__).with_name("layer_models.py")
 

@@ -55,6 +55,7 @@ def sweep_here(monkeypatch):
     torch.set_num_threads(threads)
 
 
+@pytest.mark.preloaded("torch")
 def test_a_killed_process_ends_the_curve_and_a_refused_value_is_one_point(command, tmp_path):
     done = command(
         *("sweep", f"{MODELS}:staircase", "--over", "batch=128,1,3,16,64,4"),
@@ -93,8 +94,9 @@ def test_a_killed_process_ends_the_curve_and_a_refused_value_is_one_point(comman
     )
 
 
+@pytest.mark.preloaded("torch")
 def test_a_value_that_hangs_ends_the_curve_and_not_the_sweep(command):
-    done = command("sweep", f"{MODELS}:stuck", "--over", "batch=1,2,4,8", "--timeout", 3, *QUICK)
+    done = command("sweep", f"{MODELS}:stuck", "--over", "batch=1,2,4,8", "--timeout", 1, *QUICK)
     assert done.returncode == 0, done.stderr
     points = done.document["points"]
     assert [(point["state"], point["rounds"]) for point in points] == [

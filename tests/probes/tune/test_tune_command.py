@@ -15,6 +15,7 @@ HERE = Path(__file__).parent
 MODELS = HERE / "tune_models.py"
 
 
+@pytest.mark.preloaded("torch", "torch._dynamo")
 def test_each_way_of_going_wrong_is_one_row_and_the_winner_holds_alone(command, tmp_path):
     words = ("--no-compile", "--feedback", "--timeout", 3, "--csv", tmp_path / "tune.csv")
     words += ("--html", tmp_path / "tune.html", "--out", tmp_path / "new" / "out")

@@ -72,6 +72,7 @@ def click_loop(user, tab, text):
     user.qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=point)
 
 
+@pytest.mark.preloaded("torch", "torchvision")
 def test_from_an_opened_script_to_its_slow_line_and_on_to_its_model(open_window, tmp_path):
     (tmp_path / "camera.py").write_text(SCRIPT)
     (tmp_path / "work").mkdir()

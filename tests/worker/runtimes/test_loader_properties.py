@@ -1,8 +1,11 @@
 """Seeded: whatever is typed or opened ends in a result or in a Failure."""
 
+import functools
 import io
 import json
+import lzma
 import pickle
+from unittest import mock
 
 import pytest
 import safetensors.torch
@@ -65,6 +68,14 @@ def _seeds():
     return seeds
 
 
+@pytest.fixture(scope="module")
+def unpacks_once():
+    """Each file that fits no network would otherwise unpack the list of all their keys."""
+    with mock.patch("lzma.decompress", functools.cache(lzma.decompress)):
+        yield
+
+
+@pytest.mark.usefixtures("unpacks_once")
 @settings(seeded, max_examples=600)
 @given(
     seed=st.sampled_from(_seeds()),

@@ -19,6 +19,7 @@ def test_run_names_the_runtime_and_the_provider(command, path):
     assert "CPUExecutionProvider" in run["notes"][-1] and run["iterations"] == 20
 
 
+@pytest.mark.preloaded("torch", "torchvision")
 def test_the_window_sets_a_named_dimension(open_window, path):
     user = open_window()
     user.open_through_dialog(path)

@@ -83,7 +83,7 @@ def test_without_timm_its_networks_are_named_and_never_replaced(bare, tmp_path):
         assert "needs timm" in failure_of(load, saved(tmp_path, bare, "resnetblur18.pt")).text
 
 
-@pytest.mark.preloaded("torch")
+@pytest.mark.preloaded("torch", "torchvision")
 def test_run_gives_each_one_s_cost_with_the_likeliest_first(bare, command, tmp_path):
     options = ("--device", "cpu", "--input", "1x3x32x32", "--iterations", 4, "--json")
     finished = command("run", saved(tmp_path, bare), *options)
