@@ -199,7 +199,9 @@ def _trace(
 
     def record(ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         seen.append(scores.clone())
-        torch.manual_seed(len(seen))  # Two requests that sample then draw alike.
+        # torch.manual_seed formats a stack trace for each kind of device that is not in use.
+        seed = torch.default_generator.manual_seed if scores.is_cpu else torch.manual_seed
+        seed(len(seen))  # Two requests that sample then draw alike.
         return replace(scores).clone()
 
     def has_enough(ids: torch.Tensor, scores: Any) -> torch.Tensor:
