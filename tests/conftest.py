@@ -85,6 +85,12 @@ def fork_server(*modules, python=(sys.executable,)):
     return str(address)
 
 
+def python_that_has(*modules):
+    """Returns the words for a Python that has imported them, where a fork is possible."""
+    caller = [FORK_SERVER / "fork_caller.py", fork_server(*modules)] if CAN_PRELOAD else []
+    return [sys.executable, *caller]
+
+
 @pytest.fixture(autouse=True)
 def preloaded_workers(request, monkeypatch):
     """Spares the workers of a test marked `preloaded("torch", ...)` those imports.
@@ -114,9 +120,13 @@ def pytest_xdist_auto_num_workers():
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     """Frees closed windows as `explore` does. Qt can crash if a later test's thread does that."""
+    modules = len(sys.modules)
     result = yield
-    if "qapp" in item.fixturenames:
+    has_imported_much = len(sys.modules) > modules + 100
+    if has_imported_much or "qapp" in item.fixturenames:
         gc.collect()
+    if has_imported_much:
+        gc.freeze()  # Later collections would look through all of it.
     return result
 
 
@@ -141,9 +151,9 @@ def command(request):
     Unless the test is marked `preloaded()`, it is forked from a process that has made only the
     imports that every command begins with.
     """
-    marker, python = request.node.get_closest_marker("preloaded"), [sys.executable]
-    if CAN_PRELOAD and (not marker or marker.args):
-        python += [FORK_SERVER / "fork_caller.py", fork_server("latencygui.__main__")]
+    marker = request.node.get_closest_marker("preloaded")
+    is_fresh = marker and not marker.args
+    python = [sys.executable] if is_fresh else python_that_has("latencygui.__main__")
 
     def run(*words, **options):
         words = [*python, "-m", "latencygui", *map(str, words)]

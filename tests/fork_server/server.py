@@ -42,9 +42,10 @@ def serve(address, owner):
         server.listen()
         if os.fork():  # Tests count their child processes, so we must not be one.
             os._exit(0)
-        has_ended = os.pidfd_open(owner)
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        while has_ended not in select.select([server, has_ended], [], [])[0]:
+        while Path("/proc", owner).exists():
+            if not select.select([server], [], [], 1)[0]:
+                continue
             with server.accept()[0] as caller:
                 if not os.fork():
                     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -108,7 +109,7 @@ def main(address, owner, *modules):
     sys.modules.pop("latencygui.__main__", None)  # Only its imports are wanted.
     gc.freeze()  # A collection in a fork would copy every page that it looked at.
     gc.enable()
-    words = serve(address, int(owner))
+    words = serve(address, owner)
     if words[0] == "-m":
         sys.argv[:], sys.path[0] = words[1:], str(Path.cwd())
         runpy.run_module(words[1], run_name="__main__", alter_sys=True)

@@ -33,6 +33,12 @@ from latencygui.worker.tokens.describing import step_bytes
 MODELS = ROOT / "tests" / "generating_models.py"
 
 
+@pytest.fixture(autouse=True)
+def small_copies(monkeypatch):
+    """The floor needs the memory's speed. The commands here measure it at full size."""
+    monkeypatch.setattr("latencygui.worker.tokens.copy_rate.BYTES_ON_CPU", 4 * 2**20)
+
+
 def timed(model, inputs=None, iterations=5, **settings):
     recording = latencygui.measure(
         model, inputs, iterations=iterations, **{"device": "cpu"} | settings
