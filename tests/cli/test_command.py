@@ -101,7 +101,7 @@ def test_a_fast_loop_loses_no_sample(command, small, tmp_path):
     [
         ("exit", (), "model-failed"),
         ("segfault", (), "worker-died"),
-        ("hang", ("--timeout", 2), "timeout"),
+        ("hang", ("--timeout", 1), "timeout"),
         ("raise", ("--in-process",), "model-failed"),
     ],
 )

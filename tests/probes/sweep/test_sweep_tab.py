@@ -87,10 +87,11 @@ def test_a_later_result_does_not_hide_an_earlier_one(open_window, tmp_path):
     assert tab.points.topLevelItemCount() == len(whole.data["points"]) > 1
 
 
+@pytest.mark.preloaded()  # Its processes must start slowly.
 def test_a_sweep_that_is_cancelled_as_it_starts_leaves_no_folder(
     open_window, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))  # This also makes its processes start slowly.
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     user = open_window()
     user.window.engine.probe("sweep", parse_spec("batch", "1,2"), ModelRequest("demo:rollout"))
     user.until(lambda: any(len(each.children()) for each in psutil.Process().children()))
