@@ -12,6 +12,11 @@ from typing import Any
 from latencygui.records.observations import Machine
 from latencygui.records.recording import DeviceInfo
 
+try:
+    import psutil
+except ImportError:  # Another machine may lack it.
+    psutil = None
+
 LOOK_EVERY_S = 0.5
 COMPUTING_PERCENT = 5
 DRAWING_PERCENT = 30  # a desktop that shows our plot stays under it, and a game does not
@@ -30,8 +35,8 @@ class MachineWatch:
         self.seen = Machine()
         self._gpu = _Gpu.find(device.uuid) if device.uuid else None
         self._cpu = None
-        if device.kind.startswith("cpu"):
-            with contextlib.suppress(Exception):  # Another machine may have no psutil.
+        if psutil and device.kind.startswith("cpu"):
+            with contextlib.suppress(psutil.Error, OSError):
                 self._cpu = _OtherPrograms(worker_pid)
         self._look_at = time.monotonic() + LOOK_EVERY_S
 
@@ -42,26 +47,23 @@ class MachineWatch:
         if self._gpu:
             self.seen = self._gpu.look(self.seen)
         if self._cpu:
-            with contextlib.suppress(Exception):  # the worker may just have died
+            with contextlib.suppress(psutil.Error, OSError):  # the worker may just have died
                 self.seen = Machine(self.seen.looks + 1, other_cores=self._cpu.busy_cores())
 
 
 class _OtherPrograms:
     def __init__(self, worker_pid: int) -> None:
-        import psutil
-
-        self._worker, self._own = psutil.Process(worker_pid), psutil.Process()
-        self._cpu_times = psutil.cpu_times
+        self._worker = psutil.Process(worker_pid)
         self._began_s, self._before_s = time.monotonic(), self._busy_s()
 
     def busy_cores(self) -> float:
         return max(0.0, (self._busy_s() - self._before_s) / (time.monotonic() - self._began_s))
 
     def _busy_s(self) -> float:
-        cores = self._cpu_times(percpu=True)
+        cores = psutil.cpu_times(percpu=True)
         mask = getattr(self._worker, "cpu_affinity", lambda: range(len(cores)))()
         everyone = sum(cores[i].user + cores[i].system for i in mask if i < len(cores))
-        ours = {self._worker, self._own}
+        ours = {self._worker, psutil.Process()}
         return float(everyone - sum(sum(process.cpu_times()[:2]) for process in ours))
 
 
