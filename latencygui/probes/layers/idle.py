@@ -9,9 +9,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from latencygui.probes.layers.arithmetic import NS, to_ms
 from latencygui.probes.layers.result import LayersResult
-
-NS = 1e-6  # in ms
 
 
 class Charges:
@@ -65,7 +64,7 @@ def own_idle_ms(
         own[layer] += ns
         if (parent := parents[layer]) is not None:
             own[parent] -= ns
-    return [round(max(0.0, ns) * NS, 6) for ns in own]
+    return [to_ms(max(0.0, ns)) for ns in own]
 
 
 def with_idle_charged(call: LayersResult) -> LayersResult:

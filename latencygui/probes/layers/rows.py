@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from latencygui.probes.layers.arithmetic import with_descendants
 from latencygui.probes.layers.result import KernelTotal, Layer, Part, ProfiledCall
 
 LEAST_PART = 0.001  # of the call, for an operator to get a row
@@ -53,7 +54,9 @@ def tree_rows(call: ProfiledCall) -> list[Row]:
     def rest(path: str, ms: float, kernels: tuple[KernelTotal, ...] = ()) -> Layer:
         return Layer(path=path, type="", self_ms=ms, total_ms=ms, kernels=kernels)
 
-    for layer, idle_ms in zip(call.layers, _idle_with_children(call), strict=True):
+    parents = [layer.parent for layer in call.layers]
+    idle = with_descendants((layer.idle_ms or 0.0 for layer in call.layers), parents)
+    for layer, idle_ms in zip(call.layers, idle, strict=True):
         add("layer", layer, layer.total_ms + idle_ms)
     unattributed = rest("(unattributed)", call.unattributed_ms, call.unattributed_kernels)
     add("unattributed", unattributed, call.unattributed_ms)
@@ -83,11 +86,3 @@ def _as_layer(part: Part, path: str, parent: int | None) -> Layer:
         host_ms=part.host_ms,
         operators=(part,),
     )
-
-
-def _idle_with_children(call: ProfiledCall) -> list[float]:
-    totals = [layer.idle_ms or 0.0 for layer in call.layers]
-    for number in reversed(range(len(totals))):
-        if (parent := call.layers[number].parent) is not None:
-            totals[parent] += totals[number]
-    return totals

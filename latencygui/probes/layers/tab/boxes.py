@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
+from latencygui.probes.layers.arithmetic import NS
 from latencygui.probes.layers.kernel_names import readable_name
 from latencygui.probes.layers.result import ProfiledCall
 from latencygui.probes.layers.rows import Row
 from latencygui.probes.layers.tab.span_chart import Box, Link, SpanChart
 from latencygui.text.wording import duration
 
-NS = 1e-6  # in ms
 MOST_STREAM_ROWS = 6
 TYPE_COLOURS = ("truth", "wait", "after")  # for the types of layer that take the longest
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from latencygui.probes.layers.arithmetic import with_descendants
 from latencygui.probes.layers.result import PhaseId
 from latencygui.records.plain import Json
 
@@ -143,13 +144,12 @@ class Attribution:
             times[owner] += end - start
         return times
 
+    @property
+    def parents(self) -> list[int | None]:
+        return [None if node.parent == NOBODY else node.parent for node in self.nodes]
+
     def with_descendants(self, values: Iterable[float]) -> list[float]:
-        """Adds to each node's value those of all the nodes below it."""
-        totals = list(values)
-        for number in reversed(range(len(totals))):
-            if (parent := self.nodes[number].parent) != NOBODY:
-                totals[parent] += totals[number]
-        return totals
+        return with_descendants(values, self.parents)
 
     def memory_peak(self, on_gpu: bool) -> tuple[int, int]:
         """Returns the most bytes that the call held at once, and who allocated the last of them."""

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from latencygui.probes.layers.arithmetic import to_ms
 from latencygui.probes.layers.result import FirstCall, FirstCallLayer
 from latencygui.probes.layers.worker.attribution import LAUNCH_KINDS, Attribution
-from latencygui.probes.layers.worker.layout import to_ms
 
 # These match the names of CUDA's calls and of CUPTI's overhead records. The first match counts.
 _CAUSES = {

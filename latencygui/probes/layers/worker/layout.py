@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from latencygui.probes.layers.arithmetic import to_ms
 from latencygui.probes.layers.idle import IdleCharges, own_idle_ms
 from latencygui.probes.layers.result import (
     KernelTotal,
@@ -27,10 +28,6 @@ class TracedCall:
     by: RowKind
     paths: Sequence[str]  # of its nodes
     stopwatch_ms: Sequence[float]  # of all the calls of its trace, of which it is the quickest
-
-
-def to_ms(ns: float) -> float:
-    return round(ns / 1e6, 6)
 
 
 def operator_paths(attribution: Attribution) -> list[str]:
@@ -63,7 +60,7 @@ def lay_out(
     kernels = _totals_by_owner(work)
     total_ns = attribution.with_descendants(self_ns[number] for number in numbers)
     host_ns = attribution.with_descendants(host[number] for number in numbers)
-    parents = [None if node.parent == NOBODY else node.parent for node in attribution.nodes]
+    parents = attribution.parents
     idle = _idle_charges(attribution) if on_gpu else None
     frames = [(frame.start, frame.end, frame.owner) for frame in attribution.frames]
     idle_ms = own_idle_ms(idle, frames, parents) if idle else [None] * len(parents)

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from latencygui.probes.layers.idle import NS, Charges, IdleCharges
+from latencygui.probes.layers.arithmetic import to_ms
+from latencygui.probes.layers.idle import Charges, IdleCharges
 from latencygui.probes.layers.result import Part
 from latencygui.probes.layers.worker.attribution import NOBODY, Attribution, Span
 
@@ -40,13 +41,13 @@ class OwnWork:
         for span, place in zip(spans, places, strict=True):
             groups[span.name, place].append(span)
         parts = [self._part(name, place, own) for (name, place), own in groups.items()]
-        return tuple(sorted(parts, key=lambda part: -part.ms - (part.idle_ms or 0))[:MOST_PARTS])
+        return tuple(sorted(parts, key=lambda part: -part.cost_ms)[:MOST_PARTS])
 
     def _part(self, name: str, line: Line, spans: Sequence[Span]) -> Part:
         def ms(charges: Charges) -> float:
-            return round(sum(charges.within(span.start, span.end) for span in spans) * NS, 6)
+            return to_ms(sum(charges.within(span.start, span.end) for span in spans))
 
-        host_ms = round(sum(span.end - span.start for span in spans) * NS, 6)
+        host_ms = to_ms(sum(span.end - span.start for span in spans))
         if self._idle is None:
             return Part(name, len(spans), host_ms, host_ms, None, *line)
         return Part(name, len(spans), ms(self._kernels), host_ms, ms(self._idle), *line)
