@@ -24,7 +24,7 @@ from latencygui.records.place import Place
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Environment, Recording
 from latencygui.records.samples import stopwatch_ms
-from latencygui.records.settings import OPTIONS, PROMPTS, Settings
+from latencygui.records.settings import OPTIONS, PROMPTS, Settings, with_one_prompt
 from latencygui.records.source import names_line, parse_source
 from latencygui.records.speedups import split_names
 from latencygui.stats.probe_tokens import TokenTimes
@@ -116,7 +116,9 @@ def _with_changes(side: SideSpec, pairs: Sequence[tuple[str, str]]) -> SideSpec:
         else:
             of_settings[key] = text or None
     request = replace(side.request, remember=False, **of_request)
-    settings = replace(_without_replaced_prompt(settings, of_settings), **of_settings)
+    if of_settings.get("generate") == 0:  # The prompt of all sides is then not for this one.
+        of_settings = dict.fromkeys(PROMPTS) | of_settings
+    settings = replace(settings, **with_one_prompt(of_settings))
     return SideSpec(request, settings.check(), side.label, place=place)
 
 
@@ -130,14 +132,6 @@ def _place_of(own: dict[str, str]) -> Place | None:
     python = own.get("python", usual.python if via == usual.via else "")
     place = Place(via, python, usual.sends)
     return None if place == usual else place
-
-
-def _without_replaced_prompt(shared: Settings, own: dict[str, Any]) -> Settings:
-    """Drops the prompt of all sides from one that has its own, or that does not generate."""
-    has_prompt = any(own.get(key) for key in PROMPTS)
-    if has_prompt or own.get("inputs") or own.get("generate") == 0:
-        shared = replace(shared, prompt=None, prompt_file=None, prompt_tokens=None)
-    return replace(shared, inputs=()) if has_prompt else shared
 
 
 def _state(key: str, text: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from latencygui.probes.sweep.spec import SweepSpec, Value
 from latencygui.records.errors import Failure
 from latencygui.records.model import Workload
-from latencygui.records.settings import Settings
+from latencygui.records.settings import Settings, with_one_prompt
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 from latencygui.worker.runtimes.torch.prepared import Prepared
@@ -59,8 +59,7 @@ def prepare_plain(subject: Subject, settings: Settings) -> Prepared:
 def first_settings(subject: Subject, settings: Settings, spec: SweepSpec) -> Settings:
     """Returns the settings at the first value, with all else as it must stay."""
     if spec.over == "prompt-tokens":
-        unset = replace(settings, prompt=None, prompt_file=None, inputs=())
-        return replace(unset, prompt_tokens=spec.values[0])
+        return replace(settings, **with_one_prompt({"prompt_tokens": spec.values[0]}))
     if spec.over != "generate":
         return settings
     first = replace(settings, generate=spec.values[0], feedback=False)
