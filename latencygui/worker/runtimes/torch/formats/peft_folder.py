@@ -19,7 +19,10 @@ from latencygui.worker.runtimes.torch.failures import (
 )
 from latencygui.worker.runtimes.torch.formats import folders
 from latencygui.worker.runtimes.torch.formats.readers import read_shards
-from latencygui.worker.runtimes.torch.formats.transformers_folder import build_transformers
+from latencygui.worker.runtimes.torch.formats.transformers_folder import (
+    build_transformers,
+    describes_transformers,
+)
 from latencygui.worker.runtimes.torch.formats.weight_sets import choose_label
 
 ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
@@ -140,7 +143,7 @@ def _find_base(folder: Path, adapter: dict[str, Any]) -> Path:
         cached = hub.try_to_load_from_cache(name, "config.json", revision=adapter.get("revision"))
         places.append(Path(cached).parent)
     for place in places:
-        is_model = isinstance(folders.read_json(place / "config.json").get("model_type"), str)
+        is_model = describes_transformers(folders.read_json(place / "config.json"))
         if is_model and any(map(folders.has_standard_name, folders.weights_files(place))):
             return place
     cure = f"Set base_model_name_or_path in adapter_config.json to that model's folder, {OR_A_LINE}"

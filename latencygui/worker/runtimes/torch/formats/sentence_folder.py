@@ -14,8 +14,10 @@ from latencygui.worker.runtimes.torch.failures import A_LINE, refusal, require
 from latencygui.worker.runtimes.torch.formats import folders
 from latencygui.worker.runtimes.torch.formats.library_loading import load_with_library
 from latencygui.worker.runtimes.torch.formats.transformers_folder import (
+    REMOTE_KERNEL,
     build_transformers,
     checked_class_name,
+    describes_transformers,
 )
 from latencygui.worker.runtimes.torch.formats.weight_sets import choose_label
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Synthetic
@@ -31,7 +33,7 @@ _OUTPUTS = {
 _UNCHECKED = re.compile(
     r'"(weights_only|use_safetensors|variant|gguf_file|transformers_weights|peft_type)":'
     r'|"trust_remote_code": true|"activation_f\w+": "(?!torch\.nn\.)[^"]*\.'
-    r'|_implementation\w*": (\{[^}]*|"[^"]*)/'
+    f"|{REMOTE_KERNEL.pattern}"
 )
 # The library's own forward takes a dict, and writes its results into that.
 _CODE = """\
@@ -59,7 +61,7 @@ def open_sentences(folder: Path, request: ModelRequest, progress: Progress) -> B
     places = [_place(folder, stage) for stage in stages]
     names = [str(stage["type"]).rpartition(".")[2] for stage in stages]
     config = folders.read_json(places[0] / "config.json")
-    if not isinstance(config.get("model_type"), str):
+    if not describes_transformers(config):
         raise refusal(folder, f"starts with a {names[0]}, not a transformer", f"Open {A_LINE}")
     choice = choose_label(list(_CHOICES), request.weights or "all")
     if choice == "transformer":

@@ -25,7 +25,7 @@ from latencygui.worker.runtimes.torch.inputs.configured import transformers_inpu
 from latencygui.worker.runtimes.torch.load_steps import Steps
 
 # transformers would download and run a kernel that the config names as `owner/repository`.
-_REMOTE_KERNEL = re.compile(r'_implementation\w*": (\{[^}]*|"[^"]*)/')
+REMOTE_KERNEL = re.compile(r'_implementation\w*": (\{[^}]*|"[^"]*)/')
 
 
 def describes_transformers(config: dict[str, Any]) -> bool:
@@ -116,7 +116,7 @@ def _default_files(folder: Path, config: dict[str, Any]) -> list[Path]:
 def checked_class_name(transformers: Any, folder: Path, config: dict[str, Any]) -> str | None:
     """Returns the class that the config names, if any, since AutoModel would drop the head."""
     cure = f"If you trust that code, build it in a FILE.py:NAME of your own, {OR_A_LINE}"
-    if _REMOTE_KERNEL.search(json.dumps(config)):
+    if REMOTE_KERNEL.search(json.dumps(config)):
         raise refusal(folder, "asks for a kernel from another repository, which is never run", cure)
     names = config.get("architectures")
     name = str(names[0]) if isinstance(names, list) and names else None
