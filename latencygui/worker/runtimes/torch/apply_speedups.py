@@ -11,7 +11,11 @@ from latencygui.records.errors import Failure, one_line
 from latencygui.records.export_code import PACKAGE
 from latencygui.records.speedups import CHANGE_WEIGHTS, ONLY_FOR_REQUESTS, exports, speed_up_code
 from latencygui.worker.runtimes.torch.export_needs import check_export_needs, explaining_export
-from latencygui.worker.runtimes.torch.find_tensors import copy_sharing, tensors_of
+from latencygui.worker.runtimes.torch.find_tensors import (
+    copy_sharing,
+    copy_with_own_weights,
+    tensors_of,
+)
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 from latencygui.worker.runtimes.torch.layer_kinds import has_int8_layers
 from latencygui.worker.scratch import unpacking_in_scratch
@@ -82,8 +86,8 @@ def _check(model: Any, names: Sequence[str], device: torch.device) -> None:
 
 
 def _own_copy(model: Any, names: Sequence[str]) -> Any:
-    if CHANGE_WEIGHTS.intersection(names):  # torch cannot copy a computed tensor, as weight_norm's.
-        return copy_sharing(model, (each for each in tensors_of(model) if not each.is_leaf))
+    if CHANGE_WEIGHTS.intersection(names):
+        return copy_with_own_weights(model)
     if exports(names) and isinstance(model, torch.nn.Module):  # A trace can leave fake tensors.
         with contextlib.suppress(Exception):  # It holds a lock or a file.
             return copy_sharing(model, tensors_of(model))

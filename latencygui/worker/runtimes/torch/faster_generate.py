@@ -14,7 +14,11 @@ from latencygui.records.errors import Failure, one_line
 from latencygui.records.model import Workload
 from latencygui.records.speedups import CHANGE_LAYERS, CHANGE_WEIGHTS, FOR_REQUESTS
 from latencygui.worker.runtimes.torch.apply_speedups import check_device
-from latencygui.worker.runtimes.torch.find_tensors import copy_sharing, tensors_of
+from latencygui.worker.runtimes.torch.find_tensors import (
+    copy_sharing,
+    copy_with_own_weights,
+    tensors_of,
+)
 from latencygui.worker.runtimes.torch.generating import TAKE_GENERATE
 
 
@@ -32,7 +36,7 @@ def speed_up_generate(
     code = decoder_code(names)
     try:
         if CHANGE_WEIGHTS.intersection(names):
-            model = copy_sharing(model, (each for each in tensors_of(model) if not each.is_leaf))
+            model = copy_with_own_weights(model)
         elif CHANGE_LAYERS.intersection(names):
             model = copy_sharing(model, tensors_of(model))
         on_copied()

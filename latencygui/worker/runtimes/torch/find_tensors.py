@@ -69,6 +69,11 @@ def copy_sharing(module: T, shared: Iterable[torch.Tensor]) -> T:
     return copy.deepcopy(module, {id(tensor): tensor for tensor in shared})
 
 
+def copy_with_own_weights(module: nn.Module) -> nn.Module:
+    """Shares only the computed tensors, such as weight_norm's, which torch cannot copy."""
+    return copy_sharing(module, (each for each in tensors_of(module) if not each.is_leaf))
+
+
 def _items(container: Any) -> Iterable[Any]:
     return container.values() if isinstance(container, Mapping) else container
 
