@@ -84,10 +84,8 @@ def _run_rows(report: RunReport) -> list[tuple[str, str]]:
     if latency is None:
         rows.append(("", report.sentence))
     for option in TOGGLES:
-        changed = bool(getattr(conditions.settings, option.key)) != bool(
-            getattr(Settings, option.key)
-        )
-        if changed and option.key in conditions.device.inert:
+        chosen, default = getattr(conditions.settings, option.key), getattr(Settings, option.key)
+        if bool(chosen) != bool(default) and option.key in conditions.device.inert:
             rows.append(("  No effect", f"{option.label}. {conditions.device.inert[option.key]}"))
     return rows + [(f"  {finding.id}", finding.text) for finding in report.findings]
 

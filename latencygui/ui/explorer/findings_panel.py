@@ -57,10 +57,8 @@ class FindingsPanel(Scrolling):
         cards = column(STRETCH, spacing=12, margin=8)
         super().__init__(cards, "Findings")
         self.cards: list[FindingCard] = []
-        self._nothing, self._list = (
-            Label("Nothing surprising in this run.", "muted", wrap=True),
-            cards,
-        )
+        self._list = cards
+        self._nothing = Label("Nothing surprising in this run.", "muted", wrap=True)
         cards.insertWidget(0, self._nothing)
 
     def show_findings(self, findings: Sequence[Finding] | None, can_try: bool) -> None:

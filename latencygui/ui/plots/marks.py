@@ -37,13 +37,8 @@ class MarkWriter:
                 number = str(timeline.runs[index].number)
                 # A live run begins at the right edge, and its label matters most.
                 is_live = timeline.runs[index].outcome == "measuring"
-                until = (
-                    None
-                    if is_live
-                    else end
-                    if index == shown[-1]
-                    else timeline.span(index)[1] - 0.5
-                )
+                right = end if index == shown[-1] else timeline.span(index)[1] - 0.5
+                until = None if is_live else right
                 label = f"{number}: {timeline.label(index)}"
                 note = Note(label, start - 0.5, None, colour, until_x=until, brief=number)
                 marks.notes.insert(0 if is_live else len(marks.notes), note)

@@ -64,9 +64,8 @@ class StartPage(QWidget):
             self.lessons[lesson.id] = button(f"{number}.  {lesson.title}", choose, "link")
         links = column(*self.lessons.values(), STRETCH, spacing=2)
         lessons = _section("Lessons", "A few guided steps each.", links)
-        self.machine = ElidedLabel(
-            "Looking for a GPU…", "muted"
-        )  # It is one line, so nothing moves.
+        # It is one line, so nothing moves.
+        self.machine = ElidedLabel("Looking for a GPU…", "muted")
         yours = _section(
             "Your model or script",
             "A state_dict, a training checkpoint, safetensors, TorchScript, a .pt2, a Hugging Face "
