@@ -10,6 +10,7 @@ pytest.importorskip("transformers")
 import generating_models as models
 import transformers
 from decoders import check, decoder, request_for
+from local_context import local_context
 from replayed_graph import graphs_on_cpu
 
 from latencygui.probes.tune.recipe import recipe_id
@@ -19,12 +20,10 @@ from latencygui.probes.tune.worker.plan import Decoder, Facts, Standing
 from latencygui.probes.tune.worker.request_bench import RequestBench
 from latencygui.probes.tune.worker.request_plan import request_recipes
 from latencygui.probes.tune.worker.token_checker import TokenChecker
-from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.records.decoder_code import decoder_code
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import Settings
-from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.runtimes.torch.apply_speedups import speed_up
 from latencygui.worker.runtimes.torch.faster_generate import as_module, speed_up_generate
 
@@ -151,8 +150,7 @@ def test_a_model_that_searches_beams_gets_a_row_that_says_why(tmp_path):
     source.write_text(
         "\n".join([*lines, "    model.generation_config.num_beams = 2", "    return model"])
     )
-    settings, ring = Settings("cpu", generate=3), Ring(bytearray(SIZE_BYTES))
-    context = ProbeContext(ModelRequest(f"{source}:make"), settings, {}, ring, len, iter(()))
+    context = local_context(ModelRequest(f"{source}:make"), Settings("cpu", generate=3))
     with torch.enable_grad(), contextlib.closing(RequestBench(context, TuneSpec())) as bench:
         attempt = bench.attempt(Order(("static-cache",), (), is_final=False))
     assert attempt.candidate.outcome == "rejected" and not attempt.needs_new_bench

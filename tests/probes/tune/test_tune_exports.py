@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from local_context import local_context
 from torch import nn
 from winners_folder import run_moved
 
@@ -18,12 +19,10 @@ from latencygui.probes.tune.worker.bench import Bench
 from latencygui.probes.tune.worker.competing import first_look
 from latencygui.probes.tune.worker.orders import Order
 from latencygui.probes.tune.worker.plan import Facts, Standing, recipes
-from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.protocol.watchdog import Pulse
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import Settings
-from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.runtimes.torch.apply_speedups import speed_up
 from latencygui.worker.timing.subject import Subject
 
@@ -34,8 +33,7 @@ CPU = torch.device("cpu")
 @pytest.fixture
 def attempt(tmp_path):
     def run(name, step, device="cpu", is_final=False, **spec):
-        request, ring = ModelRequest(f"{MODELS}:{name}"), Ring(bytearray(SIZE_BYTES))
-        context = ProbeContext(request, Settings(device), {}, ring, len, iter(()))
+        context = local_context(ModelRequest(f"{MODELS}:{name}"), Settings(device))
         with torch.enable_grad():  # which puts back the mode that loading sets
             bench = Bench(context, TuneSpec(sends_files=True, **spec))
             return bench.attempt(Order((step,), (), is_final, folder=str(tmp_path)))
@@ -203,6 +201,5 @@ def test_a_package_builds_passes_the_check_and_reloads(attempt, tmp_path, device
         with pytest.raises(Failure, match="compiled package"):
             subject.prepare(dataclasses.replace(settings, inputs=("2x3x8x8",)))
     with pytest.raises(Failure, match="Tune's speed-ups change a torch model, and model is a"):
-        ring = Ring(bytearray(SIZE_BYTES))
-        Bench(ProbeContext(request, Settings(), {}, ring, len, iter(())), TuneSpec())
+        Bench(local_context(request, Settings()), TuneSpec())
     run_moved(folder, "torch.testing.assert_close(y, expected, atol=1e-2, rtol=0)")

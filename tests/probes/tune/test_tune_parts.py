@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from local_context import local_context
 from torch import nn
 
 from latencygui.probes.tune.present import headline
@@ -21,14 +22,12 @@ from latencygui.probes.tune.worker.bench import Bench
 from latencygui.probes.tune.worker.checker import Checker
 from latencygui.probes.tune.worker.orders import Order
 from latencygui.probes.tune.worker.plan import Facts, Standing, recipes
-from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import Settings
 from latencygui.records.speedups import compiles
 from latencygui.stats.ratio import Ratio, paired_ratio
 from latencygui.stats.t_distribution import t_975
-from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.runtimes.torch import load
 from latencygui.worker.runtimes.torch.apply_speedups import speed_up
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
@@ -230,9 +229,7 @@ def test_a_sped_up_model_is_a_drop_in_and_leaves_the_original_alone(names):
 
 
 def attempt(source, step):
-    context = ProbeContext(
-        ModelRequest(source), Settings("cpu"), {}, Ring(bytearray(SIZE_BYTES)), len, iter(())
-    )
+    context = local_context(ModelRequest(source), Settings("cpu"))
     with torch.enable_grad():  # which puts back the mode that loading sets
         return Bench(context, TuneSpec()).attempt(Order((step,), (), is_final=False)).candidate
 
