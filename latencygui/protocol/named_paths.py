@@ -2,11 +2,11 @@
 
 import dataclasses
 import functools
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from latencygui.records.digests import content_digest
 from latencygui.records.model import ModelRequest
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Conditions
@@ -41,8 +41,4 @@ def file_digest(path: Path) -> str:
 
 @functools.cache
 def _digest(path: Path, *version: int) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+    return content_digest(path)

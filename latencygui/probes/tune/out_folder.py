@@ -1,7 +1,6 @@
 """Writes the winner's files into a folder of the user's, and replaces only what it wrote itself."""
 
 import contextlib
-import hashlib
 import json
 import os
 import shutil
@@ -11,6 +10,7 @@ from pathlib import Path
 from latencygui.engine.received_files import ReceivedFiles
 from latencygui.probes.tune.files import RUN_FILE, is_winners_file
 from latencygui.probes.tune.result import TuneResult
+from latencygui.records.digests import content_digest
 from latencygui.records.errors import Failure
 from latencygui.records.recording import Environment
 from latencygui.storage.atomic import cannot_write, replacing
@@ -32,7 +32,11 @@ def check_folder(folder: Path, sources: Iterable[Path] = ()) -> list[Path]:
         written, read = _read_list(folder), {os.path.realpath(each) for each in sources}
         found = sorted(each for each in folder.iterdir() if is_winners_file(each.name))
         for path in found:
-            if path.is_symlink() or not path.is_file() or written.get(path.name) != _hash(path):
+            if (
+                path.is_symlink()
+                or not path.is_file()
+                or written.get(path.name) != content_digest(path)
+            ):
                 did = "which you have changed" if path.name in written else "which is not Tune's"
                 raise cannot_write(folder, f"that could replace its {path.name}, {did}")
             if os.path.realpath(path) in read:
@@ -63,7 +67,7 @@ def write_folder(
             for path in paths:
                 draft = drafts.enter_context(replacing(folder / path.name))
                 _copy(path, draft)
-                hashes[path.name] = _hash(draft)
+                hashes[path.name] = content_digest(draft)
             listing.write_text(json.dumps(hashes, indent=2), "utf-8")
         for path in older:
             if path.name not in names:
@@ -99,11 +103,3 @@ def _read_list(folder: Path) -> dict[str, str]:
     with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
         return dict(json.loads((folder / LIST_FILE).read_bytes()))
     return {}
-
-
-def _hash(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()

@@ -1,7 +1,7 @@
 """Holds the fields that say how a script is run: its name, its arguments and its folder."""
 
 # Path raises for an unknown ~user, and for a name that is too long.
-# ruff: noqa: PTH100, PTH109, PTH111, PTH112, PTH118, PTH120
+# ruff: noqa: PTH109, PTH111, PTH112, PTH118, PTH120
 
 import os
 import shlex
@@ -85,7 +85,7 @@ class ScriptFields:
 def _checked_folder(text: str) -> str | None:
     if not text:
         return None
-    folder = os.path.abspath(os.path.expanduser(text))
+    folder = place.absolute(text)
     if not os.path.isdir(folder):
         text = f"{folder} is not a folder. Name the one that the script runs in, or none."
         raise Failure("usage", text)

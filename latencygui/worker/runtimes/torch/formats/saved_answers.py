@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from latencygui.records.digests import stream_digest
 from latencygui.records.errors import Failure
 from latencygui.records.folders import state_folder
 from latencygui.records.model import ModelRequest
@@ -14,12 +15,10 @@ from latencygui.worker.runtimes.torch.failures import listed
 
 
 def _content_hash(file: BinaryIO) -> str:
-    digest = hashlib.sha256()
     file.seek(0)
-    while block := file.read(2**20):
-        digest.update(block)
+    digest = stream_digest(file)
     file.seek(0)
-    return digest.hexdigest()
+    return digest
 
 
 def require_consent(request: ModelRequest, path: Path, file: BinaryIO, runs: Sequence[str]) -> None:
