@@ -1,6 +1,5 @@
 """latencygui.measure and latencygui.explore."""
 
-import functools
 import gc
 import itertools
 import statistics
@@ -14,7 +13,6 @@ from torch import nn
 from window_driver import read_csv
 
 import latencygui
-from latencygui.engine.engine import Engine
 
 
 def test_measure_leaves_the_model_and_torch_as_they_were(tmp_path):
@@ -76,10 +74,8 @@ def test_the_callers_autocast_applies(device):
     assert seen == {torch.bfloat16}
 
 
-def test_our_pauses_do_not_lock_onto_a_periodic_model(tmp_path, monkeypatch):
-    parks_often = functools.partial(Engine, park_every_s=0.05)
-    monkeypatch.setattr("latencygui.api.measuring.Engine", parks_often)
-    seconds = itertools.cycle((0.002, 0.06, 0.002))  # the long one outlasts the time between parks
+def test_our_pauses_do_not_lock_onto_a_periodic_model(tmp_path):
+    seconds = itertools.cycle((0.002, 0.26, 0.002))  # the long one outlasts the time between parks
     recording = latencygui.measure(lambda: time.sleep(next(seconds)), (), iterations=90)
     assert recording.runs[0]["latency_ms"]["median"] < 20
     recording.to_csv(tmp_path / "calls.csv")
