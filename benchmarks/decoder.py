@@ -4,8 +4,8 @@
 
 To save each shape's start-up, Tune's plan and bench run in this process, and "found after" adds
 the time that importing took. With --command, `latencygui tune` itself searches. A new process times
-each winner's script. Compiling is for the first shape, in processes of their own while the others
-are searched; those are timed last, in turns.
+each winner's script. Compiling is for the first shape. It comes last, since it would slow a search,
+in processes of their own, which are then timed in turns.
 """
 
 import argparse
@@ -30,7 +30,7 @@ from latencygui.probes.tune.result import Candidate, from_json  # noqa: E402
 
 SHAPES, PROMPT_TOKENS = ("llama", "qwen2", "gpt2"), 128
 LEAST_SPEEDUP, FOUND_WITHIN_S, LEAST_OVER_STATIC, ALONE_WITHIN = 4, 60, 1.3, 0.15
-STATIC, TURNS, REQUESTS = 'cache_implementation="static"', 3, 3
+STATIC, TURNS, REQUESTS = 'cache_implementation="static"', 3, 9
 
 
 def source(shape: str) -> str:
@@ -245,28 +245,28 @@ def judge_compiled(sides: dict[str, Other], floor_ms: float) -> list[bool]:
 def measure(arguments: argparse.Namespace, start: Callable[[], Other]) -> list[bool]:
     shapes, tokens = arguments.shapes, arguments.tokens
     modes = ["compile", *(["compile-max-autotune"] if arguments.max_autotune else [])]
-    waiting = {name: start() for name in (*shapes, *(modes if arguments.compile else ()))}
-    sides = {STATIC: start()} if arguments.compile else {}
-    for other in sides.values():
-        other.send(shape=shapes[0], tokens=tokens, speedups=[])
+    compiling = [STATIC, *modes] if arguments.compile else []
+    waiting = {name: start() for name in (*shapes, *compiling)}
     torch = import_libraries()
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
     say(f"{device}, torch {torch.__version__}")
-    import_s, floor_ms, met = time.monotonic() - BEGAN, 0.0, []
+    import_s, winners, met = time.monotonic() - BEGAN, [], []
     for shape in shapes:
         if arguments.command:
-            winner = find_winner(search_by_command(shape, tokens, arguments.budget))
+            winners.append(find_winner(search_by_command(shape, tokens, arguments.budget)))
         else:
-            winner = find_winner(search_here(shape, tokens, arguments.budget, import_s))
-        met += judge_winner(winner, waiting[shape])
-        if arguments.compile and shape == shapes[0]:
-            floor_ms = winner.token_ms / winner.times_floor
-            steps = Recipe(each for each in winner.id.split("+") if not each.startswith("threads"))
-            for mode in modes:
-                name = recipe_id(steps - {"inference-mode"} | {mode})
-                sides[name] = waiting[mode]
-                sides[name].send(shape=shape, tokens=tokens, speedups=name.split("+"))
-    return met + (judge_compiled(sides, floor_ms) if sides else [])
+            winners.append(find_winner(search_here(shape, tokens, arguments.budget, import_s)))
+        met += judge_winner(winners[-1], waiting[shape])
+    if not compiling:
+        return met
+    first, sides = winners[0], {}
+    steps = Recipe(each for each in first.id.split("+") if not each.startswith("threads"))
+    for mode in compiling:
+        name = mode if mode == STATIC else recipe_id(steps - {"inference-mode"} | {mode})
+        speedups = [] if mode == STATIC else name.split("+")
+        sides[name] = waiting[mode]
+        sides[name].send(shape=shapes[0], tokens=tokens, speedups=speedups)
+    return met + judge_compiled(sides, first.token_ms / first.times_floor)
 
 
 def main() -> int:
