@@ -81,6 +81,18 @@ def spinner(ms):
     return (lambda x: torch.cuda._sleep(cycles)), torch.ones(1)
 
 
+def waiting(gpu_ms, host_ms):
+    """Waits for one kernel, and then leaves the GPU idle."""
+    spin, example = spinner(gpu_ms)
+
+    def model(x):
+        spin(x)
+        x.item()
+        time.sleep(host_ms / 1e3)
+
+    return model, example
+
+
 def rude(crash_if):
     """Has a Qt application of its own, and prints a megabyte and reads stdin in every call."""
     from PySide6.QtCore import QCoreApplication

@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace, make_host: HostFactory) -> int:
 
 
 def run_progress(status: Status) -> str:
-    if not status.reports or status.phase == "loading":
+    if not status.reports or status.is_occupied:
         return f"{status.stage or 'Starting'}…"
     report = status.reports[-1]
     calls = report.summary.iterations

@@ -78,6 +78,11 @@ class Autosave:
                 self._has_changed = True
                 self.refresh(now=True)
 
+    def revise(self, number: int) -> None:
+        """Takes in what has been learned of a run since it ended."""
+        self._summaries = {key: each for key, each in self._summaries.items() if key < number}
+        self.refresh(now=True)
+
     def withdraw_runs(self) -> None:
         """Goes on in the same file with no runs. Whoever is reading the old recording keeps it."""
         self.recording = dataclasses.replace(self.recording, runs=[], results=[])

@@ -6,6 +6,7 @@ from pathlib import Path
 from latencygui.engine.autosave import Autosave
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelInfo
+from latencygui.records.observations import Observations
 from latencygui.records.recording import Conditions, Environment, Recording, Result, Run
 from latencygui.records.settings import Settings
 
@@ -71,7 +72,10 @@ class CurrentRecording:
 
     def add_run(self, conditions: Conditions) -> Run:
         runs = self.recording.runs
-        runs.append(Run(len(runs) + 1, conditions))
+        profiled = (each for each in runs if each.observations.profiled_busy_ms)
+        same = next((each for each in profiled if each.conditions.work == conditions.work), None)
+        known = Observations(profiled_busy_ms=same.observations.profiled_busy_ms if same else None)
+        runs.append(Run(len(runs) + 1, conditions, observations=known))
         self.autosave.analyse()
         return runs[-1]
 

@@ -37,7 +37,7 @@ class EachFit:
         if status.request is not self._request or status.phase == "loading" or not status.chosen:
             return
         fits, runs = status.chosen.model.fits, status.recording.runs
-        self.is_done |= not fits or status.phase == "probing"
+        self.is_done |= not fits or status.probe is not None
         if self.is_done or not status.reports:
             return
         for run in runs:

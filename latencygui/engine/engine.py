@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
+from latencygui.engine.busy_probing import BusyProbing
 from latencygui.engine.current_recording import CurrentRecording
 from latencygui.engine.hosts.base import Host, HostFactory
 from latencygui.engine.hosts.remote.host import RemoteHost
@@ -29,6 +30,7 @@ from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
 from latencygui.records.settings import Limits, Settings
+from latencygui.records.source import names_line
 from latencygui.storage.recording_file import load_recording
 
 P = ParamSpec("P")
@@ -179,6 +181,13 @@ class Engine:
             self._wants_clear, self._script_runs = False, ScriptRuns(self._current)
 
     @command
+    def profile_busy_time(self) -> None:
+        """Ends the run, and gets its busy time from the profiler if it lacks one."""
+        if self.status.can_profile_busy_time:
+            self._measuring.yield_device()
+            self._begin_busy_probe(was_asked=True)
+
+    @command
     def adjust_probe(self, options: Any) -> None:
         """Hands new options to the running probe, which takes what it can of them."""
         if self._probing:
@@ -306,6 +315,9 @@ class Engine:
             self._current.clear()
             if measuring.failure and "most_samples" in measuring.failure.facts:
                 measuring.report(None)
+        if measuring.may_profile:
+            measuring.may_profile = False
+            self._profile_unasked()
         if probing := self._probing:
             if probing.host is None and not probing.is_over:
                 # These stay so if there is no worker to be had.
@@ -326,6 +338,20 @@ class Engine:
         else:
             measuring.begin()
 
+    def _profile_unasked(self) -> None:
+        request, reports = self._measuring.request, self._current.autosave.reports
+        if self._probing or not (request and reports and reports[-1].summary.latency):
+            return
+        # Loading a line means running its script again, which is for the user to ask.
+        can_load = request.source != LIVE_SOURCE and not names_line(request.source)
+        if can_load and reports[-1].summary.needs_profiler:
+            self._begin_busy_probe(was_asked=False)
+
+    def _begin_busy_probe(self, was_asked: bool) -> None:
+        request, runs = self._measuring.request, self._current.recording.runs
+        assert request is not None
+        self._probing = BusyProbing(request, runs[-1], self._timeout_s, was_asked)
+
     def _collect(self) -> None:
         if self._measuring.activity:
             self._measuring.activity.collect()
@@ -336,6 +362,11 @@ class Engine:
         if probing is None:
             return
         probing.end("stopped")
+        if isinstance(probing, BusyProbing):
+            self._current.autosave.revise(probing.run.number)
+            if probing.failure and probing.was_asked:  # Otherwise the run stands without it.
+                self._measuring.report(probing.failure)
+            return
         if failure := probing.failure:
             self._failed_probe = probing
             request = probing.request if failure.id == "needs-trust" else None
@@ -376,7 +407,7 @@ class Engine:
         self.status = Status(
             phase="probing" if probing else measuring.phase,
             stage=probing.stage if probing else measuring.stage,
-            probe=probing.result if probing else None,
+            probe=probing.result if probing and not isinstance(probing, BusyProbing) else None,
             files=self._files,
             request=measuring.request,
             settings=measuring.settings,

@@ -42,6 +42,7 @@ class Measuring:
         self.stage = ""
         self.failure: Failure | None = None
         self.failed_request: ModelRequest | None = None
+        self.may_profile = False  # A run has just ended by itself, and no time limit binds us.
         self._workers, self._current = workers, current
         self._limits, self._park_every_s = limits, park_every_s
         self._fallback: tuple[ModelRequest | None, Settings] | None = None  # if the load fails
@@ -241,7 +242,10 @@ class Measuring:
             activity.standing_still = True
         elif kind == "ended":
             self._gpu_share = message["gpu_share"]
-            self._end_activity(activity.outcome or message["outcome"], message["wall_ms"])
+            outcome, limits = activity.outcome or message["outcome"], self._limits
+            self._end_activity(outcome, message["wall_ms"])
+            has_counted = limits.seconds is None and not activity.ending
+            self.may_profile = outcome == "finished" and (limits.until_precise or has_counted)
             made = len(activity.run.samples) if activity.run else 0
             if (
                 not self._current.samples_left

@@ -7,7 +7,7 @@ from typing import Literal
 from latencygui.engine.received_files import ReceivedFiles
 from latencygui.findings.run_report import RunReport
 from latencygui.records.errors import Failure
-from latencygui.records.model import ModelRequest
+from latencygui.records.model import LIVE_SOURCE, ModelRequest
 from latencygui.records.recording import Conditions, DeviceInfo, Recording, Result
 from latencygui.records.settings import Settings
 
@@ -37,3 +37,16 @@ class Status:
     is_inspecting: bool = False  # the loop stands still for the separate pass
     has_no_worker: bool = False  # so `devices` will stay unknown
     parks: bool = False  # the loop stands still now and then, and only then should we paint
+
+    @property
+    def is_occupied(self) -> bool:
+        """Tells whether a load or a probe has the device, so that no probe can begin."""
+        return self.phase in ("loading", "probing")
+
+    @property
+    def can_profile_busy_time(self) -> bool:
+        """Tells whether the latest run lacks that figure, and another worker can load its model."""
+        if not (self.request and self.reports) or self.request.source == LIVE_SOURCE:
+            return False
+        latest = self.reports[-1].summary
+        return latest.needs_profiler and latest.conditions == self.chosen and not self.is_occupied

@@ -19,6 +19,17 @@ def launch_bound(evidence: Evidence) -> Finding | None:
     least = min(cost, inspection.usual_ms)
     if busy > 0.7 * least or least - busy < 0.05:
         return None
+    title = f"The GPU {'mostly' if busy < cost / 2 else 'often'} waits for Python"
+    figures = (
+        f"The GPU is busy for only {duration(busy)} of a call's {evidence.cost_text}. For the rest "
+        "it waits for the host to launch the next kernel."
+    )
+    if summary.observations.profiled_busy_ms:
+        # Such a call may wait for the GPU, so more work is not free, and a graph may not hold it.
+        cure = (
+            "Layers shows whose Python that is. Tune tries a CUDA graph, if one can hold the call."
+        )
+        return Finding("launch-bound", title, f"{figures} So a faster GPU helps little.", cure)
     conditions = evidence.conditions
     settings = conditions.settings
     # A graph records no gradients, and its replays would not see a cache that the model grows.
@@ -26,10 +37,9 @@ def launch_bound(evidence: Evidence) -> Finding | None:
     can_capture &= not (settings.grad or settings.speedups or conditions.workload.changed_inputs)
     return Finding(
         "launch-bound",
-        "The GPU mostly waits for Python" if busy < cost / 2 else "The GPU often waits for Python",
-        f"The GPU is busy for only {duration(busy)} of a call's {evidence.cost_text}. For the rest "
-        "it waits for the host to launch the next kernel. So a faster GPU will not help, and a "
-        "larger batch is nearly free until it fills that wait.",
+        title,
+        f"{figures} So a faster GPU will not help, and a larger batch is nearly free until it "
+        "fills that wait.",
         "Replay the call as a CUDA graph. Tune writes that code, and checks the outputs.",
         {"speedups": ("cuda-graph",)} if can_capture else {},
     )

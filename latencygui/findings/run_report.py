@@ -65,13 +65,15 @@ class RunReport:
             if summary.outcome != "measuring":
                 return "not measured"
             return "" if summary.conditions.stopwatch_is_true else "known at the run's end"
+        if summary.busy_ms is not None:
+            cost_ms = summary.latency.median if summary.latency else inspection.usual_ms
+            source = ", by the profiler" if summary.observations.profiled_busy_ms else ""
+            return f"{min(1, summary.busy_ms / cost_ms):.0%} of a call{source}"
         if inspection.events_miss_work:
             is_shared = summary.observations.machine.shared
             return "void: the GPU is shared" if is_shared else "void: on a side stream"
-        if summary.busy_ms is None:
-            return "not measured" if inspection.is_cut_short else "void: the call waits"
-        cost_ms = summary.latency.median if summary.latency else inspection.usual_ms
-        return f"{min(1, summary.busy_ms / cost_ms):.0%} of a call"
+        is_skipped = inspection.is_cut_short or not summary.conditions.model.runs_in_torch
+        return "not measured" if is_skipped else "void: the call waits"
 
     @property
     def answer(self) -> str:
@@ -99,6 +101,8 @@ class RunReport:
             return f"{takes}: {first} for the first token, and {each} for each later one."
         if "launch-bound" in found:
             works = f"the GPU works for only {self.busy}"
+            if summary.observations.profiled_busy_ms:  # A call that waits pays for all its work.
+                return f"{takes}, and {works} of it."
             return f"{takes}, and {works}, so a larger batch is nearly free."
         is_own_gpu = conditions.device.kind == "cuda" and "device-shared" not in found
         if is_own_gpu and (summary.busy_ms or 0) >= DEVICE_BOUND * evidence.cost_ms:

@@ -116,6 +116,7 @@ class Observations:
     copy_rate: float | None = None  # of the device, in bytes read and written a second
     text: GeneratedText | None = None
     fresh_lengths: FreshLengths | None = None
+    profiled_busy_ms: float | None = None  # from a throwaway worker, where the gate opened early
 
     def merged(self, new: "Observations") -> "Observations":
         return Observations(
@@ -130,4 +131,5 @@ class Observations:
             new.copy_rate or self.copy_rate,
             new.text or self.text,
             new.fresh_lengths or self.fresh_lengths,
+            new.profiled_busy_ms or self.profiled_busy_ms,
         )

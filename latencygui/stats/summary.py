@@ -58,7 +58,18 @@ class Summary:
     @property
     def busy_ms(self) -> float | None:
         inspection = self.observations.inspection
-        return inspection.busy_ms if inspection and not inspection.events_miss_work else None
+        gated_ms = inspection.busy_ms if inspection and not inspection.events_miss_work else None
+        return self.observations.profiled_busy_ms or gated_ms
+
+    @property
+    def needs_profiler(self) -> bool:
+        """Tells whether the gate could not hold the call, and the profiler has yet to time it."""
+        conditions, inspection = self.conditions, self.observations.inspection
+        if inspection is None or inspection.is_cut_short or self.busy_ms is not None:
+            return False
+        # On a shared GPU, a kernel's time includes the other's turns.
+        is_ours = conditions.device.kind == "cuda" and not self.observations.machine.shared
+        return is_ours and conditions.model.runs_in_torch and conditions.settings.vary_shapes <= 1
 
 
 def summarize(run: Run) -> Summary:

@@ -74,6 +74,7 @@ class _RunSize(NamedTuple):
     spans: int = 0
     span_names: int = 0
     outcome: str = ""
+    profiled_busy_ms: float | None = None  # It arrives after the run has ended.
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ def write_tables(database: sqlite3.Connection, recording: Recording, before: Wri
                 len(run.spans),
                 len(run.span_names),
                 run.outcome,
+                run.observations.profiled_busy_ms,
             )
             if runs[run.number] != before.runs.get(run.number):
                 _write_run(database, run, before.runs.get(run.number, _RunSize()))

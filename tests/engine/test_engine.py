@@ -48,9 +48,11 @@ class FakeHost:
 class Driver:
     """Steps the engine on the test's own thread, and plays the worker."""
 
-    def __init__(self, timeout_s=600):
+    def __init__(self, timeout_s=600, save=None, **limits):
         self.hosts = []
-        self.engine = Engine(self._make_host, Settings(), Limits(timeout_s=timeout_s))
+        self.engine = Engine(
+            self._make_host, Settings(), Limits(timeout_s=timeout_s, **limits), save
+        )
 
     @property
     def host(self):

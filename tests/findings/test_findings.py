@@ -177,6 +177,17 @@ def test_a_larger_batch_is_nearly_free_only_while_the_gpu_waits():
         assert report.answer == f"A call takes {report.cost}."
 
 
+def test_a_call_that_waits_is_launch_bound_by_the_profiler_but_gets_no_free_batch():
+    waits = Inspection((2.35,), 2.08, None)
+    assert observed(inspection=waits).summary.needs_profiler
+    assert not observed(inspection=waits, machine=Machine(4, shared=3)).summary.needs_profiler
+    report = observed(inspection=waits, profiled_busy_ms=0.42)
+    finding = report.findings[ids(report).index("launch-bound")]
+    assert report.busy == "0.420 ms" and report.busy_note.endswith("of a call, by the profiler")
+    assert "free" not in report.answer + finding.text and not finding.try_it
+    assert not report.summary.needs_profiler
+
+
 def test_autotune_accounts_for_a_first_call_that_took_longer_than_a_shape():
     report = report_recording(load_recording(resource("lesson-first-call.latency")))[2]
     text = report.findings[ids(report).index("autotune")].text

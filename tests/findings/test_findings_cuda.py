@@ -56,6 +56,15 @@ def test_a_gate_that_opens_early_voids_the_busy_time():
     assert measure(lambda x: (x + 1, torch.cuda.synchronize()), torch.ones(4))[0]["busy_ms"] is None
 
 
+def test_a_model_that_waits_gets_its_busy_time_from_the_profiler(command, small):
+    done = command("run", small("waiting(4, 8)"), "--iterations", 30, "--json")
+    (run,) = done.document["runs"]
+    gated = command("run", small("spinner(4)"), "--iterations", 30, "--json").document["runs"][0]
+    print(run["busy_ms"], gated["busy_ms"], run["latency_ms"], run["findings"])
+    assert run["busy_ms"] == pytest.approx(gated["busy_ms"], rel=0.05)
+    assert {"sync-in-model", "launch-bound"} <= {each["id"] for each in run["findings"]}
+
+
 def test_side_stream():
     joined, found = measure(models.on_a_side_stream(joins=True))
     assert "side-stream" not in found

@@ -46,6 +46,16 @@ def test_trying_a_cuda_graph_on_a_launch_bound_model(open_window):
     assert user.next_run(card.try_it.click, 200).latency.median < 0.7 * before_ms
 
 
+def test_the_profiler_gives_the_busy_time_of_a_model_that_waits(open_window, small):
+    user = open_window(small("waiting(4, 8)"), device="cuda")
+    headline = user.page.side.headline
+    user.until(headline.profile.isVisible)
+    user.click(headline.profile)
+    user.until(lambda: "by the profiler" in headline.busy.note.text())
+    assert (busy_ms := user.summary.busy_ms) == pytest.approx(4, rel=0.2)
+    assert user.start().busy_ms == busy_ms and not headline.profile.isVisible()
+
+
 def test_rollout_shows_the_illusion_and_the_true_cost(bare, open_window):
     user = open_window("demo:rollout", device="cuda")
     costs = {"timer": user.wait_for_calls(200).latency}

@@ -16,3 +16,4 @@ class FirstCallTask:
 class LayersSpec:
     first_call: bool = True  # whether to trace it too, in a fresh process
     child_task: FirstCallTask | None = None  # set only for that process
+    only_busy_time: bool = False  # for a run whose calls wait; the engine asks for it

@@ -2,19 +2,22 @@
 
 from collections.abc import Mapping
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame
 
 from latencygui.findings.run_report import RunReport
 from latencygui.text.glossary import MEANINGS
 from latencygui.text.tokens import run_figures
 from latencygui.text.wording import UNKNOWN, describe_settings
-from latencygui.ui.widgets.basic import ElidedLabel, column
+from latencygui.ui.widgets.basic import ElidedLabel, button, column
 from latencygui.ui.widgets.figure import Figure
 
 MAIN_TOKEN_FIGURES = ("First token", "Each token", "Tokens a second")
 
 
 class Headline(QFrame):
+    profile_wanted = Signal()
+
     def __init__(self) -> None:
         super().__init__()
         self.setProperty("role", "card")
@@ -22,10 +25,13 @@ class Headline(QFrame):
         self.cost = Figure("True cost", "truth", MEANINGS["True cost"], scale=2)
         self.stopwatch = Figure("Your stopwatch", "stopwatch", MEANINGS["Your stopwatch"])
         self.busy = Figure("GPU busy", "", MEANINGS["GPU busy"])
+        self.profile = button("Get it from the profiler", self.profile_wanted.emit, "link")
+        self.profile.setToolTip("Ends this run, and profiles the model in a process of its own.")
+        self.profile.hide()
         self.tokens = {
             title: Figure(title, "truth", MEANINGS[title]) for title in MAIN_TOKEN_FIGURES
         }
-        figures = (self.cost, self.stopwatch, self.busy, *self.tokens.values())
+        figures = (self.cost, self.stopwatch, self.busy, self.profile, *self.tokens.values())
         self.setLayout(column(self.run, *figures, spacing=3))
         self.setContentsMargins(9, 5, 9, 6)
         self.show_report(None, is_recorded=False)

@@ -70,6 +70,7 @@ class ExplorerPage(QWidget):
         self.model_bar.changed.connect(self.change)
         self.settings.changed.connect(self.change)
         self.request_bar.changed.connect(self._apply)
+        self.side.headline.profile_wanted.connect(commands["busy"].trigger)
         self.side.findings.tried.connect(self._try)
         self.side.findings.pointed_at.connect(self.plots.highlight)
         self.side.findings.zoom_wanted.connect(self.plots.zoom_to_finding)
@@ -90,6 +91,7 @@ class ExplorerPage(QWidget):
             "zoom_run": self._zoom_to_run,
             "annotate": self._annotate,
             "generate": self.request_bar.flip,
+            "busy": self._engine.profile_busy_time,
             "copy_code": self.side.code.text.copy_all,
         }
         connect_commands(commands, handlers)
@@ -244,7 +246,7 @@ class ExplorerPage(QWidget):
     def _next_step(self, report: RunReport) -> NextStep | None:
         """Leads to a true stopwatch first, and then to where the time goes or to less of it."""
         found = {finding.id for finding in report.findings}
-        if report.summary.timer_ms is None or self._status.phase in ("loading", "probing"):
+        if report.summary.timer_ms is None or self._status.is_occupied:
             return None
         is_true = report.summary.conditions.stopwatch_is_true
         if "async-illusion" in found or not (is_true or report.summary.latency):

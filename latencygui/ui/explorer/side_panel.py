@@ -41,6 +41,9 @@ class SidePanel(QWidget):
         conditions = report.summary.conditions if report else None
         is_script = conditions is not None and conditions.is_script
         self.headline.show_report(report, status.is_opened)
+        self.headline.profile.setVisible(
+            status.can_profile_busy_time and report is status.reports[-1]
+        )
         has_figures = report is not None and report.summary.timer_ms is not None
         findings = report.findings if report and has_figures else None
         self.findings.show_findings(findings, can_try=not status.is_opened)

@@ -55,6 +55,7 @@ MENUS: dict[str, tuple[Command | None, ...]] = {  # None is a separator.
         Command("start", "&Start", "Ctrl+R"),
         Command("stop", "S&top", "Ctrl+."),
         Command("clear", "&Clear", "Ctrl+K"),
+        Command("busy", "&Profile the GPU's busy time", "Ctrl+B"),
         None,
         *(Command(option.key, option.label, option.shortcut) for option in TOGGLES),
         Command("more", "&More settings", "M"),
@@ -138,6 +139,7 @@ def enable_commands(
         "start": request is not None and status.phase not in ("loading", "stopping", "probing"),
         "stop": status.phase != "idle",
         "clear": has_runs and request is not None,
+        "busy": status.can_profile_busy_time,
         "reload": request is not None and request.source != LIVE_SOURCE,
         # Path.exists would raise on a MODEL that is too long for a file name.
         "architecture": request is not None and os.path.exists(request.source),  # noqa: PTH110

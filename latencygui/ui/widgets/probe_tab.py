@@ -124,7 +124,7 @@ class ProbeTab(QWidget, Generic[T]):
         self._status = status
         running = status.probe if status.probe and status.probe.kind == self.kind else None
         has_model = status.request is not None or not self.needs_model
-        self.run.setEnabled(has_model and status.phase not in ("loading", "probing"))
+        self.run.setEnabled(has_model and not status.is_occupied)
         self.cancel.setVisible(running is not None)
         self.stage.setText(f"{status.stage}…" if running else "")
         self.empty.setText(self.purpose)
@@ -142,7 +142,7 @@ class ProbeTab(QWidget, Generic[T]):
             if result is None:
                 self.answer.hide()
             self.redraw()
-        is_free = not self.needs_model or status.phase not in ("loading", "probing")
+        is_free = not self.needs_model or not status.is_occupied
         self.answer.offer(self.next_step(self.shown.data) if self.shown and is_free else None)
 
     def redraw(self) -> None:

@@ -12,15 +12,18 @@ from latencygui.probes.layers.idle import IdleCharges, own_idle_ms, with_idle_ch
 from latencygui.probes.layers.rows import tree_rows
 from latencygui.probes.layers.worker import first_call
 from latencygui.probes.layers.worker.attribution import (
+    DEVICE_KINDS,
     Attribution,
     Kernel,
     read_events,
     share_time,
     traced_calls,
 )
+from latencygui.probes.layers.worker.busy_time import median_busy_ms
 from latencygui.probes.layers.worker.layer_profiler import is_starved
 from latencygui.probes.layers.worker.layout import TracedCall, lay_out
 from latencygui.probes.presenter import typed_result
+from latencygui.records.errors import Failure
 from latencygui.records.folders import resource
 from latencygui.storage.recording_file import load_recording
 
@@ -53,6 +56,13 @@ def test_kernels_belong_to_their_launcher_and_overlapping_ones_share():
     assert data.layers[0].total_ms == pytest.approx(7.008, abs=0.001)
     assert (data.unattributed_ms, data.total_ms) == (0, 7.571784)
     assert data.idle_ms == pytest.approx(0.5636, abs=0.0001)
+
+
+def test_busy_time_counts_overlapping_kernels_once_and_needs_a_kernel():
+    events = read_events(read("two_streams"))
+    assert median_busy_ms(events) == pytest.approx(7.008, abs=0.001)
+    with pytest.raises(Failure, match="saw no kernel"):
+        median_busy_ms([event for event in events if event.kind not in DEVICE_KINDS])
 
 
 def test_a_gap_goes_to_the_python_that_ran_and_then_to_the_launch_that_was_awaited():

@@ -169,7 +169,7 @@ class Tab(ProbeTab[TuneResult]):
 
     def _enable_apply(self) -> None:
         status = self.engine.status
-        is_live = status.request is not None and status.phase not in ("loading", "probing")
+        is_live = status.request is not None and not status.is_occupied
         self.apply.setEnabled(is_live and is_accepted(self._chosen()))
 
     def _apply(self) -> None:
