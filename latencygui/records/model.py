@@ -91,6 +91,7 @@ class Workload:
     inputs: tuple[InputInfo, ...] = ()
     input_specs: tuple[str, ...] = ()  # as --input would take them; empty if it cannot
     input_origin: str = ""  # where the inputs came from, such as "from the first layer"
+    files_version: str = ""  # changes when an input file or the prompt's file does
     dtype: str = "float32"
     # This follows `import torch` and `device = ...`, and defines `model` and its inputs.
     setup_code: str = ""

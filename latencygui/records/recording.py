@@ -86,7 +86,7 @@ class Conditions:
         model = (self.load, self.device.id, settings.dtype, settings.speedups)
         inputs = (workload.inputs, workload.input_specs, settings.vary_shapes, settings.feedback)
         switches = (self.is_on("cudnn_benchmark"), settings.threads, settings.grad)
-        return model, inputs, switches, settings.request
+        return model, inputs, switches, settings.request, workload.files_version
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from latencygui.worker import runtimes
 from latencygui.worker.devices import open_device
 from latencygui.worker.devices.base import Device
 from latencygui.worker.machine import cpu_name, how_reached, usable_cores
+from latencygui.worker.runtimes.torch.inputs.file_versions import version_of_files
 from latencygui.worker.runtimes.torch.placement import is_same_device
 from latencygui.worker.timing.caller import Caller
 
@@ -82,6 +83,7 @@ class Subject:
             torch.backends.cudnn.benchmark = bool(settings.cudnn_benchmark)
         set_threads(settings.threads or device.default_threads(self._default_threads))
         inputs = [self._anchored(text) for text in settings.inputs]
+        files = version_of_files(inputs, settings.request)
         with self._pulse.step():
             prepared = model.prepare(
                 device.torch_device, settings.dtype, inputs, settings.vary_shapes, settings.request
@@ -96,7 +98,8 @@ class Subject:
         )
         notes = (*model.info.notes, *prepared.notes, *self._departures(chosen, device))
         info = dataclasses.replace(model.info, notes=notes)
-        conditions = Conditions(chosen, device.info, info, prepared.workload, cores=usable_cores())
+        workload = dataclasses.replace(prepared.workload, files_version=files)
+        conditions = Conditions(chosen, device.info, info, workload, cores=usable_cores())
         caller = Caller(prepared.call, prepared.variants, device, conditions, self._pulse)
         caller.decode = prepared.decode
         return caller

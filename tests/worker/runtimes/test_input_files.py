@@ -11,7 +11,9 @@ from PIL import Image
 from torch import nn
 
 from latencygui.records.inputs import parse_input
+from latencygui.records.settings import Settings
 from latencygui.worker.runtimes import torch as models
+from latencygui.worker.timing.subject import Subject
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 16, 3), "uint8")
 
@@ -22,10 +24,10 @@ def given(model, *specs):
     return prepared.variants[0]
 
 
-def sound(path):
+def sound(path, value=2**14):
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, 8000, 0, "NONE", ""))
-        file.writeframes(np.full(800, 2**14, "int16").tobytes())
+        file.writeframes(np.full(800, value, "int16").tobytes())
     return path
 
 
@@ -74,6 +76,41 @@ def test_a_text_is_tokenized_or_refused_with_what_to_give(tmp_path):
     assert prepared.variants[0][1]["input_ids"].tolist() == [[3, 5, 10]]
     assert_code_rebuilds(prepared)
     assert "no tokenizer" in failure_of(given, nn.Embedding(4, 4), path).text
+
+
+WRITERS = {
+    "a.npy": lambda path, value: np.save(path, np.full(3, value)),
+    "a.npz": lambda path, value: np.savez(path, np.full(3, value)),
+    "a.pt": lambda path, value: torch.save(torch.full((3,), value), path),
+    "a.bmp": lambda path, value: Image.new("L", (5, 5), value).save(path),
+    "a.wav": sound,
+    "a.txt": lambda path, value: path.write_text("the gpu" if value == 1 else "gpu the"),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_file_is_read_again_after_an_edit_and_is_then_other_work(name, tmp_path):
+    path = tmp_path / name
+    if name == "a.txt":
+        model = load(generating_models.save(generating_models.gpt2(), tmp_path / "gpt2"))
+        settings = Settings("cpu", generate=2, prompt_file=str(path))
+    else:
+        model, settings = models.adopt(nn.Identity(), None), Settings("cpu", inputs=(str(path),))
+
+    def next_run():
+        caller = Subject(model).prepare(settings)
+        args, kwargs = caller.variants[0]
+        return (*args, *kwargs.values())[0], caller.conditions.work
+
+    WRITERS[name](path, 1)
+    (first, work), (again, same_work) = next_run(), next_run()
+    assert again is first and same_work == work
+    WRITERS[name](path, 2)
+    edited, other_work = next_run()
+    assert edited.tolist() == [[5, 3]] if name == "a.txt" else edited.equal(2 * first)
+    assert other_work != work
+    path.unlink()
+    assert name in failure_of(next_run).text
 
 
 @pytest.mark.parametrize(("name", "cure"), [("talk.mp3", "ffmpeg"), ("table.csv", "a .csv file")])

@@ -17,6 +17,7 @@ from latencygui.worker.runtimes.onnx.base import HOST, ON_HOST_CODE, OnnxModel
 from latencygui.worker.runtimes.onnx.session import has_cuda, open_session
 from latencygui.worker.runtimes.torch.built import Progress
 from latencygui.worker.runtimes.torch.failures import as_clause, no_warnings, reported_as, require
+from latencygui.worker.runtimes.torch.inputs.file_versions import version_of_files
 from latencygui.worker.runtimes.torch.load_steps import Steps
 from latencygui.worker.runtimes.torch.loaded import LoadedModel
 from latencygui.worker.runtimes.torch.prepared import Prepared
@@ -86,7 +87,7 @@ class ExportedModel(OnnxModel):
         if vary_shapes > 1:
             raise self.info.needs_open_shapes()
         prepared = self._original.prepare(HOST, dtype, specs, 0)
-        key = (prepared.workload.dtype, tuple(specs))
+        key = (prepared.workload.dtype, tuple(specs), version_of_files(specs, None))
         if self._export is None or self._export.key != key:
             self._export = self._session = None
             self._export = self._export_anew(key, prepared)

@@ -22,6 +22,7 @@ from latencygui.worker.runtimes.torch.inputs import code as input_code
 from latencygui.worker.runtimes.torch.inputs import given
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, dtype_name, make_arguments
 from latencygui.worker.runtimes.torch.inputs.arrays import check_size
+from latencygui.worker.runtimes.torch.inputs.file_versions import version_of_files
 from latencygui.worker.runtimes.torch.inputs.guessing import guess
 from latencygui.worker.runtimes.torch.inputs.prompts import Prompt, Prompter
 from latencygui.worker.runtimes.torch.inputs.varying import vary
@@ -101,7 +102,8 @@ class LoadedModel:
         if self._built.cpu_only and device.type != "cpu":
             raise Failure("usage", "A quantized model runs on the CPU only. Choose --device cpu.")
         converted = self._target_dtype(device, dtype)
-        key = (device, converted, tuple(input_specs), max(vary_shapes, 1), request)
+        files = version_of_files(input_specs, request)
+        key = (device, converted, tuple(input_specs), max(vary_shapes, 1), request, files)
         if self._inputs is None or self._inputs.key != key:
             self._inputs = None  # This frees the old tensors first.
             prompt = self._plan_prompt(request, input_specs) if request else None
