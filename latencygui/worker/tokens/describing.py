@@ -6,6 +6,7 @@ from typing import Any
 
 from latencygui.records.generation import Decoding
 from latencygui.records.observations import Padding
+from latencygui.worker.tokens.context import context_of, first_count
 
 # Cross-attention's keys and values are worked out once, in the prefill.
 _USED_ONCE = re.compile(r"(encoder_attn|EncDecAttention|cross_attn)\.[kv](_proj)?\.")
@@ -13,7 +14,6 @@ _OTHER_TOWERS = re.compile(r"(^|\.)(vision_\w+|visual|audio_\w+|multi_modal_proj
 _CACHES = ("cache", "past_key_values", "cache_params")
 _DEEPEST_CACHE = 6
 # Each family of models has its own name for these.
-_CONTEXT = ("max_position_embeddings", "max_seq_len")
 _EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
 _USED_EXPERTS = ("num_experts_per_tok", "top_k_experts", "moe_topk", "moe_k")
 
@@ -60,16 +60,11 @@ class Description:
         return find_padding(self._mask) if self._model.main_input_name == "input_ids" else None
 
 
-def context_of(model: Any) -> int | None:
-    """Returns how many positions the model is made for, if it has a limit."""
-    return _first_count(model.config.get_text_config(), _CONTEXT)
-
-
 def step_bytes(model: Any) -> int:
     """Counts the weights that one more token must read. A table gives only one row."""
     config = model.config.get_text_config()
-    experts = _first_count(config, _EXPERTS) or 1
-    used_share = min(1, (_first_count(config, _USED_EXPERTS) or 1) / experts)
+    experts = first_count(config, _EXPERTS) or 1
+    used_share = min(1, (first_count(config, _USED_EXPERTS) or 1) / experts)
     encoder = model.get_encoder() if model.config.is_encoder_decoder else None
     skipped = set(encoder.modules()) if encoder is not None else set()
     read: dict[int, float] = {}
@@ -83,11 +78,6 @@ def step_bytes(model: Any) -> int:
                 read[id(weight)] = _stored_bytes(weight) * (used_share if is_picked else 1)
             read[id(module)] = _packed_bytes(module)
     return round(sum(read.values()))
-
-
-def _first_count(config: Any, names: tuple[str, ...]) -> int | None:
-    values = (getattr(config, name, None) for name in names)
-    return next((each for each in values if isinstance(each, int) and each > 0), None)
 
 
 def _stored_bytes(weight: Any) -> int:

@@ -76,6 +76,7 @@ def test_a_text_is_tokenized_or_refused_with_what_to_give(tmp_path):
     assert prepared.variants[0][1]["input_ids"].tolist() == [[3, 5, 10]]
     assert_code_rebuilds(prepared)
     assert "no tokenizer" in failure_of(given, nn.Embedding(4, 4), path).text
+    assert "as in --input 1x128" in failure_of(given, generating_models.gpt2(), path).text
 
 
 WRITERS = {

@@ -15,7 +15,7 @@ import torch
 
 from latencygui.probes.tune.result import CheckSummary
 from latencygui.probes.tune.worker.checker import Check, cannot_check
-from latencygui.worker.tokens.describing import context_of
+from latencygui.worker.tokens.context import context_of
 
 Generate = Callable[..., Any]
 Request = dict[str, Any]

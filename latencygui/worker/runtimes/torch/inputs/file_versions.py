@@ -11,7 +11,7 @@ from latencygui.records.inputs import parse_input
 
 def version_of_files(specs: Sequence[str], request: Request | None) -> str:
     """Returns a text that changes with any of the files. It gives nothing of their content away."""
-    names = [*(parse_input(text).path for text in specs), request and request.prompt_file]
+    names = [parse_input(text).path for text in specs] + ([request.prompt_file] if request else [])
     marks = []
     for name in filter(None, names):
         with contextlib.suppress(OSError, ValueError):  # Reading it will say what is wrong.

@@ -12,10 +12,9 @@ from latencygui.worker.runtimes.torch.failures import no_warnings, reported_as, 
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments, Stored, Synthetic
 from latencygui.worker.runtimes.torch.inputs.configured import TOKENS, transformers_input
 from latencygui.worker.runtimes.torch.inputs.sound import READ_WAV_CODE
-from latencygui.worker.tokens.describing import context_of
+from latencygui.worker.tokens.context import context_of, longest_answer
 
 MOST_TEXT_BYTES, MOST_WAV_BYTES = 8_000_000, 200_000_000
-_START_TOKENS = 4  # Whisper's decoder begins with that many.
 
 # generate() works these out for each forward pass, or we set them.
 _OF_A_STEP = frozenset(
@@ -47,8 +46,11 @@ class Prompt:
 class Prompter:
     """Makes prompts for one model, with the tokenizer and the extractor saved beside it."""
 
-    def __init__(self, model: Any, folder: str) -> None:
-        self._model, self._folder = model, folder
+    def __init__(
+        self, model: Any, folder: str, without_tokenizer: str = "Give a length: --prompt-tokens N."
+    ) -> None:
+        """`without_tokenizer` is the cure that is offered if the model has none."""
+        self._model, self._folder, self._without_tokenizer = model, folder, without_tokenizer
         self._tokenizer: Any = None
 
     def plan(self, request: Request, usual: Arguments | None, origin: str) -> Prompt:
@@ -80,12 +82,9 @@ class Prompter:
         ids = plan.kwargs.get("input_ids", plan.args[0] if plan.args else None)
         is_text = self._model.main_input_name == "input_ids" and hasattr(ids, "shape")
         length = ids.shape[-1] if ids is not None and is_text else 0
-        config, context = self._model.config, context_of(self._model)
-        if config.is_encoder_decoder:
-            targets = getattr(config, "max_target_positions", None)
-            if (most := targets - _START_TOKENS if targets else context and context - 1) and (
-                new_tokens > most
-            ):
+        context = context_of(self._model)
+        if self._model.config.is_encoder_decoder:
+            if (most := longest_answer(self._model)) and new_tokens > most:
                 text = f"This model's decoder has room for {most:,} tokens, not {new_tokens:,}."
                 raise Failure("usage", f"{text} Generate fewer.")
             new_tokens = 0
@@ -165,10 +164,7 @@ class Prompter:
 
     def _load_tokenizer(self) -> Any:
         if self._tokenizer is None:
-            what, cure = (
-                "This model has no tokenizer beside it",
-                "Give a length: --prompt-tokens N.",
-            )
+            what, cure = "This model has no tokenizer beside it", self._without_tokenizer
             if not self._folder:
                 raise Failure("usage", f"{what}, since it was not loaded from a folder. {cure}")
             with reported_as("usage", what, cure):

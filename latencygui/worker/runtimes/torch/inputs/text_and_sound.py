@@ -42,13 +42,9 @@ def read_wav(
 
 
 def _as_prompt(path: Path, model: Any, folder: str) -> dict[str, Stored]:
-    prompter = Prompter(model, folder or getattr(model, "name_or_path", ""))
-    try:
-        prompt = prompter.plan(Request(0, prompt_file=str(path)), None, "")
-    except Failure as failure:
-        cure = "Give the shape of its tokens, as in --input 1x128:int64."
-        text = failure.text.replace("Give a length: --prompt-tokens N.", cure)
-        raise Failure(failure.id, text, failure.detail) from failure
+    cure = "Give the shape of its tokens, as in --input 1x128:int64."
+    prompter = Prompter(model, folder or getattr(model, "name_or_path", ""), cure)
+    prompt = prompter.plan(Request(0, prompt_file=str(path)), None, "")
     prompter.check_context(prompt.plan, 0)
     return {
         name: dataclasses.replace(stored, setup=prompt.code)
