@@ -30,6 +30,7 @@ for kind in kinds:
 recording = latencygui.measure(model, device="cpu", iterations=5)
 assert "<svg" in recording._repr_html_() and recording.to_columns()
 assert latencygui.compare(["a.latency", "a.latency"]).comparisons
+assert "latencygui.engine.hosts.remote.link" not in sys.modules  # Only --via needs it.
 """
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from latencygui.engine.engine import Engine
-from latencygui.engine.hosts.remote.link import CONNECTING, COPYING
+from latencygui.engine.hosts.remote import CONNECTING, COPYING
 from latencygui.engine.interrupts import on_interrupt
 from latencygui.engine.serving import serve_until_idle
 from latencygui.engine.status import Status

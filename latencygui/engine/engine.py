@@ -17,8 +17,7 @@ from typing import Any, Concatenate, ParamSpec
 from latencygui.engine.busy_probing import BusyProbing
 from latencygui.engine.current_recording import CurrentRecording
 from latencygui.engine.hosts.base import Host, HostFactory
-from latencygui.engine.hosts.remote.host import RemoteHost
-from latencygui.engine.hosts.remote.link import MALFORMED
+from latencygui.engine.hosts.remote import MALFORMED
 from latencygui.engine.hosts.workers import Workers
 from latencygui.engine.measuring import Measuring
 from latencygui.engine.probing import Probing
@@ -385,9 +384,9 @@ class Engine:
         try:
             self._hand_over(host, message)
         except MALFORMED as error:
-            if not isinstance(host, RemoteHost):
+            if not (link := getattr(host, "link", None)):  # Only another machine's host has one.
                 raise
-            host.link.reject(error)
+            link.reject(error)
 
     def _hand_over(self, host: Host, message: Message) -> None:
         if self._probing and host is self._probing.host:

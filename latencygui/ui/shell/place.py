@@ -12,8 +12,8 @@ from PySide6.QtWidgets import QDialog, QInputDialog, QToolButton, QWidget
 from latencygui.engine.engine import Engine
 from latencygui.engine.hosts.base import Deliver, Host, HostFactory
 from latencygui.engine.hosts.interpreter import own_interpreter
+from latencygui.engine.hosts.places import hosts_at
 from latencygui.engine.hosts.process import ProcessHost
-from latencygui.engine.hosts.remote.hosts import RemoteHosts
 from latencygui.engine.status import Status
 from latencygui.records import place as places
 from latencygui.records.errors import Failure
@@ -30,7 +30,7 @@ LONGEST_NAME = 36
 def window_hosts(place: Place) -> HostFactory:
     """Returns hosts that fail if the interpreter has gone. A fallback would time another torch."""
     if place.via:
-        return RemoteHosts(place)
+        return hosts_at(place)
     interpreter = place.python or own_interpreter()
 
     def make_host(deliver: Deliver) -> Host:
@@ -123,7 +123,7 @@ class PlaceSign(QWidget):
         dialog.finished.connect(lambda: engine.release())
         dialog.open()
 
-    def _use(self, place: Place, connected: RemoteHosts | None) -> None:
+    def _use(self, place: Place, connected: HostFactory | None) -> None:
         before = places.current
         if not place.via:
             place = Place(python="" if place.python == own_interpreter() else place.python)

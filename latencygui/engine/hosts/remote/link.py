@@ -10,16 +10,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol, cast
 
-from latencygui.engine.hosts.remote import prefix
+from latencygui.engine.hosts.remote import CONNECTING, COPYING, MALFORMED, prefix
 from latencygui.engine.hosts.remote.handshake import shake_hands
 from latencygui.protocol.channel import BEAT_S, LOST_AFTER_S, Channel
 from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.place import Place, without_secrets
 
-CONNECTING, COPYING = "Connecting through", "Copying"  # Stages begin with these.
 CLOSING_S = 2.0
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
 class Listener(Protocol):

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from latencygui.engine.hosts.remote.link import COPYING
+from latencygui.engine.hosts.remote import COPYING
 from latencygui.protocol.named_paths import file_digest
 from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
