@@ -33,6 +33,8 @@ def output_sentence(name: str, found: Outputs) -> str:
         text += " Their weights differ."
     elif not found.is_discrete and (found.error or 0) >= UNRELATED:
         text += " That is as far apart as unrelated models, or random weights."
+    if found.is_made_up:
+        text += " That input is made up, since side 1's own gave an output that shows nothing."
     if found.left_out:
         text += f" It has no match for {count(found.left_out, 'other tensor')} of side 1."
     return text

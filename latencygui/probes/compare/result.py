@@ -87,6 +87,7 @@ class Outputs:
     is_discrete: bool = False  # The error is the share of whole numbers that differ.
     left_out: int = 0  # the first side's tensors that this side does not return
     has_other_weights: bool = False
+    is_made_up: bool = False  # The input is, since the first side's own showed nothing.
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,9 @@ def headline(tune: TuneResult) -> tuple[str, str]:
     if any(each.is_fresh for each in tune.candidates):
         text = "What led the search did not hold up when it was checked and timed afresh."
         return "No sure gain", text
+    if tune.check.shows_nothing:
+        text = "The model's output shows nothing of its work, and no step that is safe helped."
+        return "Nothing to check", text
     if tried == 1:
         text = "The one candidate tried was not both right and surely faster."
     else:
@@ -193,7 +196,12 @@ def notes(result: Result[TuneResult]) -> list[str]:
     found = [f"Outputs were checked on {inputs}{steps}, with a tolerance of {tune.tolerance:g}."]
     if tune.generates:
         found = _token_notes(tune)
-    if check.output_is_zero:
+    if check.shows_nothing:
+        found = [
+            "The model's output shows nothing of its work, so no candidate is checked. Only steps "
+            "that keep its precision and its branches were tried."
+        ]
+    elif check.output_is_zero:
         found.append(
             "The model's output is all zeros, so that proves nothing: use trained weights."
         )

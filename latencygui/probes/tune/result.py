@@ -84,6 +84,7 @@ class CheckSummary:
     output_varies: bool
     logit_tolerance: float | None = None  # set if it generates; for the original's own dtype
     position_matters: bool = True  # A frozen one would move the logits past that tolerance.
+    shows_nothing: bool = False  # So only steps that keep the model's arithmetic were tried.
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,13 @@ def test_whole_numbers_overflow_and_other_weights_are_told_apart():
         checked((nn.Linear(3, 3), noise()), (nn.Linear(3, 3), noise()), origins=("a", "a"))
 
 
+def test_another_input_is_taken_where_the_first_s_own_shows_nothing():
+    for model in (lambda x: (x - 10).relu()), (lambda x: 1 + x * 1e-4):
+        found = checked((model, noise()), (lambda x, model=model: model(x / 2), noise()))
+        assert found.is_made_up and found.error > 0.005
+    assert not checked((torch.neg, noise()), (torch.neg, noise())).is_made_up
+
+
 SHARED = noise()
 
 
@@ -85,6 +92,7 @@ SHARED = noise()
         ((torch.neg, noise()), (lambda x: x + noise(), noise()), "it gives different outputs"),
         ((torch.rand_like, noise()), (torch.neg, noise()), "side 1 gives different outputs"),
         ((torch.zeros_like, noise()), (torch.zeros_like, noise()), "only zeros"),
+        ((torch.ones_like, noise()), (torch.ones_like, noise()), "hardly changes"),
         ((noise, ()), (noise, ()), "takes no tensor"),
         ((torch.mul, (noise(), 2)), (torch.mul, (noise(), 3)), "other arguments"),
         ((torch.sub, (noise(), noise())), (torch.sub, (SHARED, SHARED)), "cannot hold"),

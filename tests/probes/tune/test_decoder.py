@@ -106,8 +106,8 @@ def test_a_check_that_could_not_fail_says_so():
     assert summary(model).position_matters
     assert not summary(model.bfloat16()).position_matters  # Such small weights attend evenly.
     model.lm_head.weight.data.zero_()
-    flat = summary(model)
-    assert flat.output_is_zero and not flat.output_varies
+    with pytest.raises(Failure, match="the same logits for any text"):
+        summary(model)
 
 
 def test_it_stands_in_for_generate_past_a_cache_size_and_with_a_streamer():

@@ -111,7 +111,21 @@ def test_indices_masks_seeds_and_masked_logits_are_respected():
     made = checker(model, torch.tensor([3, 9, 1, 4, 0]), torch.tensor([0, 2, 4]))
     assert made.summary().inputs == 5 and made.summary().output_varies
     assert made.check(model).error == 0
-    assert checker(torch.zeros_like).summary().output_is_zero
+
+
+def test_an_output_that_shows_nothing_is_drawn_out_by_other_inputs():
+    def detect(x):
+        return x[x > 10]
+
+    def faint(x):
+        return 1 + x * 1e-4
+
+    for model, x in (detect, torch.randn(50)), (faint, torch.randn(50)), (abs, torch.zeros(50)):
+        made = checker(model, x)
+        assert not made.summary().shows_nothing and made.check(model).error == 0
+        assert "fresh input" in made.check(lambda _, y=model(x): y).reason  # noqa: B008
+    ordered = checker(lambda ids: ids * 0.5, torch.arange(5)).summary()
+    assert (ordered.inputs, ordered.shows_nothing) == (1, False)
 
 
 @pytest.mark.parametrize("fill", [-1e4, -1e9, torch.finfo(torch.float32).min])
@@ -239,6 +253,25 @@ def test_a_speed_up_does_not_help_a_sleep_and_an_overflow_is_rejected(small):
     assert row.outcome == "accepted" and row.verdict != "faster"
     row = attempt(f"{Path(__file__).with_name('tune_models.py')}:trap", "fp16")
     assert row.outcome == "rejected" and "off by" in row.reason
+
+
+@pytest.mark.parametrize(("bias", "said"), [(0, "only zeros"), (1, "hardly changes")])
+def test_a_step_that_needs_the_check_is_rejected_where_no_check_could_fail(bias, said):
+    source = f"{Path(__file__).with_name('tune_models.py')}:constant({bias})"
+    for step in ("bf16", "int8", "fold-bn", "cuda-graph", "onnxruntime"):
+        row = attempt(source, step)
+        assert row.outcome == "rejected" and said in row.reason, row.reason
+    row = attempt(source, "inference-mode")
+    assert (row.outcome, row.output_error) == ("accepted", None)
+
+
+def test_a_library_s_random_weights_are_rescaled_until_they_can_be_checked():
+    pytest.importorskip("timm")
+    source = "timm:test_vit(weight_init='jax')"  # Its head is all zeros.
+    context = local_context(ModelRequest(source), Settings("cpu"))
+    with torch.enable_grad():
+        check = Bench(context, TuneSpec()).measure_baseline().check
+    assert check.output_varies and not check.shows_nothing
 
 
 @pytest.mark.parametrize(

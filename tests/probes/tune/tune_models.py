@@ -160,6 +160,13 @@ def boxing():
     return Boxing(8, 2), torch.randn(4, 8)
 
 
+def constant(bias):
+    model = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 2))
+    nn.init.zeros_(model[1].weight)
+    nn.init.constant_(model[1].bias, bias)
+    return model, torch.randn(4, 8)
+
+
 def in_half():
     return nn.Linear(8, 2).half(), torch.randn(4, 8).half()
 

@@ -20,6 +20,7 @@ from latencygui.probes.compare.worker.matching import (
 from latencygui.records.errors import one_line
 from latencygui.records.inputs import format_shape
 from latencygui.worker.comparer import Difference, Expected, can_be_compared
+from latencygui.worker.comparer.other_inputs import fresh_inputs, noisy_inputs, why_uninformative
 from latencygui.worker.comparer.values import Values, copied, values_in
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 from latencygui.worker.runtimes.torch.inputs.fills import is_index
@@ -44,6 +45,7 @@ class _First:
     weights: Values
     origin: str
     runtime: str
+    is_made_up: bool
 
 
 def first_call_as_text(caller: Caller, origin: str) -> str:
@@ -56,10 +58,10 @@ def first_call_as_text(caller: Caller, origin: str) -> str:
     if not inputs:
         raise NotComparable("side 1 takes no tensor, so the sides cannot be given the same input")
     _check_size(inputs, "side 1's inputs")
-    outputs = _steady_outputs(caller, arguments, "side 1")
-    if not can_be_compared(outputs):
-        raise NotComparable("side 1 returns nothing, or only zeros or NaN")
-    first = _First(inputs, constants, outputs, _weights(caller), origin, _runtime(caller))
+    given, outputs = _informative_call(caller, arguments)
+    inputs, is_made_up = copied(_split(given)[0]), given is not arguments
+    weights = _weights(caller)
+    first = _First(inputs, constants, outputs, weights, origin, _runtime(caller), is_made_up)
     torch.save(vars(first), file := io.BytesIO())
     return base64.b64encode(file.getvalue()).decode()
 
@@ -97,7 +99,28 @@ def check_against(first_call: str, caller: Caller, origin: str) -> Outputs:
         is_discrete=isinstance(value, torch.Tensor) and not _is_continuous(value),
         left_out=len(theirs) - len(pairs.first_paths),
         has_other_weights=has_other_weights,
+        is_made_up=first.is_made_up,
     )
+
+
+def _informative_call(caller: Caller, own: Arguments) -> tuple[Arguments, Values]:
+    """Returns an input whose output shows the model's work, `own` if possible, and that output."""
+    results = [_steady_outputs(caller, own, "side 1")]
+    for make in (fresh_inputs, noisy_inputs):
+        for other in make(own):
+            try:
+                results.append(_outputs(caller, other, "side 1"))
+            except NotComparable:  # The model need not accept what we made up.
+                continue
+            if why_uninformative(results):
+                continue
+            if make is fresh_inputs and can_be_compared(results[0]):
+                return own, results[0]
+            if can_be_compared(results[-1]):
+                return other, _steady_outputs(caller, other, "side 1")
+    if fault := why_uninformative(results):
+        raise NotComparable(f"on every input that was tried, side 1's output {fault}")
+    return own, results[0]
 
 
 def _own_arguments(caller: Caller) -> Arguments:
@@ -157,24 +180,25 @@ def _overruns_tables(caller: Caller, own: torch.Tensor, ids: torch.Tensor) -> bo
 
 def _steady_outputs(caller: Caller, arguments: Arguments, who: str) -> Values:
     """Calls twice, since a difference between two sides means nothing if each has one itself."""
-    results = []
-    for _ in range(2):
-        given = arguments.map_once(torch.clone)
-        try:
-            values = values_in(caller.run(*given.args, **given.kwargs))
-            _check_size(values, "the outputs")
-            results.append(copied(values))
-        except NotComparable:
-            raise
-        except Exception as error:
-            raise NotComparable(
-                f"{who} failed when its output was checked: {one_line(error)}"
-            ) from error
-        finally:
-            caller.restore_all_inputs()
+    results = [_outputs(caller, arguments, who) for _ in range(2)]
     if _difference(*results).error > STEADY:
         raise NotComparable(f"{who} gives different outputs for the same input")
     return results[0]
+
+
+def _outputs(caller: Caller, arguments: Arguments, who: str) -> Values:
+    given = arguments.map_once(torch.clone)
+    try:
+        values = values_in(caller.run(*given.args, **given.kwargs))
+        _check_size(values, "the outputs")
+        return copied(values)
+    except NotComparable:
+        raise
+    except Exception as error:
+        reason = f"{who} failed when its output was checked: {one_line(error)}"
+        raise NotComparable(reason) from error
+    finally:
+        caller.restore_all_inputs()
 
 
 def _difference(wanted: Values, found: Values) -> Difference:

@@ -17,11 +17,13 @@ from latencygui.probes.tune.spec import TuneSpec
 from latencygui.probes.tune.worker.checker import NO_GRADIENTS, Check, Checker
 from latencygui.probes.tune.worker.competing import against_leader, first_look, play_rounds
 from latencygui.probes.tune.worker.orders import Attempt, Baseline, Order
-from latencygui.probes.tune.worker.plan import GRAPH, Facts
+from latencygui.probes.tune.worker.plan import GRAPH, Facts, needs_check
+from latencygui.probes.tune.worker.random_weights import rescale_weights
 from latencygui.probes.tune.worker.scripts import Scripts
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.export_code import EXAMPLE_FILE, ONNX, ONNX_FILE
 from latencygui.records.settings import Settings
+from latencygui.records.source import LIBRARIES, parse_source
 from latencygui.records.speedups import compiles, exports
 from latencygui.stats.ratio import Ratio, paired_ratio
 from latencygui.text.wording import describe_inputs
@@ -47,6 +49,7 @@ from latencygui.worker.timing.busy import busy_ms
 from latencygui.worker.timing.caller import Caller
 from latencygui.worker.timing.footprint import graph_pools, peak_bytes
 from latencygui.worker.timing.rounds import SLOW_CALL_MS, Rounds, Side
+from latencygui.worker.timing.trial_call import trial_call
 
 SET_UP_CALLS = 3  # torch's own graphs are recorded in the second
 LAUNCH_BOUND_SHARE = 0.7  # of the latency, for which the GPU is busy
@@ -76,6 +79,7 @@ class Bench:
         self._original = Side(caller)
         self._built: dict[Recipe, Side] = {}
         self._folder = Path()  # of the latest order
+        self._cannot_check = ""  # why, if the original's output shows nothing
         self._waits_at: str | None = None  # the line at which the model waits for the GPU
         self._progress("Timing the original")
         try:
@@ -94,6 +98,16 @@ class Bench:
         caller.restore_all_inputs()
         own, feedback = Arguments(*caller.variants[0]), self._original.settings.feedback
         self._checker = Checker(caller.run, own, bool(feedback), self._spec.tolerance)
+        info = self._conditions.model
+        is_untrained = info.random_weights and parse_source(info.source).kind in LIBRARIES
+        if self._checker.why_uninformative and is_untrained:
+            rescale_weights(caller.model, lambda: trial_call(caller.run, own))
+            self._checker = Checker(caller.run, own, bool(feedback), self._spec.tolerance)
+        if fault := self._checker.why_uninformative:
+            self._cannot_check = (
+                f"It cannot be checked: on every input that was tried, the model's output {fault}. "
+                "Give it trained weights, or a real input with --input."
+            )
         self._fresh_copies.drop_unless_needed(
             lambda model: not self._checker.check(caller.with_settings(model).run).reason
         )
@@ -123,6 +137,8 @@ class Bench:
         # A graph's output only seems to have gradients, and an export is not worth building.
         if (GRAPH in recipe or exports(recipe)) and self._original.settings.grad:
             return Attempt(Candidate(name, "rejected", reason=NO_GRADIENTS))
+        if self._cannot_check and needs_check(recipe):
+            return Attempt(Candidate(name, "rejected", reason=self._cannot_check))
         try:
             self._keep_only(leader)
             if leader and leader not in self._built:  # the bench that held it was lost

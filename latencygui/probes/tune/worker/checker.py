@@ -1,6 +1,5 @@
 """Checks whether a candidate still computes what the original does."""
 
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,15 +10,14 @@ from torch.utils._pytree import tree_leaves
 from latencygui.probes.tune.result import CheckSummary
 from latencygui.records.errors import Failure
 from latencygui.worker.comparer import Difference, Expected, can_be_compared
+from latencygui.worker.comparer.other_inputs import fresh_inputs, noisy_inputs, why_uninformative
 from latencygui.worker.comparer.values import Values, copied, values_in
 from latencygui.worker.runtimes.torch.find_tensors import tensors_in
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
-from latencygui.worker.runtimes.torch.inputs.fills import is_index
 from latencygui.worker.timing.outputs import as_next_input, fed_back
 from latencygui.worker.timing.trial_call import Trial, trial_call
 
 Model = Callable[..., Any]
-Change = Callable[[torch.Tensor], torch.Tensor]
 
 FEEDBACK_STEPS = 8
 NO_GRADIENTS = "It records no gradients. If you need none, tune with gradients off."
@@ -28,13 +26,6 @@ HIDDEN_TENSORS = (
     "transformers model, use_cache=False."
 )
 STEADY = 1e-4  # a number that moves more between equal calls is a timing or a count, not a result
-# Signs and means differ from one to the next, to take a data-dependent branch both ways.
-_SIGN_CHANGES: tuple[Change, ...] = (
-    lambda values: values,
-    lambda values: values,
-    torch.abs,
-    lambda values: values.abs() / -2,
-)
 
 
 @dataclass(frozen=True)
@@ -61,17 +52,24 @@ class Checker:
         self._hides_tensors = _hides_tensors((first.returned, own.args, own.kwargs))
         self._has_gradients = _has_gradients(first)
         self._written, results = [set(first.written)], [self._values(first)]
-        generator = torch.Generator().manual_seed(1)
-        for change in _SIGN_CHANGES if own.leaves() else ():
-            fresh = own.map_once(functools.partial(_draw_like, change, generator))
+
+        def add(fresh: Arguments) -> None:
             try:
                 trial = trial_call(original, fresh)
             except Exception:  # the model need not accept what we made up
-                continue
+                return
             if not _has_nan(values := self._values(trial)):
                 self._inputs.append(fresh)
                 self._written.append(set(trial.written))
                 results.append(values)
+
+        for fresh in fresh_inputs(own):
+            add(fresh)
+        for noisy in noisy_inputs(own):
+            if len(results) > 1 and not why_uninformative(results, tolerance):
+                break
+            add(noisy)
+        self.why_uninformative = why_uninformative(results, tolerance)
         steps = []
         for step in _feedback_outputs(original, own, FEEDBACK_STEPS if feedback else 0):
             if not step.isfinite().all():
@@ -90,6 +88,7 @@ class Checker:
             feedback_steps=len(self._steps.results),
             output_is_zero=not any(map(can_be_compared, results)),
             output_varies=any(error > self._tolerance for error in errors),
+            shows_nothing=bool(self.why_uninformative),
         )
 
     def check(self, model: Model) -> Check:
@@ -104,7 +103,7 @@ class Checker:
                 return Check(None, f"{text}.{HIDDEN_TENSORS if is_hidden else ''}")
             if found.error > self._tolerance:
                 return Check(found.error, f"{text}, past {self._tolerance:g}.")
-        return Check(worst)
+        return Check(None if self.why_uninformative else worst)
 
     def _differences(self, model: Model) -> Iterator[tuple[str, Difference | str]]:
         """Yields where each comparison was made, with its difference or with a fault in words."""
@@ -162,21 +161,6 @@ def _feedback_outputs(model: Model, inputs: Arguments, steps: int) -> Iterator[t
             output = kept.to(output.device)  # it may be an input, which has been put back since
         inputs = Arguments(*fed_back(as_next_input, output, inputs.args, inputs.kwargs))
         yield output.cpu()
-
-
-def _draw_like(change: Change, generator: torch.Generator, tensor: torch.Tensor) -> torch.Tensor:
-    """Draws from the tensor's own values, so that indices stay valid and pixels stay pixels."""
-    if tensor.layout != torch.strided or not tensor.numel():
-        return tensor
-    values = tensor.detach().flatten()
-    is_discrete = not (tensor.is_floating_point() or tensor.is_complex())
-    if is_discrete and bool((values[1:] >= values[:-1]).all() | (values[1:] <= values[:-1]).all()):
-        return tensor  # offsets, lengths and masks mean something only in order
-    picks = torch.randint(len(values), (len(values),), generator=generator)
-    drawn = values[picks.to(tensor.device)].view(tensor.shape)
-    if is_index(tensor):  # each column may have a table of its own
-        drawn = torch.minimum(drawn, tensor)
-    return torch.empty_like(tensor).copy_(change(drawn) if tensor.is_floating_point() else drawn)
 
 
 def _has_nan(values: Values) -> bool:

@@ -112,6 +112,12 @@ def _single_steps(facts: Facts) -> tuple[list[str], list[str]]:
     return narrower + layout + light + launching, tuning + unlikely
 
 
+def needs_check(recipe: Recipe) -> bool:
+    """Tells whether a recipe rounds more coarsely, or freezes what one call happened to do."""
+    keep_results = {INFERENCE, LAYOUT, "compile", "compile-max-autotune", "compile-reduce-overhead"}
+    return bool(recipe.intersection(SPEEDUPS) - keep_results)
+
+
 def thread_steps(facts: Facts) -> list[str]:
     counts = {1, max(1, facts.cores // 4), max(1, facts.cores // 2), facts.cores}
     return [f"{THREADS}{count}" for count in sorted(counts - {facts.threads}, reverse=True)]

@@ -56,6 +56,10 @@ class TokenChecker:
                 tokens = self._draw_text(len(request[model.main_input_name]))
                 expected = _steer(generate, request, tokens)
                 self._steered.append(_Steered(where, request, tokens, expected, has_other_batch))
+        steps = [step for each in self._steered for step in each.expected.scores]
+        first = self._first.scores[0][:1]
+        if steps and all(_error(step[:1], first) <= LEAST_LIMIT for step in steps):
+            raise cannot_check("gives the same logits for any text", "Give it trained weights.")
         self._rounding = self._measure_rounding() if limit is None else 0.0
 
     def limit(self, dtype: torch.dtype) -> float:

@@ -126,10 +126,11 @@ class ExportedModel(OnnxModel):
             # A session of its own leaves the timed one's first call a first call.
             found = open_session(graph, f"the export of {name}", HOST).call(**inputs)
             gap = max(map(_difference, wanted, found if isinstance(found, list) else [found]))
-        note = (
-            "It was exported to ONNX for these shapes, which is not timed. On this input its "
-            f"outputs differ from torch's by at most {gap:.1e} of their largest value."
-        )
+        note = "It was exported to ONNX for these shapes, which is not timed. On this input "
+        if gap or any(each.double().nan_to_num(0, 0, 0).any() for each in wanted):
+            note += f"its outputs differ from torch's by at most {gap:.1e} of their largest value."
+        else:
+            note += "the outputs are empty, or only zeros or NaN, so the export is not checked."
         return _Export(key, graph, inputs, prepared.workload, note)
 
 
