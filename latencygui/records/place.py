@@ -46,6 +46,8 @@ current = Place()
 may_ask = False  # A prefix may use our terminal, as to ask for a password.
 # A path is known by its text, since `net.py` there and `/home/me/net.py` here are two files.
 _is_here: dict[str, bool] = {}
+# One path may name a file on each machine. Ours then starts so, which opens the same file.
+OWN_ROOT = "//"
 
 
 def without_secrets(words: str) -> str:
@@ -61,10 +63,22 @@ def place_there(path: str | Path) -> None:
     _is_here[os.path.normpath(path)] = False
 
 
+def chosen_here(path: str) -> str:
+    """Notes a file of this machine, and returns a name for it that is not in use on the other."""
+    if current.via and is_used_there(path):
+        return OWN_ROOT + path.lstrip("/")
+    place_here(path)
+    return path
+
+
+def is_used_there(path: str | Path) -> bool:
+    return _is_here.get(os.path.normpath(path)) is False
+
+
 def is_here(path: str | Path, place: Place | None = None) -> bool:
     """Tells whether a path that the user named is one of this machine's."""
-    place = place or current
-    return not place.via or _is_here.get(os.path.normpath(path), place.sends)
+    place, name = place or current, os.path.normpath(path)
+    return not place.via or name.startswith(OWN_ROOT) or _is_here.get(name, place.sends)
 
 
 def anchored(path: str, place: Place | None = None) -> str:

@@ -76,7 +76,7 @@ def _home_hider(home: str) -> Callable[[str], str]:
         _SLASH.join(map(re.escape, re.split(r"[/\\]", name)))
         for name in sorted(filter(None, names), key=len, reverse=True)
     ]
-    own = f"(?:{'|'.join(patterns) or '(?!)'}){_AFTER}"
+    own = f"(?:(?<![:/])/)?(?:{'|'.join(patterns) or '(?!)'}){_AFTER}"  # It may start with //.
     flags = re.IGNORECASE if "\\" in home else 0
     in_text = re.compile(_BEFORE + own, flags)
     in_code = re.compile(rf"""(?<![\w'"])r?(['"]){own}(?:[^\\\n]|\\.)*?\1""", flags)

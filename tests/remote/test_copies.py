@@ -112,3 +112,22 @@ def test_choosing_a_file_here_does_not_move_its_namesake_there(there, monkeypatc
     for typed in ("w.pth", "~/w.pth"):
         assert there.copy(ModelRequest(typed), sends=False).source == typed
     assert there.copy(ModelRequest(str(chosen)), sends=False).source != str(chosen)
+
+
+def test_a_path_in_use_there_stays_there_when_the_same_one_is_chosen_here(there, monkeypatch):
+    monkeypatch.setattr(place, "current", Place("ssh board"))
+    write({"w.pth": "here", "net.py": "", "run.py": "import net"})
+    weights, code = (str(Path(name).absolute()) for name in ("w.pth", "net.py"))
+    open_there = ModelRequest(weights, f"{code}:Net")
+    assert there.copy(open_there, sends=False) == open_there
+
+    def copied_and_named(named, field):
+        copy = getattr(there.copy(named, sends=False), field)
+        return copy, there.copier.as_named_here({"type": "stage", "text": copy})["text"]
+
+    copy, named = copied_and_named(ModelRequest(place.chosen_here(weights)), "source")
+    assert Path(copy).read_text() == "here" and copy != weights and place.is_here(named)
+    script = Script(place.chosen_here(str(Path("run.py").absolute())), ())
+    _, named = copied_and_named(script, "script")  # It brings its own net.py along.
+    assert place.is_here(named.replace("run.py", "net.py"))
+    assert there.copy(open_there, sends=False) == open_there

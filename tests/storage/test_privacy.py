@@ -161,3 +161,8 @@ def test_the_windows_copies_are_private_unless_asked(released, open_window, tmp_
 def test_each_spelling_of_a_home_folder_is_hidden_and_no_other_path(own, text, shared, monkeypatch):
     monkeypatch.setattr(os.path, "expanduser", lambda _: own)
     assert shareable(text) == shared == shareable(shared)
+
+
+def test_code_still_finds_a_file_whose_path_starts_with_two_slashes(home):
+    exec(code := shareable(f"import sys\npath = '/{home}/best.pth'"), variables := {})
+    assert not leaks(code) and variables["path"] == f"{home}/best.pth"

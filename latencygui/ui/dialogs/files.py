@@ -7,7 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from latencygui.records.place import place_here
+from latencygui.records.place import chosen_here
 from latencygui.ui.preferences import OPEN_FOLDER, SAVE_FOLDER, Preference
 
 MODEL_FILTERS = (
@@ -79,8 +79,7 @@ def _dialog(
 
     def chosen(name: str) -> None:
         folder.write(str(Path(name).parent))
-        place_here(name)
-        then(Path(name))
+        then(Path(chosen_here(name)))
 
     dialog.fileSelected.connect(chosen)
     return dialog

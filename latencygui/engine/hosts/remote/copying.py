@@ -36,7 +36,7 @@ _ROOT = "" if os.name == "nt" else "/"  # what `name_in_copy` takes off a path
 class Copier:
     def __init__(self, place: Place, uploader: Uploader) -> None:
         self._place, self._uploader = place, uploader
-        self._copies: list[str] = []  # their folders there
+        self._copies: dict[str, str] = {}  # the root here that each folder there stands for
         self._has_unsent = False  # A path was left to the other machine, and exists here too.
 
     def copy(self, named: Named) -> Named:
@@ -68,8 +68,8 @@ class Copier:
 
     def _renamed(self, value: Any) -> Any:
         if isinstance(value, str):
-            for copy in self._copies:
-                value = value.replace(f"{copy}/", _ROOT)
+            for copy, root in list(self._copies.items()):  # Another thread may add one.
+                value = value.replace(f"{copy}/", root)
         elif isinstance(value, list):
             return list(map(self._renamed, value))
         elif isinstance(value, dict):
@@ -85,8 +85,9 @@ class Copier:
         return looked if failure["id"] == "unreadable" and not self._copies else ""
 
     def _is_here(self, name: str, folder: str | None = None) -> bool:
-        if places.is_here(places.joined(folder, name), self._place):
+        if places.is_here(path := places.joined(folder, name), self._place):
             return True
+        places.place_there(path)
         self._has_unsent |= os.path.exists(_absolute(name, folder))
         return False
 
@@ -175,10 +176,14 @@ class Copier:
         stand_ins: dict[Path, Path] | None = None,
     ) -> str:
         copy = self._uploader.upload({file: file for file in files} | (stand_ins or {}), folders)
-        if copy not in self._copies:
-            self._copies.append(copy)
-        for path in (*files, *folders):
-            places.place_here(path)  # The next measurement may start from a result that names it.
+        # The next measurement may start from a result that names one of these.
+        paths = [Path(_ROOT + name_in_copy(path)) for path in (*files, *folders)]
+        if any(map(places.is_used_there, paths)):
+            self._copies[copy] = places.OWN_ROOT
+        else:
+            self._copies[copy] = _ROOT
+            for path in paths:
+                places.place_here(path)
         return copy
 
 
