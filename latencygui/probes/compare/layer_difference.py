@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from latencygui.probes.compare.result import LayerTime, Profile, SideResult
+from latencygui.probes.compare.result import IDLE_ROW, LayerTime, Profile, SideResult
 from latencygui.stats.ratio import Verdict
 from latencygui.text.wording import duration
 
@@ -48,7 +48,9 @@ def layer_difference(first: SideResult, other: SideResult, verdict: Verdict) -> 
     paths = [{(row.path, row.type) for row in each.layers} for each in (mine, theirs)]
     shared = len(paths[0] & paths[1]) / max(1, min(map(len, paths)))
     by_path = mine.by == "operator" or shared >= SHARED_PATHS
-    before, after = _self_times(mine, by_path), _self_times(theirs, by_path)
+    # An older profile charges no layer, and would seem to have saved all of the other's idle time.
+    with_idle = _charges_idle(mine) and _charges_idle(theirs)
+    before, after = (_own_times(each, by_path, with_idle) for each in (mine, theirs))
     changes = [Change(name, before.get(name), after.get(name)) for name in before | after]
     rows = tuple(sorted(changes, key=lambda change: -abs(change.ms)))
     how = "by path" if by_path else "by type, since the paths differ"
@@ -58,6 +60,8 @@ def layer_difference(first: SideResult, other: SideResult, verdict: Verdict) -> 
         f"call of each side. The changes sum to {signed(profiled_ms)}; without the profiler the "
         f"medians differ by {signed(measured_ms)}."
     )
+    if with_idle:
+        text += " Each row includes the time that the GPU waited for its Python."
     if verdict not in ("faster", "slower"):
         text += " No difference was established, so the changes may be noise."
     elif not (measured_ms and 0.5 <= profiled_ms / measured_ms <= 2):
@@ -71,10 +75,18 @@ def _unknown(reason: str) -> Difference:
     return Difference(f"Which layers account for a difference cannot be known: {reason}.")
 
 
-def _self_times(profile: Profile, by_path: bool) -> dict[str, float]:
+def _charges_idle(profile: Profile) -> bool:
+    return any(row.idle_ms for row in profile.layers)
+
+
+def _own_times(profile: Profile, by_path: bool, with_idle: bool) -> dict[str, float]:
     totals: dict[str, float] = defaultdict(float)
     for row in profile.layers:
-        totals[_row_name(row) if by_path else row.type] += row.self_ms
+        idle_ms = row.idle_ms if with_idle else 0
+        totals[_row_name(row) if by_path else row.type] += row.self_ms + idle_ms
+    if with_idle:
+        left_ms = totals.pop(IDLE_ROW, 0) - sum(row.idle_ms for row in profile.layers)
+        totals["(other idle time)"] = max(0.0, left_ms)
     return dict(totals)
 
 

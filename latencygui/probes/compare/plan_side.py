@@ -16,6 +16,7 @@ from latencygui.probes.compare.result import (
 from latencygui.probes.compare.scripts.reading import read_script
 from latencygui.probes.compare.scripts.wording import why_no_model
 from latencygui.probes.compare.spec import SideSpec
+from latencygui.probes.layers.idle import with_idle_charged
 from latencygui.probes.layers.result import LayersResult
 from latencygui.records import place as places
 from latencygui.records.errors import Failure
@@ -215,7 +216,7 @@ def _with_profile(side: SideResult, recording: Recording) -> SideResult:
     for result in reversed(recording.results):
         profiled = result.conditions if result.kind == "layers" else None
         if profiled and replace(profiled, load=side.conditions.load).work == side.conditions.work:
-            layers = from_plain(LayersResult, result.data)
+            layers = with_idle_charged(from_plain(LayersResult, result.data))
             profile = Profile.of(layers, layers.generation)
             peak_bytes = layers.memory.peak_bytes if layers.memory else None
             return replace(side, profile=profile, peak_bytes=peak_bytes)

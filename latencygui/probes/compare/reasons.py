@@ -1,12 +1,20 @@
 """Finds why a side that should be faster than another is not, from what was measured of it."""
 
+import math
+
 from latencygui.probes.compare.result import LAUNCH_BOUND_IDLE, Comparison, Reason, SideResult
+from latencygui.records.export_code import ONNX
 from latencygui.records.recording import Conditions
+from latencygui.records.speedups import compiles, exports
 from latencygui.text.wording import duration, times
 
 NO_GAIN = 0.9  # A time above this share of another is no gain to speak of.
 SMALL_SHARE = 0.3  # of a call
 MOSTLY_OVERHEAD = 0.5
+LARGE_SHARE = 0.8  # of a call
+LARGE_LAYER_MS = 0.1  # Python is a small part of such a layer's call.
+_GRAPHS = frozenset({"cuda-graph", "compile-reduce-overhead"})
+_MATRIX_LAYERS = ("Linear", "Conv1d", "Conv2d", "Conv3d")
 _BITS = {"int8": 8, "float16": 16, "bfloat16": 16, "float64": 64}
 _SPEEDUP_DTYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
 
@@ -17,10 +25,15 @@ def precision_name(conditions: Conditions) -> str:
     return next(filter(None, map(_SPEEDUP_DTYPES.get, names)), conditions.workload.dtype)
 
 
+def is_compiled(conditions: Conditions) -> bool:
+    """Tells whether a side's settings or its file have it compiled, or run in ONNX Runtime."""
+    names = conditions.settings.speedups
+    return compiles(names) or exports(names) or not conditions.model.shows_its_parts
+
+
 def reasons_for(first: SideResult, side: SideResult, found: Comparison) -> tuple[Reason, ...]:
     """Looks at both sides, since the one that was meant to be faster may be the first."""
-    is_same_machine = first.environment.place == side.environment.place
-    if first.conditions.device != side.conditions.device or not is_same_machine:
+    if first.environment.place != side.environment.place:
         return ()
     reasons = []
     if found.verdict != "faster" and found.ratio > NO_GAIN:
@@ -31,20 +44,87 @@ def reasons_for(first: SideResult, side: SideResult, found: Comparison) -> tuple
 
 
 def _why_not_faster(side: SideResult, other: SideResult) -> Reason | None:
-    has_fewer_bits = _bits(side) < _bits(other)
+    has_fewer_bits, is_alike = _bits(side) < _bits(other), _do_the_same_work(side, other)
+    adds_compiler = is_alike and _has_compiler(side) and not _has_compiler(other)
+    device, other_device = side.conditions.device, other.conditions.device
+    if device != other_device:
+        if (
+            device.kind == "cpu"
+            and not other_device.computes_on_cpu
+            and (adds_compiler or has_fewer_bits)
+        ):
+            text = f"It runs on the CPU, and {other.name} on {other_device.label}."
+            return Reason("other-device", side.name, text)
+        return None
     busy_ms, other_ms = side.busy_ms, other.busy_ms
+    adds_graph = is_alike and _has_graph(side) and not _has_graph(other)
+    if adds_graph and other_ms and (share := min(1, other_ms / other.latency_ms)) > NO_GAIN:
+        return Reason(
+            "device-bound",
+            side.name,
+            f"The GPU is already busy for {share:.0%} of a call of {other.name}. "
+            "A graph saves only the time in which it waits for Python.",
+        )
+    if adds_compiler and (reason := _from_overheads(side, other)):
+        return reason
     works_less = bool(busy_ms and other_ms and busy_ms < NO_GAIN * other_ms)
     is_launch_bound = busy_ms and busy_ms < (1 - LAUNCH_BOUND_IDLE) * side.latency_ms
-    if is_launch_bound and (has_fewer_bits or works_less):
+    if is_launch_bound and (has_fewer_bits or works_less or adds_compiler):
         against = f", against {duration(other_ms)} for {other.name}" if other_ms else ""
+        cure = "A larger batch" if _has_graph(side) else "A CUDA graph or a larger batch"
         return Reason(
             "launch-bound",
             side.name,
             f"The GPU is busy for only {duration(busy_ms)} of its {duration(side.latency_ms)}"
             f"{against}. Python sets the pace, so quicker kernels do not shorten the call. "
-            "A CUDA graph or a larger batch would let them.",
+            f"{cure} would let them.",
         )
-    return _from_replay(side) if has_fewer_bits else None
+    if has_fewer_bits:
+        return _from_replay(side)
+    return _from_layers(side, other) if adds_compiler else None
+
+
+def _from_overheads(side: SideResult, other: SideResult) -> Reason | None:
+    conditions, found = side.conditions, side.overheads
+    uses_onnx = ONNX in conditions.settings.speedups or not conditions.model.runs_in_torch
+    if uses_onnx and not conditions.device.computes_on_cpu:
+        text = "Its time includes copying its inputs to the GPU and its outputs back."
+        return Reason("host-copies", side.name, f"{text} Those of {other.name} stay there.")
+    if found is None:
+        return None
+    if (found.empty_call_ms or 0) >= SMALL_SHARE * side.latency_ms:
+        return Reason(
+            "fixed-cost",
+            side.name,
+            f"Its call of {duration(side.latency_ms)} is too short to gain: set up in the same "
+            f"way, a model that negates one number takes {duration(found.empty_call_ms)}.",
+        )
+    if found.obstacle and found.graphs != 1 and not exports(conditions.settings.speedups):
+        return Reason(
+            "graph-breaks",
+            side.name,
+            f"torch.compile could not make one graph of it. It made {found.graphs}, and reported "
+            f"“{found.obstacle}”. What no graph holds runs as before. "
+            "TORCH_LOGS=graph_breaks,recompiles names the lines.",
+        )
+    return None
+
+
+def _from_layers(side: SideResult, other: SideResult) -> Reason | None:
+    layers = other.profile.layers if other.profile else ()
+    matrix_ms = sum(
+        each.self_ms
+        for each in layers
+        if each.type in _MATRIX_LAYERS and each.self_ms >= LARGE_LAYER_MS * (each.calls or math.inf)
+    )
+    if not matrix_ms or (share := matrix_ms / sum(x.self_ms for x in layers)) < LARGE_SHARE:
+        return None
+    return Reason(
+        "library-kernels",
+        side.name,
+        f"Large linear and convolution layers are {share:.0%} of a call of {other.name}. torch "
+        "already runs those in tuned kernels, so there is little to fuse, and little Python.",
+    )
 
 
 def _from_replay(side: SideResult) -> Reason | None:
@@ -72,6 +152,22 @@ def _from_replay(side: SideResult) -> Reason | None:
     device = "CPU" if side.conditions.device.computes_on_cpu else "device"
     cause = f"For layers of these sizes, this {device} has no faster {found.name} kernels."
     return Reason("slow-dtype", side.name, f"{replayed} {cause}")
+
+
+def _has_compiler(side: SideResult) -> bool:
+    return bool(side.overheads) or is_compiled(side.conditions)
+
+
+def _has_graph(side: SideResult) -> bool:
+    return not _GRAPHS.isdisjoint(side.conditions.settings.speedups)
+
+
+def _do_the_same_work(side: SideResult, other: SideResult) -> bool:
+    """Tells two forms of one network. An export folds some of the parameters."""
+    both = side.conditions, other.conditions
+    shapes, other_shapes = (sorted(x.shape for x in each.workload.inputs) for each in both)
+    sizes = (each.model.parameters for each in both)
+    return shapes == other_shapes and math.isclose(*sizes, rel_tol=0.1)
 
 
 def _bits(side: SideResult) -> int:

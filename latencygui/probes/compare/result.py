@@ -19,6 +19,7 @@ FEWEST_ROUNDS = 10
 MOST_SAMPLES = 500  # of a side, for its distribution
 UNKNOWN_MARGIN = 0.25  # for a run too short to have an interval
 LAUNCH_BOUND_IDLE = 0.3  # From this share of a call on, the host alone sets the pace.
+IDLE_ROW = "(device idle)"
 UNRELATED = 0.3  # No rounding moves an output by this share of its largest value.
 
 
@@ -34,13 +35,15 @@ class LayerTime:
     path: str
     type: str
     self_ms: float
+    idle_ms: float = 0.0  # its part of the row for the device's idle time
+    calls: int | None = None
 
 
 @dataclass(frozen=True)
 class Profile:
     by: RowKind
     clock: Clock
-    layers: tuple[LayerTime, ...]  # They sum to the profiled call.
+    layers: tuple[LayerTime, ...]  # Their `self_ms` sum to the profiled call.
     is_scaled: bool = False  # Its decoding stands for more tokens than were profiled.
 
     @classmethod
@@ -50,15 +53,15 @@ class Profile:
         more = (
             max(0, (whole.new_tokens - 1) / decoding.tokens - 1) if whole and decoding.tokens else 0
         )
-        layers = [
-            LayerTime(
-                each.path, each.type, each.self_ms * (1 + more if decoding.holds(each) else 1)
-            )
-            for each in call.layers
-        ]
+        layers = []
+        for each in call.layers:
+            scale = 1 + more if decoding.holds(each) else 1
+            own_ms, idle_ms = each.self_ms * scale, (each.idle_ms or 0) * scale
+            calls = each.calls and round(each.calls * scale)
+            layers.append(LayerTime(each.path, each.type, own_ms, idle_ms, calls))
         rest = {
             "(unattributed)": call.unattributed_ms + more * decoding.unattributed_ms,
-            "(device idle)": call.idle_ms + more * decoding.idle_ms,
+            IDLE_ROW: call.idle_ms + more * decoding.idle_ms,
         }
         layers += [LayerTime(name, name, ms) for name, ms in rest.items() if ms]
         return cls(call.by, call.clock, tuple(layers), more > 0)
@@ -74,6 +77,15 @@ class Precision:
     # These two are for int8.
     weights: int | None = None  # of the median layer
     overhead: float | None = None  # the share of their time that a layer of one weight takes too
+
+
+@dataclass(frozen=True)
+class Overheads:
+    """Holds what was seen of a side that is compiled, or that runs in ONNX Runtime."""
+
+    graphs: int = 0  # that torch.compile made
+    obstacle: str = ""  # the first that it reported, such as a graph break
+    empty_call_ms: float | None = None  # of a model of one operation, set up in the same way
 
 
 @dataclass(frozen=True)
@@ -118,6 +130,7 @@ class SideResult:
     generation: TokenTimes | None = None  # set if a call makes one request
     script: ScriptSide | None = None  # set if the calls are passes of a script
     precision: Precision | None = None
+    overheads: Overheads | None = None
     was_elsewhere: bool = False  # It was measured alone, on another machine or interpreter.
 
     @property

@@ -41,6 +41,10 @@ def convolutions():
     return nn.Sequential(*(part for block in blocks for part in block)), torch.randn(1, 32, 14, 14)
 
 
+def products():
+    return nn.Sequential(*(nn.Linear(4096, 4096) for _ in range(4))), torch.randn(2048, 4096)
+
+
 def large(rows):
     """1 GiB of weights, on a GPU that is cut down to 1.6."""
     total = torch.cuda.get_device_properties(0).total_memory
@@ -58,6 +62,15 @@ def gap():
         return {"gap": a - b, "turned": a.T, "took": "no time"}
 
     return model, {"a": torch.rand(2, 3), "b": torch.rand(2, 3)}
+
+
+def branching(is_compiled):
+    def model(x):
+        y = x.sin()
+        time.sleep(0.002)
+        return y + 1 if y.sum() > 0 else y
+
+    return torch.compile(model, backend="eager") if is_compiled else model, torch.rand(4)
 
 
 def tiny_layers(is_int8):

@@ -31,6 +31,13 @@ def test_a_graph_beats_a_launch_bound_model_and_each_side_pays_its_own_start(com
     for side in (eager, graphed, tuned):
         assert side.first_call_ms > 30 and side.peak_bytes > 30 * 32 * 32 * 9 * 4
     assert eager.profile.clock == tuned.profile.clock == "device"
+    assert sum(each.idle_ms for each in eager.profile.layers) > 0.2 * eager.latency_ms
+
+
+def test_a_graph_of_a_device_bound_model_is_explained(command):
+    changes = ("--set", "2:speedups=cuda-graph", "--no-details")
+    (found,) = compared(command, f"{MODELS}:products", *changes).comparisons
+    assert [each.id for each in found.reasons] == ["device-bound"]
 
 
 def test_models_that_overfill_the_gpu_take_turns(command):

@@ -9,7 +9,7 @@ from test_compare_rounds import MODELS, as_text, compared
 from torch import nn
 
 from latencygui.probes.compare.reasons import reasons_for
-from latencygui.probes.compare.result import Comparison, Precision, SideResult
+from latencygui.probes.compare.result import Comparison, LayerTime, Precision, Profile, SideResult
 from latencygui.probes.compare.worker.output_check import (
     NotComparable,
     check_against,
@@ -132,6 +132,17 @@ def test_a_graph_is_checked_against_its_torch_original(tmp_path):
     data = compared(f"{MODELS}:gap", str(graph), f"{MODELS}:rectified(2)")
     assert [each.outputs.verdict for each in data.comparisons] == ["identical", "not-comparable"]
     assert "rectified(2) is not comparable: it takes 2x4, and side 1 2x3 and" in as_text(data)
+    graph_side = data.sides[1]
+    assert 0.2 < graph_side.overheads.empty_call_ms / graph_side.latency_ms < 3
+    assert reason_ids(graph_side, data.sides[0]) == ["fixed-cost"]
+    assert reason_ids(graph_side, data.sides[2]) == []  # That is another model.
+
+
+def test_a_compiled_side_is_explained_by_its_own_graph_breaks():
+    data = compared(*(f"{MODELS}:branching({each})" for each in (False, True)))
+    eager, compiled = data.sides
+    assert eager.overheads is None and compiled.overheads.graphs > 1
+    assert reason_ids(compiled, eager) == ["graph-breaks"]
 
 
 def test_int8_on_tiny_layers_is_explained_whichever_side_it_is():
@@ -190,3 +201,33 @@ def test_a_launch_bound_side_is_explained_by_its_busy_time():
     assert reason_ids(on_gpu("float32", 0.6), on_gpu("float32", 0.9)) == ["launch-bound"]
     assert reason_ids(on_gpu("float32", 0.9), on_gpu("float32", 0.9)) == []
     assert reason_ids(on_gpu("float16", 4.8), on_gpu("float32", 4.0)) == []
+
+
+def made_up(device, *speedups, **fields):
+    side = result_of(nn.Linear(4, 4))
+    settings = dataclasses.replace(side.conditions.settings, speedups=speedups)
+    conditions = dataclasses.replace(
+        side.conditions, device=DeviceInfo(device, "made up"), settings=settings
+    )
+    return dataclasses.replace(side, conditions=conditions, **fields)
+
+
+def test_a_graph_a_compiler_and_another_runtime_are_explained_only_by_what_was_measured():
+    def layers(calls):
+        rows = LayerTime("a", "Linear", 4.5, calls=calls), LayerTime("b", "ReLU", 0.5, calls=1)
+        return made_up("cpu", profile=Profile("module", "host", rows))
+
+    gpu = "cuda:0"
+    for side, other, expected in [
+        (made_up(gpu, "cuda-graph"), made_up(gpu, busy_ms=4.9), ["device-bound"]),
+        (made_up(gpu, "cuda-graph"), made_up(gpu, busy_ms=3.0), []),
+        (made_up(gpu, "compile", busy_ms=1.0), made_up(gpu, busy_ms=1.0), ["launch-bound"]),
+        (made_up(gpu, "onnxruntime"), made_up(gpu), ["host-copies"]),
+        (made_up("cpu", "onnxruntime"), made_up(gpu), ["other-device"]),
+        (made_up("cpu"), made_up(gpu), []),
+        (made_up("cpu", "compile"), layers(calls=1), ["library-kernels"]),
+        (made_up("cpu", "compile"), layers(calls=500), []),
+        (made_up("cpu", "compile"), made_up("cpu"), []),
+    ]:
+        assert reason_ids(side, other) == expected
+        assert reason_ids(side, other, ratio=0.5) == []

@@ -80,7 +80,8 @@ def test_compiled_sides_are_each_compiled_for_their_own_shape(monkeypatch):
     names = ("automatic_dynamic_shapes", "cache_size_limit", "accumulated_cache_size_limit")
     with config.patch({name: getattr(config, name) for name in names}):
         compared(*sides, changes=["speedups=compile"])
-    assert shapes == [[torch.Tensor]] * 2  # a graph for any size also takes that size
+    # A graph for any size also takes that size. Any later ones measure the fixed cost.
+    assert shapes[:2] == [[torch.Tensor]] * 2
 
 
 def test_cancel_keeps_the_verdict_and_a_round_is_not_put_down_to_one_side(small):

@@ -10,9 +10,12 @@ from latencygui.probes.compare import present as compare
 from latencygui.probes.compare.layer_difference import layer_difference
 from latencygui.probes.compare.result import LayerTime, Profile, RecordedRun, SideResult
 from latencygui.probes.compare.worker.verdict import conclude, is_enough
+from latencygui.probes.presenter import typed_result
+from latencygui.records.folders import resource
 from latencygui.records.model import InputInfo, ModelInfo, Workload
 from latencygui.records.recording import Conditions, DeviceInfo, Environment
 from latencygui.records.settings import Settings
+from latencygui.storage.recording_file import load_recording
 
 
 def side(rounds=(1.0,) * 10, source="net.pth", dtype="float32", batch=1, **fields):
@@ -116,3 +119,21 @@ def test_layers_are_matched_by_path_else_by_type_else_not_at_all():
     for other in (side(), profiled(("aten::mm", "operator", 1), by="operator")):
         sentence, rows = layer_difference(first, other, "faster")
         assert "cannot be known" in sentence and not rows
+
+
+def test_between_launch_bound_sides_the_layer_whose_python_ran_has_the_difference():
+    call = typed_result(load_recording(resource("lesson-profiler.latency")).latest("layers")).data
+    *others, last = call.layers
+    dawdling = dataclasses.replace(last, idle_ms=last.idle_ms + 2)
+    slower = dataclasses.replace(call, layers=(*others, dawdling), idle_ms=call.idle_ms + 2)
+    first, other = (side(profile=Profile.of(each, None)) for each in (call, slower))
+    rows = layer_difference(first, other, "slower").rows
+    assert (rows[0].name, rows[0].ms) == (f"{last.path} ({last.type})", pytest.approx(2))
+    assert [row.ms for row in rows[1:]] == pytest.approx([0] * len(rows[1:]), abs=1e-6)
+    assert sum(row.first_ms for row in rows) == pytest.approx(call.total_ms, rel=1e-3)
+    assert {row.name: row.first_ms for row in rows}["(other idle time)"] < 0.1 * call.total_ms
+
+    uncharged = tuple(dataclasses.replace(each, idle_ms=None) for each in call.layers)
+    older = side(profile=Profile.of(dataclasses.replace(call, layers=uncharged), None))
+    changed = [row for row in layer_difference(older, other, "slower").rows if row.ms]
+    assert [(row.name, row.ms) for row in changed] == [("(device idle)", pytest.approx(2))]

@@ -62,7 +62,7 @@ class ComparisonRun:
         self._results = {i: side.recorded for i, side in enumerate(spec.sides) if side.recorded}
         self._times: dict[int, _Times] = {}
         self._busy_ms: dict[int, float | None] = {}
-        self._examination = Examination()
+        self._examination = Examination(any(each.settings.speedups for each in self._live.values()))
         self._has_side_apart = bool(self._results) or len(spec.sides) == 1
         compiled = [p.settings for p in self._live.values() if compiles(p.settings.speedups)]
         if len(compiled) > 1 and not any(each.vary_shapes > 1 for each in compiled):

@@ -3,17 +3,19 @@
 import contextlib
 from dataclasses import replace
 
-from latencygui.probes.compare.result import Outputs, Precision, SideResult
+from latencygui.probes.compare.result import Outputs, Overheads, Precision, SideResult
 from latencygui.probes.compare.worker.loaded_side import LoadedSide
 from latencygui.probes.compare.worker.side_process import SideProcess
 from latencygui.records.errors import Failure
 
 
 class Examination:
-    def __init__(self) -> None:
+    def __init__(self, has_speedups: bool) -> None:
+        self._has_speedups = has_speedups  # Any side's busy time may explain why they fail.
         # These go by a side's place in the comparison.
         self.outputs: dict[int, Outputs] = {}
         self._precisions: dict[int, Precision | None] = {}
+        self._overheads: dict[int, Overheads | None] = {}
         self._busy_ms: dict[int, float | None] = {}
         self._first_call: str | Outputs | None = None
 
@@ -24,8 +26,9 @@ class Examination:
         self._precisions[index] = None
         with contextlib.suppress(Failure):
             self._precisions[index] = side.precision()
-            if self._precisions[index]:
+            if self._precisions[index] or (self._has_speedups and has_others):
                 self._busy_ms[index] = side.busy_ms()
+            self._overheads[index] = side.overheads() if has_others else None
         try:
             if index == 0 and has_others:
                 self._first_call = side.first_call()
@@ -42,4 +45,5 @@ class Examination:
 
     def added_to(self, side: SideResult, index: int) -> SideResult:
         busy_ms = side.busy_ms or self._busy_ms.get(index)
-        return replace(side, precision=self._precisions.get(index), busy_ms=busy_ms)
+        precision, overheads = self._precisions.get(index), self._overheads.get(index)
+        return replace(side, precision=precision, overheads=overheads, busy_ms=busy_ms)

@@ -1,6 +1,7 @@
 """Loads and measures one side in this process, and names it in whatever goes wrong with it."""
 
 import contextlib
+import math
 import re
 import statistics
 import time
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from latencygui.probes.compare.result import Outputs, Precision, Profile
+from latencygui.probes.compare.result import Outputs, Overheads, Precision, Profile
 from latencygui.probes.compare.spec import SideSpec
 from latencygui.probes.compare.worker.isolation import Isolation
 from latencygui.probes.compare.worker.output_check import (
@@ -16,6 +17,7 @@ from latencygui.probes.compare.worker.output_check import (
     check_against,
     first_call_as_text,
 )
+from latencygui.probes.compare.worker.overheads import CompilerLog, examine_overheads
 from latencygui.probes.compare.worker.precision import examine_precision
 from latencygui.probes.layers.result import Layer
 from latencygui.probes.layers.worker.layer_profiler import LayerProfiler, calls_to_profile
@@ -55,6 +57,7 @@ class LoadedSide(Side):
         self._origin = repr(live or spec.request)
         self._calls: int | None = None
         self._inputs = ""
+        self._compiler_log = CompilerLog()
         with self._isolated():
             subject = (
                 Subject(live) if live else Subject.load(spec.request, self._report, context.pulse)
@@ -78,7 +81,8 @@ class LoadedSide(Side):
             return super().within(work)
 
     def time_calls(self, count: int) -> list[float]:
-        times = super().time_calls(count)
+        with self._compiler_log.listening():
+            times = super().time_calls(count)
         self._calls = (self._calls or 0) + count
         return times
 
@@ -125,6 +129,10 @@ class LoadedSide(Side):
 
     def precision(self) -> Precision | None:
         return self.within(lambda: examine_precision(self.caller))
+
+    def overheads(self) -> Overheads | None:
+        log, call_ms = self._compiler_log, self.call_ms or math.inf
+        return self.within(lambda: examine_overheads(self.conditions, log, call_ms))
 
     def peak_bytes(self) -> int | None:
         self._report("Measuring memory")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from latencygui.probes.compare.result import Outputs, Precision, Profile
+from latencygui.probes.compare.result import Outputs, Overheads, Precision, Profile
 from latencygui.probes.compare.spec import CompareSpec, SideSpec
 from latencygui.probes.compare.worker.loaded_side import LoadedSide
 from latencygui.records.errors import Failure
@@ -17,7 +17,16 @@ from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.timing.rounds import TURN_MS
 
 Step = Literal[
-    "warm-up", "turn", "tokens", "busy", "first-call", "outputs", "precision", "memory", "profile"
+    "warm-up",
+    "turn",
+    "tokens",
+    "busy",
+    "first-call",
+    "outputs",
+    "precision",
+    "overheads",
+    "memory",
+    "profile",
 ]
 
 
@@ -40,6 +49,7 @@ class Answer:
     first_call: str = ""
     outputs: Outputs | None = None
     precision: Precision | None = None
+    overheads: Overheads | None = None
     peak_bytes: int | None = None
     profile: Profile | None = None
 
@@ -89,6 +99,9 @@ class SideProcess:
     def precision(self) -> Precision | None:
         return self.ask("precision").precision
 
+    def overheads(self) -> Overheads | None:
+        return self.ask("overheads").overheads
+
     def ask(self, step: Step, first_call: str = "") -> Answer:
         self._child.send(_Command(step, first_call))
         try:
@@ -120,6 +133,8 @@ def serve(context: ProbeContext, spec: SideSpec) -> None:
                 answer = Answer(outputs=side.outputs(command.first_call))
             case "precision":
                 answer = Answer(precision=side.precision())
+            case "overheads":
+                answer = Answer(overheads=side.overheads())
             case "memory":
                 answer = Answer(peak_bytes=side.peak_bytes())
             case "profile":
