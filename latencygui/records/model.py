@@ -62,14 +62,10 @@ class ModelInfo:
         return self.runs_in_torch and not self.is_package
 
     def needs_torch(self, cause: str) -> Failure:
-        """Refuses a model of another runtime. `cause` says what needs torch, as a clause."""
+        """Refuses a package, or a model of another runtime. `cause` is a clause."""
+        fact = "is a compiled package" if self.is_package else "runs in ONNX Runtime"
         cure = "Drop the runtime" if self.is_exported else "Open the model that it was made from"
-        return Failure("usage", f"{cause}, and {self.name} runs in ONNX Runtime. {cure} for that.")
-
-    def needs_source(self, cause: str) -> Failure:
-        """Refuses an AOTInductor package. `cause` says what needs more, as a clause."""
-        cure = "Open the model that it was made from for that."
-        return Failure("usage", f"{cause}, and {self.name} is a compiled package. {cure}")
+        return Failure("usage", f"{cause}, and {self.name} {fact}. {cure} for that.")
 
     def needs_open_shapes(self) -> Failure:
         """Refuses to change the shapes of an exported model."""

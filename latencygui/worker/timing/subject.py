@@ -74,10 +74,9 @@ class Subject:
         if settings.grad and (unfit := RECORD_NO_GRADIENTS.intersection(settings.speedups)):
             cure = "Turn gradients off, or remove that speed-up."
             raise Failure("usage", f"{min(unfit)} records no gradients. {cure}")
-        if settings.grad and not self.model.info.runs_in_torch:
-            raise Failure("usage", "ONNX Runtime records no gradients. Turn gradients off.")
-        if settings.grad and self.model.info.is_package:
-            raise Failure("usage", "A compiled package records no gradients. Turn gradients off.")
+        if settings.grad and not self.model.info.shows_its_parts:
+            kind = "A compiled package" if self.model.info.is_package else "ONNX Runtime"
+            raise Failure("usage", f"{kind} records no gradients. Turn gradients off.")
         model, device = self.model, self.use_device(settings)
         if "cudnn_benchmark" not in device.info.inert:
             torch.backends.cudnn.benchmark = bool(settings.cudnn_benchmark)

@@ -45,7 +45,7 @@ def measure(context: ProbeContext, spec: LayersSpec) -> LayersResult:
     used_before = {} if context.settings.device == "cpu" else gpu_memory_used()
     subject = context.load()
     if subject.model.info.is_package:
-        raise subject.model.info.needs_source("Layers needs the model's modules")
+        raise subject.model.info.needs_torch("Layers needs the model's modules")
     if isinstance(subject.model, OnnxModel):
         return _measure_nodes(context, subject, subject.model)
     result, steady_costs, conditions = _measure_steady_state(context, subject, used_before)

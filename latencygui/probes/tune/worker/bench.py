@@ -69,10 +69,8 @@ class Bench:
     def __init__(self, context: ProbeContext, spec: TuneSpec) -> None:
         self._progress, self._spec = context.progress, spec
         subject = context.load()
-        if not subject.model.info.runs_in_torch:
+        if not subject.model.info.shows_its_parts:
             raise subject.model.info.needs_torch("Tune's speed-ups change a torch model")
-        if subject.model.info.is_package:
-            raise subject.model.info.needs_source("Tune's speed-ups change a torch model")
         caller = context.prepare(subject, vary_shapes=0, idle_ms=0.0, speedups=())
         torch.set_grad_enabled(bool(context.settings.grad))
         self._device, self._conditions = caller.device, caller.conditions

@@ -56,7 +56,7 @@ class _Export:
 class ExportedModel(OnnxModel):
     def __init__(self, original: LoadedModel, progress: Progress) -> None:
         if original.info.is_package:
-            raise original.info.needs_source("An export to ONNX needs a torch model")
+            raise original.info.needs_torch("An export to ONNX needs a torch model")
         super().__init__("--runtime onnxruntime", progress)
         require("onnxscript", "Exporting to ONNX")
         self._original, self.script = original, original.script

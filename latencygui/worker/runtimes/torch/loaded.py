@@ -127,7 +127,7 @@ class LoadedModel:
     def sped_up(self, prepared: Prepared, device: torch.device, names: Sequence[str]) -> Prepared:
         """Applies speed-ups, and keeps the result so that a toggle does not compile again."""
         if names and self.info.is_package:
-            raise self.info.needs_source(f"The speed-up {names[0]} changes a torch model")
+            raise self.info.needs_torch(f"The speed-up {names[0]} changes a torch model")
         # A graph keeps the algorithms that it was captured with.
         if "compile-reduce-overhead" in names and device.type == "cuda":
             if self._benchmark_when_recorded not in (None, torch.backends.cudnn.benchmark):
