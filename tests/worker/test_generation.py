@@ -172,6 +172,23 @@ def test_every_usual_wav_gives_the_same_sound(form, tmp_path):
     assert variables["read_wav"](file, 16_000) == pytest.approx(tone(1, 16_000), abs=0.01)
 
 
+def test_a_streamed_wav_is_read_to_its_end_or_as_far_as_it_is_heard(tmp_path):
+    exec(READ_WAV_CODE, variables := {})
+    file = wav(tmp_path / "a.wav", tone(3, 8000), 8000)
+    file.write_bytes(
+        file.read_bytes().replace(b"data" + struct.pack("<I", 48_000), b"data\0\0\0\0")
+    )
+    for most_s, seconds in ((None, 3), (2, 2)):
+        sound = variables["read_wav"](file, 16_000, most_s)
+        assert sound == pytest.approx(tone(seconds, 16_000), abs=0.01)
+
+
+def test_a_chat_model_s_prompt_is_said_to_lack_its_template(tmp_path):
+    (models.save(models.gpt2(), tmp_path) / "chat_template.jinja").write_text("the {{ messages }}")
+    caller = opened(tmp_path).prepare(Settings("cpu", generate=2, prompt="gpu"))
+    assert caller.conditions.workload.input_origin.endswith("without the chat template")
+
+
 @pytest.mark.parametrize(
     ("name", "settings", "content", "cause"),
     [
@@ -183,7 +200,7 @@ def test_every_usual_wav_gives_the_same_sound(form, tmp_path):
         ("whisper", {"prompt": "the gpu"}, None, "Give a speech model a WAV"),
         ("whisper", {"generate": 61}, None, "room for 60 tokens"),
         ("whisper", {}, b"ID3 and so on", "is not a WAV. Convert it"),
-        ("whisper", {}, b"RIFF\0\0\0\0WAVEfmt ", "cannot be read"),
+        ("whisper", {}, b"RIFF\0\0\0\0WAVEfmt ", "cannot be read.*cut off"),
     ],
 )
 def test_a_bad_prompt_gets_its_cause(name, settings, content, cause, saved, tmp_path):

@@ -163,11 +163,15 @@ def test_a_hub_name_fetches_one_set_of_weights_and_opens_it(names, index, tmp_pa
     written(remote, b"unwanted", "model.bf16.safetensors")
 
     def snapshot_download(repo, **patterns):
-        for name in filter_repo_objects(os.listdir(remote), **patterns):  # noqa: PTH208
+        found = list(filter_repo_objects(listed, **patterns))
+        assert found, "a request for nothing"
+        for name in found:
             shutil.copy(remote / name, cache)
         return str(cache)
 
-    with mock.patch("huggingface_hub.snapshot_download", snapshot_download):
+    listed = [path.name for path in remote.iterdir()]
+    hub = {"snapshot_download": snapshot_download, "list_repo_files": lambda repo: listed}
+    with mock.patch.multiple("huggingface_hub", **hub):
         assert not load("hf:someone/tiny").info.random_weights
     wanted = {"config.json", "generation_config.json", *names, index} - {None}
     assert {path.name for path in cache.iterdir()} == wanted
@@ -175,7 +179,8 @@ def test_a_hub_name_fetches_one_set_of_weights_and_opens_it(names, index, tmp_pa
 
 
 def test_a_hub_that_cannot_be_reached_is_named():
-    with mock.patch("huggingface_hub.snapshot_download", side_effect=OSError("offline")):
+    offline = mock.Mock(side_effect=OSError("offline"))
+    with mock.patch.multiple("huggingface_hub", snapshot_download=offline, list_repo_files=offline):
         assert "Cannot fetch someone/tiny" in failure_of(load, "hf:someone/tiny").text
 
 

@@ -155,7 +155,7 @@ def test_an_adapter_is_put_on_its_base_or_the_base_is_asked_for(install, tmp_pat
 
 def test_a_sentence_model_runs_all_its_stages_and_no_code_of_its_folder(install, tmp_path):
     base, folder = generating_models.gpt2(), tmp_path / "sentences"
-    base.save_pretrained(folder)
+    generating_models.save(base, folder)
     stages = [{"path": "", "type": "sentence_transformers.models.Transformer"}]
     stages.append({"path": "1_Dense", "type": "sentence_transformers.models.Dense"})
     dense = torch.nn.Linear(32, 5).state_dict()
@@ -165,6 +165,10 @@ def test_a_sentence_model_runs_all_its_stages_and_no_code_of_its_folder(install,
     assert loaded.info.parameters == base.num_parameters() + 165
     assert call(prepare(loaded)).shape == call(prepare(loaded, "1x7")).shape == (1, 5)
     assert_code_rebuilds(prepare(loaded))
+    (text := tmp_path / "long.txt").write_text("the gpu " * 200)
+    prepared = prepare(loaded, str(text))  # The library cuts a text at its max_seq_length.
+    assert prepared.workload.inputs[0].shape == (1, 16)
+    assert_code_rebuilds(prepared)
     assert "transformer alone" in load(folder, weights="transformer").info.notes[-1]
     write(folder, {"1_Dense/config.json": {"activation_function": "own.Class"}})
     assert "sets activation_function" in failure_of(load, folder).text

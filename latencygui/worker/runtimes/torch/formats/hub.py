@@ -1,5 +1,6 @@
 """Downloads the configuration, the tokenizer and one set of weights for `hf:REPO`."""
 
+import contextlib
 import glob
 from collections.abc import Callable
 from pathlib import Path
@@ -22,7 +23,7 @@ from latencygui.worker.runtimes.torch.formats.weight_sets import choose_label
 
 _FOR_PROMPTS = (
     *("generation_config.json", "tokenizer*.json", "*tokens*.json", "normalizer.json"),
-    *("vocab.json", "vocab.txt", "merges.txt", "*.model", "*.spm"),
+    *("vocab.json", "vocab.txt", "merges.txt", "*.model", "*.spm", "chat_template.jinja"),
 )
 _DESCRIPTIONS = (
     *("config.json", "preprocessor_config.json", "adapter_config.json", "model_index.json"),
@@ -40,12 +41,18 @@ def download(repo: str, part: str | None, progress: Progress) -> Path:
     hub = require("huggingface_hub", f"hf:{repo}")
     progress(f"Fetching {repo}")
     cure = "Check the name, the network and your access to the repository."
+    root, listed = "", None
+    with contextlib.suppress(Exception):  # The cache may have it, or the download will say why not.
+        listed = hub.list_repo_files(repo)
 
     def fetch(patterns: list[str], inside: str = "") -> Path:
-        wanted = [f"{glob.escape(inside)}/{each}" if inside else each for each in patterns]
-        deeper = "*/*/*" if inside else "*/*"
-        with reported_as("unreadable", f"Cannot fetch {repo}", cure):
-            root = hub.snapshot_download(repo, allow_patterns=wanted, ignore_patterns=deeper)
+        nonlocal root
+        allowed = [f"{glob.escape(inside)}/{each}" if inside else each for each in patterns]
+        wanted = {"allow_patterns": allowed, "ignore_patterns": "*/*/*" if inside else "*/*"}
+        # Most names that we try are absent, and asking for each would take a request.
+        if not root or listed is None or any(hub.utils.filter_repo_objects(listed, **wanted)):
+            with reported_as("unreadable", f"Cannot fetch {repo}", cure):
+                root = hub.snapshot_download(repo, **wanted)
         return Path(root, inside)
 
     described = [*_DESCRIPTIONS, *_FOR_PROMPTS, *INDEX_PATTERNS]

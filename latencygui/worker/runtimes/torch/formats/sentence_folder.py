@@ -42,6 +42,7 @@ class Sentences(torch.nn.Module):
     def __init__(self, stages):
         super().__init__()
         self.stages, self.config = stages, stages[0].auto_model.config
+        self.cuts_text_at = stages[0].max_seq_length
     def forward(self, input_ids, attention_mask=None):
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
         return self.stages({{'input_ids': input_ids, 'attention_mask': mask}})[{output!r}]
@@ -107,7 +108,7 @@ def _build(folder: Path, places: list[Path], request: ModelRequest, progress: Pr
     built, _ = load_with_library(
         "sentence_transformers", code, folder, weights, request, progress, otherwise
     )
-    shape = (1, min(TOKENS, built.model.stages[0].max_seq_length or TOKENS))
+    shape = (1, min(TOKENS, built.model.cuts_text_at or TOKENS))
     inputs = {
         "input_ids": Synthetic(
             shape, torch.int64, below=built.model.config.get_text_config().vocab_size

@@ -130,15 +130,20 @@ class Prompter:
         return self._from_text(text, code, f"from {path.name}")
 
     def _from_text(self, text: str, code: str, origin: str) -> Prompt:
-        encoded = self._load_tokenizer()(text, return_tensors="pt", verbose=False)
+        tokenizer = self._load_tokenizer()
+        most = getattr(self._model, "cuts_text_at", None)  # as sentence-transformers does
+        cut = {"truncation": True, "max_length": most} if most else {}
+        encoded = tokenizer(text, return_tensors="pt", verbose=False, **cut)
         if not text or not encoded["input_ids"].numel():
             raise Failure("usage", "The prompt is empty. Write something, or give a length.")
         names = [name for name in ("input_ids", "attention_mask") if name in encoded]
         stored = {name: Stored(encoded[name], f"prompt[{name!r}]") for name in names}
+        options = "".join(f", {key}={value}" for key, value in cut.items())
+        origin += ", without the chat template" if tokenizer.chat_template else ""
         lines = [
             "import transformers",
             f"tokenizer = transformers.AutoTokenizer.from_pretrained({self._folder!r})",
-            f"prompt = tokenizer({code}, return_tensors='pt')",
+            f"prompt = tokenizer({code}, return_tensors='pt'{options})",
         ]
         return Prompt(Arguments((), stored), origin, "\n".join(lines))
 
@@ -148,15 +153,17 @@ class Prompter:
         with reported_as("usage", "This model has no extractor for sound", cure):
             extractor = self._load("AutoFeatureExtractor")
             rate = extractor.sampling_rate
-        sound = read_sound(path, rate)
-        heard = min(len(sound), getattr(extractor, "n_samples", len(sound)))
+        most = getattr(extractor, "n_samples", None)
+        most_s = most and most // rate + 1  # The extra second shows whether there is more.
+        sound = read_sound(path, rate, most_s)
+        heard = min(len(sound), most or len(sound))
         part = f"the first {heard / rate:g} s of " if heard < len(sound) else ""
         features = extractor(sound, sampling_rate=rate, return_tensors="pt")[name]
         lines = [
             "import transformers\n",
             READ_WAV_CODE,
             f"extractor = transformers.AutoFeatureExtractor.from_pretrained({self._folder!r})",
-            f"sound = read_wav({str(path)!r}, {rate})",
+            f"sound = read_wav({str(path)!r}, {rate}, {most_s})",
             f"prompt = extractor(sound, sampling_rate={rate}, return_tensors='pt')",
         ]
         plan = Arguments((), {name: Stored(features, f"prompt[{name!r}]")})
@@ -180,7 +187,7 @@ class Prompter:
         return maker.from_pretrained(self._folder, local_files_only=True, trust_remote_code=False)
 
 
-def read_sound(path: Path, rate: int | None) -> Any:
+def read_sound(path: Path, rate: int | None, most_s: int | None = None) -> Any:
     """Returns a WAV's samples as one channel, at that `rate` or else at its own."""
     _check_file(path, MOST_WAV_BYTES)
     variables: dict[str, Any] = {}
@@ -190,7 +197,7 @@ def read_sound(path: Path, rate: int | None) -> Any:
         if file.read(12)[8:] != b"WAVE":
             raise Failure("usage", f"{path.name} is not a WAV. {cure}")
     with reported_as("usage", f"{path.name} is a WAV that cannot be read", cure), no_warnings():
-        sound = variables["read_wav"](path, rate)
+        sound = variables["read_wav"](path, rate, most_s)
     if not len(sound):
         raise Failure("usage", f"{path.name} holds no sound. Record it again.")
     return sound
