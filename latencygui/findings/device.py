@@ -1,5 +1,6 @@
 """Finds what the device is doing, or waiting for."""
 
+import re
 import statistics
 
 from latencygui.findings.finding import Evidence, Finding
@@ -65,6 +66,9 @@ def sync_in_model(evidence: Evidence) -> Finding | None:
 def _describe_site(site: SyncSite) -> str:
     if not site.file:
         return "inside torch or compiled code"
+    *outside, in_package = re.split(r"(?:site|dist)-packages[/\\]", site.file)
+    if outside:  # A library's whole path and its code would bury the finding.
+        return f"{in_package}:{site.line}"
     return f"{site.file}:{site.line}" + (f" ({site.code})" if site.code else "")
 
 

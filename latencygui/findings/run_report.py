@@ -87,9 +87,9 @@ class RunReport:
             first = f"The first call took {duration(summary.first_call_ms)}."
             return first if summary.iterations else "No call has returned yet."
         if levels := summary.levels:
-            first, second = duration(levels.first_ms), duration(levels.second_ms)
-            span = f"either {first} or" if levels.alternates else f"from {first} to"
-            return f"{subject} takes {span} {second}."
+            least, most = map(duration, sorted((levels.first_ms, levels.second_ms)))
+            span = f"either {least} or" if levels.alternates else f"between {least} and"
+            return self._with_busy_time(f"{subject} takes {span} {most}", found, None)
         if evidence.cost_ms is None:
             return f"Your stopwatch reads {self.stopwatch}, and the true cost is unknown."
         takes = f"{subject} takes {evidence.cost_text}"
@@ -99,13 +99,17 @@ class RunReport:
         if (tokens := summary.tokens) and tokens.median_ms:
             first, each = duration(tokens.first_token_ms), duration(tokens.median_ms)
             return f"{takes}: {first} for the first token, and {each} for each later one."
-        if "launch-bound" in found:
+        return self._with_busy_time(takes, found, evidence.cost_ms)
+
+    def _with_busy_time(self, takes: str, found: set[str], cost_ms: float | None) -> str:
+        summary = self.summary
+        if "launch-bound" in found and summary.busy_ms is not None:
             works = f"the GPU works for only {self.busy}"
             if summary.observations.profiled_busy_ms:  # A call that waits pays for all its work.
                 return f"{takes}, and {works} of it."
             return f"{takes}, and {works}, so a larger batch is nearly free."
-        is_own_gpu = conditions.device.kind == "cuda" and "device-shared" not in found
-        if is_own_gpu and (summary.busy_ms or 0) >= DEVICE_BOUND * evidence.cost_ms:
+        is_own_gpu = summary.conditions.device.kind == "cuda" and "device-shared" not in found
+        if is_own_gpu and cost_ms and (summary.busy_ms or 0) >= DEVICE_BOUND * cost_ms:
             return f"{takes} and keeps the GPU busy, so a larger batch is not free."
         return f"{takes}."
 

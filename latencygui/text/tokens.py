@@ -43,7 +43,7 @@ def token_figures(tokens: Tokens, seen: Observations) -> list[Figure]:
         figures.append(Figure("Each token", duration(tokens.median_ms), note))
     if tokens.per_s:
         rows = f" in each of {decoding.batch:,} rows" if decoding.batch != 1 else ""
-        note = f"while decoding {count(tokens.new_tokens, 'token')}{rows}"
+        note = f"on average, while decoding {count(tokens.new_tokens, 'token')}{rows}"
         figures.append(Figure("Tokens a second", significant(tokens.per_s), note))
     if tokens.floor_ms and seen.copy_rate:
         note = f"{byte_size(decoding.step_bytes)} of weights at {byte_size(seen.copy_rate)}/s"

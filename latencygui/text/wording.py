@@ -30,6 +30,7 @@ def _unit(ms: float) -> tuple[float, str]:
 def duration(ms: float | None) -> str:
     if ms is None or not math.isfinite(ms):
         return UNKNOWN
+    ms = round(ms, 9)  # A difference that should be 0 often leaves a trace.
     scale, unit = _unit(ms)
     return f"{significant(ms * scale)} {unit}"
 

@@ -22,6 +22,7 @@ from latencygui.records.observations import (
     Tuning,
 )
 from latencygui.records.settings import Settings
+from latencygui.stats.levels import Levels
 from latencygui.storage.recording_file import load_recording
 from latencygui.worker.machine import usable_cores
 
@@ -188,6 +189,13 @@ def test_a_call_that_waits_is_launch_bound_by_the_profiler_but_gets_no_free_batc
     assert not report.summary.needs_profiler
 
 
+def test_a_drifting_call_is_still_said_to_be_launch_bound():
+    report = observed(inspection=Inspection((2.35,), 2.08, 0.55))
+    summary = dataclasses.replace(report.summary, levels=Levels(False, 3.74, 3.15))
+    answer = dataclasses.replace(report, summary=summary).answer
+    assert answer.startswith("A call takes between 3.15 ms and 3.74 ms, and the GPU works for only")
+
+
 def test_autotune_accounts_for_a_first_call_that_took_longer_than_a_shape():
     report = report_recording(load_recording(resource("lesson-first-call.latency")))[2]
     text = report.findings[ids(report).index("autotune")].text
@@ -218,6 +226,9 @@ def test_sync_in_model():
     report = observed(inspection=Inspection((2.4,), 2.3, None, (site,)))
     assert "net.py:12 (x[mask])" in {f.id: f.text for f in report.findings}["sync-in-model"]
     assert "sync-in-model" not in ids(observed(inspection=Inspection((2.4,), 2.3, None)))
+    site = SyncSite("/env/lib/site-packages/torchvision/ops/poolers.py", 201, "torch.where(x)", 2)
+    report = observed(inspection=Inspection((2.4,), 2.3, None, (site,)))
+    assert "up: torchvision/ops/poolers.py:201. " in report.findings[0].text
 
 
 @pytest.mark.parametrize(

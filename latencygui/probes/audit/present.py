@@ -81,6 +81,8 @@ def headline(result: Result[Audit]) -> str:
         basis = worst.basis
         figures = f"reads {duration(basis.reads_ms)} for work that costs {duration(basis.true_ms)}"
         fault = f"reads {VERDICTS[worst.verdict]}" if basis.true_ms is None else figures
+        if basis.count < worst.count:  # Its row has the figures of all the readings.
+            fault += f", in {basis.count:,} of {worst.count:,} readings"
         return f"The stopwatch at {location(worst)} {fault}."
     if audit.findings:
         return f"{finding_heading(audit.findings[0])}."

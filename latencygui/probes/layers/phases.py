@@ -72,4 +72,4 @@ def _by_type(call: ProfiledCall, phase: Phase) -> dict[str, float]:
             name = layer.type if call.by == "module" else layer.path.rpartition("/")[2]
             sums[name] += cost_ms
     rest = {"(unattributed)": phase.unattributed_ms, "(device idle)": max(0.0, idle_ms)}
-    return {name: ms for name, ms in (sums | rest).items() if ms}
+    return {name: ms for name, ms in (sums | rest).items() if round(ms, 6)}  # Whole ns are timed.

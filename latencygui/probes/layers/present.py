@@ -24,6 +24,7 @@ from latencygui.text.wording import byte_size, count, describe_inputs, duration,
 
 MOST_TERMINAL_ROWS, MOST_FIRST_CALL_ROWS, MOST_REPORT_BARS = 40, 5, 15
 MOST_PHASE_ROWS = 10
+STANDS_OUT = 0.2  # of the call, in one layer
 NO_MEMORY = "Memory is measured only in torch."
 _ROW_NOUNS = {"module": "Layers", "operator": "Operators", "node": "Nodes"}
 # On a GPU, a row's total is the first two of these together.
@@ -63,25 +64,38 @@ def shape_text(layer: Layer) -> str:
     return "x".join(map(str, layer.output_shape)) or "scalar"
 
 
-def headline(call: ProfiledCall) -> str:
-    """Says where most of the profiled call's time goes."""
-    rows = tree_rows(call)[: len(call.layers)]
-    slowest = max(rows, key=lambda row: row.own_cost_ms, default=None)
-    if slowest is None or not slowest.own_cost_ms:
-        return f"No layer accounts for the profiled call's {duration(call.total_ms)}."
+def headline(data: LayersResult) -> str:
+    """Says how long the GPU waits, if that is most of a call, and where the most time goes."""
+    rows = tree_rows(data)[: len(data.layers)]
+    if not any(row.own_cost_ms for row in rows):
+        return f"No layer accounts for the profiled call's {duration(data.total_ms)}."
+    what, ms = _slowest(rows, data)
+    took = f"{what}: {duration(ms)}, or {ms / data.total_ms:.0%} of the profiled call."
+    # The profiler adds idle time of its own, so this share is of a call without it.
+    if data.on_gpu and (idle := 1 - data.busy_ms / data.unprofiled_ms) > 1 / 2:
+        return f"The GPU waits for the host in {idle:.0%} of a call, and the slowest {took}"
+    return f"The slowest {took}"
+
+
+def _slowest(rows: list[Row], call: ProfiledCall) -> tuple[str, float]:
+    """Names the slowest layer or, if none stands out, the slowest type, and returns its time."""
+    slowest = max(rows, key=lambda row: row.own_cost_ms)
+    if call.by != "operator" and slowest.own_cost_ms < STANDS_OUT * call.total_ms:
+        by_type = defaultdict[str, float](float)
+        for row in rows:
+            by_type[row.type] += 0 if row.type == "phase" else row.own_cost_ms
+        kind = max(by_type, key=by_type.__getitem__)
+        if by_type[kind] > slowest.own_cost_ms:
+            return f"are its {kind} {_ROW_NOUNS[call.by].lower()} together", by_type[kind]
     name = f"{slowest.path} ({slowest.type})" if call.by != "operator" else slowest.path
-    if any(row.parent is not None and rows[row.parent] is slowest for row in rows):
+    if slowest.type == "phase":
+        name = f"generate()'s own work in the {slowest.path}"
+    elif any(row.parent is not None and rows[row.parent] is slowest for row in rows):
         name += " itself"
     if slowest.operators and (part := slowest.operators[0]).cost_ms > slowest.own_cost_ms / 2:
         name += f", mostly {part.name.removeprefix('aten::')}"
         name += f" at {part.line}" if part.line else ""
-    took = f"{duration(slowest.own_cost_ms)}, or {slowest.own_cost_ms / call.total_ms:.0%}"
-    if call.idle_ms > call.total_ms / 2:
-        idle = (
-            f"The GPU waits for the host in {call.idle_ms / call.total_ms:.0%} of the profiled call"
-        )
-        return f"{idle}, and the slowest is {name}: {took}."
-    return f"The slowest is {name}: {took} of the profiled call."
+    return f"is {name}", slowest.own_cost_ms
 
 
 def sum_sentence(call: ProfiledCall) -> str:

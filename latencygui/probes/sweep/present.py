@@ -1,5 +1,6 @@
 """Puts a sweep into words and rows, for the terminal, the tab, the CSV and the report."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -118,7 +119,7 @@ def _describe_shape(sweep: SweepResult, points: list[BoundedPoint]) -> str:
         if over == "threads":
             return f"Little is gained past {name}."
         if over == "batch" and knee.items_per_s * LEVEL >= top:
-            return f"Throughput levels off at {name}."
+            return f"{_free_batches(points)}Throughput levels off at {name}."
         free = ": up to there, a larger batch is nearly free" if over == "batch" else ""
         return f"Latency is level up to {name}, and higher beyond{free}."
     if over in RAISE_THROUGHPUT and len(points) >= 3:
@@ -126,6 +127,14 @@ def _describe_shape(sweep: SweepResult, points: list[BoundedPoint]) -> str:
         if last.items / last.high > before.items / before.low:
             return f"Throughput is still rising at {name_value(over, last.value)}."
     return ""
+
+
+def _free_batches(points: list[BoundedPoint]) -> str:
+    most_ms = LEVEL * points[0].latency_ms
+    level = list(itertools.takewhile(lambda point: point.high <= most_ms, points[1:]))
+    if not level:
+        return ""
+    return f"Latency is level up to {name_value('batch', level[-1].value)}, which is nearly free. "
 
 
 def suggested(sweep: SweepResult) -> BoundedPoint | None:

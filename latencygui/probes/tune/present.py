@@ -52,7 +52,12 @@ def cells(tune: TuneResult, candidate: Candidate) -> list[str]:
     """Returns the candidate's cells, in the order of its titles."""
     error, calls = candidate.output_error, candidate.repay_calls
     places = {tune.leader: "best so far", tune.best: "best"}
-    places |= {each.id: "did not beat best" for each in _reading_higher(tune) if not each.is_fresh}
+    figures = [
+        _factor(candidate.speedup),
+        _interval(candidate) if is_accepted(candidate) else UNKNOWN,
+    ]
+    if is_flattered(tune, candidate):
+        places[candidate.id], figures = "did not beat best", [UNKNOWN, UNKNOWN]
     error_text = UNKNOWN if error is None else f"{error:.1e}" if error else "0"
     details = [error_text, duration(candidate.one_off_ms or None)]
     if tune.generates:
@@ -62,8 +67,7 @@ def cells(tune: TuneResult, candidate: Candidate) -> list[str]:
         details += [repaid, byte_size(candidate.peak_bytes)]
     return [
         recipe_title(candidate.id),
-        _factor(candidate.speedup),
-        _interval(candidate) if is_accepted(candidate) else UNKNOWN,
+        *figures,
         duration(candidate.latency_ms),
         *details,
         places.get(candidate.id) or candidate.verdict or candidate.outcome,
@@ -121,28 +125,26 @@ def _joined(tune: TuneResult, figure: str, sentence: str) -> str:
 
 
 def why_rows_read_higher(tune: TuneResult) -> str:
-    """Says why a row shows a larger speed-up than the headline does, if one does."""
-    higher, best = _reading_higher(tune), tune.candidate(tune.best or tune.leader)
-    if not (higher and best):
+    """Says why a finalist shows a larger speed-up than the headline does, if one does."""
+    higher = (each for each in tune.ranked() if each.is_fresh and _reads_higher(tune, each))
+    if (finalist := next(higher, None)) is None:
         return ""
-    text = f"{recipe_title(higher[0].id)} reads {_factor(higher[0].speedup)} against the original, "
-    if higher[0].is_fresh:
-        return f"{text}but its interval is too wide to be sure of any gain."
-    text += "whose time drifts, but did not beat the leader in the rounds that they shared."
-    if best.search_speedup and best.search_speedup > (best.speedup or 0):
-        text += (
-            f" The winner too read more in the search ({_factor(best.search_speedup)}), and only "
-            "it was measured again."
-        )
-    return text
+    return (
+        f"{recipe_title(finalist.id)} reads {_factor(finalist.speedup)} against the original, "
+        "but its interval is too wide to be sure of any gain."
+    )
 
 
-def _reading_higher(tune: TuneResult) -> list[Candidate]:
+def is_flattered(tune: TuneResult, candidate: Candidate) -> bool:
+    """Tells whether its speed-up exceeds the best one, though it did not beat the leader."""
+    return not candidate.is_fresh and _reads_higher(tune, candidate)
+
+
+def _reads_higher(tune: TuneResult, candidate: Candidate) -> bool:
     best = tune.candidate(tune.best or tune.leader)
-    if not is_accepted(best):
-        return []
-    higher = (each for each in tune.ranked() if (each.speedup or 0) > best.speedup)
-    return [each for each in higher if _factor(each.speedup) != _factor(best.speedup)]
+    if not (is_accepted(best) and is_accepted(candidate)):
+        return False
+    return candidate.speedup > best.speedup and _factor(candidate.speedup) != _factor(best.speedup)
 
 
 def explain(candidate: Candidate) -> str:
@@ -232,9 +234,11 @@ def notes(result: Result[TuneResult]) -> list[str]:
     beside = [each.original_ms for each in tune.candidates if is_accepted(each)]
     if beside and max(beside) > NOTABLE_DRIFT * min(beside):
         found.append(
-            f"The original drifted from {duration_range(min(beside), max(beside))}, so compare "
-            "the speed-ups and not the latencies: each is against the original in its own rounds."
+            f"The original drifted from {duration_range(min(beside), max(beside))}, so the rows "
+            "compare only roughly: each is against the original in its own rounds."
         )
+    if any(is_flattered(tune, each) for each in tune.candidates):
+        found.append("A row that only noise or drift would put above the best shows no speed-up.")
     if best := tune.candidate(tune.best):
         found += paging_notes({"the original": best.original_paging, "the winner": best.paging})
         if exports(best.id.split("+")):

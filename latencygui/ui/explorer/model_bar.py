@@ -63,7 +63,7 @@ class ModelBar(QWidget):
         self.architecture = Choice("Architecture: these all fit the weights", 16)
         self.weights = Choice("Which of the file's weights", 6)
         self.input = QLineEdit()
-        self.input.setMinimumWidth(self.fontMetrics().averageCharWidth() * 14)
+        self.input.setMinimumWidth(self.fontMetrics().horizontalAdvance("88x3x888x888") + 12)
         self.input.setToolTip(plain_tooltip(INPUT_HELP))
         self._shown_input = ""
         self.dtype = Choice("dtype", 6)

@@ -70,7 +70,11 @@ def _describe_model(status: Status, conditions: Conditions | None) -> str:
     if conditions and conditions.is_script:
         return f"A call here is one pass of {model.name}. Its lines and findings are under Watch."
     facts = [PureWindowsPath(model.source).name]  # This knows both kinds of slash.
-    facts += [model.architecture] if model.architecture not in ("", model.source) else []
+    architecture, _, arguments = model.architecture.partition("(")
+    if architecture and model.source not in (architecture, model.architecture):
+        facts.append(architecture)
+    if arguments and model.architecture != model.source:
+        facts[-1] += f" ({arguments}"  # Without the space, it would be too long to wrap.
     facts.append(parameter_count(model.parameters))
     if conditions is None:
         return " ".join([f"{', '.join(facts)}.", *model.notes])

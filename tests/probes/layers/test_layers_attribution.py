@@ -9,6 +9,7 @@ import pytest
 from latencygui.probes.layers import present as layers
 from latencygui.probes.layers.chrome_trace import write_chrome_trace
 from latencygui.probes.layers.idle import IdleCharges, own_idle_ms, with_idle_charged
+from latencygui.probes.layers.result import Layer
 from latencygui.probes.layers.rows import tree_rows
 from latencygui.probes.layers.worker import first_call
 from latencygui.probes.layers.worker.attribution import (
@@ -87,6 +88,20 @@ def test_the_idle_time_of_real_calls_is_charged_once_and_mostly_to_layers():
     assert with_idle_charged(older) == fresh
     [own] = fresh.layers[0].operators
     assert own.ms == fresh.layers[0].self_ms and own.idle_ms < fresh.layers[0].idle_ms
+
+
+def test_where_no_layer_stands_out_the_headline_names_a_type_and_the_unprofiled_wait():
+    recording = load_recording(resource("lesson-profiler.latency"))
+    data = typed_result(recording.latest("layers")).data
+    each = Layer(path="", type="Conv2d", parent=0, self_ms=0.01, total_ms=0.01, idle_ms=0.05)
+    root = Layer(path="(model)", type="Net", self_ms=0, total_ms=1, idle_ms=0.2)
+    many = (root, *(replace(each, path=f"conv{number}") for number in range(100)))
+    data = replace(data, layers=many, total_ms=6.2, idle_ms=5.2, latency_ms=4.0)
+    assert layers.headline(data) == (
+        "The GPU waits for the host in 75% of a call, and the slowest are its Conv2d layers "
+        "together: 6.00 ms, or 97% of the profiled call."
+    )
+    assert layers.headline(replace(data, latency_ms=1.1)).startswith("The slowest are")
 
 
 def test_three_kernels_share_each_stretch_equally():

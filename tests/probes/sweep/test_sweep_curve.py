@@ -49,7 +49,7 @@ def test_a_knee_is_named_only_where_the_curve_has_one(over, law, knee):
     ("law", "sentence"),
     [
         (lambda n: max(n, 40), "Latency is level up to batch 32, and higher beyond: up to there"),
-        (lambda n: max(n, 8), "Throughput levels off at batch 8."),
+        (lambda n: max(n, 8), "Latency is level up to batch 8, which is nearly free. Throughput"),
         (lambda n: 5, "Throughput is still rising at batch 64."),
     ],
 )

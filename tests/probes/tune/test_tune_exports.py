@@ -167,10 +167,9 @@ def test_a_row_that_reads_more_than_the_winner_is_explained():
     best = row("fp16", 10.9, is_fresh=True, search_speedup=12.4, original_ms=10.9)
     tune = result(best, higher := row("bf16", 12.6), lower := row("tf32", 10.91))
     assert original_cells(tune)[3] == "10.9 ms"
-    said = why_rows_read_higher(tune)
-    assert "bf16 reads 12.6×" in said and "in the search (12.4×)" in said
+    assert [cells(tune, each)[1] for each in (best, higher, lower)] == ["10.9×", "–", "10.9×"]
     assert [cells(tune, each)[-1] for each in (higher, lower)] == ["did not beat best", "faster"]
-    assert not why_rows_read_higher(result(best, lower))
+    assert not why_rows_read_higher(tune)
     assert "too wide" in why_rows_read_higher(result(best, row("bf16", 12.6, is_fresh=True)))
 
 

@@ -66,6 +66,7 @@ class Tab(ProbeTab[Audit]):
         self.copy = button("Copy", self._copy_diff)
         self.output = CodePane("The script's output", follows_end=True)
         self.output.setPlaceholderText("It has printed nothing.")
+        self.output.setLineWrapMode(CodePane.LineWrapMode.WidgetWidth)
         self._lay_out(content)
 
     def _lay_out(self, content: QWidget) -> None:
@@ -159,6 +160,7 @@ class Tab(ProbeTab[Audit]):
     def _copy_diff(self) -> None:
         if self.shown:
             QGuiApplication.clipboard().setText(self.shown.data.diff)
+            self.announced.emit("Copied the corrected lines")
 
     def _ask_to_save_diff(self) -> None:
         if result := self.shown:

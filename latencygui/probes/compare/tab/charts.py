@@ -100,10 +100,12 @@ class Distributions(QWidget):
         painter.setPen(pen.color())
         at = x(side.latency_ms)
         painter.drawLine(QPointF(at, area.top() - 3), QPointF(at, area.bottom()))
-        # A number moves aside for those of earlier sides at the same place.
-        crowd = sum(abs(x(each.latency_ms) - at) < 10 for each in self.sides[:index])
-        top = area.top() - 3 - self.fontMetrics().height()
-        _write_centred(painter, at + 11 * crowd, top, str(index + 1))
+        place = -math.inf  # A number moves to the right for those of quicker sides.
+        for other in sorted(self.sides, key=lambda each: each.latency_ms):
+            place = max(x(other.latency_ms), place + self.fontMetrics().horizontalAdvance("00"))
+            if other is side:
+                break
+        _write_centred(painter, place, area.top() - 3 - self.fontMetrics().height(), str(index + 1))
 
     def _draw_key(self, painter: QPainter, index: int, side: SideResult) -> None:
         metrics, half = self.fontMetrics(), self.width() / 2

@@ -141,7 +141,7 @@ class TreePage(QWidget):
         tables.addWidget(beside)
         tables.setStretchFactor(0, 2)
         tables.setStretchFactor(1, 1)
-        tables.setSizes([850, 410])
+        tables.setSizes([900, 360])
         self._split = QSplitter(Qt.Orientation.Vertical)
         self._split.addWidget(self.icicle)
         self._split.addWidget(tables)

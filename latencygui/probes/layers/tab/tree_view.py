@@ -26,7 +26,7 @@ Role = Qt.ItemDataRole
 SORT_ROLE, SEARCH_ROLE = Role.UserRole, Role.UserRole + 1
 NO_INDEX = QModelIndex()
 MOST_UNFOLDED_ROWS = 30
-LEAST_WIDE_DIGITS = 24
+LEAST_WIDE_DIGITS = 18
 
 
 @dataclass(frozen=True)
@@ -149,9 +149,14 @@ class TreeView(QTreeView, Generic[T]):
 
     def _fit_wide_column(self) -> None:
         """Gives it the spare room. If there is too little, the last columns scroll instead."""
-        others = self.header().length() - self.columnWidth(self._wide)
         least = self.fontMetrics().horizontalAdvance("0") * LEAST_WIDE_DIGITS
-        self.setColumnWidth(self._wide, max(least, self.viewport().width() - others))
+        room = self.viewport().width()
+        for number in range(self._rows.columnCount()):
+            width = 0 if number == self._wide else self.columnWidth(number)
+            if room - width < least:  # Half of a figure would read as another figure.
+                break
+            room -= width
+        self.setColumnWidth(self._wide, max(least, room))
 
     def show_rows(self, rows: Sequence[T], parents: Sequence[int | None] = ()) -> None:
         self._rows.replace(rows, parents or [None] * len(rows))

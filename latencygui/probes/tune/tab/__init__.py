@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QSpinBox, QSplitter, QWidget
 
@@ -42,6 +42,15 @@ FOR_REQUESTS = (
 )
 
 
+class ShortSpinBox(QDoubleSpinBox):
+    def textFromValue(self, value: float) -> str:
+        """Leaves out the trailing zeros."""
+        return super().textFromValue(value).rstrip("0").rstrip(self.locale().decimalPoint())
+
+    def sizeHint(self) -> QSize:
+        return super().sizeHint() + QSize(self.fontMetrics().horizontalAdvance("0000"), 0)
+
+
 class Tab(ProbeTab[TuneResult]):
     kind = "tune"
     run_text = "Find a speed-up"
@@ -53,7 +62,7 @@ class Tab(ProbeTab[TuneResult]):
 
     def __init__(self, engine: Engine) -> None:
         content = QWidget()
-        budget, tolerance, may_compile = QSpinBox(), QDoubleSpinBox(), QCheckBox("&Compile")
+        budget, tolerance, may_compile = QSpinBox(), ShortSpinBox(), QCheckBox("&Compile")
         budget.setRange(1, 36_000)
         budget.setValue(int(TuneSpec.budget_s))
         budget.setSuffix(" s")
@@ -76,7 +85,7 @@ class Tab(ProbeTab[TuneResult]):
         self.about = Label(role="muted", wrap=True)
         self.code = CodeView("The speed-up as code")
         self.apply = button("Apply to the live plot", self._apply)
-        self.copy = button("C&opy", self.code.copy_all)
+        self.copy = button("C&opy", self._copy)
         self.copy.setAccessibleName("Copy")  # The menu of buttons would show the ampersand.
         self.copy.setToolTip(
             "To paste once your model is on its device and in eval mode, but not yet called."
@@ -184,6 +193,11 @@ class Tab(ProbeTab[TuneResult]):
         self.engine.start()
         self.live_wanted.emit()
 
+    def _copy(self) -> None:
+        self.code.copy_all()
+        self.announced.emit("Copied the speed-up's code")
+
     def _copy_script(self) -> None:
         if is_accepted(chosen := self._chosen()):
             QGuiApplication.clipboard().setText(shareable(chosen.snippet))
+            self.announced.emit("Copied the script")

@@ -67,10 +67,11 @@ class CandidatesTable(PlainTable):
     def __init__(self) -> None:
         titles = _with_bar(present.TITLES, BAR_TITLE)
         super().__init__(titles, figures=range(2, len(titles) - 1))
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # Long names differ in their last step.
         self._bars = _BarDelegate(self)
         self.setItemDelegateForColumn(BAR_COLUMN, self._bars)
         self.header().setSectionResizeMode(BAR_COLUMN, QHeaderView.ResizeMode.Fixed)
-        self.setColumnWidth(BAR_COLUMN, self.fontMetrics().height() * 10)
+        self.setColumnWidth(BAR_COLUMN, self.fontMetrics().height() * 7)
         self.headerItem().setTextAlignment(BAR_COLUMN, Qt.AlignmentFlag.AlignCenter)
         self._set_titles(present.TITLES)
 
@@ -102,7 +103,7 @@ class CandidatesTable(PlainTable):
             for each in tune.ranked():
                 item = self.add_row(*_with_bar(present.cells(tune, each)), name=each.id)
                 item.setToolTip(last, plain_tooltip(present.explain(each)))
-                if each.accepted:
+                if each.accepted and not present.is_flattered(tune, each):
                     item.setData(BAR_COLUMN, _SPAN, [each.speedup, each.low, each.high])
                 else:
                     has_fault = each.outcome in ("rejected", "failed")
