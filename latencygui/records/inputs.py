@@ -100,6 +100,9 @@ def parse_input(text: str) -> InputSpec:
             raise Failure("usage", f"The input {_quoted(text)} is sound, but not a WAV. {cure}")
         raise _cannot_read(text, f"a {other[1]} file is not among those that are read")
 
+    if re.search(r";|[\s,][A-Za-z_]\w*\s*=", body):
+        cure = "Give each its own --input; in the window, put semicolons between them."
+        raise Failure("usage", f"{_quoted(text)} holds several inputs. {cure}")
     sizes, *options = (part.strip() for part in body.split(":"))
     is_list = sizes.startswith("[") and sizes.endswith("]") and bool(_TIMES_SIGN.search(sizes))
     items = sizes[1:-1].split(",") if is_list else [sizes]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from latencygui.probes.compare.reasons import uses_onnx
 from latencygui.probes.compare.result import IDLE_ROW, LayerTime, Profile, SideResult
 from latencygui.stats.ratio import Verdict
 from latencygui.text.wording import duration
@@ -35,11 +36,11 @@ def signed(ms: float) -> str:
 
 def layer_difference(first: SideResult, other: SideResult, verdict: Verdict) -> Difference:
     mine, theirs = first.profile, other.profile
+    if any(uses_onnx(side.conditions) for side in (first, other)):
+        return _unknown("ONNX Runtime fuses and renames them")
     if mine is None or theirs is None:
         names = " and ".join(side.name for side in (first, other) if side.profile is None)
         return _unknown(f"there is no profile of {names}")
-    if "node" in (mine.by, theirs.by):
-        return _unknown("ONNX Runtime fuses and renames them")
     if mine.by != theirs.by:
         opaque = first if mine.by == "operator" else other
         return _unknown(f"the profile of {opaque.name} shows operators and not modules")

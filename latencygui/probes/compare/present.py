@@ -158,9 +158,12 @@ def _terminal(result: Result[CompareResult]) -> str:
     lines += ["", *columns(side_by_side(data), (0,)), "", *wrapped(*notes(data))]
     if not _has_details(data):
         return "\n".join(lines)
+    said = set()
     for side, comparison in data.later_sides:
         sentence, changes = layer_difference(first, side, comparison.verdict)
-        lines += ["", *wrapped(sentence)]
+        if changes or sentence not in said:
+            lines += ["", *wrapped(sentence)]
+        said.add(sentence)
         if cells := [change.cells for change in changes[:MOST_TERMINAL_LAYERS]]:
             lines += columns([["", first.name, side.name, "Change"], *cells], (0,))
         if hidden := len(changes) - len(cells):

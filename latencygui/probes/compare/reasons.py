@@ -25,6 +25,10 @@ def precision_name(conditions: Conditions) -> str:
     return next(filter(None, map(_SPEEDUP_DTYPES.get, names)), conditions.workload.dtype)
 
 
+def uses_onnx(conditions: Conditions) -> bool:
+    return ONNX in conditions.settings.speedups or not conditions.model.runs_in_torch
+
+
 def is_compiled(conditions: Conditions) -> bool:
     """Tells whether a side's settings or its file have it compiled, or run in ONNX Runtime."""
     names = conditions.settings.speedups
@@ -86,8 +90,7 @@ def _why_not_faster(side: SideResult, other: SideResult) -> Reason | None:
 
 def _from_overheads(side: SideResult, other: SideResult) -> Reason | None:
     conditions, found = side.conditions, side.overheads
-    uses_onnx = ONNX in conditions.settings.speedups or not conditions.model.runs_in_torch
-    if uses_onnx and not conditions.device.computes_on_cpu:
+    if uses_onnx(conditions) and not conditions.device.computes_on_cpu:
         text = "Its time includes copying its inputs to the GPU and its outputs back."
         return Reason("host-copies", side.name, f"{text} Those of {other.name} stay there.")
     if found is None:

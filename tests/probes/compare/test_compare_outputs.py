@@ -87,6 +87,11 @@ SHARED = noise()
     ("first", "other", "reason"),
     [
         ((torch.neg, noise()), (torch.neg, noise(4, 3)), "it takes 4x3, and side 1 2x3"),
+        (
+            (lambda *xs: xs[3], (noise(), noise(), noise(), noise(5))),
+            (lambda *xs: xs[3], (noise(), noise(), noise(), noise(6))),
+            "it takes 6 where side 1 has 5",
+        ),
         ((torch.neg, noise()), (torch.t, noise()), "it returns 3x2, and side 1 2x3"),
         ((torch.neg, noise()), (lambda x: None, noise()), "it returns no tensor"),
         ((torch.neg, noise()), (lambda x: x + noise(), noise()), "it gives different outputs"),

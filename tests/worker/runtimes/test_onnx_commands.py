@@ -51,6 +51,7 @@ def test_a_cold_start_imports_no_torch(command, path):
     phases = {each["id"]: each["ms"] for each in done.document["phases"]}
     assert phases["import-torch"] == 0 < phases["read-weights"]
     assert not [each for each in done.document["imports"] if "torch" in each["name"]]
+    assert not [each for each in done.document["imports"] if each["phase"] == "to-device"]
 
 
 def test_sweep_measures_the_batches_that_the_graph_takes_and_says_why_not_others(command, path):
@@ -60,12 +61,15 @@ def test_sweep_measures_the_batches_that_the_graph_takes_and_says_why_not_others
     assert "Got: 2 Expected: 1" in second["error"]
 
 
-def test_compare_takes_a_side_of_each_runtime(command, path):
-    (own := path.with_name("own.py")).write_text("import torch\nnet = torch.nn.Linear(32, 16)")
+@pytest.mark.parametrize("order", [1, -1])
+def test_compare_sizes_a_graph_like_the_torch_model_beside_it(command, path, order):
+    code = "import torch\ndef net(): return torch.nn.Linear(32, 16), torch.randn(4, 32)"
+    (own := path.with_name("own.py")).write_text(code)
     quick = ("--device", "cpu", "--no-details", "--seconds", 0.1)
-    done = command("compare", f"{own}:net", path, *quick)
+    done = command("compare", *(f"{own}:net", path)[::order], *quick)
     assert done.returncode == 0, done.stderr
     assert "net.onnx: ONNX Runtime" in done.stdout and "inputs differ" not in done.stdout
+    assert "given the input sizes of the torch model" in " ".join(done.stdout.split())
 
 
 def test_tune_says_that_it_needs_torch(command, path):

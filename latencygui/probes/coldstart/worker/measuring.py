@@ -34,7 +34,7 @@ _SCRIPT_NOTE = (
     "All that the script does before the line's call counts as importing the model's code."
 )
 _WITHOUT_TORCH_NOTE = (
-    "This loader imports no torch. Its inputs are random arrays of the same shapes and ranges."
+    "This loader imports no torch. Its inputs are made-up arrays of the same shapes and ranges."
 )
 _BYTECODE_NOTE = (
     "torch has no cached bytecode here, so every start compiles its sources again. Run "

@@ -4,7 +4,7 @@ import contextlib
 import random
 import statistics
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from latencygui.probes.compare.result import CompareResult, SideResult, thinned
@@ -12,6 +12,8 @@ from latencygui.probes.compare.spec import CompareSpec
 from latencygui.probes.compare.worker.examination import Examination
 from latencygui.probes.compare.worker.library_patches import find_patch
 from latencygui.probes.compare.worker.loaded_side import LoadedSide
+from latencygui.probes.compare.worker.memory import check_free_ram, ran_out_of_memory
+from latencygui.probes.compare.worker.open_dimensions import sized_like_torch
 from latencygui.probes.compare.worker.side_process import SideProcess
 from latencygui.probes.compare.worker.verdict import LONGEST_S, USUAL_S, conclude, is_enough
 from latencygui.records.errors import Failure
@@ -20,12 +22,10 @@ from latencygui.records.source import names_line
 from latencygui.records.speedups import compiles
 from latencygui.stats.probe_tokens import TimedTokens, summarize_turns
 from latencygui.stats.ratio import centre_of, margin_of
-from latencygui.worker.failures import is_out_of_memory
 from latencygui.worker.probing.child import Cancelled
 from latencygui.worker.probing.context import ProbeContext
 from latencygui.worker.runtimes.torch.apply_speedups import compile_each_alone
-from latencygui.worker.runtimes.torch.weights import weights_of
-from latencygui.worker.timing.footprint import free_ram_bytes, give_back_memory, storage_sizes
+from latencygui.worker.timing.footprint import give_back_memory
 from latencygui.worker.timing.rounds import Rounds
 from latencygui.worker.timing.subject import describe_environment
 
@@ -51,6 +51,10 @@ class _CannotShare(Exception):
     """Says how the sides would disturb each other in one process."""
 
 
+class _Resized(Exception):
+    """Says that a side has been given other inputs, so that all must be loaded again."""
+
+
 class ComparisonRun:
     def __init__(self, context: ProbeContext, spec: CompareSpec) -> None:
         self._context, self._spec = context, spec
@@ -62,7 +66,8 @@ class ComparisonRun:
         self._results = {i: side.recorded for i, side in enumerate(spec.sides) if side.recorded}
         self._times: dict[int, _Times] = {}
         self._busy_ms: dict[int, float | None] = {}
-        self._examination = Examination(any(each.settings.speedups for each in self._live.values()))
+        self._conditions = {index: side.conditions for index, side in self._results.items()}
+        self._examination = Examination(self._live.values())
         self._has_side_apart = bool(self._results) or len(spec.sides) == 1
         compiled = [p.settings for p in self._live.values() if compiles(p.settings.speedups)]
         if len(compiled) > 1 and not any(each.vary_shapes > 1 for each in compiled):
@@ -72,7 +77,9 @@ class ComparisonRun:
         """Compares the sides. Returns None if it is cancelled before every side has a figure."""
         self._context.describe(environment=self._environment)
         with contextlib.suppress(Cancelled):
-            self._measure()
+            while not self._try_to_measure():
+                self._times, self._examination = {}, Examination(self._live.values())
+                self._results = {i: x for i, x in self._results.items() if i not in self._live}
             # Only other processes can add to what is known of sides that are not interleaved.
             is_interleaved = any(each.interleaved for each in self._conclude().comparisons)
             if self._is_undecided() and not is_interleaved:
@@ -103,12 +110,18 @@ class ComparisonRun:
             return False
         return any(each.straddles(percent) for each in self._conclude().comparisons)
 
+    def _try_to_measure(self) -> bool:
+        with contextlib.suppress(_Resized):
+            self._measure()
+            return True
+        return False
+
     def _measure(self) -> None:
         if not (self._spec.take_turns and len(self._live) > 1):
             try:
                 return self._interleave()
             except (Failure, MemoryError) as error:
-                if not (_ran_out_of_memory(error) and len(self._live) > 1):
+                if not (ran_out_of_memory(error) and len(self._live) > 1):
                     raise
             self._notes.append("The models do not fit in memory together.")
         self._took_turns, self._is_apart, self._times = True, False, {}
@@ -135,7 +148,7 @@ class ComparisonRun:
         sides: dict[int, LoadedSide] = {}
         with contextlib.ExitStack() as stack:
             for index, spec in self._live.items():
-                _check_free_ram(sides.values())
+                check_free_ram(sides.values())
                 sides[index] = side = LoadedSide(spec, self._context, own_threads)
                 stack.callback(side.close)
                 if index == min(self._live):
@@ -178,7 +191,19 @@ class ComparisonRun:
                 self._context.describe(side.conditions, self._environment)
             if self._has_side_apart or self._took_turns or self._is_apart:
                 self._busy_ms[index] = side.busy_ms()  # The allowance rests on it.
+            self._conditions[index] = side.conditions
+        self._size_graphs()
         return sides
+
+    def _size_graphs(self) -> None:
+        known, before = dict(sorted(self._conditions.items())), dict(self._live)
+        for index in before.keys() & known.keys():
+            if spec := sized_like_torch(before[index], known[index], known.values()):
+                self._live[index] = spec
+                name = known[index].model.name
+                self._notes.append(f"{name} was given the input sizes of the torch model.")
+        if any(self._live[index] is not spec for index, spec in before.items()):
+            raise _Resized
 
     def _play(self, sides: Sides, seconds: float | None) -> None:
         rounds, earlier = Rounds(list(sides.values())), dict(self._times)
@@ -285,21 +310,3 @@ class ComparisonRun:
         finally:
             process.close()
             self._results[index] = side
-
-
-def _ran_out_of_memory(error: BaseException | None) -> bool:
-    """Tells whether the error, or any of its causes, is a lack of memory or a killed process."""
-    if isinstance(error, Failure) and error.facts.get("was_killed"):
-        return True
-    return error is not None and (is_out_of_memory(error) or _ran_out_of_memory(error.__cause__))
-
-
-def _check_free_ram(loaded: Collection[LoadedSide]) -> None:
-    """Raises MemoryError unless there is room to load another model: twice the largest so far."""
-    sizes = [
-        sum(storage_sizes(weights_of(side.caller.model), side.device.torch_device).values())
-        for side in loaded
-        if side.device.torch_device.type == "cpu"
-    ]
-    if sizes and (free := free_ram_bytes()) is not None and free < 2 * max(sizes):
-        raise MemoryError

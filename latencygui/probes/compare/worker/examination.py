@@ -1,17 +1,20 @@
 """Gathers what is learned of each side after its turns: its output, and why it may be slow."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import replace
 
 from latencygui.probes.compare.result import Outputs, Overheads, Precision, SideResult
+from latencygui.probes.compare.spec import SideSpec
 from latencygui.probes.compare.worker.loaded_side import LoadedSide
 from latencygui.probes.compare.worker.side_process import SideProcess
 from latencygui.records.errors import Failure
 
 
 class Examination:
-    def __init__(self, has_speedups: bool) -> None:
-        self._has_speedups = has_speedups  # Any side's busy time may explain why they fail.
+    def __init__(self, sides: Iterable[SideSpec]) -> None:
+        # Any side's busy time may explain why a speed-up did not help.
+        self._has_speedups = any(each.settings.speedups for each in sides)
         # These go by a side's place in the comparison.
         self.outputs: dict[int, Outputs] = {}
         self._precisions: dict[int, Precision | None] = {}

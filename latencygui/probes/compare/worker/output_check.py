@@ -6,6 +6,7 @@ What the first side was given and returned travels as text, since it may have a 
 import base64
 import io
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 import torch
@@ -30,6 +31,7 @@ from latencygui.worker.timing.caller import Caller
 MOST_VALUES = 50_000_000  # The comparer makes several copies.
 STEADY = 1e-5  # A GPU may add in another order each time, which moves a float32 less than this.
 SAME_WEIGHTS = 0.02  # bfloat16 rounds by less.
+MOST_LISTED = 3  # shapes
 SAMPLED_WEIGHTS = 8  # of each parameter
 
 
@@ -76,7 +78,7 @@ def check_against(first_call: str, caller: Caller, origin: str) -> Outputs:
     own, theirs = tensors_among(found), tensors_among(first.outputs)
     pairs = pair_tensors(theirs, own)
     if len(pairs.first_paths) < min(len(own), len(theirs)) or bool(own) != bool(theirs):
-        raise NotComparable(f"it returns {_listed(own)}, and side 1 {_listed(theirs)}")
+        raise NotComparable(f"it returns {_contrast(own, theirs)}")
     # A graph's outputs are numbered, which says nothing of what each one is.
     is_guess |= pairs.is_guess or (first.runtime != _runtime(caller) and has_twins(own))
     wanted = first.outputs
@@ -145,7 +147,7 @@ def _with_inputs_of(first: _First, caller: Caller) -> tuple[Arguments, bool]:
     own, theirs = tensors_among(inputs), tensors_among(first.inputs)
     pairs = pair_tensors(theirs, own)
     if not len(pairs.first_paths) == len(own) == len(theirs):
-        raise NotComparable(f"it takes {_listed(own)}, and side 1 {_listed(theirs)}")
+        raise NotComparable(f"it takes {_contrast(own, theirs)}")
     # An export has its plain arguments built in.
     has_options = first.runtime == _runtime(caller)
     options = [_in_order(each, has_options) for each in (first.constants, copied(constants))]
@@ -229,14 +231,23 @@ def _check_size(values: Values, what: str) -> None:
         raise NotComparable(f"{what} have over {MOST_VALUES:,} values")
 
 
-def _listed(tensors: Tensors) -> str:
-    shapes = [
-        (format_shape(tuple(each.shape)) if each.ndim else "a scalar")
-        + ("" if _is_continuous(each) else " (whole numbers)")
-        for each in tensors.values()
-    ]
-    more = f" and {len(shapes) - 3} more" if len(shapes) > 3 else ""
-    return " and ".join(shapes[:3]) + more or "no tensor"
+def _contrast(own: Tensors, theirs: Tensors) -> str:
+    """Lists both sides' shapes. Of many it leaves out those that both have, which hide the rest."""
+    mine, first = (Counter(map(_shape_text, each.values())) for each in (own, theirs))
+    if max(len(own), len(theirs)) > MOST_LISTED and mine != first and mine & first:
+        return f"{_listed(mine - first)} where side 1 has {_listed(first - mine)}"
+    return f"{_listed(mine)}, and side 1 {_listed(first)}"
+
+
+def _shape_text(tensor: torch.Tensor) -> str:
+    shape = format_shape(tuple(tensor.shape)) if tensor.ndim else "a scalar"
+    return shape if _is_continuous(tensor) else f"{shape} (whole numbers)"
+
+
+def _listed(counts: Counter[str]) -> str:
+    shapes = list(counts.elements())
+    more = f" and {len(shapes) - MOST_LISTED} more" if len(shapes) > MOST_LISTED else ""
+    return " and ".join(shapes[:MOST_LISTED]) + more or "no tensor"
 
 
 def _runtime(caller: Caller) -> str:

@@ -23,7 +23,7 @@ def steps_of(path: Path, device: torch.device, inputs: dict[str, torch.Tensor]) 
         threads=threads, path=str(path), providers=providers, provider=providers[0][0]
     )
     arrays = "".join(f"    {name!r}: {_array_code(each)},\n" for name, each in inputs.items())
-    place = f"random = numpy.random.default_rng(0)\ninputs = {{\n{arrays}}}\n"
+    place = f"inputs = {{\n{arrays}}}\n"
     return Steps(imports=IMPORT_CODE, read=read, place=place)
 
 
@@ -41,10 +41,11 @@ def session_loader(steps: Steps) -> Loader:
 
 
 def _array_code(like: torch.Tensor) -> str:
-    """Returns code for random values of the tensor's shape, dtype and range."""
+    """Returns code for values of the tensor's shape, dtype and range.
+
+    They are not random, since importing numpy.random can take longer than loading the model.
+    """
     finite = like.nan_to_num(0, 0, 0) if like.is_floating_point() else like.long()
     low, high = (finite.min().item(), finite.max().item()) if like.numel() else (0, 0)
-    draw = (
-        f"uniform({low:g}, {high:g}" if like.is_floating_point() else f"integers({low}, {high + 1}"
-    )
-    return f"random.{draw}, {tuple(like.shape)}).astype({dtype_name(like.dtype)!r})"
+    values = f"numpy.linspace({low!r}, {high!r}, 251, dtype={dtype_name(like.dtype)!r})"
+    return f"numpy.resize({values}, {tuple(like.shape)})"

@@ -10,6 +10,7 @@ import torch
 
 from latencygui.records.errors import Failure
 from latencygui.records.inputs import format_shape, parse_input
+from latencygui.records.model import InputInfo
 from latencygui.worker.runtimes.onnx.graph import Graph, GraphInput
 from latencygui.worker.runtimes.torch.inputs.arguments import (
     Arguments,
@@ -58,6 +59,18 @@ def specs_of(plan: Arguments) -> tuple[str, ...]:
     """Returns the inputs as --input takes them. A name such as `input.1` cannot be typed."""
     can_name = all(map(_is_plain_name, plan.kwargs))
     return input_specs(plan if can_name else Arguments(tuple(plan.kwargs.values())))
+
+
+def specs_like(graph: Graph, others: Sequence[InputInfo]) -> tuple[str, ...]:
+    """Returns another model's shapes, by name or else in order. Raises `Failure` if they misfit."""
+    by_name = {each.name: each for each in others}
+    if all(each.name in by_name for each in graph.inputs):
+        others = [by_name[each.name] for each in graph.inputs]
+    if len(others) != len(graph.inputs):
+        raise _misfit(graph, "The other model has another number of inputs")
+    specs = tuple(format_shape(each.shape) for each in others)
+    plan_inputs(graph, specs, 1, "")
+    return specs
 
 
 def describe_graph(graph: Graph) -> str:
