@@ -92,8 +92,7 @@ def draw_timeline(chart: SpanChart, call: ProfiledCall, rows: list[Row]) -> None
     gaps.append((busy_until, end - busy_until))
     idle_row = top + max(streams.values(), default=0) + 1
     for start, length in gaps:
-        # Gaps too short to see would be drawn a pixel wide, and look like more than they are.
-        if length * NS > call.total_ms / 1000 and not timeline.left_out:
+        if length > 0 and not timeline.left_out:
             add(idle_row, start, length, "idle", "muted", None)
     host_title += f". It launches for {duration(call.host_ms)}."
     busy, idle = duration(call.busy_ms), duration(call.idle_ms)

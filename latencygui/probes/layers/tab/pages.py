@@ -158,6 +158,8 @@ class TreePage(QWidget):
         self.tree.show_rows(rows, parents=[row.parent for row in rows])
         if data.phases:  # They and the model above its layers take two more levels.
             self.tree.expandToDepth(2)
+        if data.phase("decoding"):  # The prefill's layers would push it out of view.
+            self.tree.collapse(self.tree.model().index(0, 0))
         self.tree.reveal(
             max(range(len(rows)), key=lambda n: rows[n].own_cost_ms * (rows[n].kind == "layer"))
         )

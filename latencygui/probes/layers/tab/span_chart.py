@@ -1,6 +1,7 @@
 """Draws labelled boxes on rows along one axis, for the icicle chart and the timeline."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -132,26 +133,29 @@ class SpanChart(Zoomable):
 
     def _paint_boxes(self, painter: QPainter) -> None:
         theme, metrics = current_theme(), self.fontMetrics()
-        painted: set[tuple[float, int, bool]] = set()
+        slivers: dict[tuple[float, int, str], float] = defaultdict(float)
         painter.setPen(QColor(theme.text))
         start, end = self.view_ms
         for box in self.boxes:
             if box.end_ms < start or box.start_ms > end:
                 continue
             place, is_selected = self.rectangle(box), box.owner in self._selected
+            colour = theme.stopwatch if is_selected else getattr(theme, box.colour)
+            if place.width() < 1:  # Thousands may share a pixel.
+                slivers[box.row, int(place.center().x()), colour] += place.width()
+                continue
             if place.width() > 3:
                 place.adjust(0, 0, -1, 0)
-            elif place.width() < 1:  # Thousands may share a pixel.
-                pixel = (box.row, int(place.left()), is_selected)
-                if pixel in painted:
-                    continue
-                painted.add(pixel)
-                place.setWidth(1)
-            colour = theme.stopwatch if is_selected else getattr(theme, box.colour)
             painter.fillRect(place, tinted(colour, 0.55 if place.width() > 3 else 0.65))
             if place.width() > 24 and place.height() >= metrics.height() - 3:
                 place.adjust(3, 0, -1, 0)
                 painter.drawText(place, MIDDLE, self._fitted(box.label, int(place.width())))
+        # A pixel's column is filled as far as it is covered, or a GPU that idles would look busy.
+        whole = max(self._row_height - 1, 1)
+        for (row, left, colour), covered in slivers.items():
+            height = min(whole, max(2, covered * whole))
+            place = QRectF(left, self._y(row) + whole - height, 1, height)
+            painter.fillRect(place, tinted(colour, 0.65))
 
     def _fitted(self, label: str, room: int) -> str:
         """Drops a label's figure before its name, and gives nothing rather than a stump."""
