@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from collections.abc import Sequence
 
+from latencygui.records.inputs import format_shape
 from latencygui.records.model import InputInfo
 from latencygui.records.recording import Conditions
 from latencygui.records.settings import OPTIONS, PROMPTS, TOKEN_OPTIONS
@@ -71,7 +72,7 @@ def parameter_count(number: int) -> str:
 
 def describe_inputs(inputs: Sequence[InputInfo]) -> str:
     return "; ".join(
-        f"{f'{item.name}=' if item.name else ''}{'x'.join(map(str, item.shape))}:{item.dtype}"
+        f"{f'{item.name}=' if item.name else ''}{format_shape(item.shape)}:{item.dtype}"
         for item in inputs
     )
 

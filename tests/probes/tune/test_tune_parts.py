@@ -22,6 +22,7 @@ from latencygui.probes.tune.worker.bench import Bench
 from latencygui.probes.tune.worker.checker import Checker
 from latencygui.probes.tune.worker.orders import Order
 from latencygui.probes.tune.worker.plan import Facts, Standing, recipes
+from latencygui.probes.tune.worker.search import finalists
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import Settings
@@ -76,6 +77,16 @@ def test_any_search_ends_tries_nothing_twice_and_drops_a_step_that_fails_alone(s
             led = {step for each in order[:index] for step in each.split("+")}
             later = (each.split("+") for each in order[index + 1 :] if "compile" not in each)
             assert name in led or not any(name in steps for steps in later)
+
+
+def test_a_step_that_the_best_two_share_cannot_cost_the_search_its_winner():
+    lows = {"threads-2": 1.5, "fold-bn+threads-2": 1.7, "int8+threads-2": 1.6, "int8": 1.3}
+    rows = {
+        frozenset(name.split("+")): Candidate(name, "accepted", low=low, verdict="faster")
+        for name, low in lows.items()
+    }
+    found = map(recipe_id, finalists(list(rows)[:2], rows))
+    assert list(found) == ["fold-bn+threads-2", "threads-2", "int8"]
 
 
 def checker(model, *inputs, feedback=False):

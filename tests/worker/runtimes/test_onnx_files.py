@@ -15,6 +15,7 @@ from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.records.settings import Settings
 from latencygui.text.loop_code import loop_code
+from latencygui.text.wording import describe_inputs
 from latencygui.worker.runtimes.onnx.session import CUDA, describe_provider, open_session
 from latencygui.worker.timing.rounds import Side
 from latencygui.worker.timing.subject import Subject, set_threads
@@ -75,9 +76,24 @@ def test_named_dimensions_are_guessed_set_or_taken_from_another_input(tmp_path):
     assert [kwargs["attention_mask"].shape for _, kwargs in varied] == [(1, 128), (1, 127)]
 
 
+def test_a_dimension_that_is_a_formula_follows_its_names(tmp_path):
+    text = """<ir_version: 8, opset_import: ["" : 17]>
+        g (float[1, "past + new"] mask, float[1, past] old, float[1, new] x,
+           float[1, "2*new + 1"] z, float scale) => (float[1, n] y) {
+            both = Concat<axis=1>(old, x)
+            y = Mul(both, mask)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), path := tmp_path / "net.onnx")
+    assert output_of(prepared(path)).shape == (1, 256)
+    inputs = prepared(path, inputs=("past=7", "x=1x2")).conditions.workload.inputs
+    assert [each.shape for each in inputs] == [(1, 9), (1, 7), (1, 2), (1, 5), ()]
+    assert describe_inputs(inputs).endswith("scale=():float32")
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
+        ({"inputs": ("batch=2, rows=3",)}, "holds several inputs"),
         ({"inputs": ("1x31",)}, "x cannot have the shape 1x31. The graph takes x [batch, 32]"),
         ({"inputs": ("2x32", "batch=3")}, "while batch is 3"),
         ({"inputs": ("rows=3",)}, "No input or dimension is called rows"),

@@ -23,7 +23,7 @@ from latencygui.worker.probing.child import Cancelled, Child
 from latencygui.worker.probing.context import ProbeContext
 
 LEAST_SILENCE_S = 15.0  # before a step that compiles nothing counts as hung
-MOST_FINALISTS = 2
+USUAL_FINALISTS = 2
 HOPELESS = 0.33  # A speed-up below this is an emulation, which no other step can make up for.
 
 
@@ -35,6 +35,16 @@ def takes_the_lead(recipe: Recipe, leader: Recipe, attempt: Attempt) -> bool:
     if recipe < leader or (recipe - leader == {NO_CUDNN} and GRAPH not in leader):
         return ratio.value < MARGIN and attempt.candidate.verdict == "faster"
     return ratio.verdict == "faster"
+
+
+def finalists(leaders: list[Recipe], rows: dict[Recipe, Candidate]) -> list[Recipe]:
+    """Returns the recipes to measure afresh, in order, until one holds."""
+    faster = (recipe for recipe, each in rows.items() if each.verdict == "faster")
+    others = sorted(faster, key=lambda recipe: -(rows[recipe].low or 0))
+    ranked = list(dict.fromkeys([*reversed(leaders), *others]))
+    best, rest = ranked[:USUAL_FINALISTS], ranked[USUAL_FINALISTS:]
+    # A step that they share may be what fails, as more threads do once the machine is busy.
+    return best + [each for each in rest if not each.intersection(*best)][:1]
 
 
 class _OutOfBudget(Exception):
@@ -121,10 +131,8 @@ class Search:
 
     def _confirm_leader(self) -> None:
         """Measures the leader in a fresh process, since the best of many readings is too good."""
-        leaders, rows = self._standing.leaders, self._candidates
-        faster = (recipe for recipe, each in rows.items() if each.verdict == "faster")
-        others = sorted(faster, key=lambda recipe: -(rows[recipe].low or 0))
-        for recipe in list(dict.fromkeys([*reversed(leaders), *others]))[:MOST_FINALISTS]:
+        leaders = self._standing.leaders
+        for recipe in finalists(leaders, self._candidates):
             self._close_bench()
             attempt = self._attempt(recipe, Recipe(), is_final=True)
             fresh, earlier = attempt.candidate, self._candidates[recipe]

@@ -2,6 +2,8 @@
 
 import dataclasses
 import keyword
+import math
+import re
 from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature
 from typing import Any
@@ -161,13 +163,26 @@ def _usual(graph: Graph, declared: GraphInput, sizes: Sizes) -> Synthetic:
             shape.append(dimension)
         else:
             guess = _guess_size(declared.dimensions, axis)
-            shape.append(sizes.setdefault(dimension, guess) if dimension else guess)
+            shape.append(_named_size(dimension, guess, sizes) if dimension else guess)
     return Synthetic(
         tuple(shape),
         None if declared.dtype == graph.dtype else getattr(torch, declared.dtype),
         "ones" if "mask" in declared.name.lower() else "normal",
         # Only 0 is sure to be a valid index.
         below=declared.table_rows or (256 if declared.dtype == "uint8" else 1),
+    )
+
+
+def _named_size(name: str, guess: int, sizes: Sizes) -> int:
+    """Works out a name that is a formula, such as a decoder's `past_length + sequence_length`."""
+    terms = [[factor.strip() for factor in term.split("*")] for term in name.split("+")]
+    factors = [factor for term in terms for factor in term]
+    is_formula = len(factors) > 1 and all(re.fullmatch(r"\w{1,99}", x, re.ASCII) for x in factors)
+    if name in sizes or not is_formula:
+        return sizes.setdefault(name, guess)
+    return sum(
+        math.prod(int(x) if x.isdecimal() else sizes.setdefault(x, guess) for x in term)
+        for term in terms
     )
 
 
