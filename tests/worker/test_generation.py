@@ -183,6 +183,12 @@ def test_a_streamed_wav_is_read_to_its_end_or_as_far_as_it_is_heard(tmp_path):
         assert sound == pytest.approx(tone(seconds, 16_000), abs=0.01)
 
 
+def test_a_wav_that_is_the_only_input_is_the_prompt(saved, tmp_path):
+    settings = Settings("cpu", generate=2, inputs=(str(wav(tmp_path / "a.wav", tone(3, 16e3))),))
+    workload = opened(saved("whisper")).prepare(settings).conditions.workload
+    assert (workload.audio_s, workload.input_origin) == (2, "from the first 2 s of a.wav")
+
+
 def test_a_chat_model_s_prompt_is_said_to_lack_its_template(tmp_path):
     (models.save(models.gpt2(), tmp_path) / "chat_template.jinja").write_text("the {{ messages }}")
     caller = opened(tmp_path).prepare(Settings("cpu", generate=2, prompt="gpu"))
@@ -194,6 +200,7 @@ def test_a_chat_model_s_prompt_is_said_to_lack_its_template(tmp_path):
     [
         ("gpt2", {"prompt_tokens": 250}, None, "context of 256. Shorten the prompt to 248"),
         ("gpt2", {"inputs": ("input_ids=1x256:int64",)}, None, "context of 256"),
+        ("gpt2", {"generate": 256}, None, "no room for a prompt .* Generate fewer"),
         ("gpt2", {}, "the gpu".encode("utf-16"), "not UTF-8"),
         ("gpt2", {}, b" \n", "prompt is empty"),
         ("gpt2", {"prompt_file": "missing.txt"}, None, "no prompt file"),

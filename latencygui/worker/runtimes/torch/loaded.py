@@ -242,6 +242,8 @@ class LoadedModel:
     def _plan_prompt(self, request: Request, specs: Sequence[str]) -> Prompt:
         if self._prompter is None:
             raise refuse_to_generate(self._model, self.info.name)
+        if file := given.prompt_file_among(specs):
+            request, specs = dataclasses.replace(request, prompt_file=file), ()
         prompt = self._prompter.plan(request, self._own, self._built.input_origin)
         if specs:
             plan = given.plan_from_specs(specs, self._model, prompt.plan, self._built.folder)

@@ -77,6 +77,14 @@ def plan_from_specs(
     return plan
 
 
+def prompt_file_among(texts: Sequence[str]) -> str | None:
+    """Returns the path of a text or a WAV, if that is the only input and so the whole prompt."""
+    if len(texts) != 1 or (spec := parse_input(texts[0])).name or not spec.path:
+        return None
+    path = Path(spec.path).expanduser().absolute()
+    return str(path) if path.suffix.lower() in TEXT_SUFFIXES + SOUND_SUFFIXES else None
+
+
 def _with_decoder_start(plan: Arguments, usual: Arguments) -> Arguments:
     """Adds a token to decode from, if an encoder-decoder was given only its encoder's input."""
     start = usual.kwargs.get("decoder_input_ids")

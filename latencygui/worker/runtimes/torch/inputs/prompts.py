@@ -88,6 +88,9 @@ class Prompter:
                 text = f"This model's decoder has room for {most:,} tokens, not {new_tokens:,}."
                 raise Failure("usage", f"{text} Generate fewer.")
             new_tokens = 0
+        if context and new_tokens >= context:
+            text = f"{new_tokens:,} new tokens leave no room for a prompt in this model's context"
+            raise Failure("usage", f"{text} of {context:,}. Generate fewer.")
         if context and length + new_tokens > context:
             more = f" and {new_tokens:,} new ones are" if new_tokens else " is"
             cure = f"Shorten the prompt to {context - new_tokens:,}"
@@ -95,7 +98,7 @@ class Prompter:
             raise Failure(
                 "usage",
                 f"A prompt of {length:,} tokens{more} past this model's context of {context:,}. "
-                f"{cure if new_tokens < context else 'Generate fewer'}.",
+                f"{cure}.",
             )
 
     def decode(self, output: Any, prompt_tokens: int) -> str | None:
