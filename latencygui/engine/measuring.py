@@ -90,7 +90,8 @@ class Measuring:
 
     def change(self, changes: dict[str, Any]) -> None:
         settings = dataclasses.replace(self.settings, **changes).check()
-        if settings != self.settings:
+        # A file that is chosen again has probably been edited.
+        if settings != self.settings or changes.get("prompt_file"):
             self.settings = settings
             self.restart()
             if self.failure and self.failure.is_bad_input and self._is_loaded:

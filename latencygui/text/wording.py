@@ -138,6 +138,8 @@ def describe_change(before: Conditions | None, after: Conditions) -> str:
             parts.append("another prompt")
         elif after.workload.inputs != before.workload.inputs:
             parts.append(describe_inputs(after.workload.inputs))
+        elif after.workload.files_version != before.workload.files_version:
+            parts.append("another input")
     return ", ".join(parts) or "started again"
 
 

@@ -80,6 +80,10 @@ def test_one_click_generates_and_each_prompt_replaces_the_last(open_window, tmp_
     assert page.side.headline.cost.isVisible() and not page.plots.shows_tokens
     again = user.next_run(lambda: user.click(bar.switch), 1).conditions.settings
     assert (again.generate, again.prompt_file) == (6, str(tmp_path / "prompt.txt"))
+    (tmp_path / "prompt.txt").write_text("a gpu is slow today")
+    user.click(bar.choose_file)
+    user.next_run(lambda: user.choose_file(tmp_path / "prompt.txt"), 1)
+    assert user.labels()[-1] == "another input"
 
     user.window.opener.open(small("sleeper(1)"))
     user.until(lambda: user.status.reports and not user.summary.conditions.model.can_generate)
