@@ -38,7 +38,10 @@ def rectified(rows):
 
 def convolutions():
     blocks = ((nn.Conv2d(32, 32, 3, padding=1), nn.ReLU()) for _ in range(30))
-    return nn.Sequential(*(part for block in blocks for part in block)), torch.randn(1, 32, 14, 14)
+    model = nn.Sequential(*(part for block in blocks for part in block))
+    for convolution in model[::2]:  # With the default weights, no input would reach the output.
+        nn.init.kaiming_normal_(convolution.weight)
+    return model, torch.randn(1, 32, 14, 14)
 
 
 def products():
