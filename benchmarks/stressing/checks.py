@@ -61,6 +61,19 @@ def check_passes(run: Run, log: Path) -> Iterator[Problem]:
         yield "samples", "a script's sample is shorter than its pass"
 
 
+def check_tokens(run: Run) -> Iterator[Problem]:
+    """Each request has all its tokens, and they fit in it. A kill may keep the last one's back."""
+    samples, spans, wanted = run.samples.view(), run.spans.view(), run.conditions.settings.generate
+    whole = len(samples) if run.outcome in ("finished", "stopped") else max(0, len(samples) - 1)
+    counts = np.bincount(spans["sample"], minlength=len(samples))
+    sums_ms = np.bincount(spans["sample"], spans["host_ms"], minlength=len(samples))
+    runs_later = run.conditions.device.emulated and not run.conditions.settings.synchronize
+    if len(counts) > len(samples) or (counts[:whole] != wanted).any():
+        yield "samples", f"requests for {wanted} tokens have {counts.tolist()}"
+    elif not runs_later and (sums_ms > samples["call_ms"] + samples["wait_ms"] + SLACK_MS).any():
+        yield "samples", "a request's tokens took longer than the request"
+
+
 def _log_number(run: Run) -> int:
     return run.conditions.model.parameters or 0
 

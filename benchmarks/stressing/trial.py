@@ -18,8 +18,15 @@ import psutil
 from PySide6.QtCore import QCoreApplication, Qt
 
 from benchmarks.stressing.call_log import CALLS, HELPER_PID, CallLog
-from benchmarks.stressing.checks import Problem, check_export, check_passes, check_runs, check_saved
-from benchmarks.stressing.user import PATIENCE_S, WEIGHTS, Hang, User
+from benchmarks.stressing.checks import (
+    Problem,
+    check_export,
+    check_passes,
+    check_runs,
+    check_saved,
+    check_tokens,
+)
+from benchmarks.stressing.user import PATIENCE_S, TALKER, WEIGHTS, Hang, User
 from latencygui.records.recording import Run
 from latencygui.ui.shell.tabs import TABS
 
@@ -69,6 +76,10 @@ class Trial:
         self._check_files(everything=True)
         self._check_leftovers()
         runs = [run for run in self._all_runs() if not run.conditions.is_script]
+        requests = [run for run in runs if run.conditions.settings.generate]
+        runs = [run for run in runs if run.conditions.model.source != TALKER]
+        for run in requests:
+            self._problems += check_tokens(run)
         for run, log in user.watched:
             self._problems += check_passes(run, log)
         self._problems += check_runs(runs, self._folder, user.opened_ns)
@@ -78,6 +89,7 @@ class Trial:
             "workers": len(user.workers),
             "runs": len(runs),
             "watched scripts": len(user.watched),
+            "requests": sum(len(run.samples) for run in requests),
             "samples": sum(len(run.samples) for run in runs),
             "logged calls": sum(int(log.header[CALLS]) for log in self._logs()),
         }

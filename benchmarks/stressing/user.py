@@ -27,11 +27,13 @@ from latencygui.ui.shell.application import create_window
 
 SUBJECT = Path(__file__).with_name("subject.py")
 SCRIPT = SUBJECT.with_name("script.py")
+TALKER = f"{SUBJECT.with_name('generating.py')}:talker"
 MODEL_PROBES = [kind for kind, probe in PROBES.items() if not probe.runs_script]
 PATIENCE_S = 60.0
 # Opens are few, since each costs an import of torch.
 WEIGHTS = {"toggle": 500, "adjust": 170, "pause": 80, "stop": 60, "export": 70, "save": 40}
 WEIGHTS |= {"clear": 50, "browse": 10, "probe": 8, "open": 6, "reload": 3, "view": 3, "watch": 4}
+WEIGHTS |= {"generate": 4}
 
 
 class Hang(Exception):
@@ -188,6 +190,25 @@ class User:
         self.until(lambda: self.status.phase == "idle", "the script to end")
         self.watched.append((self.status.recording.runs[-1], log))
         self.window.tabs.show_tab("latency")
+        self.open()
+
+    def generate(self) -> None:
+        """Changes a request's length and the toggles while it runs, and opens a model again."""
+        self._wanted = {k: v for k, v in self._wanted.items() if k not in ("inputs", "dtype")}
+        self._load(lambda: self.window.opener.open(TALKER))
+        bar = self._page.request_bar
+        self._catch_up()
+        bar.flip()
+        self._catch_up()
+        for new_tokens in self.random.sample(range(2, 12), 8):
+            bar.new_tokens.setValue(new_tokens)
+            self._wanted["generate"] = new_tokens
+            self.settle()
+            self.wait(self.random.uniform(0, 0.3))
+            self.random.choice((self.toggle, self.export, self.pause))()
+        if self.random.random() < 0.5:
+            self.kill()
+        del self._wanted["generate"]
         self.open()
 
     def open(self) -> None:
