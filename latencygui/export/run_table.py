@@ -18,7 +18,7 @@ from latencygui.text.wording import (
     parameter_count,
 )
 
-LABEL_WIDTH = 18
+LABEL_WIDTH = 19
 
 
 def format_recording(recording: Recording, reports: Sequence[RunReport]) -> str:

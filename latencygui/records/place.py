@@ -64,15 +64,11 @@ def place_there(path: str | Path) -> None:
 
 
 def chosen_here(path: str) -> str:
-    """Notes a file of this machine, and returns a name for it that is not in use on the other."""
-    if current.via and is_used_there(path):
+    """Notes a file of this machine, and returns a name for it that cannot mean one on the other."""
+    if current.via and not current.sends and path.startswith("/"):
         return OWN_ROOT + path.lstrip("/")
     place_here(path)
     return path
-
-
-def is_used_there(path: str | Path) -> bool:
-    return _is_here.get(os.path.normpath(path)) is False
 
 
 def is_here(path: str | Path, place: Place | None = None) -> bool:

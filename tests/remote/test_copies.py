@@ -131,3 +131,13 @@ def test_a_path_in_use_there_stays_there_when_the_same_one_is_chosen_here(there,
     _, named = copied_and_named(script, "script")  # It brings its own net.py along.
     assert place.is_here(named.replace("run.py", "net.py"))
     assert there.copy(open_there, sends=False) == open_there
+
+
+def test_a_typed_path_is_there_even_after_the_same_one_was_chosen_here(there, monkeypatch):
+    monkeypatch.setattr(place, "current", Place("ssh board"))
+    write({"w.pth": "here"})
+    typed = str(Path("w.pth").absolute())
+    chosen = ModelRequest(place.chosen_here(typed))
+    for _ in range(2):
+        assert there.copy(chosen, sends=False).source not in (typed, chosen.source)
+        assert there.copy(ModelRequest(typed), sends=False).source == typed

@@ -22,7 +22,7 @@ SOUND_FILTERS = "Sound (*.wav);;All files (*)"
 def ask_to_open(
     parent: QWidget, title: str, filters: str, then: Callable[[Path], object]
 ) -> QFileDialog:
-    dialog = _dialog(parent, title, filters, OPEN_FOLDER, then)
+    dialog = _dialog(parent, title, filters, OPEN_FOLDER, lambda path: then(_own(path)))
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
     dialog.open()
     return dialog
@@ -67,6 +67,10 @@ def confirm(parent: QWidget, question: str, verb: str, then: Callable[[], object
     box.open()
 
 
+def _own(path: Path) -> Path:
+    return Path(chosen_here(str(path)))
+
+
 def _dialog(
     parent: QWidget,
     title: str,
@@ -79,7 +83,7 @@ def _dialog(
 
     def chosen(name: str) -> None:
         folder.write(str(Path(name).parent))
-        then(Path(chosen_here(name)))
+        then(Path(name))
 
     dialog.fileSelected.connect(chosen)
     return dialog

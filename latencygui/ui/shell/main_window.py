@@ -21,7 +21,7 @@ from latencygui.engine.engine import Engine
 from latencygui.engine.status import Status
 from latencygui.probes import PROBES
 from latencygui.records.folders import resource
-from latencygui.records.place import place_here
+from latencygui.records.place import chosen_here
 from latencygui.records.version import VERSION
 from latencygui.storage import privacy
 from latencygui.ui.dialogs.help import KEYS_PAGE, NUMBERS_PAGE, HelpDialog
@@ -322,8 +322,7 @@ class MainWindow(QMainWindow):
 
     def dropEvent(self, event: QDropEvent) -> None:
         path = next(url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile())
-        place_here(path)
-        self.opener.open(path)
+        self.opener.open(chosen_here(path))
         event.acceptProposedAction()
 
     def closeEvent(self, event: QCloseEvent) -> None:

@@ -85,9 +85,8 @@ class Copier:
         return looked if failure["id"] == "unreadable" and not self._copies else ""
 
     def _is_here(self, name: str, folder: str | None = None) -> bool:
-        if places.is_here(path := places.joined(folder, name), self._place):
+        if places.is_here(places.joined(folder, name), self._place):
             return True
-        places.place_there(path)
         self._has_unsent |= os.path.exists(_absolute(name, folder))
         return False
 
@@ -177,13 +176,12 @@ class Copier:
     ) -> str:
         copy = self._uploader.upload({file: file for file in files} | (stand_ins or {}), folders)
         # The next measurement may start from a result that names one of these.
-        paths = [Path(_ROOT + name_in_copy(path)) for path in (*files, *folders)]
-        if any(map(places.is_used_there, paths)):
+        if _ROOT and not self._place.sends:
             self._copies[copy] = places.OWN_ROOT
         else:
             self._copies[copy] = _ROOT
-            for path in paths:
-                places.place_here(path)
+            for path in (*files, *folders):
+                places.place_here(_ROOT + name_in_copy(path))
         return copy
 
 
