@@ -1,6 +1,7 @@
 """Finds which layers account for the difference between two sides."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 from latencygui.probes.compare.reasons import uses_onnx
@@ -51,7 +52,10 @@ def layer_difference(first: SideResult, other: SideResult, verdict: Verdict) -> 
     by_path = mine.by == "operator" or shared >= SHARED_PATHS
     # An older profile charges no layer, and would seem to have saved all of the other's idle time.
     with_idle = _charges_idle(mine) and _charges_idle(theirs)
-    before, after = (_own_times(each, by_path, with_idle) for each in (mine, theirs))
+    before, after = (
+        _own_times(_without_stretch(profile, side.latency_ms), by_path, with_idle)
+        for profile, side in ((mine, first), (theirs, other))
+    )
     changes = [Change(name, before.get(name), after.get(name)) for name in before | after]
     rows = tuple(sorted(changes, key=lambda change: -abs(change.ms)))
     how = "by path" if by_path else "by type, since the paths differ"
@@ -63,6 +67,8 @@ def layer_difference(first: SideResult, other: SideResult, verdict: Verdict) -> 
     )
     if with_idle:
         text += " Each row includes the time that the GPU waited for its Python."
+    if any(row.path == IDLE_ROW for row in (*mine.layers, *theirs.layers)):
+        text += " The profiler stretches the GPU's waits, so they are scaled to fit each median."
     if verdict not in ("faster", "slower"):
         text += " No difference was established, so the changes may be noise."
     elif not (measured_ms and 0.5 <= profiled_ms / measured_ms <= 2):
@@ -78,6 +84,20 @@ def _unknown(reason: str) -> Difference:
 
 def _charges_idle(profile: Profile) -> bool:
     return any(row.idle_ms for row in profile.layers)
+
+
+def _without_stretch(profile: Profile, latency_ms: float) -> Profile:
+    """Scales the idle time to the unprofiled call. Identical models differ by half in it."""
+    if not (idle_ms := sum(row.self_ms for row in profile.layers if row.path == IDLE_ROW)):
+        return profile
+    scale = max(0.0, latency_ms - profile.work_ms) / idle_ms
+    layers = (
+        replace(row, self_ms=row.self_ms * scale)
+        if row.path == IDLE_ROW
+        else replace(row, idle_ms=row.idle_ms * scale)
+        for row in profile.layers
+    )
+    return replace(profile, layers=tuple(layers))
 
 
 def _own_times(profile: Profile, by_path: bool, with_idle: bool) -> dict[str, float]:

@@ -46,6 +46,11 @@ class Profile:
     layers: tuple[LayerTime, ...]  # Their `self_ms` sum to the profiled call.
     is_scaled: bool = False  # Its decoding stands for more tokens than were profiled.
 
+    @property
+    def work_ms(self) -> float:
+        """Returns the call's time without the device's idle time."""
+        return sum(row.self_ms for row in self.layers if row.path != IDLE_ROW)
+
     @classmethod
     def of(cls, call: ProfiledCall, whole: TokenTimes | None) -> Profile:
         """Takes the `whole` request too, if the call is the start of one."""

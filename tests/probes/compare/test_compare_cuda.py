@@ -40,6 +40,11 @@ def test_a_graph_of_a_device_bound_model_is_explained(command):
     assert [each.id for each in found.reasons] == ["device-bound"]
 
 
+def test_sides_that_wait_get_their_busy_time_from_their_profiles(command, small):
+    sides = compared(command, small("waiting(2, 4)"), small("waiting(4, 2)")).sides
+    assert [side.busy_ms for side in sides] == pytest.approx([2, 4], rel=0.2)
+
+
 def test_models_that_overfill_the_gpu_take_turns(command):
     data = compared(command, f"{MODELS}:large(256)", f"{MODELS}:large(512)", "--no-details")
     (found,) = data.comparisons

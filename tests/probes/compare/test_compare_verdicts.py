@@ -126,7 +126,17 @@ def test_between_launch_bound_sides_the_layer_whose_python_ran_has_the_differenc
     *others, last = call.layers
     dawdling = dataclasses.replace(last, idle_ms=last.idle_ms + 2)
     slower = dataclasses.replace(call, layers=(*others, dawdling), idle_ms=call.idle_ms + 2)
-    first, other = (side(profile=Profile.of(each, None)) for each in (call, slower))
+
+    def timed(profiled, latency_ms):
+        return dataclasses.replace(side(profile=Profile.of(profiled, None)), latency_ms=latency_ms)
+
+    # The profiler stretched one side's waits, and its real calls were no slower.
+    stretched = tuple(dataclasses.replace(each, idle_ms=2 * each.idle_ms) for each in call.layers)
+    noisy = dataclasses.replace(call, layers=stretched, idle_ms=2 * call.idle_ms)
+    rows = layer_difference(timed(call, 4), timed(noisy, 4), "same").rows
+    assert abs(rows[0].ms) < 1e-6 and sum(row.other_ms for row in rows) == pytest.approx(4)
+
+    first, other = timed(call, call.total_ms), timed(slower, call.total_ms + 2)
     rows = layer_difference(first, other, "slower").rows
     assert (rows[0].name, rows[0].ms) == (f"{last.path} ({last.type})", pytest.approx(2))
     assert [row.ms for row in rows[1:]] == pytest.approx([0] * len(rows[1:]), abs=1e-6)
@@ -134,6 +144,6 @@ def test_between_launch_bound_sides_the_layer_whose_python_ran_has_the_differenc
     assert {row.name: row.first_ms for row in rows}["(other idle time)"] < 0.1 * call.total_ms
 
     uncharged = tuple(dataclasses.replace(each, idle_ms=None) for each in call.layers)
-    older = side(profile=Profile.of(dataclasses.replace(call, layers=uncharged), None))
+    older = timed(dataclasses.replace(call, layers=uncharged), call.total_ms)
     changed = [row for row in layer_difference(older, other, "slower").rows if row.ms]
     assert [(row.name, row.ms) for row in changed] == [("(device idle)", pytest.approx(2))]

@@ -305,6 +305,9 @@ class ComparisonRun:
             side = replace(side, busy_ms=self._busy_ms.get(index, process.busy_ms()))
             side = replace(side, peak_bytes=process.ask("memory").peak_bytes)
             side = replace(side, profile=process.ask("profile").profile)
+            lacks_busy = side.busy_ms is None and index not in self._busy_ms and not side.generation
+            if lacks_busy and side.profile and side.conditions.device.kind == "cuda":
+                side = replace(side, busy_ms=side.profile.work_ms or None)  # Its call waits.
         except Failure as failure:
             self._notes.append(f"{spec.label} lacks some figures. {failure.text}")
         finally:
