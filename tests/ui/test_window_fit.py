@@ -76,7 +76,7 @@ def test_the_plot_has_half_of_the_window_and_the_answer_leads_on(open_window, sm
 def test_every_tab_fits_a_small_screen_and_opens_with_its_answer(open_window):
     user = open_window()
     for path, answers in {
-        resource("lesson-profiler.latency"): {"layers": "80% of the profiled call"},
+        resource("lesson-profiler.latency"): {"layers": "73% of a call"},
         resource("lesson-coldstart.latency"): {"coldstart": "9.45\u00a0s after launch"},
         DATA / "format-1-results.latency": {
             "sweep": "batch",

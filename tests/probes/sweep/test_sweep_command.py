@@ -88,7 +88,7 @@ def test_a_killed_process_ends_the_curve_and_a_refused_value_is_one_point(comman
         [point["latency_ms"] or 0 for point in points.values()]
     )
     text = result_text(Result("sweep", done.document))
-    assert "Memory ran out at batch 64." in text
+    assert "Memory ran out at batch 64." in " ".join(text.split())
     assert "Left unchanged: weight." in " ".join(
         sweep.method(from_plain(SweepResult, done.document))
     )
