@@ -12,6 +12,7 @@ from latencygui.protocol.wire import Message
 from latencygui.records.observations import Observations
 from latencygui.records.plain import from_plain
 from latencygui.records.recording import Run, Stretch
+from latencygui.records.settings import Settings
 
 BACKLOG_S = 10.0
 STOP_GRACE_S = 3.0
@@ -20,6 +21,7 @@ STOP_GRACE_S = 3.0
 @dataclass
 class Activity:
     host: Host
+    settings: Settings
     is_load: bool
     run: Run | None = None  # once the loop has started
     origin_ns: int = 0

@@ -37,7 +37,9 @@ class EachFit:
         if status.request is not self._request or status.phase == "loading" or not status.chosen:
             return
         fits, runs = status.chosen.model.fits, status.recording.runs
-        self.is_done |= not fits or status.probe is not None
+        # In the window the user has turned to a probe. A command's own may have been interrupted.
+        is_broken_off = status.phase == "probing" if self._is_live else status.was_probe_stopped
+        self.is_done |= not fits or is_broken_off
         if self.is_done or not status.reports:
             return
         for run in runs:

@@ -1,6 +1,6 @@
 """Takes commands and messages in order on one thread, and publishes a status.
 
-It gives the device to one thing at a time: `Measuring` the open model, or `Probing`.
+It gives the device to one thing at a time: `Measuring` the open model, or the `CurrentProbe`.
 """
 
 from __future__ import annotations
@@ -14,22 +14,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
-from latencygui.engine.busy_probing import BusyProbing
+from latencygui.engine.current_probe import CurrentProbe
 from latencygui.engine.current_recording import CurrentRecording
 from latencygui.engine.hosts.base import Host, HostFactory
 from latencygui.engine.hosts.remote import MALFORMED
 from latencygui.engine.hosts.workers import Workers
 from latencygui.engine.measuring import Measuring
-from latencygui.engine.probing import Probing
-from latencygui.engine.received_files import ReceivedFiles
-from latencygui.engine.script_runs import ScriptRuns
 from latencygui.engine.status import Status
-from latencygui.probes import PROBES
 from latencygui.protocol.wire import Message
 from latencygui.records.errors import Failure
 from latencygui.records.model import LIVE_SOURCE, ModelRequest
 from latencygui.records.settings import Limits, Settings
-from latencygui.records.source import names_line
 from latencygui.storage.recording_file import load_recording
 
 P = ParamSpec("P")
@@ -59,12 +54,13 @@ def after_script(
     @functools.wraps(method)
     def wait(engine: Engine, /, *args: P.args, **kwargs: P.kwargs) -> None:
         job = functools.partial(method, engine, *args, **kwargs)
-        if not (engine._script_runs and engine._probing):
+        probing = engine._probe.probing
+        if not (probing and engine._probe.times_passes):
             job()
             return
         engine._after_script = job
-        if not engine._probing.is_stopping:
-            engine._probing.cancel()
+        if not probing.is_stopping:
+            probing.cancel()
 
     return wait
 
@@ -87,12 +83,8 @@ class Engine:
         self._current = CurrentRecording(save_path, keep_unsaved, self._collect)
         self._workers = Workers(make_host, in_process, self._post_message)
         self._measuring = Measuring(self._workers, self._current, settings, limits, park_every_s)
-        self._probing: Probing | None = None
-        self._failed_probe: Probing | None = None
-        self._script_runs: ScriptRuns | None = None  # of that probe, if it times passes
+        self._probe = CurrentProbe(self._workers, self._current, self._measuring, limits.timeout_s)
         self._after_script: Callable[[], None] | None = None
-        self._files: ReceivedFiles | None = None
-        self._timeout_s = limits.timeout_s
         self._wants_clear = self._closed = False
         self._holds = 0
         self.status = Status(settings=settings, recording=self._current.recording)
@@ -113,20 +105,20 @@ class Engine:
                 steps.callback(lambda: self._current.autosave.close())
                 steps.callback(self._workers.close)
                 steps.callback(self._measuring.drop_worker, "interrupted")
-                steps.callback(self._end_probe)
+                steps.callback(self._probe.end)
 
     @command
     @after_script
     def open(self, request: ModelRequest, **changes: Any) -> None:
         """Loads a model afresh and measures it. If it cannot be loaded, the last one stays."""
-        self._end_probe()
+        self._probe.end()
         self._measuring.open(request, changes)
 
     @command
     @after_script
     def adopt(self, request: ModelRequest, **changes: Any) -> None:
         """Makes this the open model without loading it. What it gives joins the same recording."""
-        self._end_probe()
+        self._probe.end()
         self._measuring.adopt(request, changes)
 
     @command
@@ -135,7 +127,7 @@ class Engine:
         """Switches to these worker processes, and loads the open model again in one."""
         measuring = self._measuring
         _refuse_live_object(measuring.request)
-        self._end_probe()
+        self._probe.end()
         measuring.drop_worker("stopped")
         self._workers.replace(make_host)
         self._current.is_foreign, measuring.chosen = True, None
@@ -149,7 +141,7 @@ class Engine:
     @after_script
     def view(self, path: Path) -> None:
         recording = load_recording(path)
-        self._end_probe()
+        self._probe.end()
         self._measuring.forget_model()
         self._wants_clear = False
         self._current.show(recording, path)
@@ -158,7 +150,7 @@ class Engine:
     def start_over(self, settings: Settings) -> None:
         """Closes the open model, if any, with its recording, and goes on with these settings."""
         if self._measuring.request:
-            self._end_probe()
+            self._probe.end()
             self._measuring.forget_model()
             self._current.close()
         self._measuring.settings, self._measuring.chosen = settings, None
@@ -172,25 +164,22 @@ class Engine:
     def probe(self, kind: str, options: Any, request: ModelRequest | None) -> None:
         """Ends the run, since one thing uses the device at a time, and runs a probe."""
         _refuse_live_object(request)
-        self._end_probe()
-        self._measuring.yield_device()
-        self._probing = Probing(kind, request, self._measuring.settings, options, self._timeout_s)
-        if PROBES[kind].times_passes:
-            self._measuring.forget_model()
-            self._wants_clear, self._script_runs = False, ScriptRuns(self._current)
+        self._probe.start(kind, options, request)
+        if self._probe.times_passes:
+            self._wants_clear = False
 
     @command
     def profile_busy_time(self) -> None:
         """Ends the run, and gets its busy time from the profiler if it lacks one."""
         if self.status.can_profile_busy_time:
             self._measuring.yield_device()
-            self._begin_busy_probe(was_asked=True)
+            self._probe.start_for_busy_time(was_asked=True)
 
     @command
     def adjust_probe(self, options: Any) -> None:
         """Hands new options to the running probe, which takes what it can of them."""
-        if self._probing:
-            self._probing.adjust(options)
+        if probing := self._probe.probing:
+            probing.adjust(options)
 
     @command
     def start(self) -> None:
@@ -199,7 +188,7 @@ class Engine:
     @command
     def reconnect(self) -> None:
         """Begins again what a lost link has cut short."""
-        failed, failure = self._failed_probe, self._measuring.failure
+        failed, failure = self._probe.failed, self._measuring.failure
         self._measuring.report(None)
         if failed and failed.failure is failure:
             self.probe(failed.result.kind, failed.options, failed.request)
@@ -215,8 +204,8 @@ class Engine:
     @command
     def stop(self, may_hurry: bool = True) -> None:
         """Stops, giving the call a while to finish. A second stop does not wait."""
-        if self._probing and (may_hurry or not self._probing.is_stopping):
-            self._probing.cancel()
+        if (probing := self._probe.probing) and (may_hurry or not probing.is_stopping):
+            probing.cancel()
         self._measuring.stop()
 
     @command
@@ -271,7 +260,7 @@ class Engine:
 
     @command
     def close(self) -> None:
-        self._end_probe()
+        self._probe.end()
         self._measuring.drop_worker("stopped")
         self._closed = True
 
@@ -302,34 +291,21 @@ class Engine:
 
     def _advance(self) -> None:
         """Takes the next step towards what is wanted."""
-        measuring = self._measuring
-        for host in (self._workers.current, self._probing and self._probing.host):
+        measuring, probe = self._measuring, self._probe
+        for host in (self._workers.current, probe.probing and probe.probing.host):
             if host:
                 host.tidy()
         if measuring.activity:
             measuring.steer(is_held=self._holds > 0)
             return
-        if self._wants_clear and not self._script_runs:
-            self._wants_clear = False
-            self._current.clear()
-            if measuring.failure and "most_samples" in measuring.failure.facts:
-                measuring.report(None)
+        if self._wants_clear and not probe.times_passes:
+            self._clear_recording()
         if measuring.may_profile:
             measuring.may_profile = False
-            self._profile_unasked()
-        if probing := self._probing:
-            if probing.host is None and not probing.is_over:
-                # These stay so if there is no worker to be had.
-                script_runs, self._probing, self._script_runs = self._script_runs, None, None
-                measuring.free_gpu()
-                probing.begin(self._workers.start_throwaway)
-                self._probing, self._script_runs = probing, script_runs
-            probing.watch()
-            if not probing.is_over:
-                if self._script_runs:
-                    self._script_runs.refresh(probing.result)
-                return
-            self._end_probe()
+            probe.profile_if_needed()
+        probe.advance()
+        if probe.probing:
+            return
         if job := self._after_script:
             self._after_script = None
             job()
@@ -337,45 +313,17 @@ class Engine:
         else:
             measuring.begin()
 
-    def _profile_unasked(self) -> None:
-        request, reports = self._measuring.request, self._current.autosave.reports
-        if self._probing or not (request and reports and reports[-1].summary.latency):
-            return
-        # Loading a line means running its script again, which is for the user to ask.
-        can_load = request.source != LIVE_SOURCE and not names_line(request.source)
-        if can_load and reports[-1].summary.needs_profiler:
-            self._begin_busy_probe(was_asked=False)
-
-    def _begin_busy_probe(self, was_asked: bool) -> None:
-        request, runs = self._measuring.request, self._current.recording.runs
-        assert request is not None
-        self._probing = BusyProbing(request, runs[-1], self._timeout_s, was_asked)
+    def _clear_recording(self) -> None:
+        self._wants_clear = False
+        if self._probe.is_for_busy_time:  # Its run goes too.
+            self._probe.end()
+        self._current.clear()
+        if (failure := self._measuring.failure) and "most_samples" in failure.facts:
+            self._measuring.report(None)
 
     def _collect(self) -> None:
         if self._measuring.activity:
             self._measuring.activity.collect()
-
-    def _end_probe(self) -> None:
-        probing, self._probing = self._probing, None
-        script_runs, self._script_runs = self._script_runs, None
-        if probing is None:
-            return
-        probing.end("stopped")
-        if isinstance(probing, BusyProbing):
-            self._current.autosave.revise(probing.run.number)
-            if probing.failure and probing.was_asked:  # Otherwise the run stands without it.
-                self._measuring.report(probing.failure)
-            return
-        if failure := probing.failure:
-            self._failed_probe = probing
-            request = probing.request if failure.id == "needs-trust" else None
-            self._measuring.report(failure, request)
-        if script_runs:
-            script_runs.end(probing.result)
-        elif probing.result.data:
-            self._current.add_result(probing.result)
-            if probing.files.has_any and probing.result.outcome == "finished":
-                self._files, probing.files.result_data = probing.files, probing.result.data
 
     def _post_message(self, sender: Callable[[], Host], message: Message) -> None:
         self._inbox.put(lambda: self._receive(sender(), message))
@@ -389,10 +337,7 @@ class Engine:
             link.reject(error)
 
     def _hand_over(self, host: Host, message: Message) -> None:
-        if self._probing and host is self._probing.host:
-            self._probing.receive(message)
-            if self._script_runs:
-                self._script_runs.receive(message)
+        self._probe.receive(host, message)
         self._workers.note(host, message)
         if host is self._workers.current:
             self._measuring.receive(message)
@@ -401,13 +346,14 @@ class Engine:
                 self.on_parked()
 
     def _publish(self) -> None:
-        measuring, probing, autosave = self._measuring, self._probing, self._current.autosave
+        measuring, probing, autosave = self._measuring, self._probe.probing, self._current.autosave
         activity, before, environment = measuring.activity, self.status, self._workers.environment
         self.status = Status(
             phase="probing" if probing else measuring.phase,
             stage=probing.stage if probing else measuring.stage,
-            probe=probing.result if probing and not isinstance(probing, BusyProbing) else None,
-            files=self._files,
+            probe=self._probe.result,
+            was_probe_stopped=self._probe.was_stopped,
+            files=self._probe.files,
             request=measuring.request,
             settings=measuring.settings,
             chosen=measuring.chosen,

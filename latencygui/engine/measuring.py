@@ -38,6 +38,8 @@ class Measuring:
         self.settings = settings
         self.request: ModelRequest | None = None
         self.chosen: Conditions | None = None
+        self.asked = settings  # for the latest run, before the worker filled in what was left open
+        self.code: Versions = {}  # the user's files that the model was loaded from
         self.activity: Activity | None = None
         self.stage = ""
         self.failure: Failure | None = None
@@ -162,7 +164,7 @@ class Measuring:
                 self._workers.drop_current(patient=True)
             if names_line(self.request.source):
                 self._workers.drop_spare()  # The script must be the one that imports torch.
-            self.activity = Activity(self._workers.take(), is_load=True)
+            self.activity = Activity(self._workers.take(), self.settings, is_load=True)
             self.stage = "Loading" if self._workers.is_ready else "Importing torch"
             self._wants_run = True
             load = {"request": to_plain(self.request), "timeout_s": self._limits.timeout_s}
@@ -172,7 +174,7 @@ class Measuring:
             raise self._current.explain_fullness()
         # The loop counts for itself, so that the limit is exact and no sample is thrown away.
         calls = min(samples_left, self._limits.iterations or samples_left)
-        self.activity, self.stage = Activity(self._workers.take(), is_load=False), ""
+        self.activity, self.stage = Activity(self._workers.take(), self.settings, is_load=False), ""
         self.activity.host.send(
             {
                 "type": "start",
@@ -226,10 +228,12 @@ class Measuring:
             model = from_plain(ModelInfo, message["model"])
             self._current.add_model(model, self._workers.environment, is_same)
             self._is_loaded, self._loads = True, self._loads + 1
+            self.code = dict(message.get("code", {}))
             self.activity = self._fallback = self.chosen = None
         elif kind == "started":
             conditions = from_plain(Conditions, message["conditions"])
             self.chosen = dataclasses.replace(conditions, load=self._loads)
+            self.asked = activity.settings
             activity.begin_run(self._current.add_run(self.chosen), message)
         elif kind == "learned" and activity.run:
             workload = from_plain(Workload, message["workload"])
@@ -245,8 +249,8 @@ class Measuring:
             self._gpu_share = message["gpu_share"]
             outcome, limits = activity.outcome or message["outcome"], self._limits
             self._end_activity(outcome, message["wall_ms"])
-            has_counted = limits.seconds is None and not activity.ending
-            self.may_profile = outcome == "finished" and (limits.until_precise or has_counted)
+            made_its_calls = limits.seconds is None and not activity.ending
+            self.may_profile = outcome == "finished" and (limits.until_precise or made_its_calls)
             made = len(activity.run.samples) if activity.run else 0
             if (
                 not self._current.samples_left

@@ -35,6 +35,7 @@ class Status:
     silent_s: float = 0.0  # how long the current call or load has been going
     link_silent_s: float = 0.0  # set once nothing has come from another machine for a while
     is_inspecting: bool = False  # the loop stands still for the separate pass
+    was_probe_stopped: bool = False  # the last one, before it had finished
     has_no_worker: bool = False  # so `devices` will stay unknown
     parks: bool = False  # the loop stands still now and then, and only then should we paint
 

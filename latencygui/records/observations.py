@@ -103,6 +103,14 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class BusyTime:
+    """Holds what the profiler found in a throwaway worker."""
+
+    ms: float
+    code: dict[str, str]  # the digests of the user's files, which may have changed since the run
+
+
+@dataclass(frozen=True)
 class Observations:
     inspection: Inspection | None = None
     interruptions: tuple[Interruption, ...] = ()

@@ -1,6 +1,6 @@
 """Defines runs, the results of probes, and the recording that holds them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Generic, TypeVar
 
@@ -87,6 +87,10 @@ class Conditions:
         inputs = (workload.inputs, workload.input_specs, settings.vary_shapes, settings.feedback)
         switches = (self.is_on("cudnn_benchmark"), settings.threads, settings.grad)
         return model, inputs, switches, settings.request, workload.files_version
+
+    def is_set_up_like(self, other: "Conditions") -> bool:
+        """Tells whether its calls would do the other's work, if it were the same loaded model."""
+        return replace(self, load=other.load).work == other.work
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,8 @@ class Session:
                 self._plans_benchmarked = script.cudnn_benchmark
                 if script.has_run and subject.model.home_device:
                     self._called_on.add(subject.model.home_device)
-            self._send({"type": "loaded", "model": to_plain(subject.model.info)})
+            code = versions_of(users_files(self._own_modules))
+            self._send({"type": "loaded", "model": to_plain(subject.model.info), "code": code})
 
     def _announce(self, stage: str) -> None:
         self._send({"type": "stage", "text": stage})

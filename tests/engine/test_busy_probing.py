@@ -6,13 +6,15 @@ import pytest
 from test_engine import DEVICE, MODEL, Driver
 
 from latencygui.engine import engine as engine_module
-from latencygui.records.model import ModelRequest
+from latencygui.engine.each_fit import measure_each_fit
+from latencygui.records.model import ModelRequest, Workload
 from latencygui.records.observations import Inspection, Observations
 from latencygui.records.plain import to_plain
 from latencygui.records.recording import Conditions, Environment
 from latencygui.records.settings import Settings
 from latencygui.storage.recording_file import load_recording
 
+CODE = {"/code/net.py": "a digest"}
 FAILURE = {"id": "model-failed", "text": "It saw no kernel."}
 
 
@@ -25,8 +27,13 @@ def quick_ticks(monkeypatch):
 def measuring(source=MODEL.source, gated_ms=None, **options):
     driver = Driver(**options)
     driver.do("open", ModelRequest(source))
-    driver.finish_loading()
-    driver.begin_run()
+    driver.say("loaded", model=to_plain(MODEL), code=CODE)
+    return begin_waiting_run(driver, gated_ms)
+
+
+def begin_waiting_run(driver, gated_ms=None, **changes):
+    conditions = to_plain(replace(Conditions(driver.status.settings, DEVICE, MODEL), **changes))
+    driver.say("started", conditions=conditions, parks=False, pid=0, origin_ns=0)
     driver.host.waiting_ms += [10] * 5
     inspection = Inspection((10.0,), 10.0, gated_ms)
     driver.say("observed", observations=to_plain(Observations(inspection)))
@@ -38,10 +45,10 @@ def finish(driver):
     driver.say("ended", outcome="finished", wall_ms=50.0, gpu_share=0.0)
 
 
-def answer(driver, model=MODEL):
-    conditions = to_plain(Conditions(Settings(), DEVICE, model))
+def answer(driver, code=CODE, **changes):
+    conditions = to_plain(replace(Conditions(Settings(), DEVICE, MODEL), **changes))
     driver.say("described", conditions=conditions, environment=to_plain(Environment()))
-    driver.say("result", data={"profiled_busy_ms": 3.0})
+    driver.say("result", data={"ms": 3.0, "code": code})
 
 
 def test_the_figure_joins_the_run_its_file_and_later_runs_of_the_same_work(tmp_path):
@@ -91,10 +98,50 @@ def test_a_failure_is_reported_only_to_a_user_who_asked():
     assert driver.status.failure.text == FAILURE["text"]
 
 
-def test_a_model_that_was_edited_meanwhile_gives_no_figure():
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"model": replace(MODEL, parameters=7)},
+        {"code": {"/code/net.py": "another digest"}},
+        {"workload": Workload(files_version="edited")},
+    ],
+)
+def test_a_model_or_an_input_that_was_edited_meanwhile_gives_no_figure(edit):
     driver = measuring(seconds=10)
     finish(driver)
     driver.do("profile_busy_time")
-    answer(driver, replace(MODEL, parameters=7))
+    answer(driver, **edit)
     assert "has changed" in driver.status.failure.text
     assert driver.status.reports[0].summary.busy_ms is None
+
+
+def test_the_profiled_model_is_set_up_as_the_run_was_asked_to_be():
+    driver = Driver(seconds=10)
+    driver.reach("starting")
+    begin_waiting_run(driver, settings=Settings(dtype="float32"))  # Naming it converts a model.
+    finish(driver)
+    driver.do("change", threads=3)
+    driver.do("profile_busy_time")
+    assert driver.host.commands[-1]["settings"] == to_plain(Settings())
+
+
+def test_clear_ends_the_profiling_of_a_run_that_it_removes():
+    driver = measuring(iterations=5)
+    finish(driver)
+    driver.do("clear")
+    assert driver.status.phase == "idle" and driver.host.is_closed and not driver.status.reports
+
+
+@pytest.mark.parametrize(("is_interrupted", "phase"), [(True, "idle"), (False, "loading")])
+def test_the_next_fit_follows_the_profiler_unless_that_is_interrupted(is_interrupted, phase):
+    driver, model = Driver(iterations=5), replace(MODEL, fits=("one", "other"))
+    measure_each_fit(driver.engine, ModelRequest("weights.pth"))
+    driver.engine.step()
+    driver.say("loaded", model=to_plain(model))
+    finish(begin_waiting_run(driver, model=model))
+    for _ in range(3):  # The run is given its fit's name.
+        driver.engine.step()
+    assert driver.status.phase == "probing"
+    driver.do("stop") if is_interrupted else driver.say("failed", failure=FAILURE)
+    driver.engine.step()
+    assert driver.status.phase == phase

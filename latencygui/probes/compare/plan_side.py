@@ -215,7 +215,7 @@ def _with_profile(side: SideResult, recording: Recording) -> SideResult:
     """Adds layers and memory, if the recording also holds a profile of the same work."""
     for result in reversed(recording.results):
         profiled = result.conditions if result.kind == "layers" else None
-        if profiled and replace(profiled, load=side.conditions.load).work == side.conditions.work:
+        if profiled and profiled.is_set_up_like(side.conditions):
             layers = with_idle_charged(from_plain(LayersResult, result.data))
             profile = Profile.of(layers, layers.generation)
             peak_bytes = layers.memory.peak_bytes if layers.memory else None

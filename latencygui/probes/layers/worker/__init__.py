@@ -7,7 +7,7 @@ read first. The first call can then not be traced here; a second, fresh process 
 from latencygui.probes.layers.result import LayersResult
 from latencygui.probes.layers.spec import LayersSpec
 from latencygui.probes.layers.worker.first_call import CallCosts
-from latencygui.records.observations import Observations
+from latencygui.records.observations import BusyTime
 from latencygui.records.plain import from_plain
 from latencygui.worker.probing.context import ProbeContext
 
@@ -16,7 +16,7 @@ def loads_model(context: ProbeContext) -> bool:
     return True
 
 
-def run(context: ProbeContext) -> LayersResult | CallCosts | Observations:
+def run(context: ProbeContext) -> LayersResult | CallCosts | BusyTime:
     spec = from_plain(LayersSpec, context.options)
     context.progress("Importing torch")
     from latencygui.probes.layers.worker import busy_time, passes
