@@ -224,6 +224,11 @@ def notes(result: Result[TuneResult]) -> list[str]:
             "copy. They are checked, but stay in the speed-up's precision, and a graph cannot "
             "pass. A tuple or a dict avoids that; for a transformers model, use_cache=False."
         )
+    if check.weights_rescaled:
+        found.append(
+            "The random weights were rescaled, since their output showed nothing. The original and "
+            "each candidate were timed so, which may differ from Latency, and an export holds them."
+        )
     if result.conditions and result.conditions.model.random_weights:
         found.append("Trained weights will give other errors than these random ones.")
     if tune.launch_bound and original.busy_ms:

@@ -85,6 +85,7 @@ class CheckSummary:
     logit_tolerance: float | None = None  # set if it generates; for the original's own dtype
     position_matters: bool = True  # A frozen one would move the logits past that tolerance.
     shows_nothing: bool = False  # So only steps that keep the model's arithmetic were tried.
+    weights_rescaled: bool = False  # The random ones were, for the original and every candidate.
 
 
 @dataclass(frozen=True)

@@ -282,7 +282,28 @@ def test_a_library_s_random_weights_are_rescaled_until_they_can_be_checked():
     context = local_context(ModelRequest(source), Settings("cpu"))
     with torch.enable_grad():
         check = Bench(context, TuneSpec()).measure_baseline().check
-    assert check.output_varies and not check.shows_nothing
+    assert check.output_varies and check.weights_rescaled and not check.shows_nothing
+
+
+def test_a_detector_that_finds_nothing_keeps_its_weights(monkeypatch):
+    timm = pytest.importorskip("timm")
+
+    class Detector(nn.Linear):
+        def forward(self, x):
+            scores = super().forward(x)
+            return scores[scores > -1]
+
+    def silent(*arguments, **options):
+        model = Detector(4, 4)
+        model.pretrained_cfg = {}
+        nn.init.constant_(model.bias, -1e4)
+        return model
+
+    monkeypatch.setattr(timm, "create_model", silent)
+    context = local_context(ModelRequest("timm:test_vit"), Settings("cpu", inputs=("2x4",)))
+    with torch.enable_grad():
+        check = Bench(context, TuneSpec()).measure_baseline().check
+    assert check.shows_nothing and not check.weights_rescaled
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,7 @@ class Bench:
         self._built: dict[Recipe, Side] = {}
         self._folder = Path()  # of the latest order
         self._cannot_check = ""  # why, if the original's output shows nothing
+        self._has_rescaled = False
         self._waits_at: str | None = None  # the line at which the model waits for the GPU
         self._progress("Timing the original")
         try:
@@ -94,13 +95,7 @@ class Bench:
         self._original.time_calls(SET_UP_CALLS)
         self._progress("Computing the original's outputs")
         caller.restore_all_inputs()
-        own, feedback = Arguments(*caller.variants[0]), self._original.settings.feedback
-        self._checker = Checker(caller.run, own, bool(feedback), self._spec.tolerance)
-        info = self._conditions.model
-        is_untrained = info.random_weights and parse_source(info.source).kind in LIBRARIES
-        if self._checker.why_uninformative and is_untrained:
-            rescale_weights(caller.model, lambda: trial_call(caller.run, own))
-            self._checker = Checker(caller.run, own, bool(feedback), self._spec.tolerance)
+        self._checker = self._make_checker(caller)
         if fault := self._checker.why_uninformative:
             self._cannot_check = (
                 f"It cannot be checked: on every input that was tried, the model's output {fault}. "
@@ -109,6 +104,19 @@ class Bench:
         self._fresh_copies.drop_unless_needed(
             lambda model: not self._checker.check(caller.with_settings(model).run).reason
         )
+
+    def _make_checker(self, caller: Caller) -> Checker:
+        """Rescales a library's random weights first, if no check could fail with them."""
+        own, feedback = Arguments(*caller.variants[0]), bool(self._original.settings.feedback)
+        checker = Checker(caller.run, own, feedback, self._spec.tolerance)
+        info = self._conditions.model
+        is_untrained = info.random_weights and parse_source(info.source).kind in LIBRARIES
+        # A detector that found nothing would then find much, and so do other work.
+        if not (checker.why_uninformative and is_untrained) or checker.has_empty_output:
+            return checker
+        rescale_weights(caller.model, lambda: trial_call(caller.run, own))
+        self._has_rescaled = True
+        return Checker(caller.run, own, feedback, self._spec.tolerance)
 
     def measure_baseline(self) -> Baseline:
         original, device = self._original, self._device
@@ -127,7 +135,8 @@ class Bench:
             waits_often=waits >= MANY_WAITS,
         )
         figures = Original(latency_ms, self._first_call_ms, busy, peak_bytes(original))
-        return Baseline(facts, self._checker.summary(), figures)
+        check = replace(self._checker.summary(), weights_rescaled=self._has_rescaled)
+        return Baseline(facts, check, figures)
 
     def attempt(self, order: Order) -> Attempt:
         recipe, leader = Recipe(order.recipe), Recipe(order.leader)

@@ -51,24 +51,9 @@ class Checker:
         self._unsteady = {path for path in values if _is_unsteady(path, values, again)}
         self._hides_tensors = _hides_tensors((first.returned, own.args, own.kwargs))
         self._has_gradients = _has_gradients(first)
-        self._written, results = [set(first.written)], [self._values(first)]
-
-        def add(fresh: Arguments) -> None:
-            try:
-                trial = trial_call(original, fresh)
-            except Exception:  # the model need not accept what we made up
-                return
-            if not _has_nan(values := self._values(trial)):
-                self._inputs.append(fresh)
-                self._written.append(set(trial.written))
-                results.append(values)
-
-        for fresh in fresh_inputs(own):
-            add(fresh)
-        for noisy in noisy_inputs(own):
-            if len(results) > 1 and not why_uninformative(results, tolerance):
-                break
-            add(noisy)
+        self.has_empty_output = any(not each.numel() for each in tensors_in(first.returned))
+        self._written = [set(first.written)]
+        results = self._try_other_inputs(original, own, self._values(first))
         self.why_uninformative = why_uninformative(results, tolerance)
         steps = []
         for step in _feedback_outputs(original, own, FEEDBACK_STEPS if feedback else 0):
@@ -104,6 +89,28 @@ class Checker:
             if found.error > self._tolerance:
                 return Check(found.error, f"{text}, past {self._tolerance:g}.")
         return Check(None if self.why_uninformative else worst)
+
+    def _try_other_inputs(self, original: Model, own: Arguments, first: Values) -> list[Values]:
+        """Keeps the made-up inputs that the model takes. Returns `first` and their outputs."""
+        results = [first]
+
+        def add(other: Arguments) -> None:
+            try:
+                trial = trial_call(original, other)
+            except Exception:  # The model need not accept what we made up.
+                return
+            if not _has_nan(values := self._values(trial)):
+                self._inputs.append(other)
+                self._written.append(set(trial.written))
+                results.append(values)
+
+        for fresh in fresh_inputs(own):
+            add(fresh)
+        for noisy in noisy_inputs(own):
+            if len(results) > 1 and not why_uninformative(results, self._tolerance):
+                break
+            add(noisy)
+        return results
 
     def _differences(self, model: Model) -> Iterator[tuple[str, Difference | str]]:
         """Yields where each comparison was made, with its difference or with a fault in words."""

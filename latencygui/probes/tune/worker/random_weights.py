@@ -1,6 +1,6 @@
 """Rescales a library's random weights, where they give an output that no check could fail on.
 
-torchvision's ViT starts with a head of zeros, and GoogLeNet's signal dies out on the way.
+torchvision's ViT starts with a head of zeros, and in some networks the signal dies out on the way.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ def rescale_weights(model: Any, call: Callable[[], object]) -> None:
 
     def rescale(layer: Any, args: Any, output: Any) -> Any:
         if not layer.weight.any():
-            layer.weight.data.normal_()
+            layer.weight.data.normal_()  # `call` is seeded, so each bench gets the same ones.
         if layer.bias is not None:
             layer.bias.data.zero_()
         if (spread := layer.forward(*args).float().std()) > 0:
