@@ -50,27 +50,14 @@ def reasons_for(first: SideResult, side: SideResult, found: Comparison) -> tuple
 def _why_not_faster(side: SideResult, other: SideResult) -> Reason | None:
     has_fewer_bits, is_alike = _bits(side) < _bits(other), _do_the_same_work(side, other)
     adds_compiler = is_alike and _has_compiler(side) and not _has_compiler(other)
-    device, other_device = side.conditions.device, other.conditions.device
-    if device != other_device:
-        if (
-            device.kind == "cpu"
-            and not other_device.computes_on_cpu
-            and (adds_compiler or has_fewer_bits)
-        ):
-            text = f"It runs on the CPU, and {other.name} on {other_device.label}."
-            return Reason("other-device", side.name, text)
-        return None
-    busy_ms, other_ms = side.busy_ms, other.busy_ms
+    if side.conditions.device != other.conditions.device:
+        return _from_devices(side, other) if adds_compiler or has_fewer_bits else None
     adds_graph = is_alike and _has_graph(side) and not _has_graph(other)
-    if adds_graph and other_ms and (share := min(1, other_ms / other.latency_ms)) > NO_GAIN:
-        return Reason(
-            "device-bound",
-            side.name,
-            f"The GPU is already busy for {share:.0%} of a call of {other.name}. "
-            "A graph saves only the time in which it waits for Python.",
-        )
+    if adds_graph and (reason := _from_full_gpu(side, other)):
+        return reason
     if adds_compiler and (reason := _from_overheads(side, other)):
         return reason
+    busy_ms, other_ms = side.busy_ms, other.busy_ms
     works_less = bool(busy_ms and other_ms and busy_ms < NO_GAIN * other_ms)
     is_launch_bound = busy_ms and busy_ms < (1 - LAUNCH_BOUND_IDLE) * side.latency_ms
     if is_launch_bound and (has_fewer_bits or works_less or adds_compiler):
@@ -88,6 +75,25 @@ def _why_not_faster(side: SideResult, other: SideResult) -> Reason | None:
     return _from_layers(side, other) if adds_compiler else None
 
 
+def _from_devices(side: SideResult, other: SideResult) -> Reason | None:
+    other_device = other.conditions.device
+    if side.conditions.device.kind != "cpu" or other_device.computes_on_cpu:
+        return None
+    text = f"It runs on the CPU, and {other.name} on {other_device.label}."
+    return Reason("other-device", side.name, text)
+
+
+def _from_full_gpu(side: SideResult, other: SideResult) -> Reason | None:
+    if not other.busy_ms or (share := min(1, other.busy_ms / other.latency_ms)) <= NO_GAIN:
+        return None
+    return Reason(
+        "device-bound",
+        side.name,
+        f"The GPU is already busy for {share:.0%} of a call of {other.name}. "
+        "A graph saves only the time in which it waits for Python.",
+    )
+
+
 def _from_overheads(side: SideResult, other: SideResult) -> Reason | None:
     conditions, found = side.conditions, side.overheads
     if uses_onnx(conditions) and not conditions.device.computes_on_cpu:
@@ -100,7 +106,7 @@ def _from_overheads(side: SideResult, other: SideResult) -> Reason | None:
             "fixed-cost",
             side.name,
             f"Its call of {duration(side.latency_ms)} is too short to gain: set up in the same "
-            f"way, a model that negates one number takes {duration(found.empty_call_ms)}.",
+            f"way, a model of one tiny operation takes {duration(found.empty_call_ms)}.",
         )
     if found.obstacle and found.graphs != 1 and not exports(conditions.settings.speedups):
         return Reason(
@@ -118,7 +124,8 @@ def _from_layers(side: SideResult, other: SideResult) -> Reason | None:
     matrix_ms = sum(
         each.self_ms
         for each in layers
-        if each.type in _MATRIX_LAYERS and each.self_ms >= LARGE_LAYER_MS * (each.calls or math.inf)
+        if each.type in _MATRIX_LAYERS and each.calls
+        if each.self_ms / each.calls >= LARGE_LAYER_MS
     )
     if not matrix_ms or (share := matrix_ms / sum(x.self_ms for x in layers)) < LARGE_SHARE:
         return None

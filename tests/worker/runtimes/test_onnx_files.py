@@ -10,6 +10,8 @@ import torch
 from onnx_graphs import WEIGHT, embedding, linear, with_external_data
 
 from latencygui.probes.compare.plan_side import plan_side
+from latencygui.probes.compare.spec import SideSpec
+from latencygui.probes.compare.worker.open_dimensions import sized_like_torch
 from latencygui.protocol.watchdog import Pulse
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
@@ -88,6 +90,15 @@ def test_a_dimension_that_is_a_formula_follows_its_names(tmp_path):
     inputs = prepared(path, inputs=("past=7", "x=1x2")).conditions.workload.inputs
     assert [each.shape for each in inputs] == [(1, 9), (1, 7), (1, 2), (1, 5), ()]
     assert describe_inputs(inputs).endswith("scale=():float32")
+
+
+def test_compare_does_not_size_a_graph_that_takes_no_input(tmp_path):
+    text = """<ir_version: 8, opset_import: ["" : 17]>
+        g () => (float[2] y) { y = RandomNormal<shape=[2]>() }"""
+    onnx.save(onnx.parser.parse_model(text), path := tmp_path / "net.onnx")
+    own, beside = prepared(path).conditions, prepared("demo:rollout").conditions
+    side = SideSpec(ModelRequest(str(path)), Settings(), "Side 2")
+    assert beside.workload.inputs and sized_like_torch(side, own, [beside]) is None
 
 
 @pytest.mark.parametrize(

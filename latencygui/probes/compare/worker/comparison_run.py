@@ -60,6 +60,7 @@ class ComparisonRun:
         self._context, self._spec = context, spec
         self._took_turns = self._is_apart = False
         self._notes = list(spec.notes)
+        self._sizing_notes: list[str] = []  # These outlast a fresh start.
         self._environment = describe_environment()
         # These all go by a side's place in the comparison.
         self._live = {index: side for index, side in enumerate(spec.sides) if not side.recorded}
@@ -77,9 +78,7 @@ class ComparisonRun:
         """Compares the sides. Returns None if it is cancelled before every side has a figure."""
         self._context.describe(environment=self._environment)
         with contextlib.suppress(Cancelled):
-            while not self._try_to_measure():
-                self._times, self._examination = {}, Examination(self._live.values())
-                self._results = {i: x for i, x in self._results.items() if i not in self._live}
+            self._measure_at_like_sizes()
             # Only other processes can add to what is known of sides that are not interleaved.
             is_interleaved = any(each.interleaved for each in self._conclude().comparisons)
             if self._is_undecided() and not is_interleaved:
@@ -98,7 +97,8 @@ class ComparisonRun:
             replace(found.added_to(side, index), name=specs[index].name)
             for index, side in sorted(self._results.items())
         ]
-        return conclude(sides, self._took_turns, self._notes, self._is_apart, found.outputs)
+        notes = [*self._notes, *self._sizing_notes]
+        return conclude(sides, self._took_turns, notes, self._is_apart, found.outputs)
 
     def _publish(self) -> None:
         self._context.publish(self._conclude())
@@ -110,11 +110,15 @@ class ComparisonRun:
             return False
         return any(each.straddles(percent) for each in self._conclude().comparisons)
 
-    def _try_to_measure(self) -> bool:
-        with contextlib.suppress(_Resized):
-            self._measure()
-            return True
-        return False
+    def _measure_at_like_sizes(self) -> None:
+        """Starts over whenever a side is given other inputs, which happens once to each at most."""
+        while True:
+            with contextlib.suppress(_Resized):
+                return self._measure()
+            self._took_turns = self._is_apart = False
+            self._notes, self._times, self._busy_ms = list(self._spec.notes), {}, {}
+            self._results = {i: side for i, side in self._results.items() if i not in self._live}
+            self._examination = Examination(self._live.values())
 
     def _measure(self) -> None:
         if not (self._spec.take_turns and len(self._live) > 1):
@@ -201,7 +205,7 @@ class ComparisonRun:
             if spec := sized_like_torch(before[index], known[index], known.values()):
                 self._live[index] = spec
                 name = known[index].model.name
-                self._notes.append(f"{name} was given the input sizes of the torch model.")
+                self._sizing_notes.append(f"{name} was given the input sizes of the torch model.")
         if any(self._live[index] is not spec for index, spec in before.items()):
             raise _Resized
 
@@ -305,11 +309,18 @@ class ComparisonRun:
             side = replace(side, busy_ms=self._busy_ms.get(index, process.busy_ms()))
             side = replace(side, peak_bytes=process.ask("memory").peak_bytes)
             side = replace(side, profile=process.ask("profile").profile)
-            lacks_busy = side.busy_ms is None and index not in self._busy_ms and not side.generation
-            if lacks_busy and side.profile and side.conditions.device.kind == "cuda":
-                side = replace(side, busy_ms=side.profile.work_ms or None)  # Its call waits.
+            if side.busy_ms is None and index not in self._busy_ms:  # Its call waits.
+                side = replace(side, busy_ms=_profiled_busy_ms(side))
         except Failure as failure:
             self._notes.append(f"{spec.label} lacks some figures. {failure.text}")
         finally:
             process.close()
             self._results[index] = side
+
+
+def _profiled_busy_ms(side: SideResult) -> float | None:
+    """Returns the kernels' time in the side's profile, if that was of a call like all the rest."""
+    is_like_the_rest = not side.generation and side.conditions.settings.vary_shapes <= 1
+    if side.profile and side.profile.clock == "device" and is_like_the_rest:
+        return side.profile.work_ms or None
+    return None

@@ -22,6 +22,8 @@ def sized_like_torch(
     path, is_graph = parse_source(spec.request.source).file, not own.model.runs_in_torch
     if not (path and is_graph) or own.model.is_exported or spec.settings.inputs:
         return None
+    if not own.workload.inputs:  # No sizes would be given, and so it would be loaded for ever.
+        return None
     for other in others:
         if other.model.runs_in_torch and other.workload.inputs:
             if _shapes(other) == _shapes(own):

@@ -1,6 +1,7 @@
 """Finds what holds back a side that is compiled, or that runs in ONNX Runtime."""
 
 import contextlib
+import importlib
 import statistics
 import sys
 import timeit
@@ -20,11 +21,6 @@ from latencygui.worker.runtimes.torch.apply_speedups import speed_up
 
 SHORT_CALL_MS = 0.3  # No fixed cost explains a longer call, and measuring it takes seconds.
 LONGEST_REPORT = 100
-# This is the ONNX file of "g (float[1] x) => (float[1] y) { y = Neg(x) }".
-_NEGATION = bytes.fromhex(
-    "08083a340a0d0a017812017922034e65673a001201675a0f0a0178120a0a0808"
-    "0112040a020801620f0a0179120a0a08080112040a02080142040a001011"
-)
 
 
 class CompilerLog:
@@ -52,17 +48,20 @@ def examine_overheads(conditions: Conditions, log: CompilerLog, call_ms: float) 
 
 
 def _obstacles() -> Counter[str]:
+    # Importing the compiler would take seconds, and a side that has not done so counted nothing.
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
     return Counter(counters.get("graph_break")) + Counter(counters.get("unimplemented"))
 
 
 def _empty_call_ms(conditions: Conditions) -> float | None:
-    """Times a model that negates one number, set up as this side's is."""
-    x, cpu = torch.ones(1), torch.device("cpu")
+    """Times a model of one operation on a few numbers, set up as this side's is."""
+    x, cpu = torch.ones(3, 4, 5), torch.device("cpu")
     if not conditions.model.runs_in_torch:
-        call = open_session(_NEGATION, "a negation", cpu).call
+        # ONNX Runtime ships this example, which takes that shape. Making one would need `onnx`.
+        example = importlib.import_module("onnxruntime.datasets").get_example("sigmoid.onnx")
+        call = open_session(example, "its own example", cpu).call
     elif names := [n for n in conditions.settings.speedups if n == ONNX or compiles([n])]:
-        call = speed_up(lambda x: -x, names, cpu, "float32")[0]
+        call = speed_up(lambda x: x.sigmoid(), names, cpu, "float32")[0]
     else:
         return None
     return statistics.median(timeit.repeat(lambda: call(x=x), repeat=200, number=1)) * 1e3
