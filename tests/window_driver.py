@@ -2,6 +2,7 @@
 
 import csv
 import time
+from pathlib import Path
 
 import numpy as np
 from PySide6.QtCore import Qt
@@ -62,6 +63,8 @@ class Driver:
 
     def choose_file(self, path):
         dialog = self.dialog(QFileDialog)
+        # If its field lacks the focus, Qt also selects a namesake in the shown folder.
+        dialog.setDirectory(str(Path(path).parent))
         dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
         dialog.accept()
 

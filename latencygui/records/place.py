@@ -37,6 +37,11 @@ class Place:
         return without_secrets(" ".join(self.via.split()))
 
     @property
+    def marks_own_paths(self) -> bool:
+        """Tells whether ours start with `OWN_ROOT`. One of Windows cannot be taken for theirs."""
+        return bool(self.via) and not self.sends and os.name != "nt"
+
+    @property
     def has_secret(self) -> bool:
         return bool(_SECRET.search(self.via))
 
@@ -65,10 +70,15 @@ def place_there(path: str | Path) -> None:
 
 def chosen_here(path: str) -> str:
     """Notes a file of this machine, and returns a name for it that cannot mean one on the other."""
-    if current.via and not current.sends and path.startswith("/"):
+    if current.marks_own_paths and path.startswith("/"):
         return OWN_ROOT + path.lstrip("/")
     place_here(path)
     return path
+
+
+def unmarked(text: str) -> str:
+    """Takes the mark of `chosen_here` off a path, or off a MODEL that begins with one."""
+    return text[1:] if text.startswith(OWN_ROOT) and os.name != "nt" else text
 
 
 def is_here(path: str | Path, place: Place | None = None) -> bool:

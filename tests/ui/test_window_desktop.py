@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import os
 import shutil
 from pathlib import Path
 
@@ -13,13 +14,16 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QTabBar, QWidget
 from window_driver import read_csv
 
 from latencygui.probes import PROBES
+from latencygui.records import place
 from latencygui.records.folders import resource
+from latencygui.records.model import ModelRequest
 from latencygui.records.recording import Result
 from latencygui.storage.recording_file import load_recording, save_recording
 from latencygui.storage.unsaved import unsaved_recordings
 from latencygui.text.glossary import MEANINGS
 from latencygui.ui.dialogs.annotation import AnnotationDialog
 from latencygui.ui.explorer.runs_table import COLUMNS, NAME_COLUMN
+from latencygui.ui.shell.recent import note_recent, recent_entries
 from latencygui.ui.shell.tabs import TABS
 
 pytestmark = pytest.mark.preloaded("torch")
@@ -123,6 +127,19 @@ def test_the_layout_and_recent_files_are_remembered(open_window, tmp_path):
     splitter = user.page.side.parent()
     share = sizes[0] / sum(sizes)  # The screen may be narrower than the window was.
     user.until(lambda: abs(splitter.sizes()[0] / sum(splitter.sizes()) - share) < 0.05)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="A Windows path needs no mark.")
+def test_a_recent_file_is_listed_once_and_leaves_its_namesake_there(qapp, tmp_path, monkeypatch):
+    weights, arch = f"{tmp_path}/w.pth", f"{tmp_path}/net.py:Net"
+    note_recent(ModelRequest(weights, arch))
+    monkeypatch.setattr(place, "current", place.Place("ssh board"))
+    note_recent(ModelRequest(place.chosen_here(weights), place.chosen_here(arch)))
+    (entry,) = recent_entries()
+    assert (entry.source, entry.arch) == (weights, arch)
+    request = entry.to_request()
+    assert place.is_here(request.source) and place.is_here(request.arch)
+    assert not place.is_here(weights)
 
 
 def test_keys_help_names_and_tab_order(open_window, small):

@@ -22,7 +22,10 @@ SOUND_FILTERS = "Sound (*.wav);;All files (*)"
 def ask_to_open(
     parent: QWidget, title: str, filters: str, then: Callable[[Path], object]
 ) -> QFileDialog:
-    dialog = _dialog(parent, title, filters, OPEN_FOLDER, lambda path: then(_own(path)))
+    def as_own(path: Path) -> None:
+        then(Path(chosen_here(str(path))))
+
+    dialog = _dialog(parent, title, filters, OPEN_FOLDER, as_own)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
     dialog.open()
     return dialog
@@ -65,10 +68,6 @@ def confirm(parent: QWidget, question: str, verb: str, then: Callable[[], object
     box.addButton(verb, QMessageBox.ButtonRole.DestructiveRole).clicked.connect(lambda: then())
     box.setDefaultButton(cancel)
     box.open()
-
-
-def _own(path: Path) -> Path:
-    return Path(chosen_here(str(path)))
 
 
 def _dialog(

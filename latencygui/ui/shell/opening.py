@@ -12,7 +12,7 @@ from latencygui.engine.each_fit import EachFit
 from latencygui.engine.engine import Engine
 from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
-from latencygui.records.place import is_here, place_here
+from latencygui.records.place import is_here
 from latencygui.records.script import Script
 from latencygui.records.settings import NO_REQUEST
 from latencygui.records.source import parse_source
@@ -62,9 +62,7 @@ class Opener(QObject):
         self.open_request(ModelRequest(source), MODEL_SPECIFIC_DEFAULTS)
 
     def open_recent(self, entry: Recent) -> None:
-        for source in (entry.source, entry.arch or ""):
-            place_here(parse_source(source).path)
-        self.open_request(entry.request, MODEL_SPECIFIC_DEFAULTS)
+        self.open_request(entry.to_request(), MODEL_SPECIFIC_DEFAULTS)
 
     def adopt(self, request: ModelRequest) -> None:
         self.detour.end()

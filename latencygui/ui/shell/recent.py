@@ -3,14 +3,14 @@
 import json
 import os
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QHeaderView, QMenu, QSizePolicy, QTreeWidget, QTreeWidgetItem
 
 from latencygui.records.model import ModelRequest
-from latencygui.records.place import is_here
+from latencygui.records.place import chosen_here, is_here, unmarked
 from latencygui.records.source import absolute_request, parse_source
 from latencygui.storage.live_file import is_shipped
 from latencygui.storage.unsaved import is_unsaved, recording_title, unsaved_recordings
@@ -29,9 +29,12 @@ class Recent:
     weights: str | None = None
     folder: str | None = None  # in which a script ran
 
-    @property
-    def request(self) -> ModelRequest:
-        return ModelRequest(self.source, self.arch, self.weights, folder=self.folder)
+    def to_request(self) -> ModelRequest:
+        """Returns a request for this machine's files, whichever machine is measured on."""
+        arch = self.arch
+        if arch and parse_source(arch).kind == "code":
+            arch = _named_here(arch)
+        return ModelRequest(_named_here(self.source), arch, self.weights, folder=self.folder)
 
     @property
     def title(self) -> str:
@@ -54,6 +57,11 @@ class Recent:
         return file is not None and not os.path.exists(file)  # noqa: PTH110 - never raises
 
 
+def _named_here(text: str) -> str:
+    source = parse_source(text)
+    return str(replace(source, path=chosen_here(source.path))) if source.file else text
+
+
 def recent_entries() -> list[Recent]:
     try:
         entries = [Recent(*values) for values in json.loads(RECENT_JSON.read())]
@@ -72,8 +80,9 @@ def note_recent(request: ModelRequest) -> None:
     if request.script_arguments or request.script:  # They are private, and it needs them.
         return
     request = absolute_request(request)
-    folder = None if source.line is None else str(Path(request.folder or "").absolute())
-    new = Recent(request.source, request.arch, request.weights, folder)
+    folder = None if source.line is None else unmarked(str(Path(request.folder or "").absolute()))
+    arch = request.arch and unmarked(request.arch)
+    new = Recent(unmarked(request.source), arch, request.weights, folder)
     entries = [new, *(entry for entry in recent_entries() if entry.source != new.source)]
     RECENT_JSON.write(json.dumps([astuple(entry) for entry in entries[:MOST_RECENT]]))
 

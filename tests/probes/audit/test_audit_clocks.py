@@ -1,5 +1,6 @@
 """Every kind of stopwatch, through the real command, on a stand-in for the GPU's queue."""
 
+import os
 import shlex
 from dataclasses import replace
 
@@ -71,7 +72,9 @@ def test_each_clock_around_queued_work_is_too_low_and_the_diff_mends_it(command,
     write_script(tmp_path / "site-packages", OPENCV, "cv2.py")
     text = f"\n    import sys; sys.path.append({str(tmp_path / 'site-packages')!r}){QUEUED}"
     script = write_script(tmp_path, text, queued=True)
-    document = command("audit", "--json", "--diff", tmp_path / "fix.diff", script).document
+    # A dialog writes a path so while another machine is chosen, and it stays in the form.
+    named = f"/{script}" if os.name == "posix" else script
+    document = command("audit", "--json", "--diff", tmp_path / "fix.diff", named).document
     timers = labelled(document)
     assert timers.pop("whole")["verdict"] == "sound" and document["unpaired"] == []
     assert " ".join(timers) == "timeit repeat Timer now utcnow timestamp ticks meter"

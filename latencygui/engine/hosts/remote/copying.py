@@ -176,7 +176,7 @@ class Copier:
     ) -> str:
         copy = self._uploader.upload({file: file for file in files} | (stand_ins or {}), folders)
         # The next measurement may start from a result that names one of these.
-        if _ROOT and not self._place.sends:
+        if self._place.marks_own_paths:
             self._copies[copy] = places.OWN_ROOT
         else:
             self._copies[copy] = _ROOT

@@ -129,7 +129,7 @@ def _imports(tree: ast.Module, wanted: dict[str, str], line: int, newline: str) 
 
 
 def _diff(source: SourceFile, content: bytes, folder: Path) -> str:
-    name = source.path.relative_to(folder).as_posix()
+    name = Path(os.path.relpath(source.path, folder)).as_posix()  # One may start with //.
     if " " in name:
         name += "\t"  # Without it, patch ends a name at the first space.
     # Bytes that are not UTF-8 travel as surrogates, and are written back as they were.
