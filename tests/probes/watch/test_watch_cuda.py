@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from watch_scripts import findings, line, tops_ms, write
 
@@ -62,8 +63,8 @@ def ids(found):
 def test_each_planted_statement_costs_what_it_does_alone(watch):
     found = watch(SERIAL)
     known, began = json.loads(found["printed"].splitlines()[-1])
-    steady = began[found["runs"][0]["warmup_iterations"] :]
-    pass_ms = (steady[-1] - steady[0]) / (len(steady) - 1) * 1e3
+    left_out = [*range(found["runs"][0]["warmup_iterations"]), 2, 5, 10]  # We inspect those three.
+    pass_ms = np.delete(np.diff(began), left_out).mean() * 1e3
     print(known, pass_ms)
     assert tops_ms(found) == pytest.approx(pass_ms, rel=0.02)
     for name, text in (("upload", "upload ="), ("small", "small_out ="), ("big", "big_out =")):

@@ -80,7 +80,7 @@ def test_the_window_follows_the_script_until_a_switch_is_flipped(open_window, tm
     driver.until(
         lambda: "Unlike the script, this has gradients off" in driver.page.side.notes.text()
     )
-    assert recent_entries()[0].request == ModelRequest(model, folder=str(tmp_path))
+    assert recent_entries()[0].to_request() == ModelRequest(model, folder=str(tmp_path))
     note_recent(ModelRequest("other.py:3", script_arguments=("hunter2",)))
     assert len(recent_entries()) == 1
 
