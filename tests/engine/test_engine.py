@@ -48,11 +48,9 @@ class FakeHost:
 class Driver:
     """Steps the engine on the test's own thread, and plays the worker."""
 
-    def __init__(self, timeout_s=600, save=None, **limits):
+    def __init__(self, save=None, **limits):
         self.hosts = []
-        self.engine = Engine(
-            self._make_host, Settings(), Limits(timeout_s=timeout_s, **limits), save
-        )
+        self.engine = Engine(self._make_host, Settings(), Limits(**limits), save)
 
     @property
     def host(self):
