@@ -3,16 +3,15 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
 import pytest
+from conftest import ROOT
 
 from latencygui.cli.arguments import parse, parser_of, settings_of
 from latencygui.probes import PROBES
 from latencygui.records.settings import OPTIONS, TOKEN_OPTIONS
 from latencygui.text.glossary import MEANINGS
 
-ROOT = Path(__file__).resolve().parent.parent
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)

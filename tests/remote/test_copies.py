@@ -38,7 +38,6 @@ def there(tmp_path, monkeypatch):
         (tmp_path / name).mkdir()
     (tmp_path / "cache").symlink_to(tmp_path / "disk")  # as a cluster's home folder is
     monkeypatch.chdir(tmp_path / "here")
-    monkeypatch.setattr(place, "_is_here", {})
     return Machine(tmp_path / "cache")
 
 
