@@ -6,10 +6,9 @@ test_tune_exports.py builds and runs a real one.
 import json
 import zipfile
 
-import pytest
 import torch
+from loader_helpers import failure_of
 
-from latencygui.records.errors import Failure
 from latencygui.records.model import ModelRequest
 from latencygui.worker.runtimes import load
 from latencygui.worker.runtimes.torch.formats.package_source import read_inputs
@@ -52,9 +51,7 @@ def package(path, source=SOURCE, **metadata):
 
 
 def refusal(path, **options):
-    with pytest.raises(Failure) as caught:
-        load(ModelRequest(str(path), **options), print)
-    return caught.value
+    return failure_of(load, ModelRequest(str(path), **options), print)
 
 
 def test_inputs_are_made_as_the_package_wants_them_and_others_are_told_apart():
