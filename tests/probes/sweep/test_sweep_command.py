@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 import torch
+from local_context import local_context
 from window_driver import read_csv
 
 from latencygui.__main__ import main
@@ -13,12 +14,10 @@ from latencygui.probes.sweep import present as sweep
 from latencygui.probes.sweep.result import SweepResult
 from latencygui.probes.sweep.spec import parse_spec
 from latencygui.probes.sweep.worker import measurement, supervisor
-from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.records.model import ModelRequest
 from latencygui.records.plain import from_plain, to_plain
 from latencygui.records.recording import Result
 from latencygui.records.settings import Settings
-from latencygui.worker.probing.context import ProbeContext
 
 MODELS = Path(__file__).with_name("sweep_models.py")
 QUICK = ("--device", "cpu", "--seconds", 0.01, "--json")
@@ -43,9 +42,7 @@ def sweep_here(monkeypatch):
 
     def run(name, over, values):
         request, spec = ModelRequest(f"{MODELS}:{name}"), parse_spec(over, values, seconds=0.01)
-        context = ProbeContext(
-            request, Settings("cpu"), {}, Ring(bytearray(SIZE_BYTES)), [].append, iter(())
-        )
+        context = local_context(request, Settings("cpu"))
         return supervisor.Supervisor(context, spec).run().points
 
     monkeypatch.setattr(supervisor, "Child", Inline)

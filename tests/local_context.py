@@ -1,4 +1,4 @@
-"""Lets a bench run in the test's own process."""
+"""Lets a probe run in the test's own process."""
 
 from latencygui.protocol.ring import SIZE_BYTES, Ring
 from latencygui.worker.probing.context import ProbeContext
