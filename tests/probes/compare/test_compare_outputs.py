@@ -198,9 +198,7 @@ def test_a_reason_needs_evidence_and_a_side_that_is_not_faster():
 
 def test_a_launch_bound_side_is_explained_by_its_busy_time():
     def on_gpu(dtype, busy_ms):
-        side = result_of(nn.Linear(4, 4), dtype=dtype)
-        conditions = dataclasses.replace(side.conditions, device=DeviceInfo("cuda:0", "made up"))
-        return dataclasses.replace(side, conditions=conditions, busy_ms=busy_ms, precision=None)
+        return made_up("cuda:0", dtype=dtype, busy_ms=busy_ms, precision=None)
 
     assert reason_ids(on_gpu("float16", 0.6), on_gpu("float32", None)) == ["launch-bound"]
     assert reason_ids(on_gpu("float32", 0.6), on_gpu("float32", 0.9)) == ["launch-bound"]
@@ -208,8 +206,8 @@ def test_a_launch_bound_side_is_explained_by_its_busy_time():
     assert reason_ids(on_gpu("float16", 4.8), on_gpu("float32", 4.0)) == []
 
 
-def made_up(device, *speedups, **fields):
-    side = result_of(nn.Linear(4, 4))
+def made_up(device, *speedups, dtype=None, **fields):
+    side = result_of(nn.Linear(4, 4), dtype=dtype)
     settings = dataclasses.replace(side.conditions.settings, speedups=speedups)
     conditions = dataclasses.replace(
         side.conditions, device=DeviceInfo(device, "made up"), settings=settings
