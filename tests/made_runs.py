@@ -6,10 +6,13 @@ import numpy as np
 from conftest import ROOT
 
 from latencygui.findings.run_report import report_recording
+from latencygui.probes.presenter import typed_result
+from latencygui.records.folders import resource
 from latencygui.records.model import ModelInfo
 from latencygui.records.recording import Conditions, DeviceInfo, Recording, Run
 from latencygui.records.samples import SAMPLE
 from latencygui.records.settings import Settings
+from latencygui.storage.recording_file import load_recording
 
 GPU = DeviceInfo("cuda:0", "a GPU", queues_work=True)
 
@@ -41,3 +44,8 @@ def report_of(*runs):
 
 def ids(report):
     return [finding.id for finding in report.findings]
+
+
+def launch_bound_call():
+    """Returns the layers of the call that was profiled for the lesson."""
+    return typed_result(load_recording(resource("lesson-profiler.latency")).latest("layers")).data

@@ -5,17 +5,15 @@ import math
 
 import numpy as np
 import pytest
+from made_runs import launch_bound_call
 
 from latencygui.probes.compare import present as compare
 from latencygui.probes.compare.layer_difference import layer_difference
 from latencygui.probes.compare.result import LayerTime, Profile, RecordedRun, SideResult
 from latencygui.probes.compare.worker.verdict import conclude, is_enough
-from latencygui.probes.presenter import typed_result
-from latencygui.records.folders import resource
 from latencygui.records.model import InputInfo, ModelInfo, Workload
 from latencygui.records.recording import Conditions, DeviceInfo, Environment
 from latencygui.records.settings import Settings
-from latencygui.storage.recording_file import load_recording
 
 
 def side(rounds=(1.0,) * 10, source="net.pth", dtype="float32", batch=1, **fields):
@@ -122,7 +120,7 @@ def test_layers_are_matched_by_path_else_by_type_else_not_at_all():
 
 
 def test_between_launch_bound_sides_the_layer_whose_python_ran_has_the_difference():
-    call = typed_result(load_recording(resource("lesson-profiler.latency")).latest("layers")).data
+    call = launch_bound_call()
     *others, last = call.layers
     dawdling = dataclasses.replace(last, idle_ms=last.idle_ms + 2)
     slower = dataclasses.replace(call, layers=(*others, dawdling), idle_ms=call.idle_ms + 2)

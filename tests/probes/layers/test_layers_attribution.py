@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from made_runs import launch_bound_call
 
 from latencygui.probes.layers import present as layers
 from latencygui.probes.layers.chrome_trace import write_chrome_trace
@@ -23,10 +24,7 @@ from latencygui.probes.layers.worker.attribution import (
 from latencygui.probes.layers.worker.busy_time import median_busy_ms
 from latencygui.probes.layers.worker.layer_profiler import is_starved
 from latencygui.probes.layers.worker.layout import TracedCall, lay_out
-from latencygui.probes.presenter import typed_result
 from latencygui.records.errors import Failure
-from latencygui.records.folders import resource
-from latencygui.storage.recording_file import load_recording
 
 PATHS = ["(model)", "conv", "planted", "right", "left"]  # of layer_models.TwoStreams
 
@@ -76,8 +74,7 @@ def test_a_gap_goes_to_the_python_that_ran_and_then_to_the_launch_that_was_await
 
 
 def test_the_idle_time_of_real_calls_is_charged_once_and_mostly_to_layers():
-    recording = load_recording(resource("lesson-profiler.latency"))
-    launch_bound = typed_result(recording.latest("layers")).data
+    launch_bound = launch_bound_call()
     for call in (laid_out(read("two_streams")), launch_bound):
         top = [row for row in tree_rows(call) if row.parent is None]
         assert sum(row.cost_ms for row in top) == pytest.approx(call.total_ms, rel=1e-4)
@@ -91,8 +88,7 @@ def test_the_idle_time_of_real_calls_is_charged_once_and_mostly_to_layers():
 
 
 def test_where_no_layer_stands_out_the_headline_names_a_type_and_the_unprofiled_wait():
-    recording = load_recording(resource("lesson-profiler.latency"))
-    data = typed_result(recording.latest("layers")).data
+    data = launch_bound_call()
     each = Layer(path="", type="Conv2d", parent=0, self_ms=0.01, total_ms=0.01, idle_ms=0.05)
     root = Layer(path="(model)", type="Net", self_ms=0, total_ms=1, idle_ms=0.2)
     many = (root, *(replace(each, path=f"conv{number}") for number in range(100)))

@@ -1,19 +1,17 @@
 """The names of kernels and the icicle chart, from a call that was profiled on an H200."""
 
 import pytest
+from made_runs import launch_bound_call
 
 from latencygui.probes.layers.kernel_names import readable_name
 from latencygui.probes.layers.rows import tree_rows
 from latencygui.probes.layers.tab.boxes import draw_icicle
 from latencygui.probes.layers.tab.span_chart import SpanChart
-from latencygui.probes.presenter import typed_result
-from latencygui.records.folders import resource
-from latencygui.storage.recording_file import load_recording
 
 
 @pytest.fixture(scope="module")
 def call():
-    return typed_result(load_recording(resource("lesson-profiler.latency")).results[0]).data
+    return launch_bound_call()
 
 
 def test_a_kernel_is_named_by_its_job_and_an_operator_is_left_alone(call):
