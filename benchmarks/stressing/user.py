@@ -194,8 +194,7 @@ class User:
 
     def generate(self) -> None:
         """Changes a request's length and the toggles while it runs, and opens a model again."""
-        self._wanted = {k: v for k, v in self._wanted.items() if k not in ("inputs", "dtype")}
-        self._load(lambda: self.window.opener.open(TALKER))
+        self._open_model(TALKER)
         bar = self._page.request_bar
         self._catch_up()
         bar.flip()
@@ -213,8 +212,7 @@ class User:
 
     def open(self) -> None:
         self._subject_index = 1 - self._subject_index
-        self._wanted = {k: v for k, v in self._wanted.items() if k not in ("inputs", "dtype")}
-        self._load(lambda: self.window.opener.open(f"{SUBJECT}:subject({self._subject_index})"))
+        self._open_model(f"{SUBJECT}:subject({self._subject_index})")
 
     def reload(self) -> None:
         self._load(self.window.commands["reload"].trigger)
@@ -255,6 +253,10 @@ class User:
         worker.kill()
         self.kills, self._halted = self.kills + 1, True
         self.until(lambda: self.window.status.failure, "word of the killed worker")
+
+    def _open_model(self, source: str) -> None:
+        self._wanted = {k: v for k, v in self._wanted.items() if k not in ("inputs", "dtype")}
+        self._load(lambda: self.window.opener.open(source))
 
     def _load(self, ask: Callable[[], None]) -> None:
         self._catch_up()
