@@ -73,9 +73,9 @@ class CurrentRecording:
     def add_run(self, conditions: Conditions) -> Run:
         runs = self.recording.runs
         # The profiler's figure takes another load to get, so a toggle does not lose it.
-        alike = (each.observations for each in runs if each.conditions.work == conditions.work)
-        busy_ms = next(filter(None, (each.profiled_busy_ms for each in alike)), None)
-        known = Observations(profiled_busy_ms=busy_ms)
+        profiled = (each for each in runs if each.observations.profiled_busy_ms)
+        same = next((each for each in profiled if each.conditions.work == conditions.work), None)
+        known = Observations(profiled_busy_ms=same.observations.profiled_busy_ms if same else None)
         runs.append(Run(len(runs) + 1, conditions, observations=known))
         self.autosave.analyse()
         return runs[-1]
