@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Model = Callable[..., Any] | str | os.PathLike[str]  # a live one, or a MODEL
 
-_FLAG_NAMES = {"sync": "synchronize", "events": "cuda_events"}
+FLAG_NAMES = {"sync": "synchronize", "events": "cuda_events"}
 
 
 def adopt_live(model: Any, inputs: Any) -> LoadedModel:
@@ -31,7 +31,7 @@ def adopt_live(model: Any, inputs: Any) -> LoadedModel:
 
 
 def read_settings(given: dict[str, Any], shapes: str | Sequence[str] | None = None) -> Settings:
-    values = {_FLAG_NAMES.get(name, name): value for name, value in given.items()}
+    values = {FLAG_NAMES.get(name, name): value for name, value in given.items()}
     known = [field.name for field in dataclasses.fields(Settings) if field.name != "inputs"]
     for name in values.keys() - known:
         raise Failure("usage", f"There is no setting {name!r}. Choose from {', '.join(known)}.")

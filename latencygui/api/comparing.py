@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from latencygui.api.arguments import Model, adopt_live, read_settings
+from latencygui.api.arguments import FLAG_NAMES, Model, adopt_live, read_settings
 from latencygui.api.driving import drive
 from latencygui.api.progress import progress_line
 from latencygui.api.recording import Recording
@@ -15,7 +15,7 @@ from latencygui.engine.engine import Engine
 from latencygui.engine.hosts.process import ProcessHost
 from latencygui.engine.probing import Probing
 from latencygui.probes.compare.plan_side import of_one_kind, plan_side
-from latencygui.probes.compare.spec import CompareSpec, SideSpec
+from latencygui.probes.compare.spec import FIXED_IN_ROUNDS, CompareSpec, SideSpec
 from latencygui.protocol.wire import Message
 from latencygui.records import recording as records
 from latencygui.records.errors import Failure
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
     from latencygui.worker.runtimes.torch import LoadedModel
 
 Side = Model | tuple[Model, Any]
-# The rounds always synchronize, and do nothing else between calls.
-_NOT_IN_ROUNDS = {"synchronize", "sync", "cuda_events", "events", "empty_cache", "read_output"}
 
 
 def compare(
@@ -45,7 +43,7 @@ def compare(
     An interrupt returns what was measured. docs/python.md lists the settings.
     """
     limits = Limits.for_command(None, seconds, Limits.timeout_s)
-    for name in settings.keys() & {*_NOT_IN_ROUNDS, "fresh_lengths"}:
+    for name in settings.keys() & {*FIXED_IN_ROUNDS, *FLAG_NAMES, "fresh_lengths"}:
         raise Failure("usage", f"{name} does not apply: compare times plain, synchronized calls.")
     sides: list[SideSpec] = []
     live: dict[int, LoadedModel] = {}

@@ -100,6 +100,10 @@ class Workload:
     returns_unfinished: bool = False  # as a generator, a coroutine or a future
     changed_inputs: tuple[str, ...] = ()  # the arguments that a call changes
 
+    def has_shapes_of(self, other: "Workload") -> bool:
+        """Compares the inputs' shapes in any order, since an export renames and reorders them."""
+        return sorted(x.shape for x in self.inputs) == sorted(x.shape for x in other.inputs)
+
     def call_code(self, arguments: str | None = None) -> str:
         """Returns the code of the timed call. records/finishing.py defines `finish`."""
         call = f"model({self.arguments_code if arguments is None else arguments})"

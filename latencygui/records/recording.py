@@ -10,6 +10,7 @@ from latencygui.records.place import describe_place
 from latencygui.records.plain import Json
 from latencygui.records.samples import SAMPLE, SPAN, GrowingArray
 from latencygui.records.settings import Settings
+from latencygui.records.speedups import exports
 
 T = TypeVar("T")
 
@@ -78,6 +79,11 @@ class Conditions:
     @property
     def stopwatch_is_true(self) -> bool:
         return self.settings.synchronize or not self.device.queues_work
+
+    @property
+    def shows_its_parts(self) -> bool:
+        """Tells whether torch can see the layers and weights of what runs, speed-ups included."""
+        return self.model.shows_its_parts and not exports(self.settings.speedups)
 
     @property
     def work(self) -> tuple[object, ...]:

@@ -31,8 +31,7 @@ def uses_onnx(conditions: Conditions) -> bool:
 
 def is_compiled(conditions: Conditions) -> bool:
     """Tells whether a side's settings or its file have it compiled, or run in ONNX Runtime."""
-    names = conditions.settings.speedups
-    return compiles(names) or exports(names) or not conditions.model.shows_its_parts
+    return compiles(conditions.settings.speedups) or not conditions.shows_its_parts
 
 
 def reasons_for(first: SideResult, side: SideResult, found: Comparison) -> tuple[Reason, ...]:
@@ -174,10 +173,9 @@ def _has_graph(side: SideResult) -> bool:
 
 def _do_the_same_work(side: SideResult, other: SideResult) -> bool:
     """Tells two forms of one network. An export folds some of the parameters."""
-    both = side.conditions, other.conditions
-    shapes, other_shapes = (sorted(x.shape for x in each.workload.inputs) for each in both)
-    sizes = (each.model.parameters for each in both)
-    return shapes == other_shapes and math.isclose(*sizes, rel_tol=0.1)
+    own, others = side.conditions, other.conditions
+    is_as_large = math.isclose(own.model.parameters, others.model.parameters, rel_tol=0.1)
+    return own.workload.has_shapes_of(others.workload) and is_as_large
 
 
 def _bits(side: SideResult) -> int:

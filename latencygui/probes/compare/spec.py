@@ -13,6 +13,9 @@ from latencygui.records.place import Place
 from latencygui.records.plain import Json, from_plain
 from latencygui.records.settings import Settings
 
+# The rounds always synchronize, and do nothing else between calls.
+FIXED_IN_ROUNDS = ("synchronize", "cuda_events", "empty_cache", "read_output")
+
 
 @dataclass(frozen=True)
 class SideSpec:

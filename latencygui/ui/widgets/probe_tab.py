@@ -100,6 +100,12 @@ class ProbeTab(QWidget, Generic[T]):
             return NextStep("Open your own model…", self.open_wanted.emit)
         return probe_step(probe, self.probe_wanted.emit)
 
+    def plot_live(self, changes: dict[str, Any]) -> None:
+        """Measures the open model with these settings, on the Latency tab."""
+        self.engine.change(**changes)
+        self.engine.start()
+        self.live_wanted.emit()
+
     def show_lesson(self) -> None:
         """Turns to the page that a lesson speaks of."""
 

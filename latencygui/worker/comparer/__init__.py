@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from latencygui.worker.comparer.scales import is_fill, slice_scales
-from latencygui.worker.comparer.values import Values, as_dense
+from latencygui.worker.comparer.values import Values, as_dense, is_continuous
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Expected:
         differs = (found != wanted) & ~(found.isnan() & wanted.isnan())
         if not differs.any():
             return Difference()
-        if not (wanted.is_floating_point() or wanted.is_complex()):
+        if not is_continuous(wanted):
             error = int(differs.sum()) / differs.numel()
         elif (differs & ~(_widened(found).isfinite() & _widened(wanted).isfinite())).any():
             return Difference(math.inf, path, "is not finite")  # masked logits may be, in both

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 
 from latencygui.worker.comparer import Expected, can_be_compared
-from latencygui.worker.comparer.values import Values
+from latencygui.worker.comparer.values import Values, is_continuous
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 from latencygui.worker.runtimes.torch.inputs.fills import is_index
 
@@ -60,7 +60,7 @@ def _draw_like(change: Change, generator: torch.Generator, tensor: torch.Tensor)
     if tensor.layout != torch.strided or not tensor.numel():
         return tensor
     values = tensor.detach().flatten()
-    is_discrete = not (tensor.is_floating_point() or tensor.is_complex())
+    is_discrete = not is_continuous(tensor)
     if is_discrete and bool((values[1:] >= values[:-1]).all() | (values[1:] <= values[:-1]).all()):
         return tensor  # offsets, lengths and masks mean something only in order
     picks = torch.randint(len(values), (len(values),), generator=generator)

@@ -54,6 +54,10 @@ def copied(values: Values) -> Values:
     }
 
 
+def is_continuous(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
 def as_dense(tensor: torch.Tensor) -> torch.Tensor:
     """Unpacks a sparse or quantized tensor, and leaves its gradients behind."""
     return tensor.dequantize() if tensor.is_quantized else tensor.detach().to_dense()

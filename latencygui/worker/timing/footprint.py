@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 
-from latencygui.records.speedups import exports
 from latencygui.worker.runtimes.torch.find_tensors import tensors_in
 from latencygui.worker.runtimes.torch.weights import weights_of
 from latencygui.worker.timing.caller import Caller
@@ -65,7 +64,7 @@ def peak_bytes(side: Side, pools_before: Iterable[tuple[int, int]] | None = None
     device = side.device.torch_device
     if device.type not in ("cpu", "cuda") or side.device.info.emulated:
         return None
-    if not side.caller.conditions.model.shows_its_parts or exports(side.settings.speedups):
+    if not side.caller.conditions.shows_its_parts:
         return None
     held = [*weights_of(side.caller.model), *tensors_in(side.caller.variants)]
     total = sum(storage_sizes(held, device).values())

@@ -22,7 +22,7 @@ from latencygui.probes.compare.layer_difference import layer_difference
 from latencygui.probes.compare.outputs import output_sentence
 from latencygui.probes.compare.plan_side import of_one_kind
 from latencygui.probes.compare.result import CompareResult
-from latencygui.probes.compare.spec import CompareSpec, SideSpec
+from latencygui.probes.compare.spec import FIXED_IN_ROUNDS, CompareSpec, SideSpec
 from latencygui.probes.compare.tab.charts import Distributions, Ratios
 from latencygui.probes.compare.tab.lines import LinesPage
 from latencygui.probes.compare.tab.sides import SideList
@@ -46,7 +46,6 @@ _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 MOST_LAYERS = 300
 LAYERS_PAGE, LINES_PAGE = 1, 2
 LONGER_S = 20
-_TOGGLES = ("synchronize", "cuda_events", "empty_cache", "read_output")  # The rounds fix these.
 
 
 class Tab(ProbeTab[CompareResult]):
@@ -144,7 +143,7 @@ class Tab(ProbeTab[CompareResult]):
         self.start_with(replace(spec, sides=tuple(map(with_graph, spec.sides))))
 
     def _open(self, side: SideSpec) -> None:
-        changes = {key: value for key, value in vars(side.settings).items() if key not in _TOGGLES}
+        changes = {k: v for k, v in vars(side.settings).items() if k not in FIXED_IN_ROUNDS}
         self.engine.open(side.request, **changes)
 
     def show_status(self, status: Status) -> None:

@@ -24,7 +24,7 @@ from latencygui.probes.layers.worker.layer_profiler import LayerProfiler, calls_
 from latencygui.probes.layers.worker.shortening import shorten, token_limit
 from latencygui.records.errors import Failure, one_line
 from latencygui.records.recording import Conditions
-from latencygui.records.speedups import compiles, exports
+from latencygui.records.speedups import compiles
 from latencygui.stats.probe_tokens import TimedTokens, summarize_turns
 from latencygui.text.wording import describe_inputs
 from latencygui.worker.failures import explain
@@ -140,8 +140,7 @@ class LoadedSide(Side):
 
     def profile(self) -> Profile | None:
         """Profiles a call by layer. This slows the process for good, so it has to come last."""
-        has_layers = self.conditions.model.shows_its_parts and not exports(self.settings.speedups)
-        if self.device.info.kind not in ("cpu", "cuda") or not has_layers:
+        if self.device.info.kind not in ("cpu", "cuda") or not self.conditions.shows_its_parts:
             return None
         self.caller.use_inputs(self.caller.variants[:1])
         requests = list(filter(None, [self.token_turn()]))

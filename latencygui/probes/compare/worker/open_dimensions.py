@@ -26,13 +26,9 @@ def sized_like_torch(
         return None
     for other in others:
         if other.model.runs_in_torch and other.workload.inputs:
-            if _shapes(other) == _shapes(own):
+            if own.workload.has_shapes_of(other.workload):
                 return None
             with contextlib.suppress(Failure):
                 inputs = specs_like(read_graph(path), other.workload.inputs)
                 return replace(spec, settings=replace(spec.settings, inputs=inputs))
     return None
-
-
-def _shapes(conditions: Conditions) -> list[tuple[int, ...]]:
-    return sorted(each.shape for each in conditions.workload.inputs)

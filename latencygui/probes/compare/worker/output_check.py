@@ -22,7 +22,7 @@ from latencygui.records.errors import one_line
 from latencygui.records.inputs import format_shape
 from latencygui.worker.comparer import Difference, Expected, can_be_compared
 from latencygui.worker.comparer.other_inputs import fresh_inputs, noisy_inputs, why_uninformative
-from latencygui.worker.comparer.values import Values, copied, values_in
+from latencygui.worker.comparer.values import Values, copied, is_continuous, values_in
 from latencygui.worker.runtimes.torch.inputs.arguments import Arguments
 from latencygui.worker.runtimes.torch.inputs.fills import is_index
 from latencygui.worker.runtimes.torch.weights import modules_of
@@ -98,7 +98,7 @@ def check_against(first_call: str, caller: Caller, origin: str) -> Outputs:
         error=worst.error if math.isfinite(worst.error) else None,
         path=worst.path,
         reason="" if math.isfinite(worst.error) else _fault(worst),
-        is_discrete=isinstance(value, torch.Tensor) and not _is_continuous(value),
+        is_discrete=isinstance(value, torch.Tensor) and not is_continuous(value),
         left_out=len(theirs) - len(pairs.first_paths),
         has_other_weights=has_other_weights,
         is_made_up=first.is_made_up,
@@ -158,7 +158,7 @@ def _with_inputs_of(first: _First, caller: Caller) -> tuple[Arguments, bool]:
         tensor, values = own[path], theirs[first_path]
         new = torch.empty_like(tensor).copy_(values)  # This keeps its own dtype, layout and device.
         earlier = given.setdefault(id(tensor), new)  # One tensor may be passed twice.
-        is_cut = not _is_continuous(values) and not torch.equal(new.cpu().to(values.dtype), values)
+        is_cut = not is_continuous(values) and not torch.equal(new.cpu().to(values.dtype), values)
         if is_cut or not (earlier is new or torch.equal(earlier, new)):
             raise NotComparable(f"its {path} cannot hold the values of side 1's")
         if _overruns_tables(caller, tensor, values):
@@ -214,10 +214,6 @@ def _difference(wanted: Values, found: Values) -> Difference:
     return Expected([wanted]).difference(found)
 
 
-def _is_continuous(tensor: torch.Tensor) -> bool:
-    return tensor.is_floating_point() or tensor.is_complex()
-
-
 def _fault(worst: Difference) -> str:
     if worst.fault == "is not finite":  # The comparer does not say on which side.
         return f"{worst.path} has NaN or infinity on one side only"
@@ -241,7 +237,7 @@ def _contrast(own: Tensors, theirs: Tensors) -> str:
 
 def _shape_text(tensor: torch.Tensor) -> str:
     shape = format_shape(tuple(tensor.shape)) if tensor.ndim else "a scalar"
-    return shape if _is_continuous(tensor) else f"{shape} (whole numbers)"
+    return shape if is_continuous(tensor) else f"{shape} (whole numbers)"
 
 
 def _listed(counts: Counter[str]) -> str:

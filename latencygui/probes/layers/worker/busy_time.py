@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from latencygui.probes.layers.worker.attribution import Attribution, Event, traced_calls
-from latencygui.probes.layers.worker.layer_profiler import calls_to_profile
+from latencygui.probes.layers.worker.layer_profiler import NO_KERNEL, calls_to_profile
 from latencygui.probes.layers.worker.tracing import trace
 from latencygui.records.errors import Failure
 from latencygui.records.imported import users_files, versions_of
@@ -31,6 +31,5 @@ def median_busy_ms(events: Sequence[Event]) -> float:
     """Returns how long, in the median call, at least one kernel or copy was running."""
     calls = [Attribution(events, call, by_operator=True) for call in traced_calls(events)]
     if not any(call.kernels for call in calls):
-        text = "The profiler saw no kernel: the model ran none, or CUPTI does not work here."
-        raise Failure("model-failed", f"{text} So the GPU's busy time stays unknown.")
+        raise Failure("model-failed", f"{NO_KERNEL} So the GPU's busy time stays unknown.")
     return statistics.median(call.total - call.idle for call in calls) / 1e6

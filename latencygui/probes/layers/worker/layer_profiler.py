@@ -26,6 +26,7 @@ from latencygui.worker.timing.caller import Caller, finishing
 MOST_GATED_CALLS = 5
 SLOW_CALL_MS = 1000
 PROFILED_MS = 300  # This limit in time also bounds the size of the trace.
+NO_KERNEL = "The profiler saw no kernel: the model ran none, or CUPTI does not work here."
 
 
 def calls_to_profile(latency_ms: float, on_gpu: bool) -> int:
@@ -111,9 +112,7 @@ class LayerProfiler:
                 "so the rows are operators and not modules."
             )
         if self._on_gpu and not call.attribution.kernels:
-            self.notes.append(
-                "The profiler saw no kernel: the model ran none, or CUPTI does not work here."
-            )
+            self.notes.append(NO_KERNEL)
         return profiled, call
 
     def find_peak(self) -> tuple[int, str | None]:

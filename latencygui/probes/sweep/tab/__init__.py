@@ -1,7 +1,5 @@
 """Shows how latency, throughput and memory change with one thing."""
 
-from typing import Any
-
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QComboBox, QHeaderView, QLineEdit, QWidget
 
@@ -132,9 +130,11 @@ class Tab(ProbeTab[SweepResult]):
         point, setting = present.suggested(result), VARIABLES[result.over].setting
         if not (point and self._status.request and (setting or self._takes_one_shape())):
             return self.lead_to(SPEED_UP)
-        changes = {setting: point.value} if setting else {"inputs": (point.inputs,)}
+        changes = with_one_prompt(
+            {setting: point.value} if setting else {"inputs": (point.inputs,)}
+        )
         text = f"Plot {name_value(result.over, point.value)} live"
-        return NextStep(text, lambda: self._plot_live(changes), "Measures it on the Latency tab.")
+        return NextStep(text, lambda: self.plot_live(changes), "Measures it on the Latency tab.")
 
     def _takes_one_shape(self) -> bool:
         """Tells whether a point's shape, typed as the input, makes the call that was swept."""
@@ -143,11 +143,6 @@ class Tab(ProbeTab[SweepResult]):
             return False
         specs = conditions.settings.inputs or conditions.workload.input_specs
         return len(specs) == 1 and parse_input(specs[0]).kind == "tensor"
-
-    def _plot_live(self, changes: dict[str, Any]) -> None:
-        self.engine.change(**with_one_prompt(changes))
-        self.engine.start()
-        self.live_wanted.emit()
 
     def _show_values(self) -> None:
         name = self.over.currentData()

@@ -189,9 +189,7 @@ class Tab(ProbeTab[TuneResult]):
         if bool(wanted.generate) != bool(self.engine.status.settings.generate):
             # A speed-up suits a request or a forward pass, and not both.
             keys += ["generate", *PROMPTS, "fresh_lengths", "inputs", "feedback", "vary_shapes"]
-        self.engine.change(**{key: getattr(wanted, key) for key in keys})
-        self.engine.start()
-        self.live_wanted.emit()
+        self.plot_live({key: getattr(wanted, key) for key in keys})
 
     def _copy(self) -> None:
         self.code.copy_all()
