@@ -76,12 +76,13 @@ def test_compiled_sides_are_each_compiled_for_their_own_shape(monkeypatch):
         return graph
 
     monkeypatch.setattr(torch, "compile", lambda model: real_compile(model, backend=backend))
+    # Measuring the fixed cost would compile a model of its own.
+    monkeypatch.setattr("latencygui.probes.compare.worker.overheads.SHORT_CALL_MS", 0)
     sides = [f"{MODELS}:rectified({rows})" for rows in (2, 8)]
     names = ("automatic_dynamic_shapes", "cache_size_limit", "accumulated_cache_size_limit")
     with config.patch({name: getattr(config, name) for name in names}):
         compared(*sides, changes=["speedups=compile"])
-    # A graph for any size also takes that size. Any later ones measure the fixed cost.
-    assert shapes[:2] == [[torch.Tensor]] * 2
+    assert shapes == [[torch.Tensor]] * 2  # a graph for any size also takes that size
 
 
 def test_cancel_keeps_the_verdict_and_a_round_is_not_put_down_to_one_side(small):
